@@ -1,0 +1,259 @@
+"""Confined file access: all that a tool needs in order to work in one folder and nowhere else."""
+
+import os
+import re
+import shutil
+import stat
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO, Literal
+
+from runner.errors import SetupError, ToolError
+from runner.sandbox.area import Area, Place, Protected, Unreachable, file_size, quoted
+from runner.sandbox.explain import explained, missing
+from runner.sandbox.folder import is_folder, is_link
+
+if TYPE_CHECKING:
+    from runner.sandbox.commands import CommandPolicy, CommandResult
+
+DEFAULT_QUOTA_BYTES = 2 * 1024**3
+_MAX_PATH_CHARS = 4096
+_UNFIT_FOR_A_NAME = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
+_DRIVE = re.compile(r"[A-Za-z]:/")
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """Something in a workspace. `size` is 0 for all but files."""
+
+    path: str
+    kind: Literal["file", "folder", "link", "other"]
+    size: int
+
+
+class Workspace:
+    """A folder that no path leads out of. Paths are relative to it; failures are `ToolError`s.
+
+    Args:
+        root: The folder, which must exist.
+        protected: Paths to keep out of sight and reach. Those outside the folder are ignored.
+        own_folder: Also protect every `.git`, `.env` and `.env.*`.
+        quota_bytes: How much the folder may grow.
+        commands: How commands are confined. Without it, none can run.
+    """
+
+    def __init__(
+        self,
+        root: Path,
+        *,
+        protected: Iterable[Path] = (),
+        own_folder: bool = False,
+        quota_bytes: int = DEFAULT_QUOTA_BYTES,
+        commands: "CommandPolicy | None" = None,
+    ) -> None:
+        if not Path(root).is_dir():
+            raise SetupError(f"The workspace {root} is not a folder. Create it or name another.")
+        self._area = Area(Path(root), map(Path, protected), own_folder)
+        self._commands = commands
+        self._quota_bytes = quota_bytes
+        self._room = quota_bytes
+        self._touched: set[str] = set()
+        self._lock = threading.RLock()
+
+    @property
+    def root(self) -> Path:
+        """The folder itself. Access through this path is not confined."""
+        return self._area.root
+
+    def open(self, path: str) -> BinaryIO:
+        """Open a regular file for reading."""
+        with self._place("read", path) as place:
+            _require_file(place, self._existing(place))
+            return place.folder.read(place.name)
+
+    def read_bytes(self, path: str) -> bytes:
+        with self.open(path) as file, explained("read", path):
+            return file.read()
+
+    def read_text(self, path: str) -> str:
+        """A file's text, in whichever encoding it was saved."""
+        from runner.encoding import BinaryData, decode
+
+        try:
+            return decode(self.read_bytes(path)).text
+        except BinaryData:
+            raise ToolError(f"{quoted(path)} is a binary file, not text.") from None
+
+    def write_bytes(self, path: str, data: bytes, *, append: bool = False) -> None:
+        """Write all of it or nothing. Folders are made as needed, and a file keeps its mode."""
+        with self._lock, self._place("write", path) as place:
+            old = place.info
+            if old:
+                _require_file(place, old)
+            elif path.endswith(("/", "\\")):
+                raise ToolError(f"{quoted(path)} names a folder. Add a file name to it.")
+            growth = len(data) - (0 if append else file_size(old))
+            if growth > max(self._room, 0):
+                raise ToolError(f"Cannot write {quoted(path)}: {self._quota_advice()}")
+            self._prepare(place)
+            with place.folder.replacing(place.name, old.st_mode & 0o777 if old else None) as file:
+                if append and old:
+                    with place.folder.read(place.name) as start:
+                        shutil.copyfileobj(start, file)
+                file.write(data)
+            self._room -= growth
+
+    def write_text(self, path: str, text: str) -> None:
+        """Write text as UTF-8."""
+        try:
+            data = text.encode()
+        except UnicodeEncodeError as error:
+            character = quoted(text[error.start])
+            raise ToolError(f"The text holds {character}, half a character. Remove it.") from None
+        self.write_bytes(path, data)
+
+    def stat(self, path: str) -> Entry | None:
+        """What a path leads to, if anything. A link counts as one only if it cannot be followed."""
+        with explained("look at", path), suppress(Protected, NotADirectoryError):
+            path = self._spelling(path)
+            with suppress(Unreachable), self._area.locate(path) as place:
+                if place.info:
+                    return _entry(place.path, place.info)
+            with self._area.locate(path, follow=False) as place:
+                if place.info:
+                    return _entry(place.path, place.info)
+        return None
+
+    def exists(self, path: str) -> bool:
+        return self.stat(path) is not None
+
+    def entries(self, path: str = ".", *, recursive: bool = False) -> Iterator[Entry]:
+        """What is in a folder, sorted by name; for a file, that file. Links are not entered."""
+        with self._place("list", path) as place:
+            info = self._existing(place)
+        if is_folder(info):
+            return self._listing(place.path, recursive)
+        return iter([_entry(place.path, info)])
+
+    def move(self, source: str, destination: str) -> str:
+        """Move or rename, never over something else, and return the new path.
+
+        A destination that is a folder, or ends in a slash, receives the source under its own name.
+        """
+        with self._lock, self._place("move", source, follow=False) as old:
+            self._require_removable(old)
+            there = self.stat(destination)
+            if destination.endswith(("/", "\\")) or (there and there.kind == "folder"):
+                destination = f"{self._spelling(destination)}/{old.name}"
+            with self._place("move to", destination, follow=False) as new:
+                self._require_free(old, new)
+                self._prepare(new, old_name=old.name)
+                self._touched.add(old.path)
+                old.folder.rename(old.name, new.folder, new.name)
+                new.folder.sync()
+                old.folder.sync()
+                return new.path
+
+    def delete(self, path: str, *, recursive: bool = False) -> None:
+        """Delete a file, a link or an empty folder; with `recursive`, a full folder too."""
+        with self._lock, self._place("delete", path, follow=False) as place:
+            info = self._require_removable(place)
+            freed = self._area.size(place.path) if is_folder(info) else file_size(info)
+            self._touched.add(place.path)
+            (place.folder.remove_tree if recursive else place.folder.remove)(place.name)
+            place.folder.sync()
+            self._room += freed
+
+    async def run(self, command: str) -> "CommandResult":
+        """Run a shell command in this folder, confined by the operating system."""
+        from runner.sandbox.scratch import run_in_workspace
+
+        return await run_in_workspace(self, command)
+
+    @contextmanager
+    def _place(self, verb: str, path: str, *, follow: bool = True) -> Iterator[Place]:
+        with explained(verb, path), self._area.locate(self._spelling(path), follow=follow) as place:
+            yield place
+
+    def _spelling(self, path: str) -> str:
+        """Refuse what cannot be a path, and read a backslash as a slash unless a name has one."""
+        if len(path) > _MAX_PATH_CHARS:
+            raise ToolError(f"The path {quoted(path)} is too long. Use a shorter one.")
+        try:
+            if b"\0" in os.fsencode(path):
+                raise ValueError
+        except ValueError:
+            raise _bad_name(path) from None
+        if "\\" in path:
+            with suppress(OSError, ToolError), self._area.locate(path, follow=False) as literal:
+                if literal.info:
+                    return path
+        path = path.replace("\\", "/")
+        if path.startswith("~/") or (_DRIVE.match(path) and os.name != "nt"):
+            raise Unreachable(f"{quoted(path)} is outside the workspace. Use a relative path.")
+        return path or "."
+
+    def _listing(self, path: str, recursive: bool) -> Iterator[Entry]:
+        with explained("list", path):
+            for found in self._area.walk(path, recursive=recursive):
+                yield _entry(found.path, found.info)
+
+    def _existing(self, place: Place) -> os.stat_result:
+        if place.info is None:
+            raise missing(self._area, place)
+        return place.info
+
+    def _require_removable(self, place: Place) -> os.stat_result:
+        info = self._existing(place)
+        if place.path == ".":
+            raise ToolError("That is the workspace itself. Name a file or folder in it.")
+        if self._area.leads_to_protected(place.path) or any(self._area.hidden_entries(place.path)):
+            raise Protected(f"{quoted(place.path)} holds protected files. Leave it where it is.")
+        return info
+
+    def _require_free(self, old: Place, new: Place) -> None:
+        if new.info:
+            raise ToolError(f"{quoted(new.path)} already exists. Choose another name.")
+        if new.path.startswith(old.path + "/"):
+            raise ToolError(f"{quoted(old.path)} cannot move into itself. Choose another place.")
+        if self._area.leads_to_protected(new.path):
+            raise Protected(f"{quoted(new.path)} is protected. Choose another name.")
+
+    def _prepare(self, place: Place, *, old_name: str = "") -> None:
+        """Make the folders above a place that is about to change, and note the change."""
+        is_new_name = place.info is None and place.name != old_name
+        for name in [*place.missing_folders, place.name] if is_new_name else place.missing_folders:
+            if _UNFIT_FOR_A_NAME.search(name):
+                raise _bad_name(place.path)
+        self._touched.add(place.path)
+        place.make_folders()
+
+    def _take_touched(self) -> set[str]:
+        with self._lock:
+            touched, self._touched = self._touched, set()
+        return touched
+
+    def _quota_advice(self) -> str:
+        megabytes = self._quota_bytes / 1024**2
+        quota = f"{megabytes:,.0f} MB" if megabytes >= 1 else f"{self._quota_bytes:,} bytes"
+        return f"the workspace's quota allows it to grow by {quota}. Write less or delete files."
+
+
+def _entry(path: str, info: os.stat_result) -> Entry:
+    if stat.S_ISREG(info.st_mode):
+        return Entry(path, "file", info.st_size)
+    return Entry(path, "link" if is_link(info) else "folder" if is_folder(info) else "other", 0)
+
+
+def _require_file(place: Place, info: os.stat_result) -> None:
+    if is_folder(info):
+        raise ToolError(f"{quoted(place.path)} is a folder. Name a file in it.")
+    if not stat.S_ISREG(info.st_mode):
+        raise ToolError(f"{quoted(place.path)} is not a regular file. Use another path.")
+
+
+def _bad_name(path: str) -> ToolError:
+    return ToolError(f"{quoted(path)} holds a character that a name cannot have. Remove it.")
