@@ -1,0 +1,103 @@
+"""Turns SmolLM2's safetensors checkpoint into a 4-bit GGUF file, without PyTorch."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import gguf
+import ml_dtypes  # noqa: F401  Importing it teaches numpy the checkpoint's bfloat16.
+import numpy as np
+from numpy.typing import NDArray
+from safetensors import safe_open
+
+Checkpoint = Mapping[str, Path]
+Weights = NDArray[np.float32]
+Quant = gguf.GGMLQuantizationType
+
+# This tensor is also the output layer, where rounding changes the chosen token most.
+EMBEDDING_TYPE = Quant.Q8_0
+# The other added tokens, such as <filename>, occur in ordinary text and must survive a copy.
+CONTROL_TOKENS = ("<|endoftext|>", "<|im_start|>", "<|im_end|>")
+
+
+def convert(
+    checkpoint: Checkpoint,
+    target: Path,
+    progress: Callable[[int, int], None],
+    embedding_type: Quant = EMBEDDING_TYPE,
+) -> None:
+    """Write `target` from the files in `checkpoint`, reporting (tensors done, tensors in all)."""
+    config = json.loads(checkpoint["config.json"].read_bytes())
+    writer = gguf.GGUFWriter(target, "llama")
+    try:
+        _describe_network(writer, config)
+        _describe_tokenizer(writer, checkpoint, config)
+        for name, weights in _tensors(checkpoint, config, progress):
+            if weights.ndim == 1:
+                writer.add_tensor(name, weights)
+                continue
+            kind = embedding_type if name == "token_embd.weight" else Quant.Q4_0
+            writer.add_tensor(name, gguf.quants.quantize(weights, kind), raw_dtype=kind)
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_tensors_to_file()
+    finally:
+        writer.close()
+
+
+def _describe_network(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
+    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q4_0)
+    writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
+    writer.add_vocab_size(config["vocab_size"])
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_head_count(config["num_attention_heads"])
+    writer.add_head_count_kv(config["num_key_value_heads"])
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    writer.add_rope_freq_base(config["rope_theta"])
+    writer.add_rope_dimension_count(config["hidden_size"] // config["num_attention_heads"])
+
+
+def _describe_tokenizer(
+    writer: gguf.GGUFWriter, checkpoint: Checkpoint, config: dict[str, Any]
+) -> None:
+    tokenizer = json.loads(checkpoint["tokenizer.json"].read_bytes())
+    vocabulary = tokenizer["model"]["vocab"]
+    tokens = sorted(vocabulary, key=vocabulary.get)
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("smollm")
+    writer.add_token_list(tokens)
+    writer.add_token_types(
+        [
+            gguf.TokenType.CONTROL if token in CONTROL_TOKENS else gguf.TokenType.NORMAL
+            for token in tokens
+        ]
+    )
+    writer.add_token_merges(tokenizer["model"]["merges"])
+    writer.add_bos_token_id(config["bos_token_id"])
+    writer.add_eos_token_id(config["eos_token_id"])
+    writer.add_add_bos_token(False)
+
+
+def _tensors(
+    checkpoint: Checkpoint, config: dict[str, Any], progress: Callable[[int, int], None]
+) -> Iterator[tuple[str, Weights]]:
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    with safe_open(checkpoint["model.safetensors"], framework="numpy") as source:
+        keys = source.keys()
+        for done, key in enumerate(keys, 1):
+            weights = source.get_tensor(key).astype(np.float32)
+            if key.endswith("q_proj.weight"):
+                weights = _interleave_halves(weights, config["num_attention_heads"])
+            elif key.endswith("k_proj.weight"):
+                weights = _interleave_halves(weights, config["num_key_value_heads"])
+            yield f"{names[key.removesuffix('.weight')]}.weight", weights
+            progress(done, len(keys))
+
+
+def _interleave_halves(weights: Weights, heads: int) -> Weights:
+    """Transformers rotates the two halves of each head; llama.cpp rotates neighbouring rows."""
+    return weights.reshape(heads, 2, -1, weights.shape[1]).swapaxes(1, 2).reshape(weights.shape)
