@@ -1,0 +1,167 @@
+"""A workspace file as text, whatever encoding and line ends it was saved with."""
+
+import io
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, BinaryIO
+
+from runner.documents import document_text
+from runner.encoding import BinaryData, Encoding, detect_file
+from runner.errors import ToolError
+
+if TYPE_CHECKING:
+    from runner.sandbox.workspace import Workspace
+
+_BLOCK_CHARS = 1 << 18
+_WHOLE_LIMIT = 20_000_000
+_LINE_END = r"(?:\r\n|\r(?!\n)|(?<!\r)\n)"
+
+
+class TextFile:
+    r"""Reads any text file, PDF, xlsx or docx, and changes text files without reformatting them.
+
+    Text comes with "\n" line ends. Going back, each "\n" becomes the file's own line end.
+    Every failure is a ToolError.
+    """
+
+    def __init__(self, workspace: "Workspace", path: str) -> None:
+        self._workspace = workspace
+        self._path = path
+
+    def blocks(self) -> Iterator[str]:
+        """The text in pieces of bounded size. Only an enormous line is split between two."""
+        with self._workspace.open(self._path) as file:
+            if (document := document_text(file, self._path)) is not None:
+                yield from (re.sub(r"\r\n?", "\n", piece) for piece in document)
+                return
+            with io.TextIOWrapper(file, self._detect(file).name, "replace") as text:
+                while block := text.read(_BLOCK_CHARS):
+                    yield block if block.endswith("\n") else block + text.readline(_BLOCK_CHARS)
+
+    def lines(self) -> Iterator[str]:
+        """Each line with its line end, read as it is needed."""
+        unfinished: list[str] = []
+        for block in self.blocks():
+            for piece in io.StringIO(block):
+                unfinished.append(piece)
+                if piece.endswith("\n"):
+                    yield "".join(unfinished)
+                    unfinished.clear()
+        if unfinished:
+            yield "".join(unfinished)
+
+    def write(self, text: str) -> str:
+        """Create or overwrite the file. Returns a notice if it had to become UTF-8, else ""."""
+        encoding, line_end, start = self._style()
+        text = _with_line_ends(text, line_end, like=start)
+        try:
+            data, notice = encoding.bom + text.encode(encoding.name), ""
+        except UnicodeEncodeError as error:
+            data = self._encode(text, Encoding("utf-8"))
+            notice = f"It is now UTF-8, because {encoding.name} has no {text[error.start]!r}."
+        self._workspace.write_bytes(self._path, data)
+        return notice
+
+    def append(self, text: str) -> None:
+        """Add exactly this text at the end, creating the file if need be."""
+        encoding, line_end, _ = self._style(sample=_BLOCK_CHARS)
+        data = self._encode(_with_line_ends(text, line_end), encoding)
+        self._workspace.write_bytes(self._path, data, append=True)
+
+    def replace(self, old: str, new: str) -> int:
+        """Replace each occurrence and return how many there were. All other bytes stay the same."""
+        if not old:
+            raise ToolError("The text to replace is empty.")
+        encoding, line_end, _ = self._style(sample=_BLOCK_CHARS)
+        text = self._exact_text(encoding)
+        self._encode(new, encoding)
+        pattern = _LINE_END.join(map(re.escape, re.split(r"\r\n?|\n", old)))
+        if text.count(re.split(r"[\r\n]", old)[0] or line_end) * (len(new) - len(old)) > 10**8:
+            raise ToolError(f"That would make {self._path} too large. Replace less at a time.")
+
+        def replacement(match: re.Match[str]) -> str:
+            return _with_line_ends(new, _usual_line_end(match[0]) or line_end, like=match[0])
+
+        text, count = re.subn(pattern, replacement, text)
+        if count:
+            data = encoding.bom + text.encode(encoding.name, _lossless(encoding))
+            self._workspace.write_bytes(self._path, data)
+        return count
+
+    def _detect(self, file: BinaryIO) -> Encoding:
+        """Leaves the file at the start of its text."""
+        try:
+            encoding = detect_file(file)
+        except BinaryData:
+            size = file.seek(0, io.SEEK_END)
+            raise ToolError(f"{self._path} is a binary file ({size} bytes), not text.") from None
+        file.seek(len(encoding.bom))
+        return encoding
+
+    def _style(self, sample: int = _WHOLE_LIMIT) -> tuple[Encoding, str, str]:
+        """The encoding, the usual line end, and the first `sample` bytes as text."""
+        if not self._workspace.exists(self._path):
+            return Encoding("utf-8"), "\n", ""
+        with self._workspace.open(self._path) as file:
+            if document_text(file, self._path) is not None:
+                raise ToolError(
+                    f"{self._path} is a document and cannot be changed as text. "
+                    "Write to a .txt, .md or .csv file instead."
+                )
+            try:
+                encoding = self._detect(file)
+            except ToolError as error:
+                raise ToolError(f"{error} Write to another path.") from None
+            start = file.read(sample).decode(encoding.name, "replace")
+        return encoding, _usual_line_end(start) or "\n", start
+
+    def _exact_text(self, encoding: Encoding) -> str:
+        """Text that encodes back to the very same bytes, damaged ones included."""
+        with self._workspace.open(self._path) as file:
+            file.seek(len(encoding.bom))
+            data = file.read(_WHOLE_LIMIT + 1)
+        if len(data) > _WHOLE_LIMIT:
+            raise ToolError(f"{self._path} is over 20 MB, too large to edit. Append to it instead.")
+        try:
+            text = data.decode(encoding.name, _lossless(encoding))
+            if text.encode(encoding.name, _lossless(encoding)) == data:
+                return text
+        except UnicodeError:
+            pass
+        raise ToolError(f"{self._path} has damaged text that an edit would lose. Write a new file.")
+
+    def _encode(self, text: str, encoding: Encoding) -> bytes:
+        try:
+            return text.encode(encoding.name)
+        except UnicodeEncodeError as error:
+            raise ToolError(
+                f"{self._path} is saved as {encoding.name}, which has no {text[error.start]!r}. "
+                "Nothing was changed. Use other characters, or write the whole file anew."
+            ) from None
+
+
+def _lossless(encoding: Encoding) -> str:
+    return "surrogatepass" if encoding.name.startswith(("utf-16", "utf-32")) else "surrogateescape"
+
+
+def _usual_line_end(text: str) -> str:
+    """Empty when the text has no line end."""
+    pairs = text.count("\r\n")
+    counts = {"\n": text.count("\n") - pairs, "\r\n": pairs, "\r": text.count("\r") - pairs}
+    return max(counts, key=counts.__getitem__) if any(counts.values()) else ""
+
+
+def _with_line_ends(text: str, line_end: str, like: str = "") -> str:
+    r"""Turn each bare "\n" into `line_end`. A line that is also in `like` ends as it does there."""
+    rest = like.replace(line_end, "")
+    if ("\r" not in rest and "\n" not in rest) and (line_end == "\r\n" or "\r\n" not in like):
+        return re.sub(r"(?<!\r)\n", line_end, text)
+    ends: dict[str, list[str]] = {}
+    for line in reversed(list(io.StringIO(like, newline=""))):
+        body = line.rstrip("\r\n")
+        ends.setdefault(body, []).append(line[len(body) :] or line_end)
+    lines = list(io.StringIO(text, newline=""))
+    for index, line in enumerate(lines):
+        if line.endswith("\n") and not line.endswith("\r\n"):
+            lines[index] = line[:-1] + (ends.get(line[:-1]) or [line_end]).pop()
+    return "".join(lines)

@@ -1,0 +1,221 @@
+"""List, search, move and delete files."""
+
+import json
+import math
+import re
+import time
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+from itertools import islice
+from typing import TYPE_CHECKING, Annotated
+
+from runner import Context, TextFile, ToolError, Workspace, tool
+
+if TYPE_CHECKING:
+    from regex import Pattern
+
+PATTERN_SECONDS = 3
+SEARCH_SECONDS = 100
+LONGEST_PATTERN = 1000
+SNIPPET_CHARS = 200
+
+
+@tool(read_only=True, timeout=120)
+def list_files(
+    workspace: Workspace,
+    context: Context,
+    path: str = ".",
+    recursive: Annotated[bool, "advanced"] = False,
+    skip: Annotated[int, "advanced"] = 0,
+) -> str:
+    """List the files in a folder.
+
+    Args:
+        recursive: Include what is in the folders within it.
+        skip: How many entries to leave out at the start.
+    """
+    labels = {
+        "file": "{} ({} bytes)",
+        "folder": "{}/",
+        "link": "{} (link)",
+        "other": "{} (special)",
+    }
+    found = workspace.stat(path)
+    is_file = found and found.kind == "file"
+    entries = [found] if found and is_file else workspace.entries(path, recursive=recursive)
+    rows = (labels[entry.kind].format(_one_line(entry.path), entry.size) for entry in entries)
+    call = f"list_files(path={_quoted(path)}{', recursive=true' * recursive}"
+    page = _page(rows, skip, context.page_chars, call)
+    return page or ("No more entries." if skip > 0 else "The folder is empty.")
+
+
+@tool(read_only=True, timeout=120)
+def search_files(
+    pattern: str,
+    workspace: Workspace,
+    context: Context,
+    path: Annotated[str, "advanced"] = ".",
+    skip: Annotated[int, "advanced"] = 0,
+) -> str:
+    """Find the lines and file names that match a text or regex.
+
+    Args:
+        path: The folder or file to search.
+        skip: How many matches to leave out at the start.
+    """
+    search = _Search(pattern, wanted=max(skip, 0) + context.page_chars // 6)
+    call = f"search_files(pattern={_quoted(pattern)}"
+    call += f", path={_quoted(path)}" if path != "." else ""
+    page = _page(search.rows(workspace, path), skip, context.page_chars - 300, call)
+    return search.caveats()[-300:] + (page or f"No {'more ' * (skip > 0)}matches.")
+
+
+class _Search:
+    """Matches of the pattern as plain text come first, so "[x]" is not lost among every x."""
+
+    def __init__(self, pattern: str, wanted: int) -> None:
+        import regex
+
+        if not 0 < len(pattern) <= LONGEST_PATTERN:
+            raise ToolError(f"Give a pattern of 1 to {LONGEST_PATTERN} characters.")
+        self.glob = pattern.lower() if "*" in pattern or "?" in pattern else None
+        self.literal = regex.compile(regex.escape(pattern), regex.IGNORECASE)
+        self.either = _literal_or_regex(pattern) or self.literal
+        self.wanted = wanted
+        self.deadline = time.monotonic() + SEARCH_SECONDS
+        self.unreadable: list[str] = []
+        self.stopped = False
+
+    def rows(self, workspace: Workspace, path: str) -> Iterator[str]:
+        later: list[str] = []
+        for name in _files(workspace, path):
+            try:
+                for row, is_literal in self._in_file(TextFile(workspace, name), name):
+                    if is_literal:
+                        yield row
+                    elif len(later) < self.wanted:
+                        later.append(row)
+                    else:
+                        self.either = self.literal  # the page is full of the other kind
+            except ToolError:
+                if name.lower().endswith((".pdf", ".docx", ".xlsx", ".doc", ".xls")):
+                    self.unreadable.append(_one_line(name))
+            except TimeoutError:
+                raise ToolError("The pattern takes too long. Use a simpler one.") from None
+            if self.stopped:
+                break
+        yield from later
+
+    def caveats(self) -> str:
+        names = ", ".join(name[-60:] for name in self.unreadable[:3])
+        names += ", ..." * (len(self.unreadable) > 3)
+        unreadable = f"[Could not read {names}]\n" if names else ""
+        return unreadable + "[Out of time. Give a path to search less.]\n" * self.stopped
+
+    def _in_file(self, file: TextFile, name: str) -> Iterator[tuple[str, bool]]:
+        shown, base = _one_line(name), name.rpartition("/")[2]
+        globbed = self.glob and any(fnmatchcase(n.lower(), self.glob) for n in (name, base))
+        if globbed or self.literal.search(name):
+            yield f"{shown} (name matches)", True
+        elif any(self.either.search(n, timeout=PATTERN_SECONDS) for n in (name, base)):
+            yield f"{shown} (name matches)", False
+        number, reported, carried = 1, 0, ""
+        for block in file.blocks():
+            text, position = carried + block, 1 if carried else 0
+            while position < len(text) and not self._out_of_time():
+                match = self.either.search(text, position, timeout=PATTERN_SECONDS)
+                if not match or (match.start() == len(text) and text.endswith("\n")):
+                    break
+                number += text.count("\n", position, match.start())
+                start = text.rfind("\n", 0, match.start()) + 1
+                position = text.find("\n", match.start()) + 1 or len(text)
+                exact = self.literal.search(text, start, position)
+                if number > reported:
+                    snippet = _snippet(text[start:position], (exact or match).start() - start)
+                    yield f"{shown}:{number}: {snippet}", bool(exact)
+                reported, number = number, number + (text[position - 1] == "\n")
+            if self.stopped:
+                return
+            number += text.count("\n", position)
+            # An enormous line is split between blocks, and a match may lie across the split.
+            carried = text[-LONGEST_PATTERN:].rpartition("\n")[2]
+
+    def _out_of_time(self) -> bool:
+        self.stopped = time.monotonic() > self.deadline
+        return self.stopped
+
+
+def _literal_or_regex(pattern: str) -> "Pattern[str] | None":
+    """None when the pattern is plain text, or no valid regex."""
+    import regex
+
+    if not re.search(r"[\\^$.|?*+()\[{]", pattern):
+        return None
+    # Compiling unrolls counted repeats, and no timeout covers that.
+    if math.prod(int(count) or 1 for count in re.findall(r"\{\s*(\d+)", pattern)) > 200_000:
+        return None
+    try:
+        regex.compile(pattern)
+        either = f"(?:{pattern})|{regex.escape(pattern)}"
+        return regex.compile(either, regex.IGNORECASE | regex.MULTILINE)
+    except (regex.error, ValueError, KeyError, RecursionError):
+        return None
+
+
+def _files(workspace: Workspace, path: str) -> Iterable[str]:
+    found = workspace.stat(path)
+    if found and found.kind == "file":
+        return [found.path]
+    return (entry.path for entry in workspace.entries(path, recursive=True) if entry.kind == "file")
+
+
+def _snippet(line: str, at: int) -> str:
+    start = max(0, at - SNIPPET_CHARS // 3) if len(line) > SNIPPET_CHARS else 0
+    end = start + SNIPPET_CHARS
+    return "..." * (start > 0) + line[start:end].strip() + "..." * (end < len(line) - 1)
+
+
+def _page(rows: Iterable[str], skip: int, size: int, call: str) -> str:
+    """The rows that fit. `call` is the call that made them, without its closing bracket."""
+    skip = min(max(skip, 0), 10**12)
+    room = size - len(call) - 30
+    shown: list[str] = []
+    for row in islice(rows, skip, None):
+        room -= len(row) + 1
+        if room < 0 and shown:
+            shown.append(f"[More: {call}, skip={skip + len(shown)})]")
+            break
+        shown.append(row)
+    return "\n".join(shown)
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+def _one_line(name: str) -> str:
+    return _quoted(name) if "\n" in name or "\r" in name else name
+
+
+@tool
+def move_file(source: str, destination: str, workspace: Workspace) -> str:
+    """Move or rename a file."""
+    target = workspace.stat(destination)
+    if destination.endswith("/") or (target and target.kind == "folder"):
+        name = source.rstrip("/").rpartition("/")[2]
+        destination = f"{destination.rstrip('/')}/{name}".removeprefix("./")
+    workspace.move(source, destination)
+    return f"Moved {source} to {destination}."
+
+
+@tool
+def delete_file(
+    path: str, workspace: Workspace, recursive: Annotated[bool, "advanced"] = False
+) -> str:
+    """Delete a file.
+
+    Args:
+        recursive: Delete a folder with all that is in it.
+    """
+    workspace.delete(path, recursive=recursive)
+    return f"Deleted {path}."
