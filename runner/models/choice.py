@@ -1,0 +1,74 @@
+"""Which model the user asked for. Light enough for every command to import."""
+
+import os
+import re
+from base64 import b64encode
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+from runner.models.providers import OPENAI, PRESETS
+
+# Masking a placeholder key such as "ollama" or "EMPTY" would garble ordinary text.
+_SHORTEST_SECRET = 8
+_USERINFO = re.compile(r"^(?:[^/:@]*://)?(.*)@", re.DOTALL)
+_QUERY_SECRET = re.compile(r"[?&][^=&]*(?:key|token|secret|sig|pass|code)[^=&]*=([^&#]+)", re.I)
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    model: str | None = None
+    base_url: str | None = None
+    api_key_env: str | None = None
+    price: tuple[float, float] | None = None
+    """Dollars for a million input tokens, and for a million output tokens."""
+    context: int | None = None
+    parallel: int = 1
+    """How many calls the embedded model should serve at once."""
+
+
+def hint_for_unused_keys() -> str | None:
+    """For a user who chose no model: how to use the server or key that the environment names."""
+    if os.environ.get("OPENAI_BASE_URL"):
+        key = f" --api-key-env {OPENAI.key_env}" if read_key(OPENAI.key_env) else ""
+        return (
+            "OPENAI_BASE_URL is set, but no model was chosen, so the local one runs. To use that "
+            f'server, add: --model NAME --base-url "$OPENAI_BASE_URL"{key}'
+        )
+    for provider in PRESETS.values():
+        if read_key(provider.key_env):
+            return (
+                f"{provider.key_env} is set, but no model was chosen, so the local one runs. "
+                f"To use that key, add: --model {provider.name}:NAME"
+            )
+    return None
+
+
+def read_key(variable: str | None) -> str:
+    return os.environ.get(variable, "").strip() if variable else ""
+
+
+def secret_values(choice: ModelChoice) -> list[str]:
+    """What must never be shown or logged, longest first so that masking leaves no remnant."""
+    variables = [choice.api_key_env, *(provider.key_env for provider in PRESETS.values())]
+    secrets = {read_key(variable) for variable in variables}
+    url = choice.base_url or ""
+    secrets.update(_QUERY_SECRET.findall(url))
+    if userinfo := _USERINFO.match(url):
+        secrets.update([userinfo[1] + "@", userinfo[1].split(":", 1)[-1]])
+        secrets.add(basic_credentials(userinfo[1]))
+    secrets.update([unquote(secret) for secret in secrets])
+    worth_masking = (s for s in secrets if len(s) >= _SHORTEST_SECRET or re.search(":.+@$", s))
+    return sorted(worth_masking, key=len, reverse=True)
+
+
+def basic_credentials(userinfo: str) -> str:
+    """A URL's `user:password` as HTTP Basic authentication sends it."""
+    user, _, password = userinfo.partition(":")
+    return b64encode(f"{unquote(user)}:{unquote(password)}".encode(errors="replace")).decode()
+
+
+def public_url(url: str) -> str:
+    """The URL without its credentials or query: safe to show and to log, even if malformed."""
+    if userinfo := _USERINFO.match(url):
+        url = url[: userinfo.start(1)] + url[userinfo.end() :]
+    return re.split("[?#]", url)[0]

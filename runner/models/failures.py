@@ -1,0 +1,183 @@
+"""What a server's error means, and what the user can do about it."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from runner.models.endpoint import Endpoint
+from runner.models.interface import ContextOverflow, ModelError, Unsupported
+from runner.models.providers import OLLAMA
+from runner.models.shapes import Json, as_count, as_dict, as_dicts, as_text
+
+USE_TEXT = "Use --protocol text, which works with any model."
+CHECK_URL = "Check that the base URL is the server's OpenAI-compatible API; most end in /v1."
+
+_NO_CREDIT = (
+    r"insufficient[_ ](quota|balance|credits|funds)|credit[_ ]balance|spend_limit|billing_hard"
+)
+_BAD_KEY = r"api[_ -]?key.{0,12}(not valid|invalid|expired)|(invalid|incorrect)[_ ](x-)?api[_ -]key"
+_NO_MODEL = (
+    r"model_not_found|not a valid model|(unknown|invalid|no such) model|model not exist"
+    r"|model\b.{0,120}(not found|does not exist)"
+)
+_OVERFLOW = (
+    r"context_length_exceeded|exceed_context_size|maximum (context|model|prompt) length"
+    r"|(prompt|input) (is )?too (long|large)|input token count.{0,40}exceeds|too many tokens"
+    r"|exceed.{0,60}context (size|window|length|limit)|context (size|window|length).{0,30}exceed"
+    r"|context length (of|is) only|longer than.{0,30}context|reduce the length of the messages"
+)
+_WINDOW = (
+    r"(?:context (?:length|size|window|limit)|(?:model|prompt) length|tokens allowed|limit of)"
+    r"(?: is| of| only|:)* \(?(\d[\d,]{2,10})(?![\d,]| \+)|> (\d{3,9})"
+)
+_REFUSES = (
+    r"unsupported|(not|n't) (currently |yet )?(be )?(support|allow|permit|accept|implement)"
+    r"|unknown|unrecogni[sz]ed|unexpected|unavailable|not available|extra[_ ]|deprecated"
+    r"|only the default|cannot both|must be verified"
+)
+_TOOL_FLAGS = r"--jinja|enable-auto-tool-choice|tool-call-parser|support tool use"
+_TOOLS = r"\btools?\b|tool_choice|function.calling"
+_SCHEMA = r"response_format|json_schema|text\.format|structured output|grammar|schema conversion"
+_GARBLED = (
+    r"tool_use_failed|error parsing tool call|failed to parse (input at pos|tool call)"
+    r"|output that does not match the expected"
+)
+_STATUS_OF_KIND = {
+    "invalid_request": 400,
+    "invalid_prompt": 400,
+    "authentication": 401,
+    "permission": 403,
+    "not_found": 404,
+    "rate_limit": 429,
+}
+_OPTIONAL = (
+    "temperature",
+    "top_p",
+    "seed",
+    "max_tokens",
+    "max_completion_tokens",
+    "max_output_tokens",
+    "stream_options",
+    "stream",
+    "include",
+    "store",
+)
+
+
+@dataclass(eq=False)
+class Passing(Exception):
+    """A failure that another attempt may not meet."""
+
+    message: str
+    remedy: str = "Try again later, or choose another model."
+    retry_after: float | None = None
+    unreachable: bool = False
+    starting_up: bool = False
+    stalled: bool = False
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class Refusal(Exception):
+    """An error that the server stated, in an HTTP status or inside a 200."""
+
+    def __init__(self, status: int, body: Any, retry_after: float | None = None) -> None:
+        outer = next(iter(as_dicts(body)), {})  # Gemini wraps its errors in an array
+        self.fields = as_dict(outer.get("error")) or outer
+        self.text = _wording(self.fields) if outer else as_text(body)
+        self.retry_after = retry_after
+        self.status = status
+        labels = (self.fields.get(key) for key in ("type", "code", "param"))
+        self._evidence = " ".join([*(str(x)[:100] for x in labels if x), self.text[:2000]])
+        self.meant_status = self._status_inside() if status < 300 else status
+
+    def says(self, pattern: str) -> bool:
+        return bool(re.search(pattern, self._evidence, re.IGNORECASE))
+
+    def _status_inside(self) -> int:
+        code = str(self.fields.get("code"))
+        if re.fullmatch("[45][0-9][0-9]", code):
+            return int(code)
+        return next((status for kind, status in _STATUS_OF_KIND.items() if self.says(kind)), 500)
+
+    def refused_parameter(self, sent: Json) -> str | None:
+        """An optional parameter of the request that the server says it does not take."""
+        if self.meant_status == 429 or not self.says(_REFUSES):
+            return None
+        # An outage's wording ("unexpected end of stream") must not cost a parameter.
+        if self.meant_status >= 500 and not self.says("unsupported|not support"):
+            return None
+        return next(
+            (name for name in _OPTIONAL if name in sent and self.says(rf"\b{name}\b")), None
+        )
+
+    def wants_responses_api(self) -> bool:
+        return self.meant_status in (400, 404) and self.says("v1/responses|the responses api")
+
+    def garbled_output(self) -> str | None:
+        """What the model wrote, if it was the model's own call that the server could not parse."""
+        return as_text(self.fields.get("failed_generation")) if self.says(_GARBLED) else None
+
+
+def _wording(error: Json) -> str:
+    said = error.get("message") or error.get("error") or error.get("detail")
+    # FastAPI lists its complaints, each with the offending input, which is left out here.
+    complaints = as_dicts(as_dict(said).get("detail", said))
+    text = as_text(said) or "; ".join(f"{c.get('loc', '')} {c.get('msg', '')}" for c in complaints)
+    upstream = as_text(as_dict(error.get("metadata")).get("raw"))  # OpenRouter
+    return f"{text} {upstream}".strip()
+
+
+def diagnose(refusal: Refusal, sent: Json, endpoint: Endpoint) -> Passing | ModelError:
+    status = refusal.meant_status
+    words = endpoint.safe(refusal.text).rstrip(".")
+    how = f"HTTP {refusal.status}" if refusal.status >= 300 else "with an error"
+    said = f"{endpoint.url} answered {how}{': ' if words else ''}{words}."
+    if status == 402 or refusal.says(_NO_CREDIT):
+        return ModelError(f"{said} The account has no credit: add some, or choose another model.")
+    if status == 429:
+        return Passing(said, "Wait, or run fewer goals at once.", refusal.retry_after)
+    if status == 413 or refusal.says(_OVERFLOW):
+        remedy = "The prompt does not fit the model's window: set --limit context=TOKENS."
+        return ContextOverflow(f"{said} {remedy}", _window(refusal))
+    if status in (401, 403) or refusal.says(_BAD_KEY):
+        return ModelError(f"{said} {_key_remedy(endpoint)}")
+    if lacking := _lacking_feature(refusal, sent):
+        return Unsupported(f"{said} {endpoint.name} cannot {lacking} here. {USE_TEXT}")
+    if status != 501 and (status >= 500 or status in (408, 409, 425)):
+        loading = refusal.says("loading model|model is (currently )?loading")
+        return Passing(said, retry_after=refusal.retry_after, starting_up=loading)
+    if refusal.says(_NO_MODEL) or (status == 404 and refusal.says(r"\bmodel")):
+        pull = f", or run: ollama pull {endpoint.model}" if endpoint.provider is OLLAMA else "."
+        return ModelError(f'{said} Check the model name "{endpoint.model}" in --model{pull}')
+    if status in (404, 405, 501):
+        return ModelError(f"{said} {CHECK_URL} Check the name in --model too.")
+    return ModelError(f"{said} Check the model's name and the goal's sampling settings.")
+
+
+def _lacking_feature(refusal: Refusal, sent: Json) -> str | None:
+    about_request = refusal.meant_status < 500 or refusal.says("unsupported|not support|conversion")
+    refuses_tools = about_request and refusal.says(_TOOLS) and refusal.says(_REFUSES)
+    if "tools" in sent and (refuses_tools or refusal.says(_TOOL_FLAGS)):
+        return "take native tool calls"
+    bound = "response_format" in sent or "text" in sent
+    if bound and ((about_request and refusal.says(_SCHEMA)) or refusal.says("no endpoints.*param")):
+        return "bind its replies to a schema"
+    return None
+
+
+def _window(refusal: Refusal) -> int | None:
+    if stated := as_count(refusal.fields.get("n_ctx")):
+        return stated
+    found = re.search(_WINDOW, refusal.text[:2000], re.IGNORECASE)
+    return int((found[1] or found[2]).replace(",", "")) if found else None
+
+
+def _key_remedy(endpoint: Endpoint) -> str:
+    if endpoint.authorization is None:
+        variable = f"set {endpoint.key_env}, or " if endpoint.key_env else ""
+        return f"No API key was sent: {variable}name the key's variable with --api-key-env NAME."
+    if endpoint.authorization.startswith("Basic"):
+        return "Check the user name and password in the base URL."
+    return f"Check that the API key in {endpoint.key_env} is valid and may use this model."
