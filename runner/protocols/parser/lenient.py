@@ -1,0 +1,174 @@
+"""Reads JSON as models write it. It never closes a value that was cut off."""
+
+import json
+import re
+from collections.abc import Collection
+from typing import Any
+
+from runner.protocols.parser.strings import OPENING, read_string
+from runner.protocols.parser.values import (
+    MAX_DEPTH,
+    NUMBER,
+    Bare,
+    Malformed,
+    Number,
+    Unfinished,
+    build_object,
+)
+
+SPACE = re.compile(r"[\s\ufeff\u200b]*+")
+COMMENT = re.compile(r"(?://|#)[^\n]*+|/\*.*?(?:\*/|\Z)", re.S)
+WORD = re.compile(r"\.\.\.|…|<[\w -]{1,60}+>|[\w.$+-]++")
+BLOCK_END = re.compile(r"```|</|<[|｜]")
+CONSTANTS = {"true": True, "false": False, "null": None}
+PYTHON_CONSTANTS = {"True": True, "False": False, "None": None}
+ELLIPSES = (Bare("..."), Bare("…"))
+SYNTAX_ADVICE = r"Check the commas and brackets, and write a quote inside text as \"."
+
+
+def read_strict(text: str) -> Any:
+    """Standard JSON at the speed of C, keeping spellings and conflicts. None if it is not JSON."""
+    try:
+        return json.loads(
+            text,
+            object_pairs_hook=build_object,
+            parse_int=Number,
+            parse_float=Number,
+            parse_constant=Bare,
+        )
+    except (ValueError, RecursionError):
+        return None
+
+
+def read_whole(text: str, repairs: list[str]) -> Any:
+    """The one value that the text holds."""
+    if (value := read_strict(text)) is not None:
+        return value
+    reader = Reader(text, 0)
+    value = reader.value()
+    if reader.peek():
+        raise Malformed(reader.position, SYNTAX_ADVICE)
+    repairs += reader.repairs
+    return value
+
+
+class Reader:
+    """A cursor that only moves forward.
+
+    A call may lack its own last brace when the complete object under one of `last_keys` ends it.
+    """
+
+    def __init__(
+        self, text: str, position: int, last_keys: Collection[str] = (), *, cut_off: bool = False
+    ) -> None:
+        self.text = text
+        self.position = position
+        self.last_keys = last_keys
+        self.cut_off = cut_off
+        self.repairs: list[str] = []
+
+    def value(self, depth: int = 0) -> Any:
+        if depth > MAX_DEPTH:
+            raise Malformed(self.position, f"Nest at most {MAX_DEPTH} levels deep.")
+        if self.take("{"):
+            return self.members("}", ":：", depth)
+        if self.take("["):
+            return self._items("]", depth)
+        if self.take("("):
+            self.repairs.append("Python literal")
+            return self._items(")", depth)
+        if opening := OPENING.match(self.text, self.position):
+            return self._string(opening)
+        word = self._word()
+        if word in PYTHON_CONSTANTS:
+            self.repairs.append("Python literal")
+            return PYTHON_CONSTANTS[word]
+        if word in CONSTANTS:
+            return CONSTANTS[word]
+        return Number(word) if NUMBER.fullmatch(word) else Bare(word)
+
+    def members(self, closer: str, separators: str, depth: int = 0) -> dict[str, Any]:
+        """The rest of an object, or of Python keyword arguments."""
+        pairs: list[tuple[str, Any]] = []
+        while not self.take(closer):
+            key = self._key()
+            if Bare(key) in ELLIPSES and self.peek() in (closer, ","):
+                value = Bare(key)
+            elif self.take(separators):
+                value = self.value(depth + 1)
+            else:
+                raise self._fault()
+            pairs.append((key, value))
+            if depth < 2 and key in self.last_keys and isinstance(value, dict) and self._at_end():
+                self.repairs.append("missing last brace")
+                break
+            if not self._comma(closer):
+                if not OPENING.match(self.text, self.position):
+                    raise self._fault()
+                self.repairs.append("missing comma")
+        return build_object(pairs)
+
+    def peek(self) -> str:
+        """The next character that is not space or comment; empty at the end."""
+        while True:
+            character = self.text[self.position : self.position + 1]
+            if character.isspace() or character in ("\ufeff", "\u200b"):
+                self.position = skip(SPACE, self.text, self.position)
+            elif character in ("/", "#") and (comment := COMMENT.match(self.text, self.position)):
+                self.repairs.append("comment")
+                self.position = comment.end()
+            else:
+                return character
+
+    def take(self, characters: str) -> bool:
+        character = self.peek()
+        if not character or character not in characters:
+            return False
+        if not character.isascii():
+            self.repairs.append("full-width punctuation")
+        self.position += 1
+        return True
+
+    def _items(self, closer: str, depth: int) -> list[Any]:
+        items = []
+        while not self.take(closer):
+            items.append(self.value(depth + 1))
+            if not self._comma(closer):
+                raise self._fault()
+        return items
+
+    def _comma(self, closer: str) -> bool:
+        """Passes the comma after a value. False if one is needed and missing."""
+        if not self.take(",，"):
+            return self.peek() == closer
+        if self.peek() == closer:
+            self.repairs.append("trailing comma")
+        return True
+
+    def _key(self) -> str:
+        if opening := OPENING.match(self.text, self.position):
+            return self._string(opening)
+        self.repairs.append("unquoted key")
+        return self._word()
+
+    def _string(self, opening: re.Match[str]) -> str:
+        value, self.position = read_string(self.text, opening, self.repairs)
+        return value
+
+    def _word(self) -> str:
+        if not (word := WORD.match(self.text, self.position)):
+            raise self._fault()
+        self.position = word.end()
+        return word[0]
+
+    def _at_end(self) -> bool:
+        return bool(BLOCK_END.match(self.text, self.position)) if self.peek() else not self.cut_off
+
+    def _fault(self) -> Malformed:
+        return Malformed(self.position, SYNTAX_ADVICE) if self.peek() else Unfinished(self.text)
+
+
+def skip(pattern: re.Pattern[str], text: str, position: int) -> int:
+    """The position after the pattern, if it is there."""
+    match = pattern.match(text, position)
+    return match.end() if match else position

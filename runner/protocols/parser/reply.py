@@ -1,0 +1,167 @@
+"""Decides which of the calls in a reply are meant to run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any
+
+from runner.protocols.parser import errors, prose
+from runner.protocols.parser.arguments import decode, not_an_object, refusal, resolve
+from runner.protocols.parser.errors import NoCall, UnusableReply, encodable
+from runner.protocols.parser.lenient import read_strict
+from runner.protocols.parser.scanner import Attempt, Scanner
+from runner.protocols.parser.schema import Schema
+from runner.protocols.parser.shapes import Draft, drafts_in
+from runner.protocols.parser.values import Bare, Unfinished
+
+
+@dataclass(frozen=True)
+class ParsedCall:
+    tool: str
+    args: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Parsed:
+    thought: str
+    calls: list[ParsedCall]
+    repairs: list[str] = field(default_factory=list)
+
+
+def parse_reply(text: str, schemas: Mapping[str, Schema], *, cut_off: bool = False) -> Parsed:
+    """The calls that a reply makes. Raises `UnusableReply`, or `NoCall` if it attempts none."""
+    if drafts := drafts_in(read_strict(text), schemas):
+        return _accept(drafts, schemas, [], "")
+    scanner = Scanner(text, schemas, cut_off=cut_off)
+    scanner.scan()
+    visible = scanner.visible
+    if not scanner.attempts:
+        raise _without_attempt(scanner)
+    repairs = ["reasoning"] if scanner.had_reasoning else []
+    meant = _meant(_before_any_result(scanner.attempts, visible, repairs), visible)
+    if not meant:
+        raise _nothing_meant(scanner, schemas)
+    for attempt in meant:
+        if attempt.fault and not _is_cut_repeat(attempt, meant[0], visible):
+            raise refusal(attempt.fault, text, cut_off=cut_off)
+        repairs += attempt.repairs
+    before, after = visible[: meant[0].start], visible[meant[-1].end :]
+    if before.strip() or after.strip():
+        repairs.append("code fence" if "```" in before else "text around the call")
+    drafts = [draft for attempt in meant for draft in attempt.drafts]
+    return _accept(drafts, schemas, repairs, prose.as_thought(before))
+
+
+def parse_arguments(
+    tool: str,
+    raw: str | dict[str, Any] | None,
+    schemas: Mapping[str, Schema],
+    *,
+    cut_off: bool = False,
+) -> tuple[dict[str, Any], list[str]]:
+    """The arguments of a native tool call, and what was repaired. The name must be exact."""
+    if tool not in schemas:
+        raise errors.unknown_tool(tool, schemas)
+    if cut_off and not (raw.strip() if isinstance(raw, str) else raw):
+        raise UnusableReply(errors.CUT_OFF)
+    draft = Draft(tool, raw)
+    if isinstance(raw, str):
+        draft.args = decode(raw, draft.repairs, cut_off=cut_off)
+    if isinstance(draft.args, Bare):
+        raise not_an_object(tool, schemas[tool])
+    _, args = resolve(draft, schemas)
+    return args, list(dict.fromkeys(draft.repairs))
+
+
+def _before_any_result(attempts: list[Attempt], text: str, repairs: list[str]) -> list[Attempt]:
+    """Calls after an invented result rest on something that never happened."""
+    has_called = False
+    for count, (attempt, following) in enumerate(pairwise(attempts), 1):
+        has_called = has_called or not _is_scenery(attempt)
+        between = text[attempt.end : following.start]
+        if has_called and (prose.invents_result(between) or _is_narrated(attempt, between)):
+            repairs.append("invented result")
+            return attempts[:count]
+    return attempts
+
+
+def _is_narrated(attempt: Attempt, after: str) -> bool:
+    """Any statement between wrapped calls may be a result, in words that no list foresees."""
+    if not _is_wrapped(attempt) or prose.only_joins(after):
+        return False
+    return not (prose.offers_choice(after) or prose.corrects(after))
+
+
+def _meant(attempts: list[Attempt], text: str) -> list[Attempt]:
+    """The attempts that are not templates, data or quotations."""
+    meant: list[Attempt] = []
+    previous_end = 0
+    is_first = True
+    for index, attempt in enumerate(attempts):
+        limit = attempts[index + 1].start if index + 1 < len(attempts) else len(text)
+        before, after = text[previous_end : attempt.start], text[attempt.end : limit]
+        previous_end = attempt.end
+        if _is_scenery(attempt):
+            continue
+        if not is_first and prose.offers_choice(before):
+            raise UnusableReply(errors.SEVERAL)
+        if meant and _is_wrapped(attempt) and prose.corrects(before):
+            raise UnusableReply(errors.SEVERAL)
+        is_first = False
+        # Where a broken call ends is unknown, so what follows may be its content.
+        if attempt.fault or not prose.is_quoted(before, after):
+            meant.append(attempt)
+    return meant
+
+
+def _is_scenery(attempt: Attempt) -> bool:
+    drafts = attempt.drafts
+    return bool(drafts) and all(draft.doubtful or draft.is_template for draft in drafts)
+
+
+def _is_wrapped(attempt: Attempt) -> bool:
+    return any(draft.wrapped for draft in attempt.drafts)
+
+
+def _is_cut_repeat(attempt: Attempt, first: Attempt, text: str) -> bool:
+    """A model that loops on one call until it is cut off has still made that call."""
+    if first.fault or _is_wrapped(first) or not isinstance(attempt.fault, Unfinished):
+        return False
+    return text.startswith(text[attempt.start : attempt.end], first.start)
+
+
+def _accept(
+    drafts: list[Draft], schemas: Mapping[str, Schema], repairs: list[str], lead_in: str
+) -> Parsed:
+    if any(draft.is_template for draft in drafts):
+        raise UnusableReply(errors.TEMPLATE)
+    calls = [ParsedCall(*resolve(draft, schemas)) for draft in drafts]
+    if len(calls) > 1 and not all(draft.wrapped for draft in drafts):
+        if any(call != calls[0] for call in calls):
+            raise UnusableReply(errors.SEVERAL)
+        calls = calls[:1]
+        repairs.append("repeated call")
+    repairs += [repair for draft in drafts for repair in draft.repairs]
+    return Parsed(encodable(drafts[0].thought or lead_in), calls, list(dict.fromkeys(repairs)))
+
+
+def _nothing_meant(scanner: Scanner, schemas: Mapping[str, Schema]) -> UnusableReply:
+    if scanner.cut_off:
+        return UnusableReply(errors.CUT_OFF)
+    draft = scanner.attempts[0].drafts[0]
+    if draft.is_template:
+        return UnusableReply(errors.TEMPLATE)
+    if draft.doubtful:
+        return errors.unknown_tool(draft.name, schemas)
+    return UnusableReply(errors.ONLY_QUOTED)
+
+
+def _without_attempt(scanner: Scanner) -> UnusableReply:
+    text = prose.without_tokens(scanner.visible)
+    if scanner.cut_off:
+        return UnusableReply(errors.CUT_OFF)
+    if prose.is_blank(text):
+        return UnusableReply(errors.ONLY_REASONING if scanner.had_reasoning else errors.EMPTY)
+    if prose.has_call_debris(text, scanner.tools):
+        return UnusableReply(errors.UNREADABLE)
+    return NoCall(text)

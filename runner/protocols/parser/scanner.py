@@ -1,0 +1,221 @@
+"""One pass over a reply: sets reasoning aside and finds each attempt at a call.
+
+Values are read whole, so a tag or a call inside a string is never taken for a real one.
+"""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from runner.protocols.parser import markup
+from runner.protocols.parser.lenient import SPACE, SYNTAX_ADVICE, Reader, skip
+from runner.protocols.parser.shapes import ARGS_KEYS, Draft, drafts_in, find_tool
+from runner.protocols.parser.values import Malformed, Unfinished
+
+TAGS = r"(?:seed:)?(?:think|thinking|thought|reasoning|reflection|scratchpad|analysis)"
+REASONING = (
+    rf"(?i:<{TAGS}>|\[THINK\])|◁think▷|<\|(?:begin_of_thought|START_THINKING)\|>"
+    r"|<\|channel\|>analysis<\|message\|>|<\|channel>thought"
+)
+REASONING_END = (
+    rf"(?i:</{TAGS}>|\[/THINK\])|◁/think▷|<\|(?:end_of_thought|END_THINKING)\|>|<channel\|>"
+)
+OTHER_END = re.compile(rf"{REASONING_END}|<\|end\|>")
+OBJECT = (
+    r"""\{\s*+(?:["'“”„‘][^"'“”’\n{]{0,80}+(?:["'“”’]\s*+(?:[:：]|\Z)|\Z)"""
+    r"""|[\w$]{1,64}+\s*+[:：]|//|/\*|#|\Z|["'](?:thought|action)\b)"""
+)
+LINE = r"^[ \t*]{0,16}+"
+TOKEN = re.compile(
+    rf"(?P<reasoning>{REASONING})|(?P<reasoning_end>{REASONING_END})|(?P<head>{markup.HEAD})"
+    rf"|(?P<wrapper>{markup.WRAPPER})|(?P<json>(?:\[\s*+)?{OBJECT})"
+    rf"|(?P<action>{LINE}{markup.ACTION_LINE})",
+    re.M,
+)
+# A call written as Python counts only where it starts the reply or a wrapper.
+FUNCTION = re.compile(
+    r"\s*+(?:```\w*+\s*+)?(?P<list>\[\s*+)?(?:print\()?(?P<name>[\w.]{1,128}+)"
+    r"(?=\((?P<keywords>\s*+\w++\s*+=)?)"
+)
+NEXT_FUNCTION = re.compile(r"\s*+,?\s*+(?P<name>[\w.]{1,128}+)(?=\()")
+FUNCTIONS_END = re.compile(r"[\s)]*+(?:,\s*+)?(?P<bracket>\])?\s*+(?=```|<|\Z)")
+WRAPPED_START = re.compile(r"\s*+(?:```\w*+\s*+)?(?=[\[{<])")
+NOTHING = re.compile(r"[\s,;]*+")
+CALL_KEY = re.compile(
+    r"""(?i)(?<![\w-])(?:thought|action|tool(?:_name|_calls?)?|args|arguments|parameters)"""
+    r"""\\?["'”’]?\s*+[:：]"""
+)
+# Text that carries on an object which a stray brace or quote closed too early.
+CARRIES_ON = re.compile(r"""[\s}\]]*+,\s*+["'“]\w{1,64}+["'”]\s*+:|["'][}\]]""")
+MENTION_BEFORE = re.compile(r"(?<=`)|(?<=[a-z,] )")
+MENTION_AFTER = re.compile(r"[`,.]| (?:tags?|and|or|is|to)\b")
+
+
+@dataclass
+class Attempt:
+    """A stretch of the reply that holds calls, or a call that could not be read."""
+
+    start: int
+    end: int
+    drafts: list[Draft] = field(default_factory=list)
+    fault: Malformed | None = None
+    repairs: list[str] = field(default_factory=list)
+
+
+class Scanner:
+    """After `scan`, `attempts` index into `visible`: the reply without its reasoning."""
+
+    def __init__(self, text: str, tools: Collection[str], *, cut_off: bool) -> None:
+        self.text = text
+        self.tools = tools
+        self.cut_off = cut_off
+        self.attempts: list[Attempt] = []
+        self.had_reasoning = False
+        self.visible = ""
+        self._kept: list[str] = []
+        self._kept_from = 0
+        self._hidden = 0
+        self._wrapper: re.Match[str] | None = None
+        self._wrapped_end: int | None = None
+
+    def scan(self) -> None:
+        position = self._functions(0, 0)
+        while token := TOKEN.search(self.text, position):
+            position = getattr(self, f"_on_{token.lastgroup}")(token)
+        self.visible = "".join(self._kept) + self.text[self._kept_from :]
+
+    def _on_reasoning(self, token: re.Match[str]) -> int:
+        if MENTION_BEFORE.match(self.text, token.start()) and MENTION_AFTER.match(
+            self.text, token.end()
+        ):
+            return token.end()
+        closer = OTHER_END
+        if token[0][1].isalpha():
+            closer = re.compile(re.escape(f"{token[0][0]}/{token[0][1:]}"), re.I)
+        closing = closer.search(self.text, token.end())
+        self._kept.append(self.text[self._kept_from : token.start()])
+        return self._hide(token.start(), closing.end() if closing else len(self.text))
+
+    def _on_reasoning_end(self, token: re.Match[str]) -> int:
+        """Some templates open the reasoning themselves, so all before a lone end is reasoning."""
+        after_fault = self.attempts and self.attempts[-1].fault
+        inside_broken_call = after_fault and self.text[token.start() - 1] != "\n"
+        if inside_broken_call or MENTION_AFTER.match(self.text, token.end()):
+            return token.end()
+        self.attempts, self._kept, self._hidden = [], [], 0
+        return self._hide(0, token.end())
+
+    def _hide(self, start: int, end: int) -> int:
+        self.had_reasoning = True
+        self._hidden += end - start
+        self._kept_from = end
+        return self._functions(end, end)
+
+    def _on_wrapper(self, token: re.Match[str]) -> int:
+        self._wrapper = token
+        if (end := self._functions(token.start(), token.end())) > token.end():
+            return end
+        rest = skip(SPACE, self.text, token.end())
+        if TOKEN.match(self.text, rest) or TOKEN.match(self.text, self._inside(token)):
+            return token.end()
+        if MENTION_BEFORE.match(self.text, token.start()):
+            return token.end()
+        fault = Unfinished(self.text) if rest == len(self.text) else Malformed(rest, SYNTAX_ADVICE)
+        return self._add(token.start(), rest, fault=fault)
+
+    def _on_head(self, token: re.Match[str]) -> int:
+        return self._named_call(token, token.end(), wrapped=True)
+
+    def _on_action(self, token: re.Match[str]) -> int:
+        label = markup.INPUT_LABEL.match(self.text, token.end())
+        if not label and not find_tool(_name(token), self.tools):
+            return token.end()
+        following = TOKEN.match(self.text, skip(markup.PADDING, self.text, token.end()))
+        if not label and following and CALL_KEY.search(following[0]):
+            return token.end()  # only a caption for the whole call that follows
+        return self._named_call(token, label.end() if label else token.end(), wrapped=False)
+
+    def _named_call(self, token: re.Match[str], position: int, *, wrapped: bool) -> int:
+        reader = Reader(self.text, position)
+        try:
+            draft = Draft(_name(token), markup.read_arguments(reader), wrapped=wrapped)
+        except Malformed as fault:
+            return self._add(token.start(), fault.position, fault=fault)
+        repairs = ["call markup" if wrapped else "action lines", *reader.repairs]
+        return self._add(token.start(), reader.position, [draft], repairs)
+
+    def _on_json(self, token: re.Match[str]) -> int:
+        start = token.start()
+        wrapped = self._is_wrapped(start)
+        reader = Reader(self.text, start, (*ARGS_KEYS, "call", "function"), cut_off=self.cut_off)
+        try:
+            drafts = drafts_in(reader.value(), self.tools, wrapped=wrapped)
+            if drafts and CARRIES_ON.match(self.text, reader.position):
+                raise Malformed(reader.position, SYNTAX_ADVICE)
+        except Malformed as fault:
+            end = max(fault.position, start + 1)
+            if wrapped or self._looks_like_call(start, fault):
+                return self._add(start, end, fault=fault)
+            return end
+        if wrapped:
+            self._wrapped_end = reader.position
+            reader.repairs.append("call markup")
+        if drafts:
+            self._add(start, reader.position, drafts, reader.repairs)
+        return reader.position
+
+    def _is_wrapped(self, start: int) -> bool:
+        """Whether a value starts a wrapper, or comes straight after one that did."""
+        wrapper, previous = self._wrapper, self._wrapped_end
+        self._wrapper = self._wrapped_end = None
+        if wrapper and self._inside(wrapper) == start:
+            return True
+        return previous is not None and skip(NOTHING, self.text, previous) == start
+
+    def _inside(self, wrapper: re.Match[str]) -> int:
+        return skip(WRAPPED_START, self.text, wrapper.end())
+
+    def _looks_like_call(self, start: int, fault: Malformed) -> bool:
+        read = self.text[start : fault.position + 12]
+        if CALL_KEY.search(read) or any(f'"{tool}"' in read for tool in self.tools):
+            return True
+        return isinstance(fault, Unfinished) and (len(read) < 40 or start == 0)
+
+    def _functions(self, start: int, position: int) -> int:
+        """Reads `name(key=value)` calls at `position`, if they are all that the block holds."""
+        call = first = FUNCTION.match(self.text, position)
+        if not first:
+            return position
+        if not find_tool(first["name"], self.tools) and not (first["list"] and first["keywords"]):
+            return position
+        reader = Reader(self.text, position)
+        wrapped = start < position or bool(first["list"])
+        drafts = []
+        try:
+            while call:
+                reader.position = call.end()
+                drafts.append(Draft(call["name"], markup.read_keywords(reader), wrapped=wrapped))
+                call = NEXT_FUNCTION.match(self.text, reader.position)
+        except Malformed as fault:
+            return self._add(start, fault.position, fault=fault)
+        end = FUNCTIONS_END.match(self.text, reader.position)
+        if not end or (first["list"] and not end["bracket"]):
+            stray = Malformed(reader.position, "Send the call alone.")
+            return self._add(start, reader.position, fault=stray)
+        return self._add(start, end.end(), drafts, ["Python call"])
+
+    def _add(
+        self,
+        start: int,
+        end: int,
+        drafts: Collection[Draft] = (),
+        repairs: Collection[str] = (),
+        fault: Malformed | None = None,
+    ) -> int:
+        span = (start - self._hidden, end - self._hidden)
+        self.attempts.append(Attempt(*span, list(drafts), fault, list(repairs)))
+        return end
+
+
+def _name(token: re.Match[str]) -> str:
+    return [group for group in token.groups() if group][-1]

@@ -1,0 +1,28 @@
+"""Every model-written, model-labelled reply gives exactly the labelled calls, or runs nothing."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from runner.protocols.parser import NoCall, UnusableReply, parse_reply
+
+HERE = Path(__file__).parent
+TOOLS = json.loads((HERE / "tools.json").read_text())
+CASES = [
+    pytest.param(case := json.loads(line), id=f"{path.stem}:{case['id']}")
+    for path in sorted(HERE.glob("*.jsonl"))
+    for line in path.read_bytes().splitlines()
+]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_reply_gives_the_labelled_calls(case):
+    try:
+        parsed = parse_reply(case["reply"], TOOLS, cut_off=case["finish_reason"] == "length")
+    except UnusableReply as refusal:
+        assert case["expect"] is None, refusal
+        if case["kind"] != "quoted_example":
+            assert isinstance(refusal, NoCall) == (case["kind"] == "prose_only")
+    else:
+        assert [{"tool": call.tool, "args": call.args} for call in parsed.calls] == case["expect"]
