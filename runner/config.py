@@ -1,0 +1,53 @@
+"""The user's config file: the defaults that flags, the environment and goals override."""
+
+import os
+from pathlib import Path
+
+from platformdirs import user_config_path
+from pydantic import Field
+
+from runner.errors import SetupError
+from runner.goal.complaints import explained
+from runner.goal.document import NULLS, read_document
+from runner.goal.sections import Limits, Price, ProtocolName, Sampling, Section, Word
+
+
+class Config(Section):
+    model: Word | None = None
+    base_url: Word | None = None
+    api_key_env: Word | None = None
+    protocol: ProtocolName | None = None
+    runs_dir: Path | None = None
+    preferences: str = ""
+    limits: Limits = Field(default_factory=lambda: Limits.model_validate({}))
+    sampling: Sampling = Field(default_factory=lambda: Sampling.model_validate({}))
+    prices: dict[str, Price] = Field({})
+    settings: dict[str, str] = Field({})
+
+
+def config_path() -> Path:
+    if named := os.environ.get("RUNNER_CONFIG"):
+        return Path(named).expanduser()
+    return user_config_path("goal-runner", appauthor=False) / "config.yaml"
+
+
+def load_config() -> Config:
+    path = config_path()
+    if not os.path.lexists(path):
+        if os.environ.get("RUNNER_CONFIG"):
+            raise SetupError(f"{path}: no such file. Create it, or unset RUNNER_CONFIG.")
+        return Config()
+    data, origin = read_document(path, str(path), lambda _, text: None if text in NULLS else text)
+    data = {key: value for key, value in data.items() if value is not None}
+    match data.get("preferences"):
+        case [*lines] if all(isinstance(line, str) for line in lines):
+            data["preferences"] = "\n".join(lines)
+    if isinstance(folder := data.get("runs_dir"), str):
+        data["runs_dir"] = path.absolute().parent / os.path.expanduser(folder)  # noqa: PTH111
+    with explained(Config, origin):
+        config = Config.model_validate(data)
+    if config.api_key_env and not config.api_key_env.isidentifier():
+        raise origin.error(
+            ("api_key_env",), '"api_key_env" takes the name of a variable, not the key itself.'
+        )
+    return config

@@ -1,0 +1,161 @@
+"""`${{ name }}`: finding placeholders, and filling them so that a value stays text."""
+
+import glob
+import re
+import shlex
+from collections.abc import Callable, Mapping
+from urllib.parse import quote
+
+from runner.goal.origin import Keys
+from runner.goal.paths import is_absolute
+
+# The quoted form is how a goal writes the opening characters themselves.
+_OPENING, _ESCAPED = "${{", "${{ '${{' }}"
+_PLACEHOLDER = re.compile(r"\$\{\{[ \t]*+('\$\{\{'|[^{}\n]{0,200}?)[ \t]*+\}\}")
+_PARAMETER = re.compile(r"\w[\w -]*")
+_VARIABLE = re.compile(r"env\.[A-Za-z_][A-Za-z0-9_]*")
+_SHELL_WORD = re.compile(r"[\w@%+:,./-]+")
+
+Values = Mapping[str, str]
+
+
+def split(text: str) -> tuple[list[str], list[str]]:
+    """The literal pieces, and the names that stand between them."""
+    first, *rest = _PLACEHOLDER.split(text)
+    pieces, names = [first], []
+    for name, after in zip(rest[::2], rest[1::2], strict=True):
+        if name == f"'{_OPENING}'":
+            pieces[-1] += _OPENING + after
+        else:
+            names.append(name)
+            pieces.append(after)
+    return pieces, names
+
+
+def is_late(name: str) -> bool:
+    """Whether a name is filled only when an MCP server starts."""
+    return name == "workspace" or bool(_VARIABLE.fullmatch(name))
+
+
+def is_parameter(name: str) -> bool:
+    return name != "workspace" and bool(_PARAMETER.fullmatch(name))
+
+
+def parameters_in(text: str, keys: Keys) -> list[str]:
+    """The parameters that a value uses. Raises `ValueError` for any other placeholder."""
+    if _OPENING not in text:
+        return []
+    escape = f"For the characters themselves, write {_ESCAPED}."
+    if _OPENING in _PLACEHOLDER.sub(" ", text):
+        raise ValueError(f'"{_OPENING}" is not closed. End it with "}}}}". {escape}')
+    names = split(text)[1]
+    for name in names:
+        if is_late(name) and keys[0] != "mcp":
+            raise ValueError(f'"{name}" works under "mcp" alone. Use a parameter. {escape}')
+        if not is_late(name) and not is_parameter(name):
+            raise ValueError(f'"{name}" cannot name a parameter. Use letters and digits. {escape}')
+    return [name for name in names if not is_late(name)]
+
+
+def fill(text: str, keys: Keys, values: Values) -> str:
+    """The text with its parameters in, each in the form that its place calls for."""
+    if _OPENING not in text:
+        return text
+    pieces, names = split(text)
+    match keys:
+        case ("mcp", _, key, *_):
+            return _for_server(pieces, names, values, is_url=key == "url")
+        case ("checks", _, "command"):
+            return _for_shell(pieces, names, values)
+        case ("checks", _, "matches") | ("checks", _, "schema", *_, "pattern"):
+            return _join(pieces, names, values, re.escape)
+        case ("checks", _, "schema", *_, "patternProperties", _, "[key]"):
+            return _join(pieces, names, values, re.escape)
+        case ("inputs" | "outputs", *_) | ("checks", _, "inputs" | "unchanged" | "absent", *_):
+            return _for_path(pieces, names, values, glob.escape)
+        case ("tool_files", *_) | ("checks", _, "file") | (*_, "files", _, "[key]"):
+            return _for_path(pieces, names, values, str)
+    return _join(pieces, names, values, str)
+
+
+def fill_late(text: str, values: Values) -> str:
+    return _join(*split(text), values, str)
+
+
+def _join(pieces: list[str], names: list[str], values: Values, form: Callable[[str], str]) -> str:
+    filled = (form(values[name]) + piece for name, piece in zip(names, pieces[1:], strict=True))
+    return pieces[0] + "".join(filled)
+
+
+def _for_server(pieces: list[str], names: list[str], values: Values, *, is_url: bool) -> str:
+    """Keeps the late names, and escapes all else, since this text is filled a second time."""
+    done, literal = "", pieces[0]
+    for name, piece in zip(names, pieces[1:], strict=True):
+        if is_late(name):
+            done += literal.replace(_OPENING, _ESCAPED) + f"{_OPENING} {name} }}}}"
+            literal = piece
+        else:
+            part_of_url = is_url and (done or literal)
+            safe = ":" if re.fullmatch(r"\w+://", done + literal) else ""  # host:port
+            literal += (quote(values[name], safe) if part_of_url else values[name]) + piece
+    return done + literal.replace(_OPENING, _ESCAPED)
+
+
+def _for_path(
+    pieces: list[str], names: list[str], values: Values, form: Callable[[str], str]
+) -> str:
+    # The whole is judged, not each value: "." beside "." also makes "..".
+    path = _join(pieces, names, values, form)
+    written = _join(pieces, names, values, lambda _: "x")
+    parts, written_parts = re.split(r"[/\\]", path), re.split(r"[/\\]", written)
+    if (
+        parts.count("..") > written_parts.count("..")
+        or (is_absolute(path) and not is_absolute(written))
+        or (parts[-1] in ("", ".") and not _join(pieces[-2:], names[-1:], values, str).strip("./"))
+    ) and names:
+        shown = ", ".join(f'{name}="{values[name]}"' for name in names)
+        raise ValueError(
+            f'{shown} would lead this path somewhere else. Give a name, with no ".." '
+            "and no leading slash."
+        )
+    return path
+
+
+def _for_shell(pieces: list[str], names: list[str], values: Values) -> str:
+    """Values go in through variables, so the shell never parses one, wherever it stands."""
+    assignments, command = "", pieces[0]
+    for number, (name, piece) in enumerate(zip(names, pieces[1:], strict=True), 1):
+        if _SHELL_WORD.fullmatch(values[name]):
+            command += values[name] + piece
+            continue
+        if re.search(r"(?<!<)<<(?!<).*\n", command):
+            raise ValueError(
+                f'"{name}" cannot be quoted in a here-document. Put the text under "files".'
+            )
+        assignments += f"_{number}={shlex.quote(values[name])}; "
+        forms = {"'": "'\"{}\"'", '"': "{}", "": '"{}"'}
+        command += forms[_open_quote(command)].format(f"${{_{number}}}") + piece
+    return assignments + command
+
+
+def _open_quote(command: str) -> str:
+    """The quote that is open at the end of a piece of shell, if any."""
+    opened, at = [""], 0
+    while at < len(command):
+        character, inside = command[at], opened[-1]
+        if inside == "'":
+            if character == "'":
+                opened.pop()
+        elif character == "\\":
+            at += 1
+        elif character == {'"': '"', "`": "`", "(": ")"}.get(inside):
+            opened.pop()
+        elif command.startswith("$(", at):
+            opened.append("(")
+            at += 1
+        elif character == "`" or (inside != '"' and character in "'\"("):
+            opened.append(character)
+        elif inside != '"' and character == "#" and not command[at - 1 : at].strip():
+            at = (command + "\n").index("\n", at)
+        at += 1
+    return opened[-1] if opened[-1] in ("'", '"') else ""

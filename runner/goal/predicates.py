@@ -1,0 +1,94 @@
+"""`contains`, `lacks`, `equals`, `matches` and `schema`, applied to a text."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+from runner.goal.sections import Check
+
+PATTERN_SECONDS = 2.0
+_MOST_REPEATS = 1_000_000
+_ASSERTION = re.compile(r"[$^]|\\[AZzbBmMG]|\(\?<?[=!]|\(\*")
+
+
+@lru_cache(maxsize=256)
+def pattern_fault(pattern: str) -> str | None:
+    """Why a pattern cannot serve as a check, if it cannot."""
+    if fault := syntax_fault(pattern):
+        return fault
+    if not _ASSERTION.search(pattern) and search(pattern, ""):
+        return "this pattern matches any text, so it checks nothing. Use + for *, or add ^ and $."
+    return None
+
+
+def syntax_fault(pattern: str) -> str | None:
+    import regex
+
+    if _repeats(pattern) > _MOST_REPEATS:
+        return "bad pattern: it repeats too many times. Use + or * for a large count."
+    try:
+        regex.compile(pattern)
+    except (regex.error, RecursionError, OverflowError, ValueError, KeyError) as error:
+        return f"bad pattern: {error}. Put a backslash before any of ()[]{{}}*+?. meant as text."
+    return None
+
+
+def _repeats(pattern: str) -> int:
+    """Roughly how long the pattern is with its counts unrolled, as compiling it will do."""
+    sizes, last = [0], 0
+    for token, count in re.findall(
+        r"(?s)(\\.|\[\^?\]?[^\]]*\]?|\{([0-9]{1,18})[,0-9]*\}|.)", pattern
+    ):
+        if token == "(":
+            sizes.append(0)
+            continue
+        if count:
+            last *= max(int(count) - 1, 0)
+        else:
+            last = sizes.pop() if token == ")" and len(sizes) > 1 else 1
+        sizes[-1] += last
+    return sum(sizes)
+
+
+def search(pattern: str, text: str, *, ignore_case: bool = False) -> bool:
+    """Raises `TimeoutError` for a runaway pattern."""
+    import regex
+
+    flags = regex.IGNORECASE if ignore_case else 0
+    return regex.search(pattern, text, flags, timeout=PATTERN_SECONDS) is not None
+
+
+def judge(check: Check, text: str) -> str | None:
+    """What is wrong with the text, as the end of a sentence that gives no expected value away."""
+    try:
+        if check.json_schema is not None:
+            from runner.goal.json_check import json_fault
+
+            if fault := json_fault(check.json_schema, text):
+                return fault
+        if _holds(check, _canonical(text)):
+            return None
+    except TimeoutError:
+        return "took too long to check"
+    return "is not right" if text.strip() else "is empty"
+
+
+def _canonical(text: str) -> str:
+    """Line ends and the two spellings of an accented letter look alike, so they compare alike."""
+    return unicodedata.normalize("NFC", text.replace("\r\n", "\n"))
+
+
+def _holds(check: Check, text: str) -> bool:
+    def comparable(value: str) -> str:
+        return _canonical(value).casefold() if check.ignore_case else _canonical(value)
+
+    found = comparable(text)
+    return (
+        all(comparable(wanted) in found for wanted in check.contains)
+        and not any(comparable(unwanted) in found for unwanted in check.lacks)
+        and (check.equals is None or comparable(check.equals).strip() == found.strip())
+        and (
+            check.matches is None
+            or search(_canonical(check.matches), text, ignore_case=check.ignore_case)
+        )
+    )

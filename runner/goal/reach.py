@@ -1,0 +1,70 @@
+"""All that a goal can do with the user's rights, found without importing or starting anything."""
+
+import os
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from runner.goal.inputs import find_input
+from runner.goal.model import Goal, env_names
+from runner.goal.record import mask_url
+
+ReachKind = Literal[
+    "tool_file", "mcp_command", "mcp_url", "env", "input", "command", "network", "host", "model"
+]
+_WEB_TOOLS = {"fetch_url": "any public address", "get_weather": "the weather service"}
+
+
+@dataclass(frozen=True)
+class Reach:
+    kind: ReachKind
+    detail: str
+
+
+def reach(goal: Goal) -> list[Reach]:
+    found = (*_code(goal), *_outside_inputs(goal), *_commands(goal), *_network(goal))
+    return list(dict.fromkeys(found))
+
+
+def _code(goal: Goal) -> Iterator[Reach]:
+    for name in goal.tool_files:
+        yield Reach("tool_file", os.path.realpath(goal.folder / name))
+    for name, server in goal.mcp.items():
+        if server.command:
+            # Variables such as LD_PRELOAD change what a program does, so their names are shown.
+            variables = "".join(f"{variable}=... " for variable in server.env)
+            command = shlex.join([server.command, *server.args])
+            place = f" (in {server.cwd})" if server.cwd else ""
+            yield Reach("mcp_command", f"{name}: {variables}{command}{place}")
+        if server.url:
+            yield Reach("mcp_url", f"{name}: {mask_url(server.url)}")
+        yield from (Reach("env", variable) for variable in env_names(server))
+
+
+def _outside_inputs(goal: Goal) -> Iterator[Reach]:
+    for pattern in (*goal.inputs, *(name for check in goal.checks for name in check.inputs)):
+        # With no match, as when a parameter has no value yet, the pattern itself is judged.
+        written = goal.folder / os.path.expanduser(pattern)  # noqa: PTH111 (never raises)
+        for path in find_input(goal.folder, pattern) or [written]:
+            real = Path(os.path.realpath(path))
+            if not real.is_relative_to(goal.folder):
+                yield Reach("input", str(real))
+
+
+def _commands(goal: Goal) -> Iterator[Reach]:
+    if "run_command" in (goal.tools or ()):
+        yield Reach("command", "any that the model writes (run_command)")
+    yield from (Reach("command", check.command) for check in goal.checks if check.command)
+
+
+def _network(goal: Goal) -> Iterator[Reach]:
+    if goal.sandbox.network:
+        yield Reach("network", "commands can reach any address")
+    for name, where in _WEB_TOOLS.items():
+        if name in (goal.tools or ()):
+            yield Reach("network", f"{name} can reach {where}")
+    yield from (Reach("host", host) for host in goal.sandbox.hosts)
+    if goal.model and goal.model.partition(":")[0] != "local":
+        yield Reach("model", goal.model)

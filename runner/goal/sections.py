@@ -1,0 +1,176 @@
+"""The parts of a goal file. Those that the config file shares are here too."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from runner.goal.complaints import explained
+from runner.goal.origin import Origin
+from runner.goal.paths import inside_workspace
+from runner.goal.verdict import CheckKind
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple | set) else [value]
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("is empty. Give it a value, or remove it.")
+    if "\0" in text:
+        raise ValueError("holds a NUL character. Remove it.")
+    return text
+
+
+def _not_empty(text: str) -> str:
+    if not text:
+        raise ValueError("is empty, so it checks nothing. Give the text to look for.")
+    return text
+
+
+_Item = TypeVar("_Item")
+Many = Annotated[list[_Item], BeforeValidator(_listed)]
+"""A list, for which one item alone may stand."""
+Word = Annotated[str, AfterValidator(_not_blank)]
+Needle = Annotated[str, AfterValidator(_not_empty)]
+WorkspacePath = Annotated[Word, AfterValidator(inside_workspace)]
+ProtocolName = Literal["text", "native", "constrained"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        serialize_by_alias=True,
+        defer_build=True,
+    )
+
+
+_Section = TypeVar("_Section", bound=Section)
+
+
+def layered(base: _Section, top: _Section) -> _Section:
+    """`base` with whatever `top` sets outright, as when a goal's limits meet the config's."""
+    return base.model_copy(update={name: getattr(top, name) for name in top.model_fields_set})
+
+
+class Limits(Section):
+    steps: int = Field(30, ge=1, description="Steps before the run ends as `limit`.")
+    retries: int = Field(3, ge=0, description="Further attempts after an unusable reply.")
+    rejections: int = Field(3, ge=0, description="Failed finishes that go back to the model.")
+    seconds: float = Field(1800, gt=0, description="Time for the whole run.")
+    tokens: int | None = Field(None, ge=1, description="Prompt and reply tokens, all told.")
+    cost: float | None = Field(None, ge=0, description="US dollars.")
+    context: int | None = Field(None, ge=1, description="The model's window, in tokens.")
+
+    def overridden(self, values: Mapping[str, object]) -> "Limits":
+        """These limits with some replaced, as by `--limit K=V`. `none` lifts an optional one."""
+        given = {key: None if value == "none" else value for key, value in values.items()}
+        with explained(Limits, Origin("--limit")):
+            return layered(self, Limits.model_validate(given))
+
+
+class Sampling(Section):
+    temperature: float | None = Field(None, ge=0)
+    top_p: float | None = Field(None, ge=0, le=1)
+    seed: int | None = None
+    max_tokens: int | None = Field(None, ge=1)
+
+
+class Price(Section):
+    input: float = Field(ge=0, description="US dollars for a million prompt tokens.")
+    output: float = Field(ge=0, description="US dollars for a million reply tokens.")
+
+
+class Sandbox(Section):
+    network: bool = Field(False, description="Whether commands may use the network.")
+    hosts: Many[Word] = Field([], description="Private hosts that fetch_url may reach.")
+    seconds: int = Field(60, ge=1, description="Time for one command.")
+    memory_mb: int = Field(2048, ge=1, description="Memory for one command.")
+    file_mb: int = Field(512, ge=1, description="The largest file that a command may write.")
+    quota_mb: int = Field(1024, ge=1, description="The size of the whole workspace.")
+
+
+class McpServer(Section):
+    command: Word | None = Field(None, description="The program to start, for stdio.")
+    args: Many[str] = []
+    env: dict[str, str] = {}
+    cwd: Word | None = None
+    url: Word | None = Field(None, description="The address, for Streamable HTTP.")
+    headers: dict[str, str] = {}
+    tools: Many[Word] | None = Field(None, description="The tools to offer; all by default.")
+    resources: Many[Word] = Field([], description="URIs to attach at the start.")
+    timeout: float = Field(60, gt=0, description="Seconds for one call.")
+    start_timeout: float = Field(30, gt=0, description="Seconds to start.")
+
+    @model_validator(mode="after")
+    def _has_one_transport(self) -> Self:
+        if (self.command is None) == (self.url is None):
+            raise ValueError('needs either "command" or "url". Give exactly one.')
+        if self.url and (self.args or self.env or self.cwd):
+            raise ValueError('has a "url", so nothing is started. Remove "args", "env" and "cwd".')
+        if self.command and self.headers:
+            raise ValueError('has a "command", so it takes no "headers". Use "env".')
+        return self
+
+
+class Prompt(Section):
+    server: Word = Field(description="A server under `mcp`.")
+    name: Word
+    arguments: dict[str, str] = {}
+
+
+_SUBJECTS: tuple[CheckKind, ...] = ("file", "command", "unchanged", "absent", "called")
+
+
+class Check(Section):
+    file: WorkspacePath | None = Field(None, description="A file that must exist.")
+    command: Word | None = Field(None, description="Must exit with 0, on a copy of the files.")
+    unchanged: WorkspacePath | None = Field(None, description="A file, folder or glob.")
+    absent: WorkspacePath | None = Field(None, description="A file, folder or glob.")
+    called: Word | None = Field(None, description="A tool that must have been used.")
+    contains: Many[Needle] = Field([], min_length=1, description="Each must be there.")
+    lacks: Many[Needle] = Field([], min_length=1, description="None may be there.")
+    equals: str | None = Field(None, description="The whole text, but for space at its ends.")
+    matches: Needle | None = Field(None, description="A regular expression, unanchored.")
+    json_schema: dict[str, Any] | None = Field(None, alias="schema", description="JSON Schema.")
+    ignore_case: bool = False
+    hint: str | None = Field(None, description="Shown to the model when the check fails.")
+    files: dict[WorkspacePath, str] = Field({}, description="Inline files for the command alone.")
+    inputs: Many[Word] = Field([], description="Copied files for the command alone.")
+    show_output: bool | None = Field(None, description="Show a failing command's last lines.")
+
+    @property
+    def kind(self) -> CheckKind:
+        return next((kind for kind in _SUBJECTS if getattr(self, kind) is not None), "answer")
+
+    @property
+    def subject(self) -> str:
+        return "answer" if self.kind == "answer" else str(getattr(self, self.kind))
+
+    @property
+    def has_predicate(self) -> bool:
+        single = (self.equals, self.matches, self.json_schema)
+        return bool(self.contains or self.lacks) or any(value is not None for value in single)
+
+    @model_validator(mode="after")
+    def _makes_sense(self) -> Self:
+        subjects = [kind for kind in _SUBJECTS if getattr(self, kind) is not None]
+        if len(subjects) > 1:
+            raise ValueError(
+                f'has both "{subjects[0]}" and "{subjects[1]}". Make a check of each, '
+                'starting with "- ".'
+            )
+        if self.kind == "answer" and not self.has_predicate:
+            raise ValueError(
+                'has nothing to check. Give it a subject such as "file", '
+                'or a predicate such as "contains".'
+            )
+        if self.kind in ("unchanged", "absent", "called") and self.has_predicate:
+            raise ValueError(f'has a predicate, which "{self.kind}" cannot use. Make two checks.')
+        if self.kind != "command" and (self.files or self.inputs or self.show_output is not None):
+            raise ValueError('has "files", "inputs" or "show_output". Those need a "command".')
+        return self

@@ -1,0 +1,174 @@
+"""Puts a goal's inline files and copies of its inputs in the workspace."""
+
+import filecmp
+import os
+import shutil
+import stat
+from collections.abc import Iterable, Iterator
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
+
+from runner.errors import SetupError
+from runner.goal.inputs import find_input, is_withheld, landing_name, walk_input
+from runner.goal.model import Goal, locate
+from runner.goal.origin import Keys
+from runner.goal.paths import is_glob
+
+if TYPE_CHECKING:
+    from runner.sandbox.workspace import Workspace
+
+Content = bytes | Path
+"""Inline text, or the file or folder to copy."""
+
+
+def populate(
+    goal: Goal,
+    workspace: "Workspace",
+    *,
+    exclude: Iterable[Path] = (),
+    keep_existing: bool = False,
+) -> None:
+    """Clashes are found before anything is written. `keep_existing` is for a user's own folder."""
+    root = workspace.root.resolve()
+    withheld = {path.resolve() for path in exclude} | ({goal.source} if goal.source else set())
+    keys: Keys = ()
+    try:
+        plan = _plan(goal, root, withheld, in_place=keep_existing)
+        todo = []
+        for name, (content, keys) in plan.items():
+            if _needs_writing(root, name, content, keep_existing):
+                todo.append((name, content, keys))
+        size = sum(_size(content) for _, content, _ in todo)
+        if size > goal.sandbox.quota_mb * 2**20:
+            raise _Refusal(
+                f"the starting files take {size / 2**20:,.0f} MB, which is over the quota. "
+                'Raise "quota_mb" under "sandbox".'
+            )
+        for name, content, keys in todo:  # noqa: B007 (an error names the keys)
+            _write(root / name, content)
+    except _Refusal as refusal:
+        raise SetupError(f"{locate(goal, *keys)}: {refusal}") from None
+    except OSError as error:
+        raise SetupError(
+            f"{locate(goal, *keys or ('inputs',))}: cannot copy {error.filename} "
+            f"({error.strerror}). Check its name and permissions, and the free space."
+        ) from None
+
+
+class _Refusal(Exception):
+    """A message that still lacks its place in the goal file."""
+
+
+def _plan(
+    goal: Goal, root: Path, withheld: set[Path], *, in_place: bool
+) -> dict[str, tuple[Content, Keys]]:
+    plan: dict[str, tuple[Content, Keys]] = {}
+    for name, content, keys in _entries(goal, withheld if in_place else withheld | {root}):
+        if in_place and isinstance(content, Path) and _is_own_copy(content, name, root):
+            continue
+        earlier = plan.setdefault(name, (content, keys))[0]
+        if earlier != content and not (_is_folder(earlier) and _is_folder(content)):
+            raise SetupError(
+                f'{locate(goal, *keys)}: two starting files would both be "{name}". '
+                "Rename one, or list the folders that hold them."
+            )
+    for name, (_, keys) in plan.items():
+        for folder in map(str, PurePosixPath(name).parents):
+            if folder in plan and not _is_folder(plan[folder][0]):
+                raise SetupError(
+                    f'{locate(goal, *keys)}: "{folder}" would be a file and a folder. Rename one.'
+                )
+    return plan
+
+
+def _is_own_copy(content: Path, name: str, root: Path) -> bool:
+    """Whether the input is the user's folder itself, or already lies where it would land."""
+    return content in (root / name, root.parent / name) and content.is_relative_to(root)
+
+
+def _entries(goal: Goal, withheld: set[Path]) -> Iterator[tuple[str, Content, Keys]]:
+    for name, text in goal.files.items():
+        yield name, text.encode(errors="replace"), ("files", name)
+    # A check's own inputs stay hidden even when they lie in a folder that is copied.
+    hidden = {
+        path.resolve()
+        for check in goal.checks
+        for pattern in check.inputs
+        for path in find_input(goal.folder, pattern)
+    }
+    found = [find_input(goal.folder, pattern) for pattern in goal.inputs]
+    named = {
+        path.resolve()
+        for pattern, paths in zip(goal.inputs, found, strict=True)
+        for path in paths
+        if not is_glob(pattern)
+    }
+    withheld = withheld | (hidden - named)
+    for index, (pattern, paths) in enumerate(zip(goal.inputs, found, strict=True)):
+        keys = ("inputs", index)
+        usable = [
+            path
+            for path in paths
+            if not is_withheld(path, withheld)
+            and (path.is_file() or path.is_dir())
+            and not (
+                is_glob(pattern) and withheld & set(path.resolve().parents) - named - _up(goal)
+            )
+        ]
+        if not usable:
+            raise SetupError(
+                f'{locate(goal, *keys)}: the input "{pattern}" has nothing to copy. Name files or '
+                "folders other than the goal file, .git, .env and the runs folder."
+            )
+        for path in usable:
+            name = "" if path == goal.folder else landing_name(path)
+            for target, content in walk_input(path, name, withheld):
+                yield target, content, keys
+
+
+def _up(goal: Goal) -> set[Path]:
+    """A goal that itself lies in the runs folder can still copy the files beside it."""
+    return {goal.folder, *goal.folder.parents}
+
+
+def _is_folder(content: Content) -> bool:
+    return isinstance(content, Path) and content.is_dir()
+
+
+def _size(content: Content) -> int:
+    return len(content) if isinstance(content, bytes) else content.stat().st_size
+
+
+def _needs_writing(root: Path, name: str, content: Content, keep_existing: bool) -> bool:
+    target = root / name
+    if os.path.lexists(target) and (keep_existing or _is_folder(content)):
+        if _is_same(target, content):
+            return False
+        raise _Refusal(
+            f'"{name}" is already in {root}, with other content. '
+            "Move it away, or remove it from the goal."
+        )
+    if Path(os.path.realpath(target)) != target:
+        raise _Refusal(f'"{name}" would be written through a link. Move the link away.')
+    if keep_existing and {".git", ".env"} & set(target.relative_to(root).parts):
+        raise _Refusal(f'"{name}" is protected in your own folder. Remove it from the goal.')
+    return True
+
+
+def _is_same(target: Path, content: Content) -> bool:
+    if isinstance(content, bytes):
+        return target.is_file() and _size(target) == len(content) and target.read_bytes() == content
+    return target.is_dir() if content.is_dir() else filecmp.cmp(target, content, shallow=False)
+
+
+def _write(target: Path, content: Content) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(content, bytes):
+        target.write_bytes(content)
+    elif content.is_dir():
+        target.mkdir(exist_ok=True)
+    else:
+        shutil.copyfile(content, target)
+        original = content.stat()
+        target.chmod(stat.S_IMODE(original.st_mode) & 0o777)
+        os.utime(target, ns=(original.st_atime_ns, original.st_mtime_ns))
