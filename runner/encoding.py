@@ -6,6 +6,7 @@ so the three common legacy encodings are told apart here by how natural each rea
 
 import codecs
 import re
+import unicodedata
 from collections.abc import Callable
 from typing import BinaryIO, NamedTuple
 
@@ -99,8 +100,10 @@ def _decodes(sample: bytes, encoding: str) -> bool:
 
 
 def _narrow(sample: bytes) -> Encoding:
-    if sample.isascii() or _decodes(sample, "utf-8"):
+    if sample.isascii():
         return Encoding("utf-8")
+    if _decodes(sample, "utf-8"):
+        return Encoding("gbk" if _is_utf8_by_chance(sample) else "utf-8")
     evidence = _telling_words(sample)
     as_utf8 = evidence.decode("utf-8", "replace")
     damaged = as_utf8.count("\ufffd")
@@ -111,11 +114,24 @@ def _narrow(sample: bytes) -> Encoding:
         for name, word_cost, prior in _READINGS
     )
     telling = sum(byte > 127 for byte in evidence)
-    if telling >= 40 and cost > 5.5 * telling:  # none of the three reads well
+    if telling >= 40 and cost > 5.5 * telling:  # none of them reads well
         name = _other_encoding(sample[:SAMPLE_BYTES]) or name
     if name == "gbk" and not _decodes(evidence, "gbk") and _decodes(evidence, "gb18030"):
         name = "gb18030"
     return Encoding(name)
+
+
+def _is_utf8_by_chance(sample: bytes) -> bool:
+    """A Chinese word or two can be valid UTF-8: a jumble of letters from different alphabets."""
+    if len(sample) > SAMPLE_BYTES or re.search(rb"[\x80-\xa0\xe0-\xff]", sample):
+        return False
+    runs = re.findall("[^\0-\x7f]+", sample.decode(errors="ignore"))
+    scripts = [{unicodedata.name(char, "?").split()[0] for char in run} for run in runs]
+    unlikely = {"MODIFIER", "ARMENIAN", "HEBREW", "CYRILLIC", "?"}
+    jumbled = any(len(found & unlikely) > 1 for found in scripts)
+    return jumbled and all(
+        _hanzi_cost(char) < 11 for char in "".join(runs).encode().decode("gbk", "replace")
+    )
 
 
 def _telling_words(sample: bytes) -> bytes:
@@ -234,4 +250,9 @@ def _chinese_cost(word: str) -> float:
     return cost + 2 * len(re.findall("[a-z](?=[^A-z])|[^A-z](?=[a-z])", word))
 
 
-_READINGS = (("cp1252", _western_cost, 0), ("cp1251", _cyrillic_cost, 1), ("gbk", _chinese_cost, 1))
+_READINGS = (
+    ("cp1252", _western_cost, 0),
+    ("cp1251", _cyrillic_cost, 1),
+    ("gbk", _chinese_cost, 1),
+    ("koi8_r", _cyrillic_cost, 20),  # rare, but it would pass for cp1251 in capitals
+)

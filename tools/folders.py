@@ -40,9 +40,7 @@ def list_files(
         "link": "{} (link)",
         "other": "{} (special)",
     }
-    found = workspace.stat(path)
-    is_file = found and found.kind == "file"
-    entries = [found] if found and is_file else workspace.entries(path, recursive=recursive)
+    entries = workspace.entries(path, recursive=recursive)
     rows = (labels[entry.kind].format(_one_line(entry.path), entry.size) for entry in entries)
     call = f"list_files(path={_quoted(path)}{', recursive=true' * recursive}"
     page = _page(rows, skip, context.page_chars, call)
@@ -88,7 +86,8 @@ class _Search:
 
     def rows(self, workspace: Workspace, path: str) -> Iterator[str]:
         later: list[str] = []
-        for name in _files(workspace, path):
+        entries = workspace.entries(path, recursive=True)
+        for name in (entry.path for entry in entries if entry.kind == "file"):
             try:
                 for row, is_literal in self._in_file(TextFile(workspace, name), name):
                     if is_literal:
@@ -162,13 +161,6 @@ def _literal_or_regex(pattern: str) -> "Pattern[str] | None":
         return None
 
 
-def _files(workspace: Workspace, path: str) -> Iterable[str]:
-    found = workspace.stat(path)
-    if found and found.kind == "file":
-        return [found.path]
-    return (entry.path for entry in workspace.entries(path, recursive=True) if entry.kind == "file")
-
-
 def _snippet(line: str, at: int) -> str:
     start = max(0, at - SNIPPET_CHARS // 3) if len(line) > SNIPPET_CHARS else 0
     end = start + SNIPPET_CHARS
@@ -200,12 +192,7 @@ def _one_line(name: str) -> str:
 @tool
 def move_file(source: str, destination: str, workspace: Workspace) -> str:
     """Move or rename a file."""
-    target = workspace.stat(destination)
-    if destination.endswith("/") or (target and target.kind == "folder"):
-        name = source.rstrip("/").rpartition("/")[2]
-        destination = f"{destination.rstrip('/')}/{name}".removeprefix("./")
-    workspace.move(source, destination)
-    return f"Moved {source} to {destination}."
+    return f"Moved {source} to {workspace.move(source, destination)}."
 
 
 @tool
