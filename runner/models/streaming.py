@@ -21,7 +21,7 @@ class ChatStream:
         self._body.update({key: event[key] for key in ("usage", "timings") if event.get(key)})
         for choice in as_dicts(event.get("choices"))[:1]:
             self._choice.update({k: choice[k] for k in ("finish_reason", "error") if choice.get(k)})
-            # A closing chunk may repeat the whole message, which counts only if nothing came before.
+            # A chunk may hold the whole message, which counts only if nothing came before.
             whole = None if self._message or self._calls else choice.get("message")
             delta = dict(as_dict(choice.get("delta") or whole))
             for piece in as_dicts(delta.pop("tool_calls", None)):

@@ -26,6 +26,7 @@ MAX_REPLY_BYTES = 64 * 2**20
 _CONNECT_SECONDS = 5
 _REMOTE_SILENCE_SECONDS = 600  # a route can die without a word; a slow local server is only slow
 _PROBE_SECONDS = 3
+_DRAIN_SECONDS = 0.2  # reading past [DONE] to the body's end lets the connection be used again
 _EVENT_STARTS = (b"data:", b"event:", b"id:", b"retry:", b"error:")
 
 
@@ -114,6 +115,8 @@ class Transport:
                         ended = _take_event(line, assembler) or ended
                     elif line.strip() and not line.startswith(b":"):
                         plain.append(line)
+                    if ended:
+                        silence.reschedule(asyncio.get_running_loop().time() + _DRAIN_SECONDS)
         except TimeoutError:
             if not ended:
                 remedy = "If the server is only slow, set RUNNER_MODEL_STALL to more seconds."
