@@ -66,7 +66,7 @@ class Backoff:
             retry=retry_if_exception_type(Passing),
             wait=_wait,
             stop=self._should_stop,
-            before_sleep=lambda state: on_fault(Fault(str(_fault(state)), state.upcoming_sleep)),
+            before_sleep=lambda state: self._report(state, on_fault),
             retry_error_callback=self._give_up,
         )
         try:
@@ -81,6 +81,11 @@ class Backoff:
             ) from None
         self._has_worked = self._may_recover
         return reply
+
+    def _report(self, state: RetryCallState, on_fault: Callable[[Fault], None]) -> None:
+        fault = _fault(state)
+        if self._has_worked or not fault.unreachable:  # or the error would say it again at once
+            on_fault(Fault(str(fault), state.upcoming_sleep))
 
     def _should_stop(self, state: RetryCallState) -> bool:
         fault = _fault(state)

@@ -6,7 +6,7 @@ from typing import Any
 
 from runner.models.endpoint import Endpoint
 from runner.models.interface import ContextOverflow, ModelError, Unsupported
-from runner.models.providers import OLLAMA
+from runner.models.providers import EMBEDDED, OLLAMA
 from runner.models.shapes import Json, as_count, as_dict, as_dicts, as_text
 
 USE_TEXT = "Use --protocol text, which works with any model."
@@ -172,6 +172,16 @@ def _window(refusal: Refusal) -> int | None:
         return stated
     found = re.search(_WINDOW, refusal.text[:2000], re.IGNORECASE)
     return int((found[1] or found[2]).replace(",", "")) if found else None
+
+
+def unreachable_remedy(endpoint: Endpoint) -> str:
+    if endpoint.provider is EMBEDDED:
+        return "The embedded model has stopped, perhaps for lack of memory. Free some and resume."
+    if endpoint.provider is OLLAMA:
+        return "Start Ollama (ollama serve), or give its address with --base-url."
+    if endpoint.is_providers_own:
+        return "Check this machine's connection, and HTTPS_PROXY if it needs a proxy."
+    return "Check that the server is running, and that --base-url and any proxy are right."
 
 
 def _key_remedy(endpoint: Endpoint) -> str:

@@ -17,7 +17,7 @@ from pydantic_core import PydanticSerializationError, to_json
 from runner.errors import SetupError
 from runner.models.choice import public_url
 from runner.models.endpoint import Endpoint
-from runner.models.failures import CHECK_URL, Passing, Refusal
+from runner.models.failures import CHECK_URL, Passing, Refusal, unreachable_remedy
 from runner.models.interface import ModelError
 from runner.models.providers import OPENAI
 from runner.models.shapes import Json, as_dict, parse_json
@@ -73,7 +73,7 @@ class Transport:
         """The reply's body, whether it came whole or streamed. Raises `Refusal` or `Passing`."""
         try:
             response = await self._client.post(
-                path,
+                self._endpoint.url + path,  # spares the SDK a join, which parses it twice
                 cast_to=httpx2.Response,
                 content=_encode(body),
                 options={"headers": self._headers},
@@ -191,9 +191,7 @@ class Transport:
             return ModelError(f"The certificate of {url} is not trusted: {reason}. {remedy}")
         no_route = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
         if any(isinstance(cause, no_route) for cause in causes):
-            remedy = (
-                "Check that the server is running, and that --base-url and any proxy are right."
-            )
+            remedy = unreachable_remedy(self._endpoint)
             return Passing(f"Cannot connect to {url}: {reason}.", remedy, unreachable=True)
         return Passing(f"The connection to {url} broke: {reason}.")
 

@@ -90,17 +90,18 @@ def test_silent_server_ends_at_the_deadline(chat, monkeypatch):
         chat([Stall()]).ask()
 
 
-def test_unreachable_server_gets_one_clear_message(clean_environment, monkeypatch):
-    monkeypatch.setattr(backoff, "UNREACHABLE_SECONDS", 0)
+def test_unreachable_server_gets_one_clear_message(clean_environment):
+    faults = []
 
     async def ask(url):
         async with open_model(ModelChoice("tiny", url)) as model:
-            await model.complete(Request([]))
+            await model.complete(Request([]), on_fault=faults.append)
 
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
-        with pytest.raises(ModelError, match=r"connection refused\. Check that the server is"):
+        with pytest.raises(ModelError, match=r"connection refused.*Check that the server is"):
             asyncio.run(ask(f"http://127.0.0.1:{deaf.getsockname()[1]}/v1"))
+    assert faults == []
 
 
 def test_endless_reply_is_refused(chat, monkeypatch):
