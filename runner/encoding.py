@@ -70,13 +70,14 @@ def _marked_or_wide(head: bytes) -> Encoding | None:
     if controls * 50 <= len(head):
         if b"\0" not in head:
             return None
-    elif b"\0" not in head and controls * 3 < len(head) and _decodes(head, "utf-8"):
+    elif b"\0" not in head and controls * 3 <= len(head) and _decodes(head, "utf-8"):
         return None  # control characters as field separators
     share, name = max((_familiar_share(head, name), name) for name in ("utf-16-be", "utf-16-le"))
     if share >= 0.7:
         return Encoding(name)
-    if controls * 200 <= len(head) and _decodes(head, "utf-8"):
-        return None  # a log with a stray NUL
+    stray = len(head) >= 24 and controls <= 1 + len(head) // 200
+    if stray and (len(head) > 500 or _decodes(head, "utf-8")):
+        return None  # an export or a log with a NUL in it
     raise BinaryData("the file is binary")
 
 
@@ -92,8 +93,9 @@ def _familiar_share(head: bytes, wide_encoding: str) -> float:
 
 def _decodes(sample: bytes, encoding: str) -> bool:
     """A long sample may stop in the middle of a character; a short one is the whole file."""
+    whole = len(sample) < SAMPLE_BYTES or sample[:-3].isascii()
     try:
-        codecs.getincrementaldecoder(encoding)().decode(sample, len(sample) < SAMPLE_BYTES)
+        codecs.getincrementaldecoder(encoding)().decode(sample, whole)
     except UnicodeDecodeError:
         return False
     return True

@@ -32,7 +32,8 @@ def read_files(
     room = context.page_chars - len(_more(paths, 10**12, 10**12))
     if room < 2 * SMALLEST_PART:
         raise ToolError(f"{len(paths)} files are too many for one call. Read fewer at a time.")
-    starts = dict.fromkeys(paths, (1, 1)) | {paths[0]: (max(line, 1), max(column, 1))}
+    starts = dict.fromkeys(paths, (1, 1))
+    starts[paths[0]] = (max(line, 1), max(column, 1))
     sections, failures, unread = [], 0, []
     for path in paths:
         if room < SMALLEST_PART:

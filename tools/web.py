@@ -118,8 +118,12 @@ async def _get(url: "URL", addresses: list[str]) -> tuple["Response", bytes]:
     import httpx2
 
     headers = {"Host": url.netloc.decode(), "Accept-Encoding": "gzip", "User-Agent": "goal-runner"}
-    timeout = httpx2.Timeout(None, connect=8)
-    async with httpx2.AsyncClient(trust_env=False, headers=headers, timeout=timeout) as client:
+    async with httpx2.AsyncClient(
+        trust_env=False,  # a proxy would connect wherever it liked
+        verify=httpx2.create_ssl_context(),  # SSL_CERT_FILE still counts
+        timeout=httpx2.Timeout(None, connect=8),
+        headers=headers,
+    ) as client:
         name = {"sni_hostname": url.raw_host.decode()}  # the certificate is checked against it
         try:
             async with client.stream("GET", url.copy_with(host=addresses[0]), extensions=name) as r:
