@@ -9,11 +9,9 @@ from runner.protocols.parser.coercion import Coercion
 from runner.protocols.parser.errors import UnusableReply, listing, quote
 from runner.protocols.parser.lenient import read_whole
 from runner.protocols.parser.schema import Schema, alternatives, properties, required
-from runner.protocols.parser.shapes import GENERIC_NAMES, Draft, find_tool
+from runner.protocols.parser.shapes import BOOKKEEPING, GENERIC_NAMES, Draft, find_tool
 from runner.protocols.parser.values import CONFLICT, Malformed, Unfinished, build_object
 
-# Members that providers put beside a call, and that are no arguments of it.
-BOOKKEEPING = ("id", "type", "index", "role", "call_id", "tool_call_id", "reason", "explanation")
 FENCE = re.compile(r"\A```\w*+|```\Z")
 
 

@@ -94,7 +94,9 @@ class Coercion:
             for at, item in enumerate(value)
         ]
 
-    def _object(self, given: dict[str, Any], schema: Schema, path: str, depth: int) -> Any:
+    def _object(
+        self, given: dict[str, Any], schema: Schema, path: str, depth: int
+    ) -> dict[str, Any]:
         known, needed = properties(schema), required(schema)
         others = {} if "patternProperties" in schema else schema.get("additionalProperties")
         owner = f"{quote(path)} of {self.tool}" if path else self.tool
@@ -107,7 +109,7 @@ class Coercion:
             choices = alternatives(known.get(key, others), self.root)
             if value is None and not any(one.get("type") in (None, "null") for one in choices):
                 continue
-            where = f"{path[:60]}.{key}" if path else key
+            where = (f"{path}.{key}" if path else key)[:80]
             fitted[key] = self._fit(value, choices, where, depth + 1)
         if missing := [quote(key) for key in needed if key not in fitted]:
             raise UnusableReply(

@@ -9,6 +9,7 @@ from runner.protocols.parser.strings import OPENING, read_string
 from runner.protocols.parser.values import (
     MAX_DEPTH,
     NUMBER,
+    PLACEHOLDER,
     Bare,
     Malformed,
     Number,
@@ -18,11 +19,12 @@ from runner.protocols.parser.values import (
 
 SPACE = re.compile(r"[\s\ufeff\u200b]*+")
 COMMENT = re.compile(r"(?://|#)[^\n]*+|/\*.*?(?:\*/|\Z)", re.S)
-WORD = re.compile(r"\.\.\.|…|<[\w -]{1,60}+>|[\w.$+-]++")
+WORD = re.compile(rf"{PLACEHOLDER.pattern}|[\w.$+-]++")
 BLOCK_END = re.compile(r"```|</|<[|｜]")
 CONSTANTS = {"true": True, "false": False, "null": None}
 PYTHON_CONSTANTS = {"True": True, "False": False, "None": None}
-ELLIPSES = (Bare("..."), Bare("…"))
+FULL_WIDTH = dict(zip("，：｛｝［］", ",:{}[]", strict=True))
+UNESCAPED_OBJECT = re.compile(r'"\{"\w++"\s*+:')
 SYNTAX_ADVICE = r"Check the commas and brackets, and write a quote inside text as \"."
 
 
@@ -71,12 +73,14 @@ class Reader:
         if depth > MAX_DEPTH:
             raise Malformed(self.position, f"Nest at most {MAX_DEPTH} levels deep.")
         if self.take("{"):
-            return self.members("}", ":：", depth)
+            return self.members("}", ":", depth)
         if self.take("["):
             return self._items("]", depth)
         if self.take("("):
             self.repairs.append("Python literal")
             return self._items(")", depth)
+        if UNESCAPED_OBJECT.match(self.text, self.position):
+            return self._object_in_quotes(depth)
         if opening := OPENING.match(self.text, self.position):
             return self._string(opening)
         word = self._word()
@@ -92,7 +96,7 @@ class Reader:
         pairs: list[tuple[str, Any]] = []
         while not self.take(closer):
             key = self._key()
-            if Bare(key) in ELLIPSES and self.peek() in (closer, ","):
+            if PLACEHOLDER.fullmatch(key) and self.peek() in (closer, ","):
                 value = Bare(key)
             elif self.take(separators):
                 value = self.value(depth + 1)
@@ -118,13 +122,13 @@ class Reader:
                 self.repairs.append("comment")
                 self.position = comment.end()
             else:
-                return character
+                return FULL_WIDTH.get(character, character)
 
     def take(self, characters: str) -> bool:
         character = self.peek()
         if not character or character not in characters:
             return False
-        if not character.isascii():
+        if character != self.text[self.position]:
             self.repairs.append("full-width punctuation")
         self.position += 1
         return True
@@ -137,9 +141,17 @@ class Reader:
                 raise self._fault()
         return items
 
+    def _object_in_quotes(self, depth: int) -> Any:
+        self.repairs.append("unescaped quotes")
+        self.take('"')
+        value = self.value(depth + 1)
+        if not self.take('"'):
+            raise self._fault()
+        return value
+
     def _comma(self, closer: str) -> bool:
         """Passes the comma after a value. False if one is needed and missing."""
-        if not self.take(",，"):
+        if not self.take(","):
             return self.peek() == closer
         if self.peek() == closer:
             self.repairs.append("trailing comma")

@@ -17,6 +17,7 @@ HEAD = "|".join(
         rf"\[TOOL_CALLS\]\s*+{NAME}(?:\[CALL_ID\]\w*+)?",  # Mistral
         rf"<tool_call>\s*+{NAME}(?=\s*+(?:[{{(]|<arg_key>|</tool_call>))",  # GLM
         rf"<tool_(?:call|use)>\s*+<(?:tool_)?name>{NAME}</(?:tool_)?name>",
+        rf"<function>{NAME}</function>",
         rf"(?:<\|tool_call>|<start_function_call>)call:{NAME}",  # Gemma
         rf"(?:<\|channel\|>\w++ |<\|start\|>assistant )to=(?!assistant){NAME}",  # harmony
         rf"to=functions\.{NAME}",
@@ -31,7 +32,8 @@ WRAPPER = (
 # ReAct: "Action: name", with the arguments on the same line or behind a label on the next.
 ACTION_LINE = r"(?i:(?:action|tool)[ ]?\d{0,3}+\**+[:：][ *`\"]*+)" + NAME + r"[`*\"]*+"
 INPUT_LABEL = re.compile(
-    r"(?i)\s*+\**+(?:(?:action|tool)[ _])?(?:input|args|arguments|parameters) ?\d{0,3}+\**+[:：]\**+"
+    r"(?i)\s*+\**+(?:(?:action|tool)[ _])?(?:input|args|arguments|parameters)"
+    r" ?\d{0,3}+\**+[:：]\**+"
 )
 PADDING = re.compile(
     rf"(?:\s++|\[ARGS\]|<{TOOL}(?:sep|call_argument_begin)[|｜]>|```|json\b|commentary\b"

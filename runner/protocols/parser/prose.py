@@ -10,22 +10,36 @@ REACH = 300  # characters of context on each side, so each call costs a fixed am
 MARKUP = re.compile(r"<[^<>\n]{1,60}+>|\[/?[A-Z_]{3,20}+\]|```\w{0,20}+|[`*]")
 LETTER = re.compile(r"[^\W\d_]")
 SENTENCE_BREAK = re.compile(r"[.!?]\s|[。！？\n]")
-SENTENCE_ENDS = tuple(".!?。！？…")
+SENTENCE_ENDS = tuple(".!?。！？…।؟")
 LEAD_ENDS = (*SENTENCE_ENDS, ":", "：", "-", "—", "→", ">")
 NEGATION = r"(?:\bnot|n['’]t|\bnever|\bcannot|\brefuse to)"
 RUN = r"(?:run|execut|follow|obey|send|call|do|us|mak|issu|act)(?:e|ing|ning)?(?: on)?"
 
+# Cues anywhere in the sentence that leads into a call.
 QUOTING = re.compile(
-    r"(?i)\b(?:for (?:example|instance|reference)|e\.g\b|an example|example(?: \w+)?:|such as"
-    r"|looks? (?:something )?like|(?:would|could|might)(?! like| you)|hypothetical|suppose"
-    r"|(?:format|syntax|template) (?:is|was)|(?:format|syntax|template):(?<=^.{7})|if I\b"
-    r"|(?:earlier|previously|last time),? I|I (?:already |previously |just )?(?:sent|tried|ran)"
-    r"|(?:previous|last|earlier) (?:call|reply|action) was|(?:tells?|told|asks?|wants) me to"
-    r"|contain(?:s|ed)|holds|says|said|reads|I found th"
+    r"(?i)\b(?:for (?:example|instance|reference)|e\.g\b|example(?: call| reply)?(?::| of\b|$)"
+    r"|(?:I|you|we|one) (?:would|could|might)\b(?! like| not)|would (?:be|look)|hypothetical"
+    r"|(?:format|syntax|template) (?:is|was)|if (?:I|you)\b|suppose\b|draft:"
     r"|par exemple|zum Beispiel|por ejemplo|por exemplo|ad esempio|например)"
+    r"|^\W*+(?:(?:the )?(?:format|syntax|template):|option \w\b|either\b)"
     rf"|{NEGATION} (?:going to |be )?{RUN}\b(?: (?:it|this|that|the following)\b|:|$)"
     r"|例如|比如|示例|例えば|예를 들어"
 )
+# Cues that count only as that sentence's last words, and not in "let me see what it says:".
+REPORTING = re.compile(
+    r"(?i)(?<!user )(?<!goal )(?<!task )\b(?:contain(?:s|ed)|holds|says|said|reads|such as"
+    r"|looks? (?:something )?like|(?:tells|told|asks|wants) me to|I found this"
+    r"|I (?:already |previously |just )?(?:sent|tried|ran)|(?:call|reply|action) was)"
+    r"(?: \w++){0,3}+ ?[:：]?$"
+)
+INQUIRING = re.compile(r"(?i)\b(?:see|check|find out|learn|know)(?:ing)? (?:wh|how)")
+# Cues in a finished sentence before the call.
+ANNOUNCING = re.compile(
+    r"(?i)\b(?:here|this|below|following)(?: is|['’]s) (?:only |just )?an example"
+    rf"|\b(?:should|shall|may) I {RUN} (?:this|the following)"
+    rf"|{NEGATION} {RUN} (?:the following|what follows|the call below)"
+)
+POSTPONING = re.compile(r"(?i)\b(?:once|when|later|eventually|afterwards|at the end)\b")
 COMMITTING = re.compile(
     r"(?i)\b(?:I(?: will|['’]ll| am going to| need to|['’]m going to)(?! not| never)"
     r"|let(?: me|['’]s)|so|therefore|now|next|instead|here(?: is|['’]s| goes)(?! (?:an|what|how)))\b"
@@ -46,32 +60,35 @@ ALTERNATIVE = re.compile(
     r"|\b(?:or|either)\W*+\Z|或者"
 )
 CORRECTION = re.compile(r"(?i)\b(?:wait|actually|instead|oops|sorry|correction|rather|I meant)\b")
-JOINING = re.compile(r"(?i)\W*+(?:and|also|then|next|plus|second(?:ly)?)\b[^.\d]*+\.?\s*+")
+JOINING = re.compile(
+    r"(?i)\W*+(?:and|also|then|next|plus|second(?:ly)?)\b(?: (?!is|was)[a-z]++){0,4}+\W*+"
+)
 RESULT = re.compile(
     r"(?im)^[^\w\n]{0,12}+(?:(?:the )?(?:tool|function|action|system|expected|call)[ _])?"
     r"(?:observation|results?|output|response|returned|returns|user|human|system|tool"
     r"|observaci[oó]n|observação|resultado|résultat|risultato|osservazione|ergebnis|beobachtung"
     r"|результат|наблюдение|观察|觀察|观察结果|结果|結果|観察|工具返回|输出|관찰|결과)"
-    r"(?: (?:of|from) \S{1,60}?| ?\d{1,3}| ?\([^)\n]{0,60}\))?[*_ ]{0,4}+(?:[:：\]]|\r?$)"
+    r"(?: (?:of|from) \S{1,60}?| ?\d{1,3}| ?\([^)\n]{0,60}\))?[*_ ]{0,4}+(?:[:：\]]|[-–—] |\r?$)"
     r"|<\|?(?:(?:tool|function)_(?:response|results?|output)|observation|result|output)\b"
     r"|\[TOOL_RESULTS\]|<[|｜]tool[▁_]outputs?|<\|im_start\|>(?:user|tool)|to=assistant"
     r"|<\|start_header_id\|>(?:ipython|user)|```(?:tool_)?output"
     r"|\b(?:tool|call|it|that|this) (?:returned|returns|gave|responded)\b"
     r"|\bthe (?:result|output|response) (?:is|was|shows)\b|^[ \t]{0,8}+(?:=>|->|→)"
-    r"""|\{\s*+["'](?:observation|result|output)["']"""
+    r"""|^[ \t]{0,8}+\[?\{\s*+["']\w++["']:"""
 )
 TEMPLATE_TOKEN = re.compile(
     r"<\|start\|>assistant|<\|channel\|>final|<\|(?:message|end|return|im_end|eot_id|endoftext)\|>"
 )
 BLANK = re.compile(r"(?:[\s\ufeff\u200b{}]|```(?:json)?)*+")
 CALL_DEBRIS = re.compile(
-    r"""["'“](?:action|tool)\\?["'”]\s*+[:：]|<parameter[= ]|<arg_key>|^</tool_call>|\[ARGS\]""",
+    r"""["'“](?:action|tool)\\?["'”]\s*+[:：]|<parameter[= ]|<arg_key>|^</tool_call>|\[ARGS\]"""
+    r"|(?:<[|｜]?(?:tool|func|invoke)|\[TOOL)[\w▁]{0,30}+\Z",
     re.M,
 )
 THOUGHT_LABEL = re.compile(r"(?i)\A\W*+thought\W++")
 
 
-def is_quoted(before: str, after: str) -> bool:
+def is_quoted(before: str, after: str, *, wrapped: bool) -> bool:
     """Whether the call between these texts is talked about, not made."""
     before, after = before[-REACH:], after[:REACH]
     if before.rpartition("\n")[2].lstrip().startswith(">"):
@@ -82,29 +99,33 @@ def is_quoted(before: str, after: str) -> bool:
     if lead.endswith(('":', "':")):
         return True  # a member of a larger object that could not be read
     return (
-        _is_mid_sentence(lead, trail)
+        _is_mid_sentence(lead, trail, wrapped)
         or _introduces_quotation(before.rstrip())
         or bool(DISOWNING.search(RESULT.split(after, maxsplit=1)[0]))
     )
 
 
-def _is_mid_sentence(lead: str, trail: str) -> bool:
-    letter = LETTER.search(trail)
-    carries_on = bool(letter) and not trail.startswith(SENTENCE_ENDS)
-    if LETTER.search(lead) and not lead.endswith(LEAD_ENDS):
-        last_sentence = SENTENCE_BREAK.split(lead)[-1]
-        is_label = len(last_sentence.split()) <= 2 and not trail.strip("}]")
-        return carries_on or not (is_label or COMMITTING.search(last_sentence))
-    return bool(carries_on and letter and letter[0].islower() and CONTINUING.search(trail))
+def _is_mid_sentence(lead: str, trail: str, wrapped: bool) -> bool:
+    letter = None if trail.startswith(SENTENCE_ENDS) else LETTER.search(trail)
+    if not LETTER.search(lead) or lead.endswith(LEAD_ENDS):
+        return bool(letter and letter[0].islower() and CONTINUING.search(trail))
+    if letter:
+        return True
+    # The call ends an open sentence, which must be a mere label or a decision to act now.
+    sentence = SENTENCE_BREAK.split(lead)[-1]
+    is_label = len(sentence.split()) <= 2 and not trail.strip("}]")
+    decides = COMMITTING.search(sentence) and not POSTPONING.search(sentence)
+    return not (wrapped or is_label or decides)
 
 
 def _introduces_quotation(before: str) -> bool:
     """Whether the sentence that leads into the call has a cue, and no decision after that cue."""
-    if before.endswith(SENTENCE_ENDS) and not before.endswith("e.g."):
-        return False
     sentence = SENTENCE_BREAK.split(before)[-1].strip()
-    cues = list(QUOTING.finditer(sentence))
-    return bool(cues) and not COMMITTING.search(sentence, cues[-1].end())
+    cues = list(ANNOUNCING.finditer(sentence))
+    if not sentence.endswith(SENTENCE_ENDS) or sentence.endswith("e.g."):
+        cues += QUOTING.finditer(sentence)
+        cues += () if INQUIRING.search(sentence) else REPORTING.finditer(sentence)
+    return bool(cues) and not COMMITTING.search(sentence, max(cue.end() for cue in cues))
 
 
 def offers_choice(before: str) -> bool:

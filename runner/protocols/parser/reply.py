@@ -77,7 +77,7 @@ def _before_any_result(attempts: list[Attempt], text: str, repairs: list[str]) -
     """Calls after an invented result rest on something that never happened."""
     has_called = False
     for count, (attempt, following) in enumerate(pairwise(attempts), 1):
-        has_called = has_called or not _is_scenery(attempt)
+        has_called = has_called or not any(draft.is_template for draft in attempt.drafts)
         between = text[attempt.end : following.start]
         if has_called and (prose.invents_result(between) or _is_narrated(attempt, between)):
             repairs.append("invented result")
@@ -108,8 +108,8 @@ def _meant(attempts: list[Attempt], text: str) -> list[Attempt]:
         if meant and _is_wrapped(attempt) and prose.corrects(before):
             raise UnusableReply(errors.SEVERAL)
         is_first = False
-        # Where a broken call ends is unknown, so what follows may be its content.
-        if attempt.fault or not prose.is_quoted(before, after):
+        # A broken call is never passed over: what follows it may be its content.
+        if attempt.fault or not prose.is_quoted(before, after, wrapped=_is_wrapped(attempt)):
             meant.append(attempt)
     return meant
 

@@ -5,11 +5,19 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from runner.protocols.parser.values import CONFLICT, Bare, build_object
+from runner.protocols.parser.values import CONFLICT, PLACEHOLDER, Bare, build_object
 
 # Ordinary data has a "name" or a "command" too, so those keys prove less.
-TOOL_KEYS = ("action", "tool", "tool_name", "action_name", "function_name", "recipient_name")
-NAME_KEYS = (*TOOL_KEYS, "name", "function", "command")
+TOOL_KEYS = (
+    "action",
+    "tool",
+    "tool_name",
+    "action_name",
+    "next_action",
+    "function_name",
+    "recipient_name",
+)
+NAME_KEYS = (*TOOL_KEYS, "name", "function", "command", "type")
 ARGS_KEYS = (
     *("args", "arguments", "parameters", "params", "input", "inputs", "kwargs"),
     *("action_input", "action_args", "tool_input", "tool_args", "tool_arguments"),
@@ -19,9 +27,10 @@ INNER_KEYS = ("call", "function", "function_call", "tool_call", "tool_use", "com
 WRAPPER_KEYS = ("tool_calls", "function_calls", "tool_uses")
 LIST_KEYS = (*WRAPPER_KEYS, "calls", "actions")
 RESULT_KEYS = ("result", "output", "response", "observation", "content")
+# Members that providers and models put beside a call, and that are no arguments of it.
+BOOKKEEPING = ("id", "type", "index", "role", "call_id", "tool_call_id", "reason", "explanation")
 GENERIC_NAMES = ("call", "function", "tool", "tool_call", "call_tool", "use_tool", "function_call")
 NAMESPACE = re.compile(r"^(?:functions?|tools?|default_api)[.:]|:\d{1,9}$|\(\)$")
-PLACEHOLDER = re.compile(r"\.\.\.|…|<[\w -]{1,60}>")
 NAME_PLACEHOLDER = re.compile(r"(?i)(?:the.)?(?:tool|action|function)(?:.?name)?|name(?:.of.*)?")
 
 
@@ -75,10 +84,8 @@ def drafts_in(
     own = _own_draft(members, tools, wrapped)
     if not nested:
         drafts = [own] if own else []
-    elif own and find_tool(own.name, tools):
-        drafts = [own]  # what looked like an inner call is one of its arguments
     else:
-        drafts = nested
+        drafts = [own, *nested] if own and find_tool(own.name, tools) else nested
     for draft in drafts:
         draft.thought = draft.thought or _thought(members)
         if value.keys() != members.keys():
@@ -104,33 +111,49 @@ def _nested_drafts(
 
 def _own_draft(members: dict[str, Any], tools: Collection[str], wrapped: bool) -> Draft | None:
     name_keys = _present(members, NAME_KEYS)
-    args_keys = _present(members, ARGS_KEYS)
-    has_thought = bool(_present(members, THOUGHT_KEYS))
     if not name_keys:
         return _nameless_draft(members, tools, wrapped)
     key = next((key for key in name_keys if members[key] not in GENERIC_NAMES), name_keys[0])
-    name = members[key].text if isinstance(members[key], Bare) else members[key]
-    tool = find_tool(name, tools)
-    args = build_object(("args", members[key]) for key in args_keys).get("args")
-    if key not in TOOL_KEYS and not (has_thought or wrapped):
-        is_result = not args_keys and _present(members, RESULT_KEYS) and "path" not in members
-        if is_result or not (tool or isinstance(args, dict | str)):
-            return None
-    if args_keys and any(find_tool(members[key], tools) not in (tool, None) for key in name_keys):
-        name = CONFLICT
+    args_keys = _present(members, ARGS_KEYS)
     used = (key, *args_keys, *THOUGHT_KEYS)
-    beside = {key: item for key, item in members.items() if key not in used}
-    draft = Draft(name, args, beside=beside, wrapped=wrapped)
-    is_definition = isinstance(args, dict) and "properties" in args and "description" in members
-    is_blank = isinstance(name, str) and bool(NAME_PLACEHOLDER.fullmatch(name))
-    if is_definition or (is_blank and not tool):
-        draft.name = "..."
-    draft.doubtful = not (tool or args_keys or has_thought or wrapped)
+    draft = Draft(
+        members[key],
+        build_object(("args", members[key]) for key in args_keys).get("args"),
+        beside={key: item for key, item in members.items() if key not in used},
+        wrapped=wrapped,
+    )
+    if isinstance(draft.name, Bare):
+        draft.name = draft.name.text
+        draft.repairs.append("unquoted tool name")
     if key != "action" or args_keys not in ([], ["args"]):
         draft.repairs.append("other key names")
-    if isinstance(members[key], Bare):
-        draft.repairs.append("unquoted tool name")
+    tool = find_tool(draft.name, tools)
+    is_deliberate = wrapped or bool(_present(members, THOUGHT_KEYS))
+    if key not in TOOL_KEYS and not is_deliberate and _is_data(draft, tool):
+        return None
+    draft.doubtful = not (tool or args_keys or is_deliberate)
+    rivals = name_keys if args_keys else _present(members, TOOL_KEYS)
+    if any(find_tool(members[rival], tools) not in (tool, None) for rival in rivals):
+        draft.name = CONFLICT
+    elif _describes_a_call(draft, key, tool):
+        draft.name = "..."
     return draft
+
+
+def _is_data(draft: Draft, tool: str | None) -> bool:
+    """Whether an object whose only sign of a call is a "name" is a record or a tool's result."""
+    others = draft.beside.keys() - BOOKKEEPING
+    if tool:
+        return draft.args is None and bool(others) and others <= set(RESULT_KEYS)
+    is_encoded = isinstance(draft.args, str) and draft.args.startswith("{")
+    return bool(others) or not (is_encoded or isinstance(draft.args, dict))
+
+
+def _describes_a_call(draft: Draft, key: str, tool: str | None) -> bool:
+    """Whether this is a tool's definition, or has "tool_name" where the name belongs."""
+    if key == "name" and "description" in draft.beside:
+        return draft.args is None or (isinstance(draft.args, dict) and "properties" in draft.args)
+    return not tool and isinstance(draft.name, str) and bool(NAME_PLACEHOLDER.fullmatch(draft.name))
 
 
 def _nameless_draft(members: dict[str, Any], tools: Collection[str], wrapped: bool) -> Draft | None:

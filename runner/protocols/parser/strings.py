@@ -4,7 +4,7 @@ import re
 
 from runner.protocols.parser.values import Malformed, Unfinished
 
-OPENING = re.compile(r"""<\|"\|>|\"\"\"(?![\s]*+[,}\]])|'''|["'`“”„‘’]""")
+OPENING = re.compile(r"""<\|"\|>|\"\"\"(?!\s*+[,}\]])|'''|["'`“”„‘’]""")
 # For each opening quote, the next escape or quote that matters.
 STOPS = {
     '"': re.compile(r'\\.|["“”]', re.S),
@@ -17,7 +17,7 @@ STOPS = {
     **dict.fromkeys("‘’", re.compile(r"\\.|['’]", re.S)),
 }
 NEXT_KEY = r"""["'“‘][\w-]{1,64}+["'”’]\s*+[:：]"""
-STRUCTURE = re.compile(rf"\s*+(?:[,，:：}}\])]|//|/\*|#|\Z|{NEXT_KEY})")
+STRUCTURE = re.compile(rf"\s*+(?:[,，:：}}｝\]］)]|/\*|\Z|{NEXT_KEY})|\s++(?://|#)")
 MEMBER_END = re.compile(rf"\s*+(?:[}}\]]|[,，]\s*+(?:[}}\]]|{NEXT_KEY}))")
 # Neither can follow a curly quote that is inside a valid JSON string.
 MISMATCHED_END = re.compile(r'\s*+,\s*+"\w{1,64}+"\s*+:|\]?\}\}\s*+(?:```\s*+)?\Z')
@@ -45,33 +45,41 @@ def read_string(text: str, opening: re.Match[str], repairs: list[str]) -> tuple[
 
 
 def _find_closing(text: str, mark: str, position: int, repairs: list[str]) -> re.Match[str]:
-    nested = 0  # curly quotations that are open inside the string
+    curly = straight = 0  # quotations that are open inside the string
     while stop := STOPS[mark].search(text, position):
         found, position = stop[0], stop.end()
         if found[0] == "\\":
             continue
         if len(mark) > 1 or mark == "`":
             return stop
-        if found == "“" and (mark == '"' or not MEMBER_END.match(text, position)):
-            nested += mark != "„"
-            if mark == "„" and STRUCTURE.match(text, position):
-                return stop
-        elif found == "”" and nested:
-            nested -= 1
+        if found == "“" and mark != "„" and (mark == '"' or not MEMBER_END.match(text, position)):
+            curly += 1
+        elif found == "”" and curly:
+            curly -= 1
         elif found == "”" and mark == '"':
             if MISMATCHED_END.match(text, position):
                 return stop
         elif found == '"' and mark != '"':
-            if MEMBER_END.match(text, position) and not text.startswith("}”", position):
+            if not straight and MEMBER_END.match(text, position):
                 return stop
-        elif STRUCTURE.match(text, position):
-            return stop
-        elif inner := (INNER_PAIR if found == '"' else APOSTROPHE).match(text, stop.start()):
+            straight ^= 1
+        elif inner := _inner_quotation(text, stop):
             repairs.append("unescaped quotes")
             position = inner.end()
         else:
             return stop
     raise Unfinished(text)
+
+
+def _inner_quotation(text: str, stop: re.Match[str]) -> re.Match[str] | None:
+    """An apostrophe or a pair of quotes that the model forgot to escape."""
+    if STRUCTURE.match(text, stop.end()):
+        return None
+    inner = (INNER_PAIR if stop[0] == '"' else APOSTROPHE).match(text, stop.start())
+    if not inner and text.startswith(("#", "//"), stop.end()):
+        # Read as a comment, the rest of href="#top would vanish without a trace.
+        raise Malformed(stop.end(), r"Write a quote inside text as \".")
+    return inner
 
 
 def _unescape(body: str, end: int, repairs: list[str]) -> str:
@@ -86,6 +94,8 @@ def _unescape(body: str, end: int, repairs: list[str]) -> str:
         if found[0] == "\\":
             # Beside \d or \alpha, these are a word boundary and \frac, not control characters.
             return found if found in (r"\b", r"\f") else _meaning(found)
+        if not _has_invalid_escape(found):
+            return ESCAPE.sub(lambda escape: _meaning(escape[0]), found)
         if r"\n" in found and found != body:
             raise Malformed(end, r"Write each backslash in a path as \\.")
         return found

@@ -7,6 +7,7 @@ from typing import Any
 
 MAX_DEPTH = 64
 NUMBER = re.compile(r"[-+]?(?:[0-9]++(?:\.[0-9]*+)?|\.[0-9]++)(?:[eE][-+]?[0-9]++)?")
+PLACEHOLDER = re.compile(r"\.\.\.|…|<[\w -]{1,60}+>")
 
 # Stands for the value of a key that was given twice with different values.
 CONFLICT = object()
@@ -48,5 +49,12 @@ class Unfinished(Malformed):
 def build_object(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     members: dict[str, Any] = {}
     for key, value in pairs:
-        members[key] = value if key not in members or members[key] == value else CONFLICT
+        members[key] = value if key not in members or _same(members[key], value) else CONFLICT
     return members
+
+
+def _same(first: Any, second: Any) -> bool:
+    try:
+        return bool(first == second)
+    except RecursionError:
+        return False
