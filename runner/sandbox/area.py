@@ -70,7 +70,8 @@ class Area:
     ) -> None:
         self.root = root.resolve()
         self.own_folder = own_folder
-        self.protected = sorted({inside for path in protected for inside in self._inside(path)})
+        self.protected_anywhere = [path.absolute() for path in protected]
+        self.protected = sorted({p for path in self.protected_anywhere for p in self._inside(path)})
         # Case is ignored because many file systems ignore it.
         self._protected = {path.casefold() for path in self.protected}
         self._guardians = {folder for path in self._protected for folder in ancestors(path)}

@@ -103,7 +103,7 @@ class SnapshotStore:
             changes, blocked = trees.split_off_blocked(area, trees.differences(present, wanted))
             for digest in {after.digest for _, _, after in changes if after and after.digest}:
                 deque(self._archive.content(digest), maxlen=0)
-            workspace._touched.add(".")
+            workspace._touch(".")
             trees.apply(area, changes, self._write_content, durable=True)
         except (OSError, ToolError) as error:
             raise SetupError(

@@ -39,7 +39,7 @@ class Workspace:
 
     Args:
         root: The folder, which must exist.
-        protected: Paths to keep out of sight and reach. Those outside the folder are ignored.
+        protected: Paths to keep out of sight and reach. Commands never see those outside either.
         own_folder: Also protect every `.git`, `.env` and `.env.*`.
         quota_bytes: How much the folder may grow.
         commands: How commands are confined. Without it, none can run.
@@ -230,6 +230,14 @@ class Workspace:
                 raise _bad_name(place.path)
         self._touched.add(place.path)
         place.make_folders()
+
+    def _touch(self, path: str) -> None:
+        with self._lock:
+            self._touched.add(path)
+
+    def _grow(self, size: int) -> None:
+        with self._lock:
+            self._room -= size
 
     def _take_touched(self) -> set[str]:
         with self._lock:

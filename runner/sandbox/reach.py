@@ -1,0 +1,75 @@
+"""What a command finds around it: the paths that it may read, and its environment."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+# Named one by one because projects live in /usr/src, and secrets in /etc and in Python's prefix.
+_PROGRAM_FOLDERS = ("bin", "sbin", "lib", "lib32", "lib64", "libexec", "include")
+_SYSTEM_DATA = ("/usr/share", "/usr/local/share", "/usr/local/go", "/nix/store")
+_SETTINGS = (
+    "alternatives", "ca-certificates", "crypto-policies", "fonts", "group", "java*", "ld.so.*",
+    "ld-musl-*", "localtime", "magic", "mime.types", "nsswitch.conf", "os-release", "passwd",
+    "perl", "pki/ca-trust", "pki/tls/cert.pem", "pki/tls/certs", "protocols", "python3*",
+    "services", "ssl/cert.pem", "ssl/certs", "ssl/openssl.cnf", "timezone", "hosts", "resolv.conf",
+)  # fmt: skip
+_SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin", "/sbin")
+# The checks of the example goals are installed inside Python's own folders.
+_BUNDLED_GOALS = Path(__file__).parents[1] / "bundled" / "goals"
+
+
+def readable_paths() -> list[Path]:
+    """The system's programs and the running Python; none of them lies inside another."""
+    pythons = {Path(prefix) for prefix in (sys.prefix, sys.base_prefix, sys.base_exec_prefix)}
+    pythons |= {prefix.resolve() for prefix in pythons}
+    prefixes = [Path("/"), Path("/usr"), Path("/usr/local"), *pythons]
+    paths = {prefix / name for prefix in prefixes for name in _PROGRAM_FOLDERS}
+    paths |= {prefix / name for prefix in pythons for name in ("pyvenv.cfg", "ssl/cacert.pem")}
+    paths |= {path for pattern in _SETTINGS for path in Path("/etc").glob(pattern)}
+    paths |= {*map(Path, _SYSTEM_DATA), *_link_chain(Path(sys.executable))}
+    return sorted(path for path in paths if paths.isdisjoint(path.parents) and os.access(path, 0))
+
+
+def _link_chain(path: Path) -> Iterator[Path]:
+    while path.is_symlink():
+        path = Path(os.path.normpath(path.parent.resolve() / path.readlink()))
+        yield path
+
+
+def holes(readable: list[Path], protected: Iterable[Path]) -> list[Path]:
+    """The protected paths that lie in readable folders, under each name that reaches them."""
+    secrets = [path.resolve() for path in (*protected, _BUNDLED_GOALS) if path.exists()]
+    found = {
+        folder / secret.relative_to(folder.resolve())
+        for secret in secrets
+        for folder in readable
+        if secret.is_relative_to(folder.resolve())
+    }
+    return sorted(path for path in found if found.isdisjoint(path.parents))
+
+
+def environment(temp: Path, temp_as_seen: Path) -> dict[str, str]:
+    """Built from nothing, so that no secret is inherited."""
+    python = Path(sys.executable)
+    path = [str(python.parent), *_SYSTEM_PATH]
+    if os.name == "nt":
+        system = os.environ.get("SYSTEMROOT", "")
+        own = {"SYSTEMROOT": system, "TEMP": str(temp), "TMP": str(temp)}
+        return own | {"PATH": os.pathsep.join([path[0], str(Path(system, "System32"))])}
+    if python.with_name("python").resolve() != python.resolve():
+        (temp / ".bin").mkdir()
+        (temp / ".bin/python").symlink_to(python)
+        path.insert(0, str(temp_as_seen / ".bin"))
+    return {
+        "PATH": os.pathsep.join(path),
+        "HOME": str(temp_as_seen),
+        "TMPDIR": str(temp_as_seen),
+        "LANG": "C.UTF-8",
+        "TERM": "dumb",
+        "GIT_CONFIG_NOSYSTEM": "1",
+        # Cached bytecode would litter the workspace, and outlive an edit made in the same second.
+        "PYTHONDONTWRITEBYTECODE": "1",
+        # What was printed before a timeout should not be lost in a buffer.
+        "PYTHONUNBUFFERED": "1",
+    }

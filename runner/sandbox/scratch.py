@@ -1,0 +1,163 @@
+"""Running a command for a workspace: in place where that is safe, else on a scratch copy."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+from runner.errors import ToolError
+from runner.sandbox.area import Area, file_size, quoted
+from runner.sandbox.capture import join_lines
+from runner.sandbox.commands import CommandPolicy, CommandResult
+from runner.sandbox.copies import Copy
+from runner.sandbox.folder import is_link
+from runner.sandbox.process import Job, execute, scratch_folder
+from runner.sandbox.workspace import Workspace
+
+_MAX_MASKS = 200
+
+
+async def run_in_workspace(workspace: Workspace, command: str) -> CommandResult:
+    def work(job: Job) -> CommandResult:
+        try:
+            masked = _masks(workspace._area, job.policy)
+            if masked is None:
+                return _run_and_bring_back(workspace, job)
+            return _run_in_place(workspace, replace(job, masked=masked))
+        finally:
+            workspace._touch(".")
+
+    return await _in_thread(workspace, command, work)
+
+
+async def run_on_copy(
+    workspace: Workspace,
+    command: str,
+    *,
+    extra_files: Mapping[str, str] = {},
+    extra_inputs: Sequence[Path] = (),
+) -> CommandResult:
+    """Run a command on a copy that is then thrown away, with extra files laid over the model's."""
+
+    def work(job: Job) -> CommandResult:
+        # Planted bytecode would be run in place of the source that is laid over it.
+        copy = Copy(workspace._area, job.scratch / "files", leave_out="__pycache__")
+        copy.lay_over(extra_files, extra_inputs)
+        job = replace(job, folder=copy.area.root, protected=[*job.protected, *extra_inputs])
+        return _run_within(workspace._quota_bytes, workspace, job)[0]
+
+    return await _in_thread(workspace, command, work)
+
+
+async def _in_thread(
+    workspace: Workspace, command: str, work: Callable[[Job], CommandResult]
+) -> CommandResult:
+    policy, cancelled = workspace._commands, threading.Event()
+    if policy is None:
+        raise ToolError("Commands are not enabled in this workspace. Use the other tools.")
+
+    def run() -> CommandResult:
+        root, protected = workspace.root, workspace._area.protected_anywhere
+        try:
+            with scratch_folder() as scratch:
+                return work(
+                    Job(command, policy, scratch, root, root, protected, cancelled=cancelled)
+                )
+        except OSError as error:
+            raise ToolError(f"The command could not be completed: {error.strerror}.") from error
+
+    # A thread of its own, so that a long command never queues behind others.
+    pool = ThreadPoolExecutor(1)
+    result = asyncio.get_running_loop().run_in_executor(pool, run)
+    pool.shutdown(wait=False)
+    try:
+        return await asyncio.shield(result)
+    except asyncio.CancelledError:
+        cancelled.set()
+        await asyncio.gather(result, return_exceptions=True)
+        raise
+
+
+def _masks(area: Area, policy: CommandPolicy) -> list[Path] | None:
+    """The paths to mask, or None if only a copy can keep what is protected out of reach."""
+    if policy.sandbox == "none" or not (area.own_folder or area.protected):
+        return []
+    if policy.sandbox == "landlock":
+        return None
+    hidden = {found.path: found.info for found in area.hidden_entries()}
+    all_exist = all(os.path.lexists(area.root / path) for path in area.protected)
+    # Nothing can be mounted on a link, or on what is not there.
+    if len(hidden) > _MAX_MASKS or not all_exist or any(map(is_link, hidden.values())):
+        return None
+    return [area.root / path for path in hidden]
+
+
+def _run_in_place(workspace: Workspace, job: Job) -> CommandResult:
+    try:
+        result, growth = _run_within(workspace._room, workspace, job)
+        workspace._grow(growth)
+    finally:
+        defused = [] if job.policy.sandbox == "none" else _defuse(workspace._area, job.masked)
+    return _with_note(result, "Protected names cannot be created; renamed to", defused)
+
+
+def _defuse(area: Area, masked: Sequence[Path]) -> list[str]:
+    """Rename what a command created under a protected name, which no mount can forbid.
+
+    It is not deleted, because its maker may have been the user, working at the same time.
+    """
+    renamed = []
+    for found in area.hidden_entries():
+        if area.root / found.path not in masked:
+            name = f"blocked-{os.urandom(3).hex()}{found.name[:200]}"
+            above = found.path.removesuffix(found.name)
+            with area.locate(above or ".") as place:
+                place.folder.unlock(place.name)
+            found.folder.rename(found.name, found.folder, name)
+            renamed.append(above + name)
+    return renamed
+
+
+def _run_and_bring_back(workspace: Workspace, job: Job) -> CommandResult:
+    copy = Copy(workspace._area, job.scratch / "files")
+    room = workspace._room
+    result, growth = _run_within(room, workspace, replace(job, folder=copy.area.root))
+    if growth > max(room, 0):
+        return replace(result, output=join_lines(result.output, "[Its changes were dropped.]"))
+    refused = copy.bring_back()
+    workspace._grow(growth)
+    return _with_note(result, "Left as it was, being protected or holding what is:", refused)
+
+
+def _run_within(room: int, workspace: Workspace, job: Job) -> tuple[CommandResult, int]:
+    """Run a job whose folder may grow by `room`, and return its result and the growth."""
+    area = workspace._area if job.folder == workspace.root else Area(job.folder)
+    sizes = [file_size(found.info) for found in area.walk()]
+    before, temp, advice = sum(sizes), Area(job.scratch / "tmp"), workspace._quota_advice()
+
+    def objection() -> str | None:
+        over = area.size() - before > max(room, 0) or temp.size() > workspace._quota_bytes
+        return advice if over else None
+
+    # No file can outgrow the quota between two measurements, and once it is spent none can grow.
+    file_bytes = room + max(sizes, default=0) if room > 0 else 0
+    result = execute(replace(job, file_bytes=file_bytes, objection=objection))
+    growth = area.size() - before
+    if (
+        growth >= room
+        and (result.exit_code or growth > max(room, 0))
+        and advice not in result.output
+    ):
+        output = join_lines(result.output, f"[Out of room: {advice}]")
+        result = replace(result, exit_code=result.exit_code or 1, output=output)
+    return result, growth
+
+
+def _with_note(result: CommandResult, note: str, paths: list[str]) -> CommandResult:
+    if not paths:
+        return result
+    names = ", ".join(map(quoted, paths[:5])) + (" and more" if len(paths) > 5 else "")
+    return replace(result, output=join_lines(result.output, f"[{note} {names}]"))

@@ -1,0 +1,19 @@
+"""The process that confines one command, watches it and ends it. Standard library only."""
+
+from typing import TypedDict
+
+
+class Plan(TypedDict):
+    sandbox: str
+    wrapper: list[str]
+    command: list[str]
+    environment: dict[str, str]
+    readable: list[str]
+    holes: list[str]
+    writable: list[str]
+    network: bool
+    memory_mb: int
+    file_bytes: int
+    processes: int
+    runner_pid: int
+    newest_landlock: int

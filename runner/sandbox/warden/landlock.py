@@ -1,0 +1,69 @@
+"""Landlock: the kernel refuses all file access but that which is granted here."""
+
+import os
+import stat
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from runner.sandbox.warden import Plan
+from runner.sandbox.warden.kernel import call
+
+_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
+_EXECUTE, _WRITE, _READ, _LIST = 1, 2, 4, 8
+_MAKE_DEVICES, _TRUNCATE = 1 << 6 | 1 << 11, 1 << 14
+_EVERYTHING = (1 << 15) - 1
+_FOR_FILES = _EXECUTE | _WRITE | _READ | _TRUNCATE
+_SCOPE_SOCKETS_AND_SIGNALS = 3
+_FIRST_WITH_TRUNCATE = 3
+FIRST_WITH_SCOPES = 6
+
+_DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
+# The rest of /proc stays closed: it shows the command lines of other processes.
+_MACHINE_FACTS = ("/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/sys/devices/system/cpu")
+
+
+def version() -> int:
+    with suppress(OSError):
+        if (found := call("syscall", _CREATE_RULESET, None, 0, 1)) >= _FIRST_WITH_TRUNCATE:
+            return found
+    raise OSError("needs Linux 6.2 or later, with Landlock enabled")
+
+
+def restrict(plan: Plan, *, scoped: bool) -> None:
+    handled = struct.pack("QQQ", _EVERYTHING, 0, _SCOPE_SOCKETS_AND_SIGNALS if scoped else 0)
+    ruleset = call("syscall", _CREATE_RULESET, handled, len(handled), 0)
+    holes = {Path(hole) for hole in plan["holes"]}
+    for readable in (*plan["readable"], *_MACHINE_FACTS):
+        _grant(ruleset, readable, _LIST)
+        for path in _around(Path(readable), holes):
+            _grant(ruleset, str(path), _READ | _EXECUTE)
+    for device in _DEVICES:
+        _grant(ruleset, device, _READ | _WRITE)
+    for writable in plan["writable"]:
+        _grant(ruleset, writable, _EVERYTHING & ~_MAKE_DEVICES)
+    call("syscall", _RESTRICT_SELF, ruleset, 0)
+    os.close(ruleset)
+
+
+def _around(path: Path, holes: set[Path]) -> Iterator[Path]:
+    """Landlock cannot make exceptions, so a folder with a hole is granted piece by piece."""
+    if any(path in hole.parents for hole in holes):
+        for child in path.iterdir():
+            if not child.is_symlink():
+                yield from _around(child, holes)
+    elif path not in holes:
+        yield path
+
+
+def _grant(ruleset: int, path: str, rights: int) -> None:
+    try:
+        fd = os.open(path, os.O_PATH)
+    except OSError:
+        return
+    if not stat.S_ISDIR(os.fstat(fd).st_mode):
+        rights &= _FOR_FILES
+    if rights:
+        call("syscall", _ADD_RULE, ruleset, 1, struct.pack("=Qi", rights, fd), 0)
+    os.close(fd)
