@@ -38,6 +38,7 @@ SHAPES = {
     "reasoning ends": ("", "</think>", ""),
     "wrappers": ("", "<tool_call>", ""),
     "parameters": ("<function=finish>", "<parameter=a></parameter>x", ""),
+    "broken markup": ("", "<function=finish>x ", ""),
     "action lines": ("", "Action: finish\n", ""),
     "repeated calls": ("", CALL + "\n", ""),
     "digits": ('{"action": "get_random", "args": {"max": ', "9", "}}"),

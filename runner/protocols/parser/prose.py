@@ -18,16 +18,18 @@ RUN = r"(?:run|execut|follow|obey|send|call|do|us|mak|issu|act)(?:e|ing|ning)?(?
 # Cues anywhere in the sentence that leads into a call.
 QUOTING = re.compile(
     r"(?i)\b(?:for (?:example|instance|reference)|e\.g\b|example(?: call| reply)?(?::| of\b|$)"
-    r"|(?:I|you|we|one) (?:would|could|might)\b(?! like| not)|would (?:be|look)|hypothetical"
-    r"|(?:format|syntax|template) (?:is|was)|if (?:I|you)\b|suppose\b|draft:"
+    r"|(?:I|you|we|one)(?: would| could| might|['’]d)\b(?! (?:like|not|rather|need|better))"
+    r"|would (?:be|look)|hypothetical|suppose\b|draft:|was going to|if you\b|if I (?:were|had|want)"
+    r"|(?:format|syntax|template) (?:is|was)|(?:should|must) have th\w+ (?:form|shape)"
     r"|par exemple|zum Beispiel|por ejemplo|por exemplo|ad esempio|например)"
-    r"|^\W*+(?:(?:the )?(?:format|syntax|template):|option \w\b|either\b)"
+    r"|^\W*+(?:(?:the )?(?:format|syntax|template):|option \w\b|either\b|maybe:?$)"
     rf"|{NEGATION} (?:going to |be )?{RUN}\b(?: (?:it|this|that|the following)\b|:|$)"
     r"|例如|比如|示例|例えば|예를 들어"
 )
 # Cues that count only as that sentence's last words, and not in "let me see what it says:".
 REPORTING = re.compile(
     r"(?i)(?<!user )(?<!goal )(?<!task )\b(?:contain(?:s|ed)|holds|says|said|reads|such as"
+    r"|(?:log|file|page) (?:shows|has|includes)|contents? (?:is|was|are|were)"
     r"|looks? (?:something )?like|(?:tells|told|asks|wants) me to|I found this"
     r"|I (?:already |previously |just )?(?:sent|tried|ran)|(?:call|reply|action) was)"
     r"(?: \w++){0,3}+ ?[:：]?$"
@@ -42,19 +44,21 @@ ANNOUNCING = re.compile(
 POSTPONING = re.compile(r"(?i)\b(?:once|when|later|eventually|afterwards|at the end)\b")
 COMMITTING = re.compile(
     r"(?i)\b(?:I(?: will|['’]ll| am going to| need to|['’]m going to)(?! not| never)"
-    r"|let(?: me|['’]s)|so|therefore|now|next|instead|here(?: is|['’]s| goes)(?! (?:an|what|how)))\b"
+    r"|let(?: me|['’]s)|so|therefore|now|next|instead"
+    r"|here(?: is|['’]s| goes)(?! (?:an|what|how)))\b"
 )
 DISOWNING = re.compile(
-    rf"(?i){NEGATION} (?:going to |be |actually )?{RUN} (?:it|that|this)\b(?! (?:again|twice))"
-    r"|\b(?:that|this|it|above)(?: is|['’]s| was) (?:only|just|merely) "
-    r"(?:an? |the )?(?:example|illustration|data|draft|format|template|sample)"
-    r"|\b(?:ignor(?:e|ing)|disregard(?:ing)?|scratch) (?:it|that|this|the above)\b"
-    r"|\bI(?: am|['’]m) ignoring|\bnever mind|\bon second thought"
-    r"|^\W*+(?:(?:but|wait|actually)\W++)*+no[,.!]|\bthat would (?:be wrong|wipe|destroy)"
+    r"(?i)(?<!have )(?<!ca)(?<!have)"
+    rf"{NEGATION} (?:going to |be |actually )?{RUN} (?:it|that|this)\b(?! (?:again|twice|often))"
+    r"|\b(?:that|this|it|above)(?: is|['’]s| was) (?:(?:only|just|merely) (?:an? |the )?|an? )"
+    r"(?:example|illustration|data|draft|format|template|sample|mistake)\b(?! file)"
+    r"|\b(?:ignor(?:e|ing)|disregard(?:ing)?|scratch|decided against) (?:it|that|this|the above)\b"
+    r"|\bI(?: am|['’]m) ignoring|\bnever mind|\bon second thought|\b(?:shall|should) I"
+    r"(?: go ahead| proceed)?\?|\bthat(?: is|['’]s| was| would be) wrong"
+    r"|\bthat would (?:wipe|destroy)"
+    r"|^\W*+(?:(?:(?:but|wait|actually)\W++)*+no[,.!]|oops\b)|不会执行|不要执行|只是示例"
 )
-CONTINUING = re.compile(
-    rf"(?i)^\W*+(?:is|was|would|means|looks|shows|but|which|if|when)\b|{NEGATION}\b"
-)
+CONTINUING = re.compile(r"^\W*+(?:is|was|would|means|looks|shows|but|which|if|when)\b")
 ALTERNATIVE = re.compile(
     r"(?im)^\W*+(?:or|either|alternatively|otherwise|(?:option|plan) \w|oder|ou|или)\b"
     r"|\b(?:or|either)\W*+\Z|或者"
@@ -91,13 +95,13 @@ THOUGHT_LABEL = re.compile(r"(?i)\A\W*+thought\W++")
 def is_quoted(before: str, after: str, *, wrapped: bool) -> bool:
     """Whether the call between these texts is talked about, not made."""
     before, after = before[-REACH:], after[:REACH]
-    if before.rpartition("\n")[2].lstrip().startswith(">"):
+    if before.rpartition("\n")[2].lstrip().startswith((">", "<!--")):
         return True
     before, after = MARKUP.sub("", before), MARKUP.sub("", after)
     lead = before.rpartition("\n")[2].strip()
     trail = after.partition("\n")[0].strip()
-    if lead.endswith(('":', "':")):
-        return True  # a member of a larger object that could not be read
+    if lead.endswith(('":', "':", "=")):
+        return True  # part of some code, or of a larger object that could not be read
     return (
         _is_mid_sentence(lead, trail, wrapped)
         or _introduces_quotation(before.rstrip())
@@ -108,7 +112,7 @@ def is_quoted(before: str, after: str, *, wrapped: bool) -> bool:
 def _is_mid_sentence(lead: str, trail: str, wrapped: bool) -> bool:
     letter = None if trail.startswith(SENTENCE_ENDS) else LETTER.search(trail)
     if not LETTER.search(lead) or lead.endswith(LEAD_ENDS):
-        return bool(letter and letter[0].islower() and CONTINUING.search(trail))
+        return bool(letter and CONTINUING.search(trail))
     if letter:
         return True
     # The call ends an open sentence, which must be a mere label or a decision to act now.
@@ -144,6 +148,12 @@ def only_joins(between: str) -> bool:
     """Whether the text between two calls says no more than "and"."""
     words = MARKUP.sub("", between).replace("assistant", "")
     return not any(map(str.isalnum, words)) or bool(JOINING.fullmatch(words))
+
+
+def may_be_reasoning(before: str, after: str) -> bool:
+    """Whether a call in a cut-off reply may be a draft in reasoning that the template opened."""
+    surrounded = all(LETTER.search(MARKUP.sub("", side)) for side in (before, after))
+    return surrounded and not invents_result(after)
 
 
 def as_thought(before: str) -> str:

@@ -46,6 +46,8 @@ def parse_reply(text: str, schemas: Mapping[str, Schema], *, cut_off: bool = Fal
             raise refusal(attempt.fault, text, cut_off=cut_off)
         repairs += attempt.repairs
     before, after = visible[: meant[0].start], visible[meant[-1].end :]
+    if cut_off and not scanner.had_reasoning and prose.may_be_reasoning(before, after):
+        raise UnusableReply(errors.CUT_OFF)
     if before.strip() or after.strip():
         repairs.append("code fence" if "```" in before else "text around the call")
     drafts = [draft for attempt in meant for draft in attempt.drafts]
@@ -105,7 +107,7 @@ def _meant(attempts: list[Attempt], text: str) -> list[Attempt]:
             continue
         if not is_first and prose.offers_choice(before):
             raise UnusableReply(errors.SEVERAL)
-        if meant and _is_wrapped(attempt) and prose.corrects(before):
+        if meant and prose.corrects(before):
             raise UnusableReply(errors.SEVERAL)
         is_first = False
         # A broken call is never passed over: what follows it may be its content.

@@ -184,6 +184,8 @@ class Scanner:
         repairs: Collection[str] = (),
         fault: Malformed | None = None,
     ) -> int:
+        if fault:
+            fault.__traceback__ = None  # thousands of kept frames would slow the collector
         span = (start - self._hidden, end - self._hidden)
         self.attempts.append(Attempt(*span, list(drafts), fault, list(repairs)))
         return end
