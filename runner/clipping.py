@@ -1,0 +1,14 @@
+"""Shorten text without hiding that it was shortened."""
+
+
+def clip(text: str, limit: int) -> str:
+    """Keep the head and the tail, and say how much was cut between them."""
+    if len(text) <= limit:
+        return text
+    head, tail = limit * 2 // 3, max(limit // 3, 1)
+    return f"{text[:head]}\n[{len(text) - head - tail:,} characters cut]\n{text[-tail:]}"
+
+
+def one_line(text: str, limit: int) -> str:
+    flat = " ".join(text[: limit * 4].split())
+    return flat if len(flat) <= limit and len(text) <= limit * 4 else flat[: limit - 1] + "…"

@@ -1,0 +1,256 @@
+"""The events of a run. Each is one line of `steps.jsonl`; docs/log-format.md is the contract."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
+
+from runner.goal.verdict import CheckResult
+from runner.models.interface import Message, Usage
+
+FORMAT = 1
+FINISH = "finish"
+
+Status = Literal[
+    "verified",
+    "finished",
+    "failed",
+    "stalled",
+    "unparsable",
+    "limit",
+    "model_error",
+    "waiting",
+    "interrupted",
+]
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    name: str
+    description: str
+    parameters: dict[str, Any]
+    read_only: bool = False
+    origin: str = "python"
+    """`builtin`, `python`, `mcp:SERVER`, or `runner` for `finish`."""
+    advanced: list[str] = field(default_factory=list)
+    """Optional parameters that the text prompt leaves out."""
+    source: str | None = None
+
+
+@dataclass(frozen=True)
+class Call:
+    id: str
+    tool: str
+    args: dict[str, Any]
+    problem: str | None = None
+    """Why it cannot run, when it came beside calls that can."""
+    extras: dict[str, Any] = field(default_factory=dict)
+    """Provider fields, which go back unchanged."""
+
+
+@dataclass(kw_only=True)
+class Event:
+    kind: ClassVar[str]
+    step: int = 0
+    time: str = ""
+    elapsed: float = 0.0
+    """Seconds that the run has worked so far; time spent waiting for a person is left out."""
+
+
+@dataclass(kw_only=True)
+class RunStarted(Event):
+    kind = "run_started"
+    format: int = FORMAT
+    run_id: str
+    goal: dict[str, Any]
+    name: str
+    prompt: str
+    """The user prompt."""
+    limits: dict[str, Any]
+    workspace: str | None = None
+    """The user's own folder; None for the run's `files/`."""
+    baseline: dict[str, str] = field(default_factory=dict)
+    out: str | None = None
+    mcp_config: str | None = None
+    forked_from: str | None = None
+    forked_at: int | None = None
+
+
+@dataclass(kw_only=True)
+class Configured(Event):
+    """What the model is and what it is told. Repeated only when a resume changes it."""
+
+    kind = "configured"
+    model: str
+    base_url: str | None = None
+    api_key_env: str | None = None
+    protocol: str
+    sampling: dict[str, Any] = field(default_factory=dict)
+    price: list[float] | None = None
+    window: int | None = None
+    sandbox: str | None = None
+    system: str
+    example: list[Message] = field(default_factory=list)
+    tools: list[ToolSpec]
+
+
+@dataclass(kw_only=True)
+class ServerConnected(Event):
+    kind = "server_connected"
+    server: str
+    transport: str
+    tools: list[str]
+    resources: list[str]
+    prompts: list[str]
+
+
+@dataclass(kw_only=True)
+class Resumed(Event):
+    kind = "resumed"
+    limits: dict[str, Any]
+    out: str | None = None
+
+
+@dataclass(kw_only=True)
+class ProviderFault(Event):
+    kind = "provider_fault"
+    message: str
+    wait_seconds: float
+
+
+@dataclass(kw_only=True)
+class Replied(Event):
+    kind = "reply"
+    message: Message
+    finish_reason: str | None
+    usage: Usage
+    seconds: float
+
+    @property
+    def raw(self) -> str:
+        """What the model wrote: its text, then any native calls."""
+        calls = self.message.get("tool_calls")
+        parts = (self.message.get("content"), calls and json.dumps(calls, ensure_ascii=False))
+        return "\n".join(str(part) for part in parts if part)
+
+
+@dataclass(kw_only=True)
+class ReplyRefused(Event):
+    kind = "reply_refused"
+    problem: str
+
+
+@dataclass(kw_only=True)
+class Decided(Event):
+    """The canonical form of the step's usable reply."""
+
+    kind = "action"
+    thought: str
+    calls: list[Call]
+    repairs: list[str] = field(default_factory=list)
+
+
+@dataclass(kw_only=True)
+class Asked(Event):
+    kind = "asked"
+    call_id: str
+    about: Literal["approval", "question"]
+    text: str
+
+
+@dataclass(kw_only=True)
+class Answered(Event):
+    kind = "answered"
+    call_id: str
+    about: Literal["approval", "question"]
+    approved: bool = False
+    always: bool = False
+    question: str | None = None
+    text: str = ""
+
+
+@dataclass(kw_only=True)
+class CallStarted(Event):
+    kind = "call_started"
+    call_id: str
+    tool: str
+
+
+@dataclass(kw_only=True)
+class CallFinished(Event):
+    kind = "call_finished"
+    call_id: str
+    ok: bool
+    output: str
+    structured: Any = None
+    unknown: bool = False
+    """The call may or may not have had its effect."""
+    seconds: float = 0.0
+
+
+@dataclass(kw_only=True)
+class Checked(Event):
+    """The result of a `finish`."""
+
+    kind = "checked"
+    call_id: str
+    answer: str
+    results: list[CheckResult]
+    feedback: str = ""
+
+    @property
+    def passed(self) -> bool:
+        return all(result.passed for result in self.results)
+
+
+@dataclass(kw_only=True)
+class SnapshotTaken(Event):
+    kind = "snapshot"
+    id: str
+    """Equal for any two snapshots that hold the same files."""
+    cause: Literal["start", "call", "restart", "outside", "undo"]
+    changed: list[str]
+    """At most the first 50 paths."""
+    skipped: list[str]
+
+
+@dataclass(kw_only=True)
+class Noted(Event):
+    """Words to the model, after the step's results."""
+
+    kind = "note"
+    about: Literal["stall", "hint", "undo"]
+    text: str
+
+
+@dataclass(kw_only=True)
+class Compacted(Event):
+    kind = "compacted"
+    first_kept: int
+    summary: str
+    window: int
+    text_chars: int | None = None
+    """Set when even the kept steps, up to this one, had to be clipped."""
+
+
+@dataclass(kw_only=True)
+class Restarted(Event):
+    """The steps so far leave the conversation, and the model tries afresh."""
+
+    kind = "restarted"
+    reason: str
+    text: str
+
+
+@dataclass(kw_only=True)
+class RunEnded(Event):
+    kind = "run_ended"
+    status: Status
+    reason: str = ""
+    answer: str | None = None
+
+
+EVENT_TYPES: dict[str, type[Event]] = {
+    event.kind: event
+    for event in list(globals().values())
+    if isinstance(event, type) and issubclass(event, Event) and event is not Event
+}

@@ -1,0 +1,186 @@
+"""The state of a run, as the sum of its events."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from runner.models.interface import Usage
+from runner.steplog import events as ev
+
+
+@dataclass
+class Attempt:
+    reply: ev.Replied
+    problem: str | None = None
+
+
+@dataclass
+class Step:
+    number: int
+    attempts: list[Attempt] = field(default_factory=list)
+    faults: list[ev.ProviderFault] = field(default_factory=list)
+    action: ev.Decided | None = None
+    asked: dict[str, ev.Asked] = field(default_factory=dict)
+    """What a person has yet to answer, by call."""
+    answers: list[ev.Answered] = field(default_factory=list)
+    began: dict[str, str] = field(default_factory=dict)
+    """For each call that started, the snapshot of the files at that moment."""
+    results: dict[str, ev.CallFinished] = field(default_factory=dict)
+    checks: list[ev.Checked] = field(default_factory=list)
+    snapshots: list[ev.SnapshotTaken] = field(default_factory=list)
+    notes: list[ev.Noted] = field(default_factory=list)
+    compactions: list[ev.Compacted] = field(default_factory=list)
+    restart: ev.Restarted | None = None
+    snapshot_id: str = ""
+    """The files after this step."""
+
+    @property
+    def calls(self) -> list[ev.Call]:
+        return self.action.calls if self.action else []
+
+    @property
+    def open_calls(self) -> list[ev.Call]:
+        return [call for call in self.calls if call.id not in self.results]
+
+    @property
+    def usage(self) -> Usage:
+        return sum((attempt.reply.usage for attempt in self.attempts), Usage())
+
+    @property
+    def seconds(self) -> float:
+        thinking = sum(attempt.reply.seconds for attempt in self.attempts)
+        return thinking + sum(result.seconds for result in self.results.values())
+
+
+class RunState:
+    started: ev.RunStarted
+    config: ev.Configured
+
+    def __init__(self) -> None:
+        self.steps = [Step(0)]
+        """By number. Step 0 is the starting state, and the last may have no action yet."""
+        self.servers: list[ev.ServerConnected] = []
+        self.snapshots: list[ev.SnapshotTaken] = []
+        self.limits: dict[str, Any] = {}
+        self.out: str | None = None
+        self.usage = Usage()
+        self.elapsed = 0.0
+        self.step_count = 0
+        self.unusable = 0
+        self.rejections = 0
+        self.restarts = 0
+        self.called: set[str] = set()
+        """Tools that have returned without an error."""
+        self.call_ids: set[str] = set()
+        self.always_approved: set[str] = set()
+        self.checked: ev.Checked | None = None
+        self.accepted = False
+        self.compaction: ev.Compacted | None = None
+        self.restart: ev.Restarted | None = None
+        self.resumed_at = 0
+        self.ended: ev.RunEnded | None = None
+
+    @property
+    def current(self) -> Step:
+        """The last step that has an action, or step 0."""
+        return self.steps[self.step_count]
+
+    @property
+    def attempts(self) -> list[Attempt]:
+        """The replies so far for the step that has no action yet."""
+        return self.steps[-1].attempts if len(self.steps) > self.step_count + 1 else []
+
+    @property
+    def retries(self) -> int:
+        """How often the model was asked again after an unusable reply."""
+        return sum(max(len(step.attempts) - 1, 0) for step in self.steps)
+
+    @property
+    def first_kept(self) -> int:
+        """The first step that the model is still shown."""
+        if self.compaction:
+            return self.compaction.first_kept
+        return self.restart.step + 1 if self.restart else 1
+
+    @property
+    def snapshot_id(self) -> str:
+        return self.snapshots[-1].id if self.snapshots else ""
+
+    def spec(self, tool: str) -> ev.ToolSpec | None:
+        return next((spec for spec in self.config.tools if spec.name == tool), None)
+
+    def apply(self, event: ev.Event) -> None:
+        if event.step == len(self.steps):
+            self.steps.append(Step(event.step, snapshot_id=self.snapshot_id))
+        step = self.steps[event.step]
+        self.elapsed = max(self.elapsed, event.elapsed)
+        self._apply_to_run(event)
+        self._apply_to_step(event, step)
+
+    def _apply_to_run(self, event: ev.Event) -> None:
+        match event:
+            case ev.RunStarted():
+                self.started, self.limits, self.out = event, event.limits, event.out
+            case ev.Configured():
+                self.config, self.compaction = event, None
+            case ev.ServerConnected():
+                self.servers.append(event)
+            case ev.Resumed():
+                self.limits, self.out = event.limits, event.out
+                self.ended, self.resumed_at = None, event.step
+            case ev.RunEnded():
+                self.ended = event
+
+    def _apply_to_step(self, event: ev.Event, step: Step) -> None:
+        match event:
+            case ev.ProviderFault():
+                step.faults.append(event)
+            case ev.Replied():
+                step.attempts.append(Attempt(event))
+                self.usage += event.usage
+            case ev.ReplyRefused():
+                step.attempts[-1].problem = event.problem
+                self.unusable += 1
+            case ev.Decided():
+                step.action, self.step_count = event, event.step
+                self.call_ids.update(call.id for call in event.calls)
+            case ev.Asked():
+                step.asked[event.call_id] = event
+            case ev.Answered():
+                step.answers.append(event)
+                step.asked.pop(event.call_id, None)
+                # A call that stopped to ask starts over.
+                if self.resumed_at == step.number and event.about == "question":
+                    step.began.pop(event.call_id, None)
+                if event.always:
+                    self.always_approved.add(_tool_of(step, event.call_id))
+            case ev.CallStarted():
+                step.began[event.call_id] = self.snapshot_id
+            case ev.CallFinished():
+                step.results[event.call_id] = event
+                if event.ok:
+                    self.called.add(_tool_of(step, event.call_id))
+            case ev.Checked():
+                step.checks.append(event)
+                step.results[event.call_id] = ev.CallFinished(
+                    step=event.step, call_id=event.call_id, ok=event.passed, output=event.feedback
+                )
+                self.checked, self.accepted = event, event.passed
+                self.rejections += not event.passed
+            case ev.SnapshotTaken():
+                step.snapshots.append(event)
+                step.snapshot_id = event.id
+                self.snapshots.append(event)
+            case ev.Noted():
+                step.notes.append(event)
+                # A hint or an undo reopens a goal that was done.
+                self.accepted = False
+            case ev.Compacted():
+                step.compactions.append(event)
+                self.compaction = event
+            case ev.Restarted():
+                step.restart, self.restart, self.compaction = event, event, None
+                self.restarts += 1
+
+
+def _tool_of(step: Step, call_id: str) -> str:
+    return {call.id: call.tool for call in step.calls}[call_id]

@@ -1,0 +1,48 @@
+"""Append events to a step log."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import structlog
+
+from runner.steplog.codec import to_data
+from runner.steplog.events import Event
+from runner.steplog.reader import LOG_NAME
+
+
+class LogWriter:
+    """The caller holds the run's lock. An event survives a kill once `append` returns."""
+
+    def __init__(self, folder: Path, *, keep_bytes: int = 0) -> None:
+        self._file = (folder / LOG_NAME).open("ab", buffering=0)
+        # Only a torn last line lies beyond `keep_bytes`.
+        self._file.truncate(keep_bytes)
+        self._logger = structlog.BoundLogger(
+            self, [structlog.processors.JSONRenderer(_serialize)], {}
+        )
+
+    def append(self, event: Event) -> None:
+        self._logger.write(**to_data(event))
+
+    def write(self, line: bytes) -> None:
+        """Where structlog hands over the rendered line."""
+        rest = memoryview(line + b"\n")
+        while rest:
+            rest = rest[self._file.write(rest) :]
+
+    def sync(self) -> None:
+        """Make the log survive a power cut too."""
+        os.fsync(self._file.fileno())
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def _serialize(data: dict[str, Any], **options: Any) -> bytes:
+    line = json.dumps({"event": data["event"], **data}, ensure_ascii=False, **options)
+    # Some readers split lines at these. A lone surrogate becomes a JSON escape too.
+    for separator in "\x85\u2028\u2029":
+        line = line.replace(separator, f"\\u{ord(separator):04x}")
+    return line.encode(errors="backslashreplace")

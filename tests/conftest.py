@@ -1,0 +1,28 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    max_examples=60,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("quick")
+
+_KEPT = {"RUNNER_CACHE_DIR"}
+
+
+@pytest.fixture(autouse=True)
+def own_surroundings(tmp_path, tmp_path_factory, monkeypatch):
+    """Each test has a folder to itself, and none of the user's keys or settings."""
+    for name in set(os.environ) - _KEPT:
+        if name.startswith(("RUNNER_", "OPENAI_")) or name.endswith("_API_KEY"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.getbasetemp() / "no-config"))
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
+    monkeypatch.chdir(tmp_path)
