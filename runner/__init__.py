@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 from runner.errors import SetupError, ToolError
 
 if TYPE_CHECKING:
-    from runner.api import arun, run
+    from runner.api import aresume, arun, resume, run
     from runner.goal.model import Goal
     from runner.result import Result
     from runner.sandbox.workspace import Workspace
+    from runner.textfile import TextFile
     from runner.toolbox.context import Context
     from runner.toolbox.tool import tool
 
@@ -18,9 +19,12 @@ __all__ = [
     "Goal",
     "Result",
     "SetupError",
+    "TextFile",
     "ToolError",
     "Workspace",
+    "aresume",
     "arun",
+    "resume",
     "run",
     "tool",
 ]
@@ -30,8 +34,11 @@ _HOMES = {
     "Context": "runner.toolbox.context",
     "Goal": "runner.goal.model",
     "Result": "runner.result",
+    "TextFile": "runner.textfile",
     "Workspace": "runner.sandbox.workspace",
+    "aresume": "runner.api",
     "arun": "runner.api",
+    "resume": "runner.api",
     "run": "runner.api",
     "tool": "runner.toolbox.tool",
 }

@@ -1,0 +1,45 @@
+"""Blocking work beside the event loop."""
+
+import asyncio
+import contextvars
+import queue
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
+
+T = TypeVar("T")
+
+_Inbox = queue.SimpleQueue[Callable[[], None]]
+_idle: list[_Inbox] = []
+
+
+async def in_thread(work: Callable[[], T]) -> T:
+    """Like `asyncio.to_thread`, but work that never returns cannot keep the process from ending."""
+    future: Future[T] = Future()
+    context = contextvars.copy_context()
+
+    def job() -> None:
+        if not future.set_running_or_notify_cancel():
+            return
+        try:
+            future.set_result(context.run(work))
+        except (StopIteration, SystemExit, KeyboardInterrupt) as error:
+            # Raised in a task, these would hang it or stop the whole loop.
+            future.set_exception(RuntimeError(repr(error)))
+        except BaseException as error:
+            future.set_exception(error)
+
+    try:
+        inbox = _idle.pop()
+    except IndexError:
+        inbox = queue.SimpleQueue()
+        threading.Thread(target=_serve, args=(inbox,), daemon=True).start()
+    inbox.put(job)
+    return await asyncio.wrap_future(future)
+
+
+def _serve(inbox: _Inbox) -> None:
+    while True:
+        inbox.get()()
+        _idle.append(inbox)

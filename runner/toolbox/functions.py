@@ -1,0 +1,134 @@
+"""Turn one Python function into a schema, a validator and a call."""
+
+import inspect
+import json
+import re
+import typing
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Annotated, Any
+
+import docstring_parser
+import pydantic
+import pydantic_core
+from pydantic.json_schema import GenerateJsonSchema
+
+from runner.errors import SetupError
+from runner.sandbox.workspace import Workspace
+from runner.steplog.events import ToolSpec
+from runner.threads import in_thread
+from runner.toolbox.context import Context
+from runner.toolbox.tool import InvalidArguments, Output, Tool, Traits, traits_of
+
+_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+
+def from_function(function: Callable[..., Any], origin: str = "python") -> Tool:
+    name = getattr(function, "__name__", repr(function))
+    if not callable(function) or not _NAME.fullmatch(name) or name == "finish":
+        raise SetupError(
+            f'"{name}" cannot be a tool. Use a function named with up to 64 Latin letters, '
+            'digits and underscores, other than "finish".'
+        )
+    try:
+        return _build(function, name, origin)
+    except (NameError, TypeError, ValueError, pydantic.PydanticUserError) as error:
+        raise SetupError(
+            f'Tool "{name}" has a signature that JSON cannot describe: {str(error).splitlines()[0]}'
+            " Use named parameters of type str, int, float, bool, list, dict or a pydantic model."
+        ) from error
+
+
+def _build(function: Callable[..., Any], name: str, origin: str) -> Tool:
+    traits = traits_of(function) or Traits()
+    doc = docstring_parser.parse(inspect.getdoc(function) or "")
+    hints = typing.get_type_hints(function, include_extras=True)
+    parameters = inspect.signature(function).parameters
+    injected = {key: hints[key] for key in parameters if hints.get(key) in (Workspace, Context)}
+    offered = {key: parameter for key, parameter in parameters.items() if key not in injected}
+    arguments = _arguments_model(offered, hints, {p.arg_name: p.description for p in doc.params})
+    is_async = inspect.iscoroutinefunction(function)
+
+    def validate(args: dict[str, Any]) -> dict[str, Any]:
+        try:
+            valid = arguments.model_validate(args)
+        except pydantic.ValidationError as error:
+            raise InvalidArguments(_explain(name, error)) from None
+        return {key: getattr(valid, f"field_{key}") for key in offered if key in args}
+
+    async def invoke(args: dict[str, Any], workspace: Workspace, context: Context) -> Output:
+        keywords = validate(args)
+        for key, kind in injected.items():
+            keywords[key] = workspace if kind is Workspace else context
+        value = function(**keywords) if is_async else await in_thread(lambda: function(**keywords))
+        return _as_output(await value if inspect.isawaitable(value) else value)
+
+    spec = ToolSpec(
+        name=name,
+        description=" ".join((doc.description or "").strip().split("\n\n")[0].split()),
+        parameters=arguments.model_json_schema(schema_generator=_Untitled),
+        read_only=traits.read_only,
+        origin=origin,
+        advanced=[key for key in offered if "advanced" in _metadata(hints.get(key))],
+        source=_source(function),
+    )
+    return Tool(spec, validate, invoke, traits.timeout, stoppable=is_async)
+
+
+def _arguments_model(
+    parameters: dict[str, inspect.Parameter], hints: dict[str, Any], docs: dict[str, str | None]
+) -> type[pydantic.BaseModel]:
+    fields: dict[str, Any] = {}
+    for key, parameter in parameters.items():
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            raise TypeError(f'"{parameter}" cannot be passed by name.')
+        # The alias lets a parameter be called "schema" or "json", which pydantic keeps for itself.
+        details: dict[str, Any] = {"alias": key}
+        if description := docs.get(key):
+            details["description"] = " ".join(description.split())
+        default = ... if parameter.default is parameter.empty else parameter.default
+        fields[f"field_{key}"] = (
+            Annotated[hints.get(key, Any), pydantic.Field(**details)],
+            default,
+        )
+    config = pydantic.ConfigDict(extra="forbid")
+    return pydantic.create_model("Arguments", __config__=config, **fields)
+
+
+class _Untitled(GenerateJsonSchema):
+    """Titles only repeat the names, and every prompt token costs time."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def model_schema(self, schema: Any) -> dict[str, Any]:
+        return {key: value for key, value in super().model_schema(schema).items() if key != "title"}
+
+
+def _metadata(hint: Any) -> tuple[Any, ...]:
+    return getattr(hint, "__metadata__", ())
+
+
+def _source(function: Callable[..., Any]) -> str | None:
+    with suppress(OSError, TypeError):
+        return inspect.getsource(function)
+    return None
+
+
+def _explain(name: str, error: pydantic.ValidationError) -> str:
+    problems = [
+        f'"{".".join(map(str, problem["loc"]))}": {problem["msg"]}.'
+        for problem in error.errors()[:3]
+    ]
+    return f"Wrong arguments for {name}. {' '.join(problems)}"
+
+
+def _as_output(value: Any) -> Output:
+    if value is None:
+        return Output("Done.")
+    if isinstance(value, str):
+        return Output(value)
+    data = pydantic_core.to_jsonable_python(
+        value, fallback=str, bytes_mode="base64", inf_nan_mode="strings"
+    )
+    return Output(json.dumps(data, ensure_ascii=False))

@@ -1,0 +1,84 @@
+"""Load tools from Python files. Built-in tools come in the same way as a user's."""
+
+import importlib.util
+import sys
+import traceback
+import zlib
+from collections.abc import Callable, Iterable
+from contextlib import redirect_stdout
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from runner.bundle import TOOLS_DIR
+from runner.errors import SetupError
+from runner.goal.builtins import BUILTIN_TOOLS, DEFAULT_TOOLS
+from runner.goal.model import Goal
+from runner.toolbox.functions import from_function
+from runner.toolbox.tool import Tool, traits_of
+
+
+def python_tools(goal: Goal, functions: Iterable[Callable[..., Any]] = ()) -> list[Tool]:
+    """The goal's built-ins, then its tool files, then `functions`. A later name replaces an earlier."""
+    tools = builtin_tools(DEFAULT_TOOLS if goal.tools is None else goal.tools)
+    for name in goal.tool_files:
+        tools += _user_file((goal.folder / Path(name).expanduser()).resolve())
+    tools += [from_function(function) for function in functions]
+    return list({tool.spec.name: tool for tool in tools}.values())
+
+
+def builtin_tools(names: Iterable[str] = BUILTIN_TOOLS) -> list[Tool]:
+    return [_builtin(name) for name in names if name != "finish"]
+
+
+@cache
+def _builtin(name: str) -> Tool:
+    return from_function(getattr(_import(TOOLS_DIR / BUILTIN_TOOLS[name], 0), name), "builtin")
+
+
+def _user_file(path: Path) -> list[Tool]:
+    if not path.is_file():
+        raise SetupError(f"{path}: no such tool file. Restore it, or take it out of tool_files.")
+    # Its neighbours can be imported, but cannot shadow an installed module.
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
+    return _tools_in(_import(path, path.stat().st_mtime_ns))
+
+
+@cache
+def _tools_in(module: ModuleType) -> list[Tool]:
+    tools = [from_function(value) for value in vars(module).values() if traits_of(value)]
+    if not tools:
+        raise SetupError(
+            f"{module.__file__}: it defines no tool. "
+            "Put @tool (from runner import tool) above each function that the model may call."
+        )
+    return tools
+
+
+@cache
+def _import(path: Path, modified: int) -> ModuleType:
+    """Run a file once for each time that it was saved."""
+    name = f"runner_tools_{path.stem}_{zlib.crc32(bytes(path)):x}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    if spec is None or spec.loader is None:
+        raise SetupError(f"{path}: a tool file must be Python source, named *.py.")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        with redirect_stdout(sys.stderr):
+            spec.loader.exec_module(module)
+    except (Exception, SystemExit) as error:
+        del sys.modules[name]
+        raise SetupError(
+            f"{path}:{_line_of(error, path)}: {type(error).__name__}: {error}. "
+            "Mend the tool file so that Python can import it."
+        ) from error
+    return module
+
+
+def _line_of(error: BaseException, path: Path) -> int:
+    if isinstance(error, SyntaxError) and error.filename == str(path):
+        return error.lineno or 1
+    frames = traceback.extract_tb(error.__traceback__)
+    return next((f.lineno or 1 for f in reversed(frames) if f.filename == str(path)), 1)

@@ -1,0 +1,79 @@
+"""Find a tool by name, validate its arguments, and call it under a timeout."""
+
+import asyncio
+import time
+from collections.abc import Iterable
+from typing import Any
+
+from runner.clipping import clip
+from runner.errors import ToolError
+from runner.sandbox.workspace import Workspace
+from runner.steplog.events import FINISH, Call, CallFinished, ToolSpec
+from runner.toolbox.context import Context
+from runner.toolbox.tool import InvalidArguments, Output, Tool
+
+FINISH_SPEC = ToolSpec(
+    name=FINISH,
+    description="End the task and give the answer.",
+    parameters={
+        "type": "object",
+        "properties": {"answer": {"type": "string"}},
+        "required": ["answer"],
+        "additionalProperties": False,
+    },
+    read_only=True,
+    origin="runner",
+)
+
+# A tool that fills its page still needs room to say how to get the next.
+_FOOTER_CHARS = 1000
+
+
+class Router:
+    def __init__(self, tools: Iterable[Tool]) -> None:
+        self._tools = {tool.spec.name: tool for tool in tools}
+        self.specs = [*(tool.spec for tool in self._tools.values()), FINISH_SPEC]
+        self.schemas = {spec.name: spec.parameters for spec in self.specs}
+
+    def validate(self, name: str, args: dict[str, Any]) -> None:
+        """Raise `InvalidArguments` unless the call can be made."""
+        if name != FINISH:
+            self._find(name).validate(args)
+
+    async def call(
+        self, step: int, call: Call, workspace: Workspace, context: Context
+    ) -> CallFinished:
+        """Make the call. Whatever goes wrong in the tool becomes its result."""
+        began, unknown = time.perf_counter(), False
+        deadline = asyncio.timeout(None)
+        try:
+            tool = self._find(call.tool)
+            async with asyncio.timeout(tool.timeout) as deadline:
+                output = await tool.invoke(call.args, workspace, context)
+        except (ToolError, InvalidArguments) as error:
+            output = Output(str(error), ok=False)
+        except (Exception, SystemExit) as error:
+            output = Output(f"{type(error).__name__}: {error}", ok=False)
+            if deadline.expired():
+                unknown = not tool.stoppable
+                output = Output(_timed_out(tool), ok=False)
+        text = clip(output.text, context.page_chars + _FOOTER_CHARS)
+        return CallFinished(
+            step=step,
+            call_id=call.id,
+            ok=output.ok,
+            output=text.encode(errors="replace").decode(),
+            structured=output.structured,
+            unknown=unknown,
+            seconds=round(time.perf_counter() - began, 4),
+        )
+
+    def _find(self, name: str) -> Tool:
+        if name not in self._tools:
+            raise InvalidArguments(f'There is no tool "{name}". Use: {", ".join(self.schemas)}.')
+        return self._tools[name]
+
+
+def _timed_out(tool: Tool) -> str:
+    fate = "was stopped" if tool.stoppable else "could not be stopped, so its outcome is unknown"
+    return f"{tool.spec.name} timed out after {tool.timeout:g} s and {fate}."

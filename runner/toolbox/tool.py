@@ -1,0 +1,76 @@
+"""`@tool`, and the one interface behind which Python and MCP tools are called."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar, overload
+
+from runner.steplog.events import ToolSpec
+from runner.toolbox.context import Context
+
+if TYPE_CHECKING:
+    from runner.sandbox.workspace import Workspace
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+DEFAULT_TIMEOUT = 60.0
+_MARK = "__runner_traits__"
+
+
+@dataclass(frozen=True)
+class Traits:
+    read_only: bool = False
+    timeout: float | None = DEFAULT_TIMEOUT
+
+
+@dataclass(frozen=True)
+class Output:
+    text: str
+    structured: Any = None
+    ok: bool = True
+
+
+class InvalidArguments(Exception):
+    """The arguments do not fit the tool. The message is for the model."""
+
+
+@dataclass(frozen=True)
+class Tool:
+    spec: ToolSpec
+    validate: Callable[[dict[str, Any]], object]
+    """Raises `InvalidArguments`."""
+    invoke: Callable[[dict[str, Any], "Workspace", Context], Awaitable[Output]]
+    timeout: float | None = DEFAULT_TIMEOUT
+    stoppable: bool = True
+    """False for a function in a thread, which runs on after its time is up."""
+
+
+@overload
+def tool(function: Function, /) -> Function: ...
+@overload
+def tool(
+    *, read_only: bool = False, timeout: float | None = DEFAULT_TIMEOUT
+) -> Callable[[Function], Function]: ...
+def tool(
+    function: Function | None = None,
+    /,
+    *,
+    read_only: bool = False,
+    timeout: float | None = DEFAULT_TIMEOUT,
+) -> Function | Callable[[Function], Function]:
+    """Offer a typed, documented function, sync or async, to the model.
+
+    Args:
+        read_only: It changes nothing, so it may run beside other calls and be repeated.
+        timeout: Seconds that one call may take; None for no limit but the run's.
+    """
+
+    def mark(marked: Function) -> Function:
+        setattr(marked, _MARK, Traits(read_only, timeout))
+        return marked
+
+    return mark if function is None else mark(function)
+
+
+def traits_of(candidate: object) -> Traits | None:
+    """What `@tool` declared about an object, or None if it is no tool."""
+    traits = getattr(candidate, _MARK, None)
+    return traits if isinstance(traits, Traits) else None
