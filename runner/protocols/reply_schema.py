@@ -1,0 +1,92 @@
+"""The JSON Schema of one action, in the dialect that a provider takes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from runner.models.interface import SchemaStyle
+from runner.protocols.signatures import pointed_at
+from runner.steplog.events import ToolSpec
+
+Schema = dict[str, Any]
+
+# Providers refuse many other keywords. Arguments are validated against the whole schema anyway.
+_PORTABLE = ("type", "enum", "const", "required", "minItems", "maxItems")
+
+
+def reply_schema(tools: Sequence[ToolSpec], style: SchemaStyle) -> Schema:
+    thought = {"thought": {"type": "string"}}
+    definitions: Schema = {}
+    actions = [
+        {
+            "action": {"type": "string", "enum": [tool.name]},
+            "args": _Translator(tool, style, definitions).schema(tool.parameters),
+        }
+        for tool in tools
+    ]
+    if style == "strict":
+        root = _closed(thought | {"call": {"anyOf": [_closed(action) for action in actions]}})
+    else:
+        root = {"anyOf": [_closed(thought | action) for action in actions]}
+    return root | ({"$defs": definitions} if definitions else {})
+
+
+def _closed(properties: Schema) -> Schema:
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+
+
+class _Translator:
+    """Copies one tool's schema, moving what it refers to into the shared `definitions`."""
+
+    def __init__(self, tool: ToolSpec, style: SchemaStyle, definitions: Schema) -> None:
+        self._tool = tool
+        self._strict = style == "strict"
+        self._definitions = definitions
+
+    def schema(self, original: Any) -> Schema:
+        if not isinstance(original, dict):
+            return self.schema({})
+        if "$ref" in original:
+            return self._reference(str(original["$ref"]))
+        if len(original.get("allOf", ())) == 1:
+            return self.schema(original["allOf"][0])
+        options = original.get("anyOf") or original.get("oneOf")
+        if options and "properties" not in original:
+            return {"anyOf": [self.schema(option) for option in options]}
+        copy = {key: original[key] for key in _PORTABLE if key in original}
+        if "properties" in original or copy.get("type") == "object":
+            return self._object(original)
+        if copy.get("type") == "array":
+            copy["items"] = self.schema(original.get("items"))
+        if self._strict and not copy:
+            return {"type": ["string", "number", "boolean", "null"]}
+        return copy
+
+    def _object(self, original: Schema) -> Schema:
+        fields = {name: self.schema(s) for name, s in original.get("properties", {}).items()}
+        required = [name for name in original.get("required", ()) if name in fields]
+        is_free_form = "properties" not in original and original is not self._tool.parameters
+        if not self._strict:
+            loose = {"required": required, "additionalProperties": is_free_form}
+            return _closed(fields) | loose
+        if is_free_form:
+            # Strict mode has no open object. The parser decodes one that comes as JSON text.
+            return {"type": "string", "description": "A JSON object, as text."}
+        optional = {
+            name: {"anyOf": [field, {"type": "null"}]}
+            for name, field in fields.items()
+            if name not in required
+        }
+        return _closed(fields | optional)
+
+    def _reference(self, pointer: str) -> Schema:
+        name = f"{self._tool.name}_{''.join(c if c.isalnum() else '_' for c in pointer[2:])}"
+        if name not in self._definitions:
+            # Holding the name first ends the descent into a recursive schema.
+            self._definitions[name] = {}
+            self._definitions[name] = self.schema(pointed_at(self._tool.parameters, pointer))
+        return {"$ref": f"#/$defs/{name}"}

@@ -1,0 +1,72 @@
+"""The text protocol: tools are described in the prompt, and the reply is one JSON action."""
+
+import json
+from collections.abc import Container, Sequence
+from typing import Any
+
+from runner.clipping import clip
+from runner.models.interface import Message, Request
+from runner.protocols.interface import Offer, Turn, Validator, call_id
+from runner.protocols.parser import UnusableReply, parse_reply
+from runner.protocols.signatures import describe
+from runner.steplog.events import Call, Decided, Replied, ToolSpec
+from runner.toolbox.tool import InvalidArguments
+
+FORM = '{"thought": "...", "action": "tool name", "args": {...}}'
+ECHO_CHARS = 600
+"""How much of an unusable reply the model is shown again."""
+
+
+class TextProtocol:
+    name = "text"
+
+    def instructions(self, tools: Sequence[ToolSpec]) -> str:
+        listing = "\n".join(f"- {describe(tool)}" for tool in tools)
+        return f"Tools:\n{listing}\n\nReply with one JSON action, then wait for its result:\n{FORM}"
+
+    def request(self, messages: list[Message], offer: Offer) -> Request:
+        return Request(messages)
+
+    def read(self, reply: Replied, tools: Validator, used_ids: Container[str]) -> Decided:
+        return read_text(reply, tools)
+
+    def render(self, turn: Turn) -> list[Message]:
+        messages: list[Message] = []
+        for index, call in enumerate(turn.calls):
+            action = {"thought": "" if index else turn.thought, "action": call.tool}
+            content = json.dumps(action | {"args": call.args}, ensure_ascii=False)
+            messages.append({"role": "assistant", "content": content})
+            if turn.results:
+                messages.append({"role": "user", "content": f"Result:\n{turn.results[index]}"})
+        return messages
+
+    def correction(self, reply: Replied, problem: str, number: int) -> list[Message]:
+        return [
+            {"role": "assistant", "content": echo(reply)},
+            {"role": "user", "content": f"{problem} Nothing was run. Reply with one JSON action."},
+        ]
+
+
+def read_text(reply: Replied, tools: Validator) -> Decided:
+    cut_off = reply.finish_reason == "length"
+    parsed = parse_reply(reply.message.get("content") or "", tools.schemas, cut_off=cut_off)
+    calls = []
+    for index, call in enumerate(parsed.calls):
+        require_valid(tools, call.tool, call.args)
+        calls.append(Call(call_id(reply.step, index), call.tool, call.args))
+    return Decided(step=reply.step, thought=parsed.thought, calls=calls, repairs=parsed.repairs)
+
+
+def require_valid(tools: Validator, name: str, args: dict[str, Any]) -> None:
+    try:
+        tools.validate(name, args)
+    except InvalidArguments as error:
+        raise UnusableReply(str(error)) from None
+
+
+def echo(reply: Replied) -> str:
+    # Some providers refuse an empty assistant message.
+    return clip((reply.message.get("content") or "").strip(), ECHO_CHARS) or "(no reply)"
+
+
+PROTOCOL = TextProtocol()
