@@ -1,0 +1,90 @@
+"""Carry out a step's calls: approve, log, call, observe, snapshot."""
+
+import asyncio
+from functools import partial
+from pathlib import PurePosixPath
+
+from runner.engine.consent import answer_to, refusal_of
+from runner.engine.run import Run
+from runner.engine.window import page_chars
+from runner.steplog.events import Call, CallFinished, CallStarted
+from runner.steplog.state import RunState
+from runner.toolbox.context import Context
+
+ATOMIC_TOOLS = {"write_file", "edit_file", "move_file", "delete_file"}
+"""Built-ins whose whole effect is a change to the workspace, made through `Workspace`."""
+
+_UNKNOWN = (
+    "The run was interrupted during this call, so its outcome is unknown: it may or may not have "
+    "happened. Check before you repeat it."
+)
+
+
+async def act(run: Run, calls: list[Call]) -> None:
+    """Make the calls in order. Neighbours that only read, and need no person, run at once."""
+    together: list[Call] = []
+    for call in calls:
+        if _is_read_only(run.state, call) and call.tool not in (*run.goal.approve, "ask_user"):
+            together.append(call)
+            continue
+        await _at_once(run, together)
+        await _make(run, call)
+        together = []
+    await _at_once(run, together)
+
+
+async def _at_once(run: Run, calls: list[Call]) -> None:
+    if len(calls) == 1:
+        await _make(run, calls[0])
+    elif calls:
+        # Every call gets to end and be logged, even when one of them stops the run.
+        made = (_make(run, call) for call in calls)
+        for outcome in await asyncio.gather(*made, return_exceptions=True):
+            if outcome:
+                raise outcome
+
+
+async def _make(run: Run, call: Call) -> None:
+    state = run.state
+    step, read_only = state.step_count, _is_read_only(state, call)
+    if call.id in state.current.began and not (read_only or _never_happened(state, call)):
+        run.record(
+            CallFinished(step=step, call_id=call.id, ok=False, output=_UNKNOWN, unknown=True)
+        )
+        return
+    if refusal := call.problem or await refusal_of(run, call):
+        run.record(CallFinished(step=step, call_id=call.id, ok=False, output=refusal))
+        return
+    run.record(CallStarted(step=step, call_id=call.id, tool=call.tool))
+    if not read_only:
+        run.journal.log.sync()
+    context = Context(
+        hosts=tuple(run.goal.sandbox.hosts),
+        page_chars=page_chars(state),
+        settings=run.settings,
+        ask=partial(answer_to, run, call),
+    )
+    run.record(await run.router.call(step, call, run.workspace, context))
+    # Only a built-in is taken at its word that it reads, or touches just the files it names.
+    is_builtin = _origin(state, call) == "builtin"
+    if not (is_builtin and read_only):
+        run.journal.snapshot("call", full_scan=not (is_builtin and call.tool in ATOMIC_TOOLS))
+
+
+def _is_read_only(state: RunState, call: Call) -> bool:
+    spec = state.spec(call.tool)
+    return bool(spec and spec.read_only)
+
+
+def _origin(state: RunState, call: Call) -> str | None:
+    spec = state.spec(call.tool)
+    return spec.origin if spec else None
+
+
+def _never_happened(state: RunState, call: Call) -> bool:
+    """Whether the snapshots prove that a call, cut off by a crash, had no effect."""
+    if _origin(state, call) != "builtin" or call.tool not in ATOMIC_TOOLS:
+        return False
+    unseen = {PurePosixPath(path).name for shot in state.snapshots for path in shot.skipped}
+    named = {PurePosixPath(str(value)).name for value in call.args.values()}
+    return state.current.began[call.id] == state.snapshot_id and not unseen & named

@@ -1,0 +1,66 @@
+"""Approvals and questions. With nobody to ask, the run ends as `waiting`."""
+
+from runner.clipping import one_line
+from runner.engine.preview import preview
+from runner.engine.run import Run, Stop
+from runner.steplog.events import Answered, Asked, Call
+
+
+async def refusal_of(run: Run, call: Call) -> str | None:
+    """None if the call may go ahead, else what the model is told."""
+    state = run.state
+    if call.tool not in run.goal.approve:
+        return None
+    given = [a for a in state.current.answers if a.call_id == call.id and a.about == "approval"]
+    if not given and (run.approve_all or call.tool in state.always_approved):
+        return None
+    answer = given[-1] if given else await _approval(run, call)
+    if answer.approved:
+        return None
+    reason = f" Their reason: {answer.text}" if answer.text else ""
+    return f"The user denied this call, so it was not made.{reason}"
+
+
+async def _approval(run: Run, call: Call) -> Answered:
+    step, shown = run.state.step_count, preview(call, run.workspace)
+    run.record(Asked(step=step, call_id=call.id, about="approval", text=shown))
+    try:
+        if run.person is None:
+            raise EOFError
+        with run.journal.clock.paused():
+            verdict = await run.person.approve(call, shown)
+    except EOFError:
+        raise _waiting(run, f"{call.tool} needs approval.", "--approve, or --deny") from None
+    answer = Answered(
+        step=step,
+        call_id=call.id,
+        about="approval",
+        approved=verdict.approved,
+        always=verdict.always,
+        text=verdict.reason,
+    )
+    run.record(answer)
+    return answer
+
+
+async def answer_to(run: Run, call: Call, question: str) -> str:
+    step = run.state.current
+    for given in step.answers:
+        if (given.call_id, given.question) == (call.id, question):
+            return given.text
+    run.record(Asked(step=step.number, call_id=call.id, about="question", text=question))
+    try:
+        if run.person is None:
+            raise EOFError
+        with run.journal.clock.paused():
+            text = await run.person.answer(question)
+    except EOFError:
+        raise _waiting(run, f"The model asks: {one_line(question, 500)}", "--answer TEXT") from None
+    run.record(
+        Answered(step=step.number, call_id=call.id, about="question", question=question, text=text)
+    )
+    return text
+
+
+def _waiting(run: Run, need: str, flags: str) -> Stop:
+    return Stop("waiting", f"{need} Go on with `runner resume {run.state.started.run_id}` {flags}.")

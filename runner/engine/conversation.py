@@ -1,0 +1,98 @@
+"""The messages that the model is sent, derived from the run's state."""
+
+import json
+from dataclasses import dataclass
+
+from runner.clipping import clip
+from runner.models.interface import Message
+from runner.protocols.interface import Protocol, Turn, provider_fields
+from runner.steplog.events import Call
+from runner.steplog.state import RunState, Step
+
+# Fewer than any common tokenizer gets out of prose, so the estimate errs on the safe side.
+_BYTES_PER_TOKEN = 3
+
+
+def estimate_tokens(value: object) -> int:
+    text = json.dumps(value, ensure_ascii=False)
+    return len(text.encode(errors="replace")) // _BYTES_PER_TOKEN
+
+
+@dataclass(frozen=True)
+class Rendered:
+    messages: list[Message]
+    tokens: int
+
+
+class Conversation:
+    """Each step is rendered once, so a long run costs no more for each step than a short one."""
+
+    def __init__(self, state: RunState, protocol: Protocol) -> None:
+        self._state = state
+        self._protocol = protocol
+        self._since: tuple[object, object] | None = None
+        self._messages: list[Message] = []
+        self._tokens = 0
+        self._next = 0
+
+    def render(self) -> Rendered:
+        state = self._state
+        if self._since != (state.compaction, state.restart):
+            self._since = (state.compaction, state.restart)
+            self._messages, self._next = self.opening(), state.first_kept
+            self._tokens = estimate_tokens(self._messages)
+        # The last step is left out of the cache, since notes may yet join it.
+        for step in state.steps[self._next : state.step_count]:
+            rendered = self.step(step)
+            self._messages += rendered
+            self._tokens += estimate_tokens(rendered)
+            self._next += 1
+        tail = self.step(state.current) if state.step_count >= state.first_kept else []
+        refused = [attempt for attempt in state.attempts if attempt.problem]
+        # Only the latest is shown: a small model copies a mistake that it sees twice.
+        for attempt in refused[-1:]:
+            tail += self._protocol.correction(attempt.reply, str(attempt.problem), state.unusable)
+        return Rendered(self._messages + tail, self._tokens + estimate_tokens(tail))
+
+    def opening(self) -> list[Message]:
+        state = self._state
+        # Hints outlive the steps that they followed.
+        dropped = state.steps[: state.first_kept]
+        additions = [note.text for step in dropped for note in step.notes if note.about == "hint"]
+        additions += [state.restart.text] if state.restart and state.restart.text else []
+        additions += [state.compaction.summary] if state.compaction else []
+        return [
+            {"role": "system", "content": state.config.system},
+            *state.config.example,
+            {
+                "role": "user",
+                "content": "\n\n".join(filter(None, [state.started.prompt, *additions])),
+            },
+        ]
+
+    def step(self, step: Step) -> list[Message]:
+        compaction = self._state.compaction
+        limit = compaction.text_chars if compaction and step.number < compaction.step else None
+        return self._protocol.render(turn_of(step, limit))
+
+
+def turn_of(step: Step, text_chars: int | None = None) -> Turn:
+    """A finished step, with each text clipped to `text_chars` if that is given."""
+    outcomes = [step.results[call.id] for call in step.calls]
+    thought = step.action.thought if step.action else ""
+    calls = step.calls
+    results = [
+        (outcome.output or "(no output)") if outcome.ok else f"Error: {outcome.output}"
+        for outcome in outcomes
+    ]
+    if text_chars:
+        thought = clip(thought, text_chars)
+        calls = [_clipped(call, text_chars) for call in calls]
+        results = [clip(result, text_chars) for result in results]
+    results[-1] = "\n\n".join([results[-1], *(note.text for note in step.notes)])
+    return Turn(thought, calls, results, provider_fields(step.attempts[-1].reply.message))
+
+
+def _clipped(call: Call, limit: int) -> Call:
+    args = {k: clip(v, limit) if isinstance(v, str) else v for k, v in call.args.items()}
+    return Call(call.id, call.tool, args, call.problem, call.extras)

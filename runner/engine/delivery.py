@@ -1,0 +1,68 @@
+"""Copy a run's results to the folder that `--out` names."""
+
+import os
+import shutil
+from pathlib import Path
+
+from runner.engine.journal import Journal
+from runner.errors import SetupError, ToolError
+from runner.goal.model import Goal
+from runner.goal.paths import covers
+from runner.sandbox.workspace import Workspace
+
+
+def usable_out(out: Path | None) -> str | None:
+    """The folder's full path. A place that cannot take the results is refused before the run."""
+    if out is None:
+        return None
+    full = out.expanduser().resolve()
+    nearest = next(place for place in (full, *full.parents) if place.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise SetupError(f"--out: {nearest} is not a folder that can be written to. Name another.")
+    return str(full)
+
+
+def deliver(goal: Goal, journal: Journal, *, succeeded: bool) -> None:
+    out, workspace, notice = Path(str(journal.state.out)), journal.workspace, journal.watcher.notice
+    if not succeeded:
+        notice(f"Nothing was copied to {out}: the goal is not done. See {workspace.root}.")
+        return
+    files = [entry.path for entry in workspace.entries(recursive=True) if entry.kind == "file"]
+    for pattern in goal.outputs:
+        if not any(covers(pattern, path) for path in files):
+            notice(f'The output "{pattern}" was never made.')
+    if goal.outputs:
+        chosen = [path for path in files if any(covers(name, path) for name in goal.outputs)]
+    else:
+        chosen = sorted(_changed(journal).intersection(files))
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        for path in chosen:
+            _copy(workspace, path, out)
+    except (OSError, ToolError) as error:
+        raise SetupError(
+            f"--out: cannot copy to {out}: {error}. The results are safe in {workspace.root}."
+        ) from error
+    notice(f"Copied {len(chosen)} {'file' if len(chosen) == 1 else 'files'} to {out}")
+
+
+def _changed(journal: Journal) -> set[str]:
+    first, *later = journal.state.snapshots
+    stored = {change.path for change in journal.store.changes(first.id, journal.state.snapshot_id)}
+    # Whether a file too large to store has changed cannot be told, so it is copied.
+    return stored.union(first.skipped, *(snapshot.skipped for snapshot in later))
+
+
+def _copy(workspace: Workspace, path: str, out: Path) -> None:
+    target = out / path
+    if not target.parent.resolve().is_relative_to(out):
+        raise ToolError(f"{target.parent} is a link that leads out of it")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f".partial-{os.getpid()}")
+    try:
+        with workspace.open(path) as source, partial.open("xb") as copy:
+            shutil.copyfileobj(source, copy)
+            partial.chmod(os.fstat(source.fileno()).st_mode & 0o777)
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)

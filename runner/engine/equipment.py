@@ -1,0 +1,101 @@
+"""Gather what a run needs: its tools, its servers and its model."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field
+
+from runner.engine.options import Options, Plan
+from runner.engine.people import Watcher
+from runner.errors import SetupError, did_you_mean
+from runner.goal.builtins import BUILTIN_TOOLS
+from runner.goal.model import Goal, locate
+from runner.goal.reach import reach
+from runner.models.choice import hint_for_unused_keys, public_url
+from runner.models.connect import open_model
+from runner.models.interface import Model
+from runner.protocols import protocol_named
+from runner.protocols.example import worked_example
+from runner.protocols.prompt import system_prompt
+from runner.sandbox.workspace import Workspace
+from runner.steplog.events import Configured, ServerConnected, ToolSpec
+from runner.toolbox.loading import python_tools
+from runner.toolbox.router import Router
+
+_ANNOUNCED = {
+    "tool_file": "Loading code from",
+    "mcp_command": "Starting the MCP server",
+    "mcp_url": "Connecting to the MCP server",
+    "input": "Reading an input from outside the goal's folder:",
+}
+
+
+@dataclass
+class Toolkit:
+    router: Router
+    task: str
+    """The goal's own text, or its server's prompt."""
+    attachments: list[str] = field(default_factory=list)
+    servers: list[ServerConnected] = field(default_factory=list)
+    secrets: list[str] = field(default_factory=list)
+
+
+def announce_reach(goal: Goal, watcher: Watcher) -> None:
+    for item in reach(goal):
+        if item.kind in _ANNOUNCED:
+            watcher.notice(f"{_ANNOUNCED[item.kind]} {item.detail}")
+
+
+@asynccontextmanager
+async def open_toolkit(
+    goal: Goal, workspace: Workspace, options: Options
+) -> AsyncIterator[Toolkit]:
+    tools = python_tools(goal, options.tools)
+    async with AsyncExitStack() as stack:
+        toolkit = Toolkit(Router(tools), goal.goal)
+        _require_known_approvals(goal, toolkit.router)
+        yield toolkit
+
+
+def _require_known_approvals(goal: Goal, router: Router) -> None:
+    """A misspelt name would let the tool run unasked."""
+    known = {*router.schemas, *BUILTIN_TOOLS}
+    for index, name in enumerate(goal.approve):
+        if name not in known:
+            raise SetupError(
+                f'{locate(goal, "approve", index)}: "{name}" is not one of the goal\'s tools.'
+                f"{did_you_mean(name, known)} `runner tools GOAL` lists them."
+            )
+
+
+@asynccontextmanager
+async def model_for(plan: Plan, shared: Model | None, watcher: Watcher) -> AsyncIterator[Model]:
+    async with AsyncExitStack() as stack:
+        if not (shared or plan.choice.model) and (hint := hint_for_unused_keys()):
+            watcher.notice(hint)
+        model = shared or await stack.enter_async_context(open_model(plan.choice))
+        if plan.limits.cost is not None and not model.priced:
+            raise SetupError(
+                f"There is a cost limit, but the price of {model.name} is not known. Give it in "
+                "dollars for a million tokens with --price INPUT,OUTPUT (or `price` in the goal), "
+                "or lift the limit with --limit cost=none."
+            )
+        yield model
+
+
+def configuration(
+    goal: Goal, plan: Plan, model: Model, tools: Sequence[ToolSpec], sandbox: str | None
+) -> Configured:
+    protocol, choice = protocol_named(plan.protocol), plan.choice
+    return Configured(
+        model=model.name,
+        base_url=choice.base_url and public_url(choice.base_url),
+        api_key_env=choice.api_key_env,
+        protocol=protocol.name,
+        sampling=plan.sampling,
+        price=list(choice.price) if choice.price else None,
+        window=plan.limits.context or model.context,
+        sandbox=sandbox,
+        system=system_prompt(goal, plan.config.preferences, protocol, tools),
+        example=worked_example(protocol, tools),
+        tools=list(tools),
+    )

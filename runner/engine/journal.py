@@ -1,0 +1,75 @@
+"""The one way in which a run's state changes: an event is logged, applied, then shown."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from runner.engine.clock import Clock
+from runner.engine.people import Watcher
+from runner.sandbox.snapshots import SnapshotStore
+from runner.sandbox.workspace import Workspace
+from runner.steplog.codec import masked
+from runner.steplog.events import Event, SnapshotTaken
+from runner.steplog.reader import LogReader
+from runner.steplog.writer import LogWriter
+
+SNAPSHOTS = "snapshots"
+_NAMED_PATHS = 50
+# Anything shorter is no secret, and hiding it would shred ordinary text.
+_SHORTEST_SECRET = 5
+
+T = TypeVar("T")
+Cause = Literal["start", "call", "restart", "outside", "undo"]
+
+
+class Journal:
+    """A run folder, open for writing. The caller holds its lock."""
+
+    def __init__(
+        self, folder: Path, workspace: Workspace, watcher: Watcher, past: LogReader | None = None
+    ) -> None:
+        past = past or LogReader(folder)
+        self.folder = folder
+        self.workspace = workspace
+        self.watcher = watcher
+        self.state = past.state
+        self.clock = Clock(self.state.elapsed)
+        self.store = SnapshotStore(folder / SNAPSHOTS, workspace)
+        if self.state.snapshots:
+            self.store.continue_from(self.state.snapshot_id)
+        self.log = LogWriter(folder, keep_bytes=past.offset)
+        self.secrets: list[str] = []
+
+    def hide(self, secrets: Iterable[str]) -> None:
+        long_enough = {secret for secret in secrets if len(secret) >= _SHORTEST_SECRET}
+        self.secrets = sorted({*self.secrets, *long_enough}, key=len, reverse=True)
+
+    def public(self, value: T) -> T:
+        return masked(value, self.secrets)
+
+    def record(self, event: Event) -> None:
+        event.time = datetime.now(UTC).isoformat(timespec="microseconds")
+        event.elapsed = round(self.clock.elapsed, 3)
+        public = self.public(event)
+        self.log.append(public)
+        self.state.apply(event)
+        self.watcher.event(public)
+
+    def snapshot(self, cause: Cause, *, full_scan: bool = True) -> None:
+        """Store the files, and log that if they have changed."""
+        taken = self.store.take(full_scan=full_scan)
+        if taken.id == self.state.snapshot_id:
+            return
+        self.record(
+            SnapshotTaken(
+                step=self.state.step_count,
+                id=taken.id,
+                cause=cause,
+                changed=taken.changed[:_NAMED_PATHS],
+                skipped=taken.skipped,
+            )
+        )
+
+    def close(self) -> None:
+        self.log.close()

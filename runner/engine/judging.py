@@ -1,0 +1,39 @@
+"""`finish` starts the checks, and their verdict settles the run or goes back to the model."""
+
+from runner.engine.run import Run, Stop
+from runner.goal.checks import run_checks
+from runner.goal.verdict import CheckResult
+from runner.steplog.events import Call, Checked
+
+
+async def judge(run: Run, finish: Call) -> None:
+    state, answer = run.state, finish.args["answer"]
+    results = await run_checks(
+        run.goal, run.workspace, answer=answer, called=state.called, baseline=state.started.baseline
+    )
+    run.record(
+        Checked(
+            step=state.step_count,
+            call_id=finish.id,
+            answer=answer,
+            results=results,
+            feedback=_feedback([result for result in results if not result.passed]),
+        )
+    )
+
+
+def stop_if_settled(run: Run) -> None:
+    state, checked = run.state, run.state.checked
+    if checked and state.accepted:
+        raise Stop("verified" if checked.results else "finished", answer=checked.answer)
+    if checked and not checked.passed and state.rejections > run.limits.rejections:
+        problems = " ".join(dict.fromkeys(r.problem for r in checked.results if not r.passed))
+        times = "once" if state.rejections == 1 else f"{state.rejections} times"
+        raise Stop("failed", f"The checks failed {times}. {problems}", checked.answer)
+
+
+def _feedback(failed: list[CheckResult]) -> str:
+    if not failed:
+        return ""
+    lines = dict.fromkeys(f"{result.problem} {result.hint or ''}".strip() for result in failed)
+    return "\n- ".join(["The task is not done yet.", *lines])

@@ -1,0 +1,105 @@
+"""What the user asked for, and what follows once flags, environment, goal and config are layered."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from runner.config import Config, load_config
+from runner.goal.model import Goal, Limits, layered
+from runner.models.choice import ModelChoice
+from runner.models.providers import PRESETS
+from runner.steplog.events import Configured
+from runner.steplog.folders import runs_dir_for
+from runner.steplog.state import RunState
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The flags of `runner run`. None means not given."""
+
+    model: str | None = None
+    base_url: str | None = None
+    api_key_env: str | None = None
+    protocol: str | None = None
+    runs_dir: Path | None = None
+    workspace: Path | None = None
+    out: Path | None = None
+    limits: Mapping[str, object] = field(default_factory=dict)
+    price: tuple[float, float] | None = None
+    seed: int | None = None
+    yes: bool = False
+    allow_env: Sequence[str] = ()
+    mcp_config: Path | None = None
+    unsafe_no_sandbox: bool = False
+    tools: Sequence[Callable[..., Any]] = ()
+
+
+@dataclass(frozen=True)
+class Plan:
+    choice: ModelChoice
+    protocol: str
+    limits: Limits
+    sampling: dict[str, Any]
+    runs_dir: Path
+    config: Config
+
+
+def plan_for(goal: Goal, options: Options) -> Plan:
+    config = load_config()
+    limits = layered(config.limits, goal.limits).overridden(options.limits)
+    sampling = layered(config.sampling, goal.sampling).model_dump(exclude_none=True)
+    model = options.model or os.environ.get("RUNNER_MODEL") or goal.model or config.model
+    base_url, api_key_env = _server(model, options, config)
+    listed = goal.price or config.prices.get(model or "")
+    price = options.price or (listed and (listed.input, listed.output))
+    return Plan(
+        ModelChoice(model, base_url, api_key_env, price, limits.context),
+        options.protocol or goal.protocol or config.protocol or "text",
+        limits,
+        _seeded(sampling, options),
+        runs_dir_for(options.runs_dir),
+        config,
+    )
+
+
+def plan_to_continue(state: RunState, runs_dir: Path, options: Options) -> Plan:
+    """As the run was set up, but for what the flags and the environment say now."""
+    before = state.config
+    limits = Limits.model_validate(state.limits).overridden(options.limits)
+    model = options.model or os.environ.get("RUNNER_MODEL") or before.model
+    base_url, api_key_env = _server(model, options, before)
+    price = options.price
+    if model == before.model and before.price:
+        price = price or (before.price[0], before.price[1])
+    return Plan(
+        ModelChoice(model, base_url, api_key_env, price, limits.context),
+        options.protocol or before.protocol,
+        limits,
+        _seeded(before.sampling, options),
+        runs_dir,
+        load_config(),
+    )
+
+
+def _server(
+    model: str | None, options: Options, usual: Config | Configured
+) -> tuple[str | None, str | None]:
+    """The base URL and key variable. The usual ones go together, and only with a fitting model."""
+    base_url = options.base_url or (None if _is_local(model) else os.environ.get("RUNNER_BASE_URL"))
+    if base_url in (None, "", usual.base_url) and (model == usual.model or _is_bare(model)):
+        return usual.base_url, options.api_key_env or usual.api_key_env
+    return base_url or None, options.api_key_env
+
+
+def _seeded(sampling: dict[str, Any], options: Options) -> dict[str, Any]:
+    return sampling if options.seed is None else sampling | {"seed": options.seed}
+
+
+def _is_local(model: str | None) -> bool:
+    return (model or "").partition(":")[0] == "local"
+
+
+def _is_bare(model: str | None) -> bool:
+    return not _is_local(model) and (model or "").partition(":")[0].lower() not in PRESETS

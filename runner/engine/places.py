@@ -1,0 +1,73 @@
+"""The workspace of a run, with its protections and its sandbox."""
+
+from pathlib import Path
+
+from runner.errors import SetupError
+from runner.goal.model import Goal
+from runner.sandbox.workspace import Workspace
+
+_MEGABYTE = 1024**2
+
+
+def needs_sandbox(goal: Goal) -> bool:
+    return "run_command" in (goal.tools or ()) or any(check.command for check in goal.checks)
+
+
+def sandbox_for(goal: Goal, *, unsafe: bool, has_own_tools: bool = False) -> str | None:
+    """The sandbox's name, if commands may be run. A user's tool may call `Workspace.run` too."""
+    if not (needs_sandbox(goal) or has_own_tools or goal.tool_files):
+        return None
+    from runner.sandbox.commands import choose_sandbox
+
+    try:
+        return choose_sandbox(unsafe=unsafe)
+    except SetupError:
+        if needs_sandbox(goal):
+            raise
+        return None
+
+
+def own_folder(named: Path, runs_dir: Path) -> Path:
+    root = named.expanduser().resolve()
+    if not root.is_dir():
+        raise SetupError(f"--workspace: {named} is not a folder. Create it, or name another.")
+    if root == runs_dir.resolve():
+        raise SetupError(
+            f"--workspace: {named} is also the runs folder, whose logs the model must not see. "
+            "Name another place for them with --runs-dir."
+        )
+    return root
+
+
+def open_workspace(
+    goal: Goal, folder: Path, own: Path | None, sandbox: str | None = None
+) -> Workspace:
+    """The workspace of the run in `folder`: the user's `own` folder, or else the run's `files/`."""
+    commands = None
+    if sandbox:
+        from runner.sandbox.commands import CommandPolicy
+
+        caps = goal.sandbox.model_dump(include={"network", "seconds", "memory_mb", "file_mb"})
+        commands = CommandPolicy(sandbox, **caps)  # type: ignore[arg-type]
+    return Workspace(
+        own or folder / "files",
+        protected=_protected(goal, folder) if own else (),
+        own_folder=own is not None,
+        quota_bytes=int(goal.sandbox.quota_mb * _MEGABYTE),
+        commands=commands,
+    )
+
+
+def _protected(goal: Goal, folder: Path) -> list[Path]:
+    """The logs, and whatever would give away the checks or run with the user's rights next time."""
+    from runner.config import config_path
+    from runner.goal.inputs import find_input
+
+    hidden = [
+        path
+        for check in goal.checks
+        for pattern in check.inputs
+        for path in find_input(goal.folder, pattern)
+    ]
+    tool_files = [goal.folder / name for name in goal.tool_files]
+    return [folder.parent, config_path(), *filter(None, [goal.source]), *tool_files, *hidden]

@@ -1,0 +1,26 @@
+"""The loop: ask, route, observe, check. Every move is an event in the run's log.
+
+It reads what to do next from the state, so a resumed run enters it like a new one.
+"""
+
+from typing import NoReturn
+
+from runner.engine.acting import act
+from runner.engine.asking import ask
+from runner.engine.judging import judge, stop_if_settled
+from runner.engine.run import Run
+from runner.engine.stalling import watch_for_stall
+from runner.steplog.events import FINISH
+
+
+async def work(run: Run) -> NoReturn:
+    """Work on the goal until something raises `Stop` with the run's status."""
+    while True:
+        stop_if_settled(run)  # the checks have passed, or have failed too often
+        if not run.state.current.open_calls:
+            await watch_for_stall(run)  # circling earns one warning
+            await ask(run)  # within the budgets; tenacity retries a reply that cannot be used
+        calls = run.state.current.open_calls
+        await act(run, [call for call in calls if call.tool != FINISH or call.problem])
+        for finish in run.state.current.open_calls[:1]:
+            await judge(run, finish)  # a failed check goes back to the model
