@@ -1,0 +1,95 @@
+"""The `runner` command. Each command's module is imported only when it is called."""
+
+import io
+import os
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NoReturn
+
+from runner.errors import SetupError
+
+if TYPE_CHECKING:
+    from cyclopts import App
+
+# For each group: the command, its module in this package, and its line in `runner --help`.
+_COMMANDS = {
+    "Work on a goal": [
+        ("init", "goals", "Write a goal file to start from."),
+        ("check", "goals", "Validate a goal, and list what it would execute."),
+        ("prompt", "goals", "Print the prompt that the model would get."),
+        ("tools", "goals", "List the built-in tools, or all that a goal offers."),
+        ("run", "running", "Work on a goal until its checks pass."),
+        ("resume", "running", "Go on with a run that stopped."),
+    ],
+    "Look back": [
+        ("runs", "reading", "List the runs, or prune old ones."),
+        ("log", "reading", "Show a run step by step."),
+        ("report", "report", "Write a run as one HTML page."),
+        ("diff", "history", "Show what a run, or one step, changed."),
+        ("undo", "history", "Put the files back as they were after a step."),
+        ("fork", "history", "Start a new run from a step of another."),
+        ("replay", "history", "Check that a run's recorded replies still have the same effect."),
+    ],
+    "Many runs": [
+        ("compare", "compare", "Compare protocols and models on the same goals."),
+        ("batch", "batch", "Run a goal once for each row of a sheet."),
+        ("worker", "batch", "Work on the rows in a shared queue."),
+        ("serve", "serve", "Offer the tools and goals as an MCP server."),
+    ],
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        code = _dispatch(arguments)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        code = 130
+    except BrokenPipeError:
+        # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        code = 0
+    except (SetupError, OSError) as error:
+        from runner.views.terminal import safe
+
+        print(safe(str(error)), file=sys.stderr)
+        code = 2
+    sys.exit(code)
+
+
+def _dispatch(arguments: Sequence[str] | None) -> int:
+    from cyclopts import CycloptsError
+
+    try:
+        code = build_app()(arguments, print_error=False, exit_on_error=False)
+    except CycloptsError as error:
+        raise SetupError(f"{error}\nSee `runner --help`, or `runner COMMAND --help`.") from None
+    return code if isinstance(code, int) else 0
+
+
+def build_app() -> "App":
+    from cyclopts import App, Group, Parameter
+
+    app = App(
+        name="runner",
+        help="Run a goal with any language model, until checks prove it done.",
+        version=_version,
+        help_format="plaintext",
+        default_parameter=Parameter(negative=()),
+        result_action="return_value",
+    )
+    for title, commands in _COMMANDS.items():
+        group = Group.create_ordered(title)
+        for order, (name, module, summary) in enumerate(commands):
+            target = f"runner.cli.{module}:{name}"
+            app.command(target, name=name, help=summary, group=group, sort_key=order)
+    return app
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("goal-runner")

@@ -1,0 +1,56 @@
+"""Run async work from a command, so that Ctrl-C and SIGTERM end it cleanly."""
+
+import asyncio
+import signal
+import sys
+from collections.abc import Awaitable, Callable
+from contextlib import redirect_stdout, suppress
+from typing import TypeVar
+
+from runner.engine.launch import Company
+from runner.result import EXIT_CODES, Result
+from runner.views.person import person_at_terminal
+from runner.views.progress import watching
+from runner.views.terminal import print_json, safe
+
+T = TypeVar("T")
+
+
+def until_interrupted(work: Callable[[], Awaitable[T]]) -> T:
+    """A signal cancels the work; once that has cleaned up, KeyboardInterrupt is raised."""
+
+    async def guarded() -> T:
+        loop, task = asyncio.get_running_loop(), asyncio.current_task()
+        assert task is not None
+        for name in ("SIGTERM", "SIGHUP"):
+            # asyncio itself handles Ctrl-C. A signal that nohup has turned off stays off.
+            with suppress(NotImplementedError, AttributeError, RuntimeError, ValueError):
+                if signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
+                    loop.add_signal_handler(getattr(signal, name), task.cancel)
+        if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+            # A shell starts its background jobs like this, but `kill -INT` should still work.
+            with suppress(NotImplementedError):
+                loop.add_signal_handler(signal.SIGINT, task.cancel)
+        return await work()
+
+    try:
+        return asyncio.run(guarded())
+    except asyncio.CancelledError:
+        raise KeyboardInterrupt from None
+
+
+def drive(work: Callable[[Company], Awaitable[Result]], *, as_json: bool) -> int:
+    """Show one run's progress, print its answer or JSON, and give the exit code."""
+    # What a user's tool prints must not mix with the answer.
+    with watching() as progress, redirect_stdout(sys.stderr):
+        try:
+            result = until_interrupted(lambda: work(Company(progress, person_at_terminal())))
+        except KeyboardInterrupt:
+            if progress.result is None:
+                raise
+            result = progress.result
+    if as_json:
+        print_json(result.to_dict())
+    elif result.ok and result.answer:
+        print(safe(result.answer))
+    return EXIT_CODES[result.status]

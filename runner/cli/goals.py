@@ -1,0 +1,102 @@
+"""`runner init`, `check`, `prompt` and `tools`. None of them needs a model."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from runner.bundle import GOALS_DIR
+from runner.cli.flags import AllowEnv, AsJson, GoalName, McpConfig, Settings, pairs
+from runner.errors import SetupError
+from runner.views.terminal import counted, print_json, safe
+
+_REACH_TITLES = {
+    "tool_file": "loads Python code",
+    "mcp_command": "starts a server",
+    "mcp_url": "connects to a server",
+    "env": "reads a variable, given --allow-env",
+    "input": "reads outside its folder",
+    "command": "runs a sandboxed command",
+    "network": "uses the network",
+    "host": "may fetch from",
+    "model": "asks for the model",
+}
+
+
+def init(
+    path: Annotated[Path, Parameter(help="The file to write.")] = Path("goal.yaml"), /
+) -> None:
+    path = path / "goal.yaml" if path.is_dir() else path if path.suffix else Path(f"{path}.yaml")
+    if path.exists():
+        raise SetupError(f"{path} already exists. Name another file: runner init FILE.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes((GOALS_DIR / "starter.yaml").read_bytes())
+    print(safe(f"Wrote {path}. Edit it, or try it as it is: runner run {path}"))
+
+
+def check(goal: GoalName, /, *, params: Settings = ()) -> None:
+    from runner.goal.builtins import DEFAULT_TOOLS
+    from runner.goal.loader import read_template
+    from runner.goal.reach import reach
+
+    template, given = read_template(goal), pairs("--set", params)
+    loaded = template.preview(given)
+    tools = DEFAULT_TOOLS if loaded.tools is None else loaded.tools
+    lines = [f"{loaded.source} is valid.", f"Built-in tools: {', '.join(tools) or 'none'}"]
+    if missing := [name for name in template.required if name not in given]:
+        lines.append(f"Needs --set for: {', '.join(missing)}")
+    if loaded.checks:
+        lines.append(f"Done when it passes {counted(len(loaded.checks), 'check')}.")
+    else:
+        lines.append("It has no checks, so a run can end as finished, but never as verified.")
+    found = reach(loaded)
+    lines.append("Beyond its workspace, it:" if found else "It stays inside its workspace.")
+    lines += [f"  {_REACH_TITLES[item.kind]}: {item.detail}" for item in found]
+    print(safe("\n".join(lines)))
+
+
+def prompt(
+    goal: GoalName,
+    /,
+    *,
+    protocol: Annotated[str | None, Parameter(help="text, native or constrained.")] = None,
+    params: Settings = (),
+    allow_env: AllowEnv = (),
+    mcp_config: McpConfig = None,
+    as_json: AsJson = False,
+) -> None:
+    from runner.cli.driving import until_interrupted
+    from runner.engine.options import Options
+    from runner.engine.rehearsal import opening_request
+    from runner.goal.model import Goal
+    from runner.views.prompt import show_request
+
+    loaded = Goal.load(goal, pairs("--set", params))
+    options = Options(protocol=protocol, allow_env=allow_env, mcp_config=mcp_config)
+    request = until_interrupted(lambda: opening_request(loaded, options))
+    if as_json:
+        print_json({"messages": request.messages, "tools": request.tools})
+    else:
+        show_request(request)
+
+
+def tools(
+    goal: Annotated[str | None, Parameter(help="A goal; without one, every built-in.")] = None,
+    /,
+    *,
+    params: Settings = (),
+    allow_env: AllowEnv = (),
+    mcp_config: McpConfig = None,
+    as_json: AsJson = False,
+) -> None:
+    from runner.cli.driving import until_interrupted
+    from runner.engine.options import Options
+    from runner.engine.rehearsal import toolkit_of
+    from runner.goal.builtins import BUILTIN_TOOLS
+    from runner.goal.model import Goal
+    from runner.views.prompt import show_toolkit
+
+    everything = {"goal": "List the tools.", "tools": list(BUILTIN_TOOLS)}
+    loaded = Goal.load(goal, pairs("--set", params)) if goal else Goal(**everything)
+    options = Options(allow_env=allow_env, mcp_config=mcp_config)
+    show_toolkit(until_interrupted(lambda: toolkit_of(loaded, options)), as_json=as_json)

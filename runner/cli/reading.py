@@ -1,0 +1,67 @@
+"""`runner runs` and `runner log`."""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from runner.cli.flags import AsJson, RunName, RunsDir
+from runner.errors import SetupError
+from runner.result import result_of
+from runner.steplog.codec import to_data
+from runner.steplog.events import Event
+from runner.steplog.folders import find_run, is_live, run_folders, runs_dir_for, status_of
+from runner.steplog.reader import LogReader, read_log
+from runner.views.lines import Line, Narrator
+from runner.views.screen import Screen, outcome
+from runner.views.terminal import print_json
+
+
+def runs(*, runs_dir: RunsDir = None, as_json: AsJson = False) -> None:
+    from runner.views.listing import show_runs, summary_of
+
+    place = runs_dir_for(runs_dir)
+    summaries = [summary_of(folder) for folder in run_folders(place)]
+    if as_json:
+        print_json(summaries)
+    else:
+        show_runs(summaries, place)
+
+
+def log(
+    run: RunName = None,
+    /,
+    *,
+    step: Annotated[int | None, Parameter(help="Show one step in full; 0 is the start.")] = None,
+    follow: Annotated[bool, Parameter(help="Keep showing a live run until it ends.")] = False,
+    as_json: Annotated[bool, Parameter(name="--json", help="Print one event a line.")] = False,
+    runs_dir: RunsDir = None,
+) -> None:
+    folder = find_run(runs_dir_for(runs_dir), run)
+    reader = read_log(folder)
+    last = len(reader.state.steps) - 1
+    if step is not None and not follow and not 0 <= step <= last:
+        raise SetupError(f"--step: run {folder.name} has steps 0 to {last}.")
+    screen, narrator = Screen(), Narrator("normal" if step is None else "full")
+    for event in _events(folder, reader, follow=follow):
+        if step not in (None, event.step):
+            continue
+        if as_json:
+            print_json(to_data(event))
+        else:
+            screen.show(narrator.lines(event))
+    if step is None and not as_json:
+        result = result_of(folder, reader.state)
+        screen.show(outcome(result, status_of(folder, reader.state)))
+        screen.show([Line("answer", result.answer)] if result.answer else [])
+
+
+def _events(folder: Path, reader: LogReader, *, follow: bool) -> Iterator[Event]:
+    yield from list(reader.events)
+    while follow:
+        # Looking at the lock first means that the last events are never missed.
+        follow = is_live(folder)
+        yield from reader.read()
+        time.sleep(0.2 * follow)

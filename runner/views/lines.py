@@ -1,0 +1,142 @@
+"""Events as lines of text: brief for live progress, fuller for `runner log`."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from runner.clipping import clip, one_line
+from runner.steplog import events as ev
+from runner.views.terminal import call_text, counted, duration, safe, usage_text
+
+Detail = Literal["brief", "normal", "full"]
+
+_INDENT = " " * 11
+
+
+class Line(NamedTuple):
+    label: str
+    text: str
+    style: str = ""
+
+    def __str__(self) -> str:
+        return self.head + self.body
+
+    @property
+    def head(self) -> str:
+        return f"{self.label:>9}  " if self.label else ""
+
+    @property
+    def body(self) -> str:
+        return safe(self.text).rstrip("\n").replace("\n", "\n" + _INDENT * bool(self.label))
+
+
+class Narrator:
+    """Tells a run, one event after another."""
+
+    def __init__(self, detail: Detail) -> None:
+        self._detail = detail
+        self._reply: ev.Replied | None = None
+
+    def lines(self, event: ev.Event) -> Iterator[Line]:
+        yield from self._about_the_run(event)
+        yield from self._about_the_model(event)
+        yield from self._about_a_call(event)
+
+    def _about_the_run(self, event: ev.Event) -> Iterator[Line]:
+        brief, full = self._detail == "brief", self._detail == "full"
+        match event:
+            case ev.RunStarted():
+                yield Line("run", f"{event.name} ({event.run_id})", "bold")
+                if event.forked_from:
+                    yield Line("fork of", f"{event.forked_from}, at step {event.forked_at}")
+                yield Line("goal", self._fit(event.prompt if full else _task(event)))
+            case ev.Configured():
+                sandbox = f", sandbox: {event.sandbox}" if event.sandbox else ""
+                yield Line("model", f"{event.model}, {event.protocol} protocol{sandbox}")
+                if not brief:
+                    yield Line("tools", ", ".join(tool.name for tool in event.tools))
+                if full:
+                    yield Line("system", event.system, "dim")
+            case ev.ServerConnected():
+                offers = (
+                    counted(len(event.resources), "resource"),
+                    counted(len(event.prompts), "prompt"),
+                )
+                tools = f"{counted(len(event.tools), 'tool')} ({', '.join(event.tools)})"
+                yield Line("mcp", self._fit(f"{event.server}: {tools}, {', '.join(offers)}"))
+            case ev.Resumed():
+                yield Line("resumed", f"after step {event.step}", "bold")
+            case ev.SnapshotTaken():
+                if event.changed and event.cause != "start" and not brief:
+                    cause = "" if event.cause == "call" else f" ({event.cause})"
+                    yield Line("changed", self._fit(", ".join(event.changed)) + cause, "dim")
+                if event.skipped:
+                    yield Line("not kept", self._fit(", ".join(event.skipped)), "yellow")
+
+    def _about_the_model(self, event: ev.Event) -> Iterator[Line]:
+        match event:
+            case ev.ProviderFault():
+                wait = f" Trying again in {duration(event.wait_seconds)}."
+                yield Line("provider", event.message + wait * bool(event.wait_seconds), "yellow")
+            case ev.Replied():
+                self._reply = event
+            case ev.ReplyRefused():
+                yield Line("retry", self._fit(event.problem), "yellow")
+                if self._detail != "brief":
+                    yield from self._raw_reply()
+            case ev.Decided():
+                yield Line("", "")
+                yield Line(f"step {event.step}", self._fit(event.thought), "bold")
+                if event.repairs:
+                    yield Line("repaired", ", ".join(dict.fromkeys(event.repairs)), "yellow")
+                if self._detail == "full":
+                    yield from self._raw_reply()
+                elif self._detail == "normal":
+                    yield from self._cost()
+                limit = {"brief": 80, "normal": 400, "full": None}[self._detail]
+                yield from (Line("call", call_text(call, limit), "cyan") for call in event.calls)
+            case ev.Noted():
+                yield Line(event.about, self._fit(event.text), "yellow")
+            case ev.Compacted():
+                yield Line(
+                    "window", f"full; steps before {event.first_kept} left the prompt", "dim"
+                )
+            case ev.Restarted():
+                yield Line("restart", self._fit(event.reason), "yellow")
+
+    def _about_a_call(self, event: ev.Event) -> Iterator[Line]:
+        match event:
+            case ev.Asked() if self._detail != "brief":
+                yield Line("asked", self._fit(event.text), "yellow")
+            case ev.Answered(about="question"):
+                yield Line("answered", self._fit(event.text))
+            case ev.Answered():
+                yield Line("approved" if event.approved else "denied", self._fit(event.text))
+            case ev.CallFinished():
+                label = "unknown" if event.unknown else "result" if event.ok else "error"
+                yield Line(label, self._fit(event.output), "dim" if event.ok else "red")
+            case ev.Checked():
+                for check in event.results:
+                    if check.passed:
+                        yield Line("passed", f"{check.kind} {check.subject}".strip(), "green")
+                    else:
+                        yield Line("failed", self._fit(check.problem), "red")
+
+    def _raw_reply(self) -> Iterator[Line]:
+        if self._reply:
+            yield Line("raw reply", self._fit(self._reply.raw) or "(empty)", "dim")
+            yield from self._cost()
+
+    def _cost(self) -> Iterator[Line]:
+        if reply := self._reply:
+            usage = reply.usage
+            parts = f"{usage.prompt_tokens:,} in, {usage.completion_tokens:,} out"
+            yield Line("took", f"{duration(reply.seconds)}, {usage_text(usage)} ({parts})", "dim")
+
+    def _fit(self, text: str) -> str:
+        if self._detail == "brief":
+            return one_line(text, 160)
+        return text if self._detail == "full" else clip(text, 600)
+
+
+def _task(started: ev.RunStarted) -> str:
+    return str(started.goal.get("goal") or started.prompt)

@@ -1,0 +1,87 @@
+"""Show a run as it happens: live on a terminal, as plain lines in a pipe."""
+
+import shlex
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from runner.engine.people import Watcher
+from runner.result import Result
+from runner.steplog import events as ev
+from runner.views.lines import Line, Narrator
+from runner.views.screen import Screen, outcome
+from runner.views.terminal import safe
+
+if TYPE_CHECKING:
+    from rich.status import Status
+
+
+class Progress(Watcher):
+    def __init__(self) -> None:
+        self.result: Result | None = None
+        self._screen = Screen(stderr=True)
+        self._narrator = Narrator("brief")
+        self._spinner: Status | None = None
+        self._reply = ""
+        self.streaming = self._screen.console is not None
+
+    def event(self, event: ev.Event) -> None:
+        self._show(self._narrator.lines(event))
+        self._reply = ""
+        if isinstance(event, ev.CallStarted):
+            self._spin(f"running {event.tool}")
+        elif isinstance(event, ev.Asked | ev.RunEnded):
+            self.close()
+        else:
+            self._spin("working" if isinstance(event, ev.Decided) else "waiting for the model")
+        if isinstance(event, ev.Asked) and not (self._screen.console and sys.stdin.isatty()):
+            self._show(iter([Line("asked", event.text, "yellow")]))
+
+    def text(self, piece: str) -> None:
+        if console := self._screen.console:
+            self._reply = (self._reply + piece)[-max(console.width - 6, 20) :]
+            self._spin(self._reply.replace("\n", " "))
+
+    def notice(self, message: str) -> None:
+        self._show(iter([Line("note", message, "yellow")]))
+
+    def ended(self, result: Result) -> None:
+        self.result = result
+        self._show(outcome(result))
+        self._show(iter([Line("log", f"runner log {_shortest_name(result.log.parent)}", "dim")]))
+
+    def close(self) -> None:
+        if self._spinner:
+            self._spinner.stop()
+            self._spinner = None
+
+    def _show(self, lines: Iterator[Line]) -> None:
+        # A run outlives a closed pipe or terminal: its log is what counts.
+        with suppress(OSError):
+            self._screen.show(lines)
+
+    def _spin(self, text: str) -> None:
+        if not self._screen.console:
+            return
+        from rich.text import Text
+
+        label = Text(safe(text), style="dim", no_wrap=True, overflow="ellipsis")
+        if self._spinner is None:
+            self._spinner = self._screen.console.status(label, refresh_per_second=6)
+            self._spinner.start()
+        self._spinner.update(label)
+
+
+@contextmanager
+def watching() -> Iterator[Progress]:
+    progress = Progress()
+    try:
+        yield progress
+    finally:
+        progress.close()
+
+
+def _shortest_name(folder: Path) -> str:
+    return folder.name if folder.parent == Path("workspace").resolve() else shlex.quote(str(folder))

@@ -1,0 +1,73 @@
+"""Text from users, models and tools stays text on a terminal."""
+
+import json
+import re
+import sys
+from typing import TYPE_CHECKING, Any
+
+from runner.clipping import one_line
+from runner.models.interface import Usage
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from runner.steplog.events import Call
+
+# Control codes, the marks that reorder text, and halves of characters.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+STATUS_STYLES = {
+    "verified": "green",
+    "finished": "green",
+    "running": "cyan",
+    "waiting": "yellow",
+    "interrupted": "yellow",
+    "limit": "yellow",
+}
+
+
+def safe(text: str) -> str:
+    """The text with anything that a terminal would obey written out as an escape."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def console(*, stderr: bool = False) -> "Console":
+    """A console that reads no markup. In a pipe it is wide, so that no id or path is broken."""
+    from rich.console import Console
+
+    is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
+    width = None if is_terminal else 10_000
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
+
+
+def print_json(value: Any) -> None:
+    line = json.dumps(value, ensure_ascii=False, default=str)
+    print(_UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", line), flush=True)
+
+
+def status_style(status: str) -> str:
+    return f"bold {STATUS_STYLES.get(status, 'red')}"
+
+
+def call_text(call: "Call", limit: int | None = None) -> str:
+    """`tool(name="value", ...)`, each value cut to `limit` characters if that is given."""
+    values = {name: json.dumps(value, ensure_ascii=False) for name, value in call.args.items()}
+    shown = (f"{name}={one_line(v, limit) if limit else v}" for name, v in values.items())
+    return f"{call.tool}({', '.join(shown)})"
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def usage_text(usage: Usage) -> str:
+    """Estimates are marked with a tilde."""
+    tokens = f"{'~' * usage.tokens_estimated}{usage.total_tokens:,} tokens"
+    return f"{tokens}, {'~' * usage.cost_estimated}${usage.cost:.4f}" if usage.cost else tokens
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.1f} s"
+    minutes, seconds = divmod(round(seconds), 60)
+    return f"{minutes} min {seconds} s"
