@@ -19,10 +19,10 @@ class Config(Section):
     protocol: ProtocolName | None = None
     runs_dir: Path | None = None
     preferences: str = ""
-    limits: Limits = Field(default_factory=lambda: Limits.model_validate({}))
-    sampling: Sampling = Field(default_factory=lambda: Sampling.model_validate({}))
-    prices: dict[str, Price] = Field({})
-    settings: dict[str, str] = Field({})
+    limits: Limits = Field(default_factory=Limits)
+    sampling: Sampling = Field(default_factory=Sampling)
+    prices: dict[str, Price] = Field(default={})
+    settings: dict[str, str] = Field(default={})
 
 
 def config_path() -> Path:

@@ -2,6 +2,8 @@
 
 import hashlib
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
 from runner.encoding import BinaryData, decode
@@ -101,9 +103,12 @@ def _file_problem(check: Check, workspace: "Workspace") -> str:
 def _matching(workspace: "Workspace", pattern: str) -> Iterator["Entry"]:
     """What a name or glob stands for, and all that lies in it."""
     if entry := _entry(workspace, pattern):
-        yield entry
+        # Entries carry the path that a link leads to; the check speaks of the name it gave.
+        yield replace(entry, path=pattern)
         if entry.kind == "folder":
-            yield from workspace.entries(pattern, recursive=True)
+            for inner in workspace.entries(pattern, recursive=True):
+                below = PurePosixPath(inner.path).relative_to(entry.path)
+                yield replace(inner, path=str(pattern / below))
     elif is_glob(pattern):
         yield from (e for e in workspace.entries(recursive=True) if covers(pattern, e.path))
 
@@ -162,7 +167,7 @@ async def _command_problem(goal: Goal, check: Check, workspace: "Workspace") -> 
     else:
         problem = _sentence("The output of the check command", judge(check, result.output))
     shown = not (hidden or check.has_predicate) if check.show_output is None else check.show_output
-    if problem and shown and (tail := _tail(result.output, check.subject)):
+    if problem and shown and (tail := _tail(result.output, check.subject.strip())):
         return f"{problem} Its output ends:\n{tail}"
     return problem
 
@@ -172,7 +177,7 @@ def _tail(output: str, command: str) -> str:
     lines = [
         line
         for line in output[-4 * _TAIL_CHARACTERS :].splitlines()
-        if command.strip() not in line
+        if not (" " in command and command in line)
         and not (line.startswith(" ") and line.strip() and line.strip() in command)
     ]
     return "\n".join(lines).strip()[-_TAIL_CHARACTERS:]

@@ -30,6 +30,7 @@ _MESSAGES = {
     "model_type": _MAPPING,
     "string_type": 'must be text. Put it in quotes if it has ": " or starts with [ or {{.',
     "missing": "is missing. Add it.",
+    "path_type": "must be a path. Write it as text.",
     "too_short": "is empty. Give it a value, or remove it.",
     "greater_than": "must be more than {gt:g}.",
     "greater_than_equal": "must be at least {ge:g}.",
@@ -48,13 +49,10 @@ def explained(model: type[BaseModel], origin: Origin) -> Iterator[None]:
         errors = sorted(failure.errors(), key=lambda error: origin.line(error["loc"]))
         # A misspelt key also goes missing, and saying so twice would mislead.
         misspelt = {error["loc"][:-1] for error in errors if error["type"] == "extra_forbidden"}
-        lines = [
-            f"{origin.where(error['loc'])}: {_explain(model, error)}"
-            for error in errors
-            if error["type"] != "missing" or error["loc"][:-1] not in misspelt
-        ]
-        if len(lines) > _MOST_SHOWN:
-            lines[_MOST_SHOWN:] = [f"... and {len(lines) - _MOST_SHOWN} more."]
+        errors = [e for e in errors if e["type"] != "missing" or e["loc"][:-1] not in misspelt]
+        lines = [f"{origin.where(e['loc'])}: {_explain(model, e)}" for e in errors[:_MOST_SHOWN]]
+        if len(errors) > _MOST_SHOWN:
+            lines.append(f"... and {len(errors) - _MOST_SHOWN} more.")
         raise SetupError("\n".join(lines)) from None
 
 

@@ -17,6 +17,8 @@ MAX_BYTES = 1_000_000
 MAX_DEPTH = 50
 MAX_VALUES = 50_000
 MAX_CHARACTERS = 4 * MAX_BYTES
+_TOO_DEEP = f"nested deeper than {MAX_DEPTH} levels. Flatten it."
+_DEEPEST_LINE = 8  # a value below this is told by the line of what holds it
 
 NULLS = ("", "~", "null", "Null", "NULL")
 _BOOLEANS = ("true", "True", "TRUE", "false", "False", "FALSE")
@@ -125,7 +127,7 @@ class _Composer:
 
     def _check_depth(self, depth: int, line: int) -> None:
         if depth > MAX_DEPTH:
-            raise self._error(line, f"nested deeper than {MAX_DEPTH} levels. Flatten it.")
+            raise self._error(line, _TOO_DEEP)
 
     def _collection(self, start: Any, line: int, depth: int) -> _Node:
         self._check_depth(depth, line)
@@ -175,7 +177,8 @@ class _Composer:
 
 
 def _plain(node: _Node, keys: Keys, line: int, reading: Reading, lines: dict[str, int]) -> Any:
-    lines[spell(keys)] = line
+    if len(keys) <= _DEEPEST_LINE:
+        lines[spell(keys)] = line
     if isinstance(node.value, str):
         return reading(keys, node.value) if node.unquoted else node.value
     if isinstance(node.value, list):
@@ -200,6 +203,8 @@ def _syntax_error(error: yaml.YAMLError, text: str, label: str) -> SetupError:
         return SetupError(f"{label}:{line}: holds a control character. Remove it.")
     problem, lines = error.problem or "", text.split("\n")
     index = error.problem_mark.line
+    if "nesting depth" in problem:  # the parser reads ahead, and may meet its own limit first
+        return SetupError(f"{label}:{index + 1}: {_TOO_DEEP}")
     ran_off = index >= len(lines) - 1 or "expected ':'" in problem or "expected ','" in problem
     source = lines[min(index, len(lines) - 1)]
     if re.match(r"[ -]*\t", source) or source[error.problem_mark.column :].startswith("\t"):

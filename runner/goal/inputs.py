@@ -2,10 +2,12 @@
 
 import glob
 import os
+import re
 from collections.abc import Collection, Iterator
+from itertools import islice
 from pathlib import Path
 
-_NEVER_COPIED = (".git", ".env")
+_PRIVATE = re.compile(r"\.git|\.env(\.(?!example$|sample$|template$).*)?")
 
 
 def find_input(folder: Path, pattern: str) -> list[Path]:
@@ -33,6 +35,15 @@ def _expand(folder: Path, pattern: str) -> list[str]:
     return found
 
 
+def neighbours(folder: Path, name: str) -> list[str]:
+    """What lies beside a missing path, spelled as that path is, to suggest in its place."""
+    parent = Path(name).parent
+    try:
+        return [str(parent / child.name) for child in islice((folder / parent).iterdir(), 2000)]
+    except (OSError, ValueError):
+        return []
+
+
 def landing_name(path: Path) -> str:
     """An input lands under its own name; `.` and `..` have none, so their content lands loose."""
     return "" if path.name == ".." else path.name
@@ -40,7 +51,14 @@ def landing_name(path: Path) -> str:
 
 def is_withheld(path: Path, withheld: Collection[Path]) -> bool:
     real = path.resolve()
-    return path.name in _NEVER_COPIED or real.name in _NEVER_COPIED or real in withheld
+    return (
+        is_private(path.name) or is_private(real.name) or ".git" in real.parts or real in withheld
+    )
+
+
+def is_private(name: str) -> bool:
+    """`.git`, `.env` and its kin, such as `.env.local`."""
+    return bool(_PRIVATE.fullmatch(name))
 
 
 def walk_input(path: Path, name: str, withheld: Collection[Path]) -> Iterator[tuple[str, Path]]:
@@ -64,9 +82,9 @@ def walk_input(path: Path, name: str, withheld: Collection[Path]) -> Iterator[tu
 
 def _may_copy(path: Path, root: Path, withheld: Collection[Path]) -> bool:
     if not path.is_symlink():
-        return path.name not in _NEVER_COPIED and path not in withheld
+        return not is_private(path.name) and path not in withheld
     real = Path(os.path.realpath(path))
-    if path.name in _NEVER_COPIED or not real.is_relative_to(root) or not path.is_file():
+    if is_private(path.name) or not real.is_relative_to(root) or not path.is_file():
         return False
     way = (step for step in (real, *real.parents) if root in step.parents)
-    return not any(step.name in _NEVER_COPIED or step in withheld for step in way)
+    return not any(is_private(step.name) or step in withheld for step in way)

@@ -42,7 +42,8 @@ def _schema_fault(text: str) -> tuple[Keys, str] | None:
         return ("$schema",), 'bad schema: "$schema" must be text. Remove it.'
     dialect = validators.validator_for(schema, Draft202012Validator)
     try:
-        dialect.check_schema(schema, format_checker=None)
+        # Patterns are judged below, by the engine that will run them.
+        dialect.check_schema(schema, format_checker=None)  # type: ignore[call-arg]
     except SchemaError as error:
         return tuple(error.path), f"bad schema: {error.message}. Correct it as JSON Schema asks."
     root = Resource.from_contents(schema, default_specification=DRAFT202012)

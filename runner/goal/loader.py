@@ -1,6 +1,7 @@
 """Finds a goal file, and turns it and a set of parameters into a `Goal`."""
 
 import os
+import posixpath
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,6 +14,7 @@ from runner.bundle import GOALS_DIR
 from runner.errors import SetupError, did_you_mean
 from runner.goal import autogpt
 from runner.goal.document import MAX_DEPTH, NULLS, as_json, read_document
+from runner.goal.inputs import neighbours
 from runner.goal.model import Goal, McpServer, Provenance, assemble
 from runner.goal.origin import Keys, Origin
 from runner.goal.placeholders import fill, is_parameter, parameters_in
@@ -20,6 +22,7 @@ from runner.goal.vetting import vet
 
 _PYTHON = Origin("Goal()")
 _NOT_TEXT = ("limits", "sampling", "price", "sandbox", "protocol")
+_MOST_FILLED = 16_000_000
 _LEFT_OUT = object()
 
 
@@ -120,6 +123,10 @@ class Template:
     def _goal(self, values: dict[str, str], unknown: Collection[str]) -> Goal:
         stand_ins = {name: f"<{name}>" for name in unknown}
         values = values | stand_ins
+        if sum(len(values[name]) * len(uses) for name, uses in self._uses.items()) > _MOST_FILLED:
+            raise self.origin.error(
+                ("params",), 'the parameters add over 16 MB of text. Pass files, under "inputs".'
+            )
 
         def filled(text: str, keys: Keys) -> Any:
             if keys[0] in _NOT_TEXT and stand_ins.keys() & parameters_in(text, keys):
@@ -160,11 +167,13 @@ class Template:
             if not isinstance(value, dict):
                 return value
             keys_are_text = keys[0] != "mcp" and (keys[-1] == "files" or "schema" in keys)
-            mapping = {}
+            mapping, seen = {}, set()
             for key, item in value.items():
                 name = visit(key, (*keys, key, "[key]")) if keys_are_text else key
-                if name in mapping:
-                    raise self.origin.error((*keys, key), f'"{name}" is there twice. Keep one.')
+                same = posixpath.normpath(name) if keys[-1] == "files" else name
+                if same in seen:
+                    raise self.origin.error((*keys, key), f'"{same}" is there twice. Keep one.')
+                seen.add(same)
                 if (changed := visit(item, (*keys, key))) is not _LEFT_OUT:
                     mapping[name] = changed
             return mapping
@@ -209,7 +218,7 @@ def find_goal(path: str | os.PathLike[str]) -> Path:
     if is_folder:
         raise SetupError(f"{file}: this is a folder. Name a goal file in it.")
     examples = ", ".join(name for name, found in bundled.items() if found.parent == GOALS_DIR)
-    nearby = [str(found) for found in file.parent.glob("*.y*ml")]
+    nearby = [near for near in neighbours(Path(), str(file)) if near.endswith((".yaml", ".yml"))]
     remedy = did_you_mean(str(file), [*nearby, *bundled]) or (
         f' Start one with "runner init", or name an example: {examples}.'
     )
@@ -218,18 +227,27 @@ def find_goal(path: str | os.PathLike[str]) -> Path:
 
 def _reading(keys: Keys, text: str) -> Any:
     """Unquoted text stays as typed, but for a schema's values and a null that means "not set"."""
-    if keys[0] == "checks" and "schema" in keys[1:3]:
+    if keys[0] == "checks" and "schema" in keys[1:-1][:2]:
         return as_json(text)
-    unset = len(keys) == 1 or keys[0] in ("params", *_NOT_TEXT)
+    of_server = keys[0] == "mcp" and len(keys) == 3
+    unset = len(keys) == 1 or of_server or keys[0] in ("params", *_NOT_TEXT)
     return None if unset and text in NULLS else text
 
 
-def _tidy(data: dict[str, Any]) -> dict[str, Any]:
+def _tidy(written: dict[str, Any]) -> dict[str, Any]:
     """Drops keys that were left blank, and puts a lone check in a list."""
-    data = {key: value for key, value in data.items() if value is not None}
+    data: dict[str, Any] = _without_blanks(written)
+    if isinstance(data.get("mcp"), dict):
+        data["mcp"] = {name: _without_blanks(server) for name, server in data["mcp"].items()}
     if isinstance(data.get("checks"), dict):
         data["checks"] = [data["checks"]]
     return data
+
+
+def _without_blanks(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    return {key: item for key, item in value.items() if item is not None}
 
 
 def _as_text(value: object) -> str | None:

@@ -62,26 +62,36 @@ class Provenance:
 class Goal(Section):
     """A goal with its parameters filled in. Takes the keys of a goal file as keywords."""
 
-    goal: str = Field("", description="What is wanted, in plain words.")
-    prompt: Prompt | None = Field(None, description="An MCP prompt, in place of `goal`.")
-    name: Word = Field("goal", description="Names the runs; the file's stem by default.")
-    persona: str | None = Field(None, description="Who the model is, for the system prompt.")
-    constraints: Many[str] = Field([], description="Rules for the system prompt.")
-    params: dict[str, str] = Field({}, description="Defaults for ${{ name }}; null if required.")
-    files: dict[WorkspacePath, str] = Field({}, description="Starting files, inline.")
-    inputs: Many[Word] = Field([], description="Files, folders or globs to copy in.")
-    outputs: Many[WorkspacePath] = Field([], description="What --out copies; else all changes.")
-    tools: Many[Word] | None = Field(None, description="Built-in tools; else the file tools.")
-    tool_files: Many[Word] = Field([], description="Python files with @tool functions.")
-    mcp: dict[Word, McpServer] = Field({}, description="MCP servers, by name.")
-    approve: Many[Word] = Field([], description="Tools that need a person's approval.")
-    checks: Many[Check] = Field([], description="What must hold for the goal to be verified.")
-    limits: Limits = Field(default_factory=lambda: Limits.model_validate({}))
-    model: Word | None = Field(None, description="As for --model.")
+    goal: str = Field(default="", description="What is wanted, in plain words.")
+    prompt: Prompt | None = Field(default=None, description="An MCP prompt, in place of `goal`.")
+    name: Word = Field(default="goal", description="Names the runs; the file's stem by default.")
+    persona: str | None = Field(
+        default=None, description="Who the model is, for the system prompt."
+    )
+    constraints: Many[str] = Field(default=[], description="Rules for the system prompt.")
+    params: dict[str, str] = Field(
+        default={}, description="Defaults for ${{ name }}; null if required."
+    )
+    files: dict[WorkspacePath, str] = Field(default={}, description="Starting files, inline.")
+    inputs: Many[Word] = Field(default=[], description="Files, folders or globs to copy in.")
+    outputs: Many[WorkspacePath] = Field(
+        default=[], description="What --out copies; else all changes."
+    )
+    tools: Many[Word] | None = Field(
+        default=None, description="Built-in tools; else the file tools."
+    )
+    tool_files: Many[Word] = Field(default=[], description="Python files with @tool functions.")
+    mcp: dict[Word, McpServer] = Field(default={}, description="MCP servers, by name.")
+    approve: Many[Word] = Field(default=[], description="Tools that need a person's approval.")
+    checks: Many[Check] = Field(
+        default=[], description="What must hold for the goal to be verified."
+    )
+    limits: Limits = Field(default_factory=Limits)
+    model: Word | None = Field(default=None, description="As for --model.")
     protocol: ProtocolName | None = None
-    sampling: Sampling = Field(default_factory=lambda: Sampling.model_validate({}))
-    price: Price | None = Field(None, description="For a model whose price is not known.")
-    sandbox: Sandbox = Field(default_factory=lambda: Sandbox.model_validate({}))
+    sampling: Sampling = Field(default_factory=Sampling)
+    price: Price | None = Field(default=None, description="For a model whose price is not known.")
+    sandbox: Sandbox = Field(default_factory=Sandbox)
 
     _provenance: Provenance = PrivateAttr()
 

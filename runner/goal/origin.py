@@ -11,7 +11,8 @@ Keys = tuple[str | int, ...]
 
 def spell(keys: Keys) -> str:
     """`checks[0].file`"""
-    return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys).lstrip(".")
+    steps = (f"[{key}]" if isinstance(key, int) else f".{key[:200]}" for key in keys)
+    return "".join(steps).removeprefix(".")
 
 
 @dataclass(frozen=True)

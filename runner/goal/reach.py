@@ -44,13 +44,21 @@ def _code(goal: Goal) -> Iterator[Reach]:
 
 
 def _outside_inputs(goal: Goal) -> Iterator[Reach]:
-    for pattern in (*goal.inputs, *(name for check in goal.checks for name in check.inputs)):
+    paths = list(_matches(goal, goal.inputs))
+    for path in _matches(goal, [name for check in goal.checks for name in check.inputs]):
+        # Unlike a starting folder, a check's folder is copied with what its links lead to.
+        paths += [path, *(inner for inner in path.rglob("*") if inner.is_symlink())]
+    for path in paths:
+        real = Path(os.path.realpath(path))
+        if not real.is_relative_to(goal.folder):
+            yield Reach("input", str(real))
+
+
+def _matches(goal: Goal, patterns: list[str]) -> Iterator[Path]:
+    for pattern in patterns:
         # With no match, as when a parameter has no value yet, the pattern itself is judged.
         written = goal.folder / os.path.expanduser(pattern)  # noqa: PTH111 (never raises)
-        for path in find_input(goal.folder, pattern) or [written]:
-            real = Path(os.path.realpath(path))
-            if not real.is_relative_to(goal.folder):
-                yield Reach("input", str(real))
+        yield from find_input(goal.folder, pattern) or [written]
 
 
 def _commands(goal: Goal) -> Iterator[Reach]:

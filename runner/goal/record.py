@@ -17,14 +17,18 @@ _HARMLESS = re.compile(r"(?i)(bearer|basic|token)?[\s:/]*")
 
 def to_record(goal: Goal) -> dict[str, Any]:
     """JSON data. What may be a secret under `mcp` is masked; `${{ env.NAME }}` stays."""
-    data = goal.model_dump(mode="json", exclude_unset=True) | {"name": goal.name}
+    data = goal.model_dump(mode="json", exclude_unset=True)
+    data["name"] = goal.name
     for server in data.get("mcp", {}).values():
         for key in server.keys() & {"env", "headers"}:
             server[key] = {name: _masked(value) for name, value in server[key].items()}
         if server.get("url"):
             server["url"] = mask_url(server["url"])
     if template := goal._provenance.template:
-        data["params"] = goal.params | dict.fromkeys(template.secret_parameters, MASK)
+        for name in template.secret_parameters:
+            # A default can be read from the file again; any other value must be given again.
+            if data["params"].pop(name) != template.parameters[name]:
+                data["params"][name] = MASK
     return data | {"source": goal.source and str(goal.source), "folder": str(goal.folder)}
 
 
@@ -41,7 +45,7 @@ def is_masked(goal: Goal) -> bool:
 
 
 def unmasked(goal: Goal, params: Mapping[str, str] | None = None) -> Goal:
-    """The goal with its masked servers read again from its file. `params` gives masked ones."""
+    """The goal with its masked values read again from its file. `params` gives masked ones."""
     if not is_masked(goal):
         return goal
     if goal.source is None:
@@ -51,12 +55,21 @@ def unmasked(goal: Goal, params: Mapping[str, str] | None = None) -> Goal:
         )
     from runner.goal.loader import read_template
 
-    kept = {name: value for name, value in goal.params.items() if value != MASK}
-    servers = read_template(goal.source).servers(kept | dict(params or {}))
+    values = {**goal.params, **(params or {})}
+    for name, value in values.items():
+        if value == MASK:
+            raise SetupError(f'The log does not keep "{name}". Pass --set {name}=VALUE again.')
+    servers = read_template(goal.source).servers(values)
     masked = [name for name, server in goal.mcp.items() if _has_mask(server)]
     if missing := [name for name in masked if name not in servers]:
         raise SetupError(f'{goal.source}: the server "{missing[0]}" is gone. Put it back.')
-    return goal.model_copy(update={"mcp": goal.mcp | {name: servers[name] for name in masked}})
+    restored = {
+        name: goal.mcp[name].model_copy(
+            update=servers[name].model_dump(include={"url", "env", "headers"}, exclude_unset=True)
+        )
+        for name in masked
+    }
+    return goal.model_copy(update={"mcp": goal.mcp | restored})
 
 
 def mask_url(url: str) -> str:

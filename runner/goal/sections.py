@@ -58,13 +58,15 @@ def layered(base: _Section, top: _Section) -> _Section:
 
 
 class Limits(Section):
-    steps: int = Field(30, ge=1, description="Steps before the run ends as `limit`.")
-    retries: int = Field(3, ge=0, description="Further attempts after an unusable reply.")
-    rejections: int = Field(3, ge=0, description="Failed finishes that go back to the model.")
-    seconds: float = Field(1800, gt=0, description="Time for the whole run.")
-    tokens: int | None = Field(None, ge=1, description="Prompt and reply tokens, all told.")
-    cost: float | None = Field(None, ge=0, description="US dollars.")
-    context: int | None = Field(None, ge=1, description="The model's window, in tokens.")
+    steps: int = Field(default=30, ge=1, description="Steps before the run ends as `limit`.")
+    retries: int = Field(default=3, ge=0, description="Further attempts after an unusable reply.")
+    rejections: int = Field(
+        default=3, ge=0, description="Failed finishes that go back to the model."
+    )
+    seconds: float = Field(default=1800, gt=0, description="Time for the whole run.")
+    tokens: int | None = Field(default=None, ge=1, description="Prompt and reply tokens, all told.")
+    cost: float | None = Field(default=None, ge=0, description="US dollars.")
+    context: int | None = Field(default=None, ge=1, description="The model's window, in tokens.")
 
     def overridden(self, values: Mapping[str, object]) -> "Limits":
         """These limits with some replaced, as by `--limit K=V`. `none` lifts an optional one."""
@@ -74,10 +76,10 @@ class Limits(Section):
 
 
 class Sampling(Section):
-    temperature: float | None = Field(None, ge=0)
-    top_p: float | None = Field(None, ge=0, le=1)
+    temperature: float | None = Field(default=None, ge=0)
+    top_p: float | None = Field(default=None, ge=0, le=1)
     seed: int | None = None
-    max_tokens: int | None = Field(None, ge=1)
+    max_tokens: int | None = Field(default=None, ge=1)
 
 
 class Price(Section):
@@ -86,25 +88,29 @@ class Price(Section):
 
 
 class Sandbox(Section):
-    network: bool = Field(False, description="Whether commands may use the network.")
-    hosts: Many[Word] = Field([], description="Private hosts that fetch_url may reach.")
-    seconds: int = Field(60, ge=1, description="Time for one command.")
-    memory_mb: int = Field(2048, ge=1, description="Memory for one command.")
-    file_mb: int = Field(512, ge=1, description="The largest file that a command may write.")
-    quota_mb: int = Field(1024, ge=1, description="The size of the whole workspace.")
+    network: bool = Field(default=False, description="Whether commands may use the network.")
+    hosts: Many[Word] = Field(default=[], description="Private hosts that fetch_url may reach.")
+    seconds: int = Field(default=60, ge=1, description="Time for one command.")
+    memory_mb: int = Field(default=2048, ge=1, description="Memory for one command.")
+    file_mb: int = Field(
+        default=512, ge=1, description="The largest file that a command may write."
+    )
+    quota_mb: int = Field(default=1024, ge=1, description="The size of the whole workspace.")
 
 
 class McpServer(Section):
-    command: Word | None = Field(None, description="The program to start, for stdio.")
+    command: Word | None = Field(default=None, description="The program to start, for stdio.")
     args: Many[str] = []
     env: dict[str, str] = {}
     cwd: Word | None = None
-    url: Word | None = Field(None, description="The address, for Streamable HTTP.")
+    url: Word | None = Field(default=None, description="The address, for Streamable HTTP.")
     headers: dict[str, str] = {}
-    tools: Many[Word] | None = Field(None, description="The tools to offer; all by default.")
-    resources: Many[Word] = Field([], description="URIs to attach at the start.")
-    timeout: float = Field(60, gt=0, description="Seconds for one call.")
-    start_timeout: float = Field(30, gt=0, description="Seconds to start.")
+    tools: Many[Word] | None = Field(
+        default=None, description="The tools to offer; all by default."
+    )
+    resources: Many[Word] = Field(default=[], description="URIs to attach at the start.")
+    timeout: float = Field(default=60, gt=0, description="Seconds for one call.")
+    start_timeout: float = Field(default=30, gt=0, description="Seconds to start.")
 
     @model_validator(mode="after")
     def _has_one_transport(self) -> Self:
@@ -127,21 +133,31 @@ _SUBJECTS: tuple[CheckKind, ...] = ("file", "command", "unchanged", "absent", "c
 
 
 class Check(Section):
-    file: WorkspacePath | None = Field(None, description="A file that must exist.")
-    command: Word | None = Field(None, description="Must exit with 0, on a copy of the files.")
-    unchanged: WorkspacePath | None = Field(None, description="A file, folder or glob.")
-    absent: WorkspacePath | None = Field(None, description="A file, folder or glob.")
-    called: Word | None = Field(None, description="A tool that must have been used.")
-    contains: Many[Needle] = Field([], min_length=1, description="Each must be there.")
-    lacks: Many[Needle] = Field([], min_length=1, description="None may be there.")
-    equals: str | None = Field(None, description="The whole text, but for space at its ends.")
-    matches: Needle | None = Field(None, description="A regular expression, unanchored.")
-    json_schema: dict[str, Any] | None = Field(None, alias="schema", description="JSON Schema.")
+    file: WorkspacePath | None = Field(default=None, description="A file that must exist.")
+    command: Word | None = Field(
+        default=None, description="Must exit with 0, on a copy of the files."
+    )
+    unchanged: WorkspacePath | None = Field(default=None, description="A file, folder or glob.")
+    absent: WorkspacePath | None = Field(default=None, description="A file, folder or glob.")
+    called: Word | None = Field(default=None, description="A tool that must have been used.")
+    contains: Many[Needle] = Field(default=[], min_length=1, description="Each must be there.")
+    lacks: Many[Needle] = Field(default=[], min_length=1, description="None may be there.")
+    equals: str | None = Field(
+        default=None, description="The whole text, but for space at its ends."
+    )
+    matches: Needle | None = Field(default=None, description="A regular expression, unanchored.")
+    json_schema: dict[str, Any] | None = Field(
+        default=None, alias="schema", description="JSON Schema."
+    )
     ignore_case: bool = False
-    hint: str | None = Field(None, description="Shown to the model when the check fails.")
-    files: dict[WorkspacePath, str] = Field({}, description="Inline files for the command alone.")
-    inputs: Many[Word] = Field([], description="Copied files for the command alone.")
-    show_output: bool | None = Field(None, description="Show a failing command's last lines.")
+    hint: str | None = Field(default=None, description="Shown to the model when the check fails.")
+    files: dict[WorkspacePath, str] = Field(
+        default={}, description="Inline files for the command alone."
+    )
+    inputs: Many[Word] = Field(default=[], description="Copied files for the command alone.")
+    show_output: bool | None = Field(
+        default=None, description="Show a failing command's last lines."
+    )
 
     @property
     def kind(self) -> CheckKind:

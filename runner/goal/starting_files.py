@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
 from runner.errors import SetupError
-from runner.goal.inputs import find_input, is_withheld, landing_name, walk_input
+from runner.goal.inputs import find_input, is_private, is_withheld, landing_name, walk_input
 from runner.goal.model import Goal, locate
 from runner.goal.origin import Keys
 from runner.goal.paths import is_glob
@@ -89,31 +89,17 @@ def _is_own_copy(content: Path, name: str, root: Path) -> bool:
 def _entries(goal: Goal, withheld: set[Path]) -> Iterator[tuple[str, Content, Keys]]:
     for name, text in goal.files.items():
         yield name, text.encode(errors="replace"), ("files", name)
-    # A check's own inputs stay hidden even when they lie in a folder that is copied.
-    hidden = {
-        path.resolve()
-        for check in goal.checks
-        for pattern in check.inputs
-        for path in find_input(goal.folder, pattern)
-    }
-    found = [find_input(goal.folder, pattern) for pattern in goal.inputs]
-    named = {
-        path.resolve()
-        for pattern, paths in zip(goal.inputs, found, strict=True)
-        for path in paths
-        if not is_glob(pattern)
-    }
-    withheld = withheld | (hidden - named)
-    for index, (pattern, paths) in enumerate(zip(goal.inputs, found, strict=True)):
+    withheld = withheld | _hidden_inputs(goal)
+    # A glob must not reach into these, unless the goal itself lies there.
+    closed = withheld - {goal.folder, *goal.folder.parents}
+    for index, pattern in enumerate(goal.inputs):
         keys = ("inputs", index)
         usable = [
             path
-            for path in paths
-            if not is_withheld(path, withheld)
-            and (path.is_file() or path.is_dir())
-            and not (
-                is_glob(pattern) and withheld & set(path.resolve().parents) - named - _up(goal)
-            )
+            for path in find_input(goal.folder, pattern)
+            if (path.is_file() or path.is_dir())
+            and not is_withheld(path, withheld)
+            and (not is_glob(pattern) or closed.isdisjoint(path.resolve().parents))
         ]
         if not usable:
             raise SetupError(
@@ -126,9 +112,14 @@ def _entries(goal: Goal, withheld: set[Path]) -> Iterator[tuple[str, Content, Ke
                 yield target, content, keys
 
 
-def _up(goal: Goal) -> set[Path]:
-    """A goal that itself lies in the runs folder can still copy the files beside it."""
-    return {goal.folder, *goal.folder.parents}
+def _hidden_inputs(goal: Goal) -> set[Path]:
+    """A check's inputs stay hidden in a copied folder, unless the goal names them as inputs too."""
+
+    def found(patterns: Iterable[str]) -> set[Path]:
+        return {path.resolve() for name in patterns for path in find_input(goal.folder, name)}
+
+    hidden = found(pattern for check in goal.checks for pattern in check.inputs)
+    return hidden - found(pattern for pattern in goal.inputs if not is_glob(pattern))
 
 
 def _is_folder(content: Content) -> bool:
@@ -150,7 +141,7 @@ def _needs_writing(root: Path, name: str, content: Content, keep_existing: bool)
         )
     if Path(os.path.realpath(target)) != target:
         raise _Refusal(f'"{name}" would be written through a link. Move the link away.')
-    if keep_existing and {".git", ".env"} & set(target.relative_to(root).parts):
+    if keep_existing and any(map(is_private, name.split("/"))):
         raise _Refusal(f'"{name}" is protected in your own folder. Remove it from the goal.')
     return True
 

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 from runner.errors import did_you_mean
 from runner.goal.builtins import BUILTIN_TOOLS
-from runner.goal.inputs import find_input
+from runner.goal.inputs import find_input, neighbours
 from runner.goal.model import Check, Goal
 from runner.goal.origin import Keys, Origin
 from runner.goal.predicates import pattern_fault
@@ -80,7 +80,6 @@ def _file_faults(goal: Goal, owner: Goal | Check, keys: Keys, is_known: IsKnown)
                 yield (*keys, "files", name), f'"{folder}" is a file and a folder. Rename one.'
     for index, pattern in enumerate(owner.inputs):
         if is_known(pattern) and not find_input(goal.folder, pattern):
-            nearby = (goal.folder / pattern).parent.glob("*")
-            names = (os.path.relpath(path, goal.folder) for path in nearby)
+            names = neighbours(goal.folder, pattern)
             remedy = did_you_mean(pattern, names) or f" Give its path from {goal.folder}."
             yield (*keys, "inputs", index), f'the input "{pattern}" does not exist.{remedy}'
