@@ -3,6 +3,7 @@
 import os
 import re
 import stat
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -71,7 +72,8 @@ class Area:
         self.root = root.resolve()
         self.own_folder = own_folder
         self.protected_anywhere = [path.absolute() for path in protected]
-        self.protected = sorted({p for path in self.protected_anywhere for p in self._inside(path)})
+        paths = [*self.protected_anywhere, *_own_code(self.root)]
+        self.protected = sorted({inside for path in paths for inside in self._inside(path)})
         # Case is ignored because many file systems ignore it.
         self._protected = {path.casefold() for path in self.protected}
         self._guardians = {folder for path in self._protected for folder in ancestors(path)}
@@ -150,7 +152,7 @@ class Area:
         return Place("/".join(names) or ".", folders[-1], name, info, missing)
 
     def _steps(self, text: str, asked: str) -> list[str]:
-        """The names in a path, last first. An absolute path counts only if it starts at the root."""
+        """The names in a path, last first. An absolute path must start at the root."""
         path = Path(text)
         if path.anchor:
             if not path.is_relative_to(self.root):
@@ -200,15 +202,36 @@ class Area:
                     yield from self._walk(inner, path + "/", deep, protected)
 
     def hidden_entries(self, path: str = ".") -> Iterator[Found]:
-        """The protected entries that exist below a folder."""
+        """The protected entries below a folder, and the unsearchable folders that may hold some."""
         if self.own_folder or self.protected:
             for found in self.walk(path, protected=True):
-                if self._protects(found.path, found.name):
+                if self._protects(found.path, found.name) or is_unsearchable(found):
                     yield found
 
     def size(self, path: str = ".") -> int:
         """The bytes in the files below a folder."""
         return sum(file_size(found.info) for found in self.walk(path))
+
+
+def _own_code(root: Path) -> Iterator[Path]:
+    """The runner and its Python, where they lie in a folder: editing them would be a way out."""
+    for home in {Path(__file__).parents[1], Path(sys.prefix), Path(sys.base_prefix)}:
+        if (home := home.resolve()) == root:
+            yield from (home / name for name in ("bin", "lib", "pyvenv.cfg"))
+        elif root in home.parents:
+            yield home
+
+
+def is_unsearchable(found: Found) -> bool:
+    """Whether this is a folder that a walk cannot enter, for its mode or its depth."""
+    if not is_folder(found.info):
+        return False
+    try:
+        with found.folder.child(found.name) as folder:
+            folder.info(".")
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return found.path.count("/") + 1 >= MAX_DEPTH
 
 
 def file_size(info: os.stat_result | None) -> int:

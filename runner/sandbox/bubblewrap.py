@@ -1,7 +1,7 @@
 """The bubblewrap command line: an empty file system, with only what a command may see put in."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from runner.errors import ToolError
@@ -26,19 +26,27 @@ def arguments(
     line: list[str | Path] = [program, "--unshare-all", *(["--share-net"] if network else [])]
     line += ["--die-with-parent", "--new-session", "--cap-drop", "ALL"]
     line += ["--proc", "/proc", "--dev", "/dev", "--bind", temp, "/dev/shm", "--bind", temp, TEMP]
-    for path in readable:
-        line += ["--ro-bind", path, path]
-    for path in holes:
-        line += _cover(path)
+    line += _show(readable, holes, lambda path: seen_as not in path.parents)
     line += ["--bind", folder, seen_as]
     # A mount point cannot be renamed, so pinning the folders above a mask keeps it in place.
-    for path in sorted({up for path in masked for up in path.parents if seen_as in up.parents}):
+    for path in sorted({up for mask in masked for up in mask.parents if seen_as in up.parents}):
         line += ["--bind", path, path]
     for path in masked:
         line += _cover(path)
+    # Python itself may lie in the folder, under a mask.
+    line += _show(readable, holes, lambda path: seen_as in path.parents)
     for path in (*filter(Path.is_dir, (*holes, *masked)), Path("/proc"), Path("/dev"), Path("/")):
         line += ["--remount-ro", path]
     return [*map(str, line), "--chdir", str(seen_as)]
+
+
+def _show(
+    readable: Sequence[Path], holes: Sequence[Path], chosen: Callable[[Path], bool]
+) -> list[str | Path]:
+    line: list[str | Path] = []
+    for path in filter(chosen, readable):
+        line += ["--ro-bind", path, path]
+    return line + [word for path in filter(chosen, holes) for word in _cover(path)]
 
 
 def _cover(path: Path) -> list[str | Path]:

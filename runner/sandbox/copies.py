@@ -5,6 +5,7 @@ import os
 import shutil
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
 from typing import BinaryIO
 
@@ -20,7 +21,12 @@ MAX_ENTRIES = 100_000
 
 class Copy:
     def __init__(self, original: Area, folder: Path, *, leave_out: str = "") -> None:
-        _require_small(original)
+        if not can_copy(original):
+            raise ToolError(
+                "This command has to run on a copy of the workspace, which is too large for that "
+                f"(over {MAX_BYTES // 1024**2:,} MB or {MAX_ENTRIES:,} entries). "
+                "Use the file tools, or ask the user for a smaller folder."
+            )
         folder.mkdir()
         self._original, self.area = original, Area(folder)
         additions = [
@@ -73,16 +79,9 @@ class Copy:
                 place.folder.unlock(place.name)
 
 
-def _require_small(area: Area) -> None:
-    size = 0
-    for count, found in enumerate(area.walk(), 1):
-        size += file_size(found.info)
-        if size > MAX_BYTES or count > MAX_ENTRIES:
-            raise ToolError(
-                "This command has to run on a copy of the workspace, which is too large for that "
-                f"(over {MAX_BYTES // 1024**2:,} MB or {MAX_ENTRIES:,} entries). "
-                "Use the file tools, or ask the user for a smaller folder."
-            )
+def can_copy(area: Area) -> bool:
+    totals = accumulate(file_size(found.info) for found in area.walk())
+    return all(size <= MAX_BYTES and count < MAX_ENTRIES for count, size in enumerate(totals))
 
 
 def _describe(found: Found) -> Node:

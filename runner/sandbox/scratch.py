@@ -12,12 +12,17 @@ from runner.errors import ToolError
 from runner.sandbox.area import Area, file_size, quoted
 from runner.sandbox.capture import join_lines
 from runner.sandbox.commands import CommandPolicy, CommandResult
-from runner.sandbox.copies import Copy
-from runner.sandbox.folder import is_link
+from runner.sandbox.copies import Copy, can_copy
+from runner.sandbox.folder import is_folder, is_link
 from runner.sandbox.process import Job, execute, scratch_folder
 from runner.sandbox.workspace import Workspace
 
+_PROJECT_FILES = (
+    ".git", "Cargo.toml", "conftest.py", "go.mod", "package.json", "pyproject.toml", "pytest.ini",
+    "setup.cfg", "setup.py", "tox.ini",
+)  # fmt: skip
 _MAX_MASKS = 200
+_SEARCHABLE = 0o500
 
 
 async def run_in_workspace(workspace: Workspace, command: str) -> CommandResult:
@@ -82,17 +87,23 @@ async def _in_thread(
 
 
 def _masks(area: Area, policy: CommandPolicy) -> list[Path] | None:
-    """The paths to mask, or None if only a copy can keep what is protected out of reach."""
-    if policy.sandbox == "none" or not (area.own_folder or area.protected):
-        return []
+    """The paths to mask, or None if the command has to run on a copy."""
+    protects = area.own_folder or area.protected
     if policy.sandbox == "landlock":
-        return None
+        return None if protects or (_lies_in_a_project(area) and can_copy(area)) else []
+    if policy.sandbox == "none" or not protects:
+        return []
     hidden = {found.path: found.info for found in area.hidden_entries()}
     all_exist = all(os.path.lexists(area.root / path) for path in area.protected)
     # Nothing can be mounted on a link, or on what is not there.
     if len(hidden) > _MAX_MASKS or not all_exist or any(map(is_link, hidden.values())):
         return None
     return [area.root / path for path in hidden]
+
+
+def _lies_in_a_project(area: Area) -> bool:
+    """Tools look upwards for their settings, and fail on finding some that they may not read."""
+    return any(os.path.lexists(up / name) for up in area.root.parents for name in _PROJECT_FILES)
 
 
 def _run_in_place(workspace: Workspace, job: Job) -> CommandResult:
@@ -111,7 +122,7 @@ def _defuse(area: Area, masked: Sequence[Path]) -> list[str]:
     """
     renamed = []
     for found in area.hidden_entries():
-        if area.root / found.path not in masked:
+        if area.hides(found.path) and area.root / found.path not in masked:
             name = f"blocked-{os.urandom(3).hex()}{found.name[:200]}"
             above = found.path.removesuffix(found.name)
             with area.locate(above or ".") as place:
@@ -129,7 +140,7 @@ def _run_and_bring_back(workspace: Workspace, job: Job) -> CommandResult:
         return replace(result, output=join_lines(result.output, "[Its changes were dropped.]"))
     refused = copy.bring_back()
     workspace._grow(growth)
-    return _with_note(result, "Left as it was, being protected or holding what is:", refused)
+    return _with_note(result, "Not changed, being protected or unreadable:", refused)
 
 
 def _run_within(room: int, workspace: Workspace, job: Job) -> tuple[CommandResult, int]:
@@ -145,7 +156,7 @@ def _run_within(room: int, workspace: Workspace, job: Job) -> tuple[CommandResul
     # No file can outgrow the quota between two measurements, and once it is spent none can grow.
     file_bytes = room + max(sizes, default=0) if room > 0 else 0
     result = execute(replace(job, file_bytes=file_bytes, objection=objection))
-    growth = area.size() - before
+    growth = _reopen_and_measure(area, job.masked) - before
     if (
         growth >= room
         and (result.exit_code or growth > max(room, 0))
@@ -154,6 +165,19 @@ def _run_within(room: int, workspace: Workspace, job: Job) -> tuple[CommandResul
         output = join_lines(result.output, f"[Out of room: {advice}]")
         result = replace(result, exit_code=result.exit_code or 1, output=output)
     return result, growth
+
+
+def _reopen_and_measure(area: Area, masked: Sequence[Path]) -> int:
+    """A folder's size, once it is readable all through: nothing may hide from quota or snapshot."""
+    if (mode := area.root.stat().st_mode) & _SEARCHABLE != _SEARCHABLE:
+        area.root.chmod(mode | 0o700)
+    size = 0
+    for path, folder, name, info in area.walk():
+        size += file_size(info)
+        closed = is_folder(info) and info.st_mode & _SEARCHABLE != _SEARCHABLE
+        if closed and area.root / path not in masked:
+            folder.unlock(name)
+    return size
 
 
 def _with_note(result: CommandResult, note: str, paths: list[str]) -> CommandResult:

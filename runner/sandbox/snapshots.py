@@ -162,7 +162,7 @@ class SnapshotStore:
         return tree, total
 
     def _between(self, before_id: str, after_id: str) -> list[Change]:
-        """Climb from both snapshots to their common ancestor, then combine the deltas on the way."""
+        """Climb from both snapshots to their common ancestor, and combine the deltas met."""
         self._archive.refresh()
         deltas = self._archive.deltas
         for snapshot_id in (before_id, after_id):
@@ -192,7 +192,7 @@ class SnapshotStore:
 
 
 def _is_settled(changed_ns: int) -> bool:
-    """Whether the clock has ticked since a change, so that a further one would show in the stamp."""
+    """Whether the clock has ticked since a change, so that another would alter the stamp."""
     tick_ns = 20_000_000 if changed_ns % _SECOND_NS else 2 * _SECOND_NS
     return time.time_ns() - changed_ns > tick_ns
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import BinaryIO, Literal, NamedTuple
 
-from runner.sandbox.area import Area, Found, Place, Unreachable, ancestors, quoted
-from runner.sandbox.folder import MAX_DEPTH, is_folder, is_link
+from runner.sandbox.area import Area, Found, Place, Unreachable, ancestors, is_unsearchable, quoted
+from runner.sandbox.folder import is_folder, is_link
 
 
 class Node(NamedTuple):
@@ -73,11 +73,7 @@ def _describe_other(found: Found) -> Node:
         return Node("link", target=found.folder.link_target(found.name))
     if not is_folder(found.info):
         return Node("special")
-    if found.path.count("/") + 1 >= MAX_DEPTH:
-        return SKIPPED
-    with found.folder.child(found.name) as folder:
-        folder.info(".")  # Raises unless the folder can be both listed and entered.
-    return Node("folder", stat.S_IMODE(found.info.st_mode))
+    return SKIPPED if is_unsearchable(found) else Node("folder", stat.S_IMODE(found.info.st_mode))
 
 
 def differences(before: Mapping[str, Node], after: Mapping[str, Node]) -> list[Change]:

@@ -358,3 +358,28 @@ def test_without_a_sandbox_commands_need_the_unsafe_flag(root, monkeypatch):
         choose_sandbox(unsafe=False)
     policy = CommandPolicy(choose_sandbox(unsafe=True))
     assert run(Workspace(root, commands=policy), "echo ran").output == "ran\n"
+
+
+def test_command_cannot_hide_files_by_closing_a_folder(make, root):
+    run(make(own_folder=True), "mkdir -p a/.git; echo x > a/b; chmod 0 a .")
+    assert (root / "a").stat().st_mode & root.stat().st_mode & 0o700 == 0o700
+    assert (root / "a/b").exists() and not (root / "a/.git").exists()
+
+
+def test_python_inside_the_workspace_can_be_used_but_not_changed(make, root, monkeypatch):
+    (library := root / ".venv/lib").mkdir(parents=True)
+    (library / "module.py").write_text("original")
+    monkeypatch.setattr(sys, "prefix", str(library.parent))
+    workspace, command = make(), f"cat {library}/module.py; echo x > {library}/module.py"
+    assert run(workspace, command).stdout == "original"
+    assert asyncio.run(run_on_copy(workspace, command)).stdout == "original"
+    with pytest.raises(ToolError, match="protected"):
+        workspace.write_text(".venv/lib/module.py", "x")
+    assert (library / "module.py").read_text() == "original"
+
+
+def test_project_above_the_workspace_does_not_upset_pytest(make, root, tmp_path):
+    (tmp_path / "pyproject.toml").write_text("[tool.pytest.ini_options]\naddopts = '--broken'")
+    (root / "test_a.py").write_text("def test_a(): pass")
+    result = run(make(), "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python -m pytest -q")
+    assert result.exit_code == 0, result.output
