@@ -19,7 +19,7 @@ from runner.sandbox.folder import is_folder, is_link
 if TYPE_CHECKING:
     from runner.sandbox.commands import CommandPolicy, CommandResult
 
-DEFAULT_QUOTA_BYTES = 2 * 1024**3
+DEFAULT_QUOTA_BYTES = 1024**3
 _MAX_PATH_CHARS = 4096
 _UNFIT_FOR_A_NAME = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
 _DRIVE = re.compile(r"[A-Za-z]:/")
