@@ -1,0 +1,136 @@
+"""What changed between two snapshots: a unified diff where one helps, and words where not."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from runner.encoding import BinaryData, Decoded, decode
+from runner.history.matching import LineMatcher
+from runner.sandbox.snapshots import Change, Node, SnapshotStore
+
+MAX_DIFFED_BYTES = 16 * 1024**2
+MAX_DIFFED_LINES = 200_000
+_NOTHING = Decoded("", "utf-8", b"")
+
+
+@dataclass(frozen=True)
+class FileDiff:
+    path: str
+    change: str
+    """`added`, `modified` or `deleted`."""
+    text: str
+    """Any remarks, each a line that starts with "# ", then any unified diff. It is not escaped."""
+
+
+def file_diffs(store: SnapshotStore, before_id: str, after_id: str) -> list[FileDiff]:
+    """One for each path that differs, sorted. A folder that came or went with its files has none."""
+    changes = store.changes(before_id, after_id)
+    holders = {change.path.rpartition("/")[0] for change in changes}
+    return [
+        _file_diff(store, change)
+        for change in changes
+        if change.path not in holders or (change.before and change.after)
+    ]
+
+
+def _file_diff(store: SnapshotStore, change: Change) -> FileDiff:
+    path, before, after = change
+    verb = "modified" if before and after else "added" if after else "deleted"
+    remarks, patch = list(_about_the_entry(before, after, verb)), ""
+    old, new = (node if node and node.kind == "file" else None for node in (before, after))
+    if (old and old.digest) != (new and new.digest):
+        remark, patch = _content(store, path, old, new, verb)
+        remarks += filter(None, [remark])
+    head = "".join(f"# {_quoted(path)}: {remark}\n" for remark in remarks)
+    return FileDiff(path, verb, head + patch)
+
+
+def _about_the_entry(before: Node | None, after: Node | None, verb: str) -> Iterator[str]:
+    if before and after:
+        if (before.kind, before.target) != (after.kind, after.target):
+            yield f"was a {_noun(before)}, is now a {_noun(after)}"
+        elif before.mode != after.mode:
+            yield f"mode changed from {before.mode:o} to {after.mode:o}"
+    elif (node := before or after) and node.kind != "file":
+        yield f"{_noun(node)} {verb}"
+
+
+def _noun(node: Node) -> str:
+    return f"link to {_quoted(node.target)}" if node.kind == "link" else node.kind
+
+
+def _content(
+    store: SnapshotStore, path: str, old: Node | None, new: Node | None, verb: str
+) -> tuple[str, str]:
+    """A remark and a patch, either of which may be empty."""
+    sizes = [node.size for node in (old, new) if node]
+    size = " to ".join(f"{size:,}" for size in sizes) + " bytes"
+    if not any(sizes):
+        return f"empty file {verb}", ""
+    too_large = f"{verb}, but too large to show ({size})", ""
+    if max(sizes) > MAX_DIFFED_BYTES:
+        return too_large
+    try:
+        was, now = (decode(store.read(node.digest)) if node else _NOTHING for node in (old, new))
+    except BinaryData:
+        return f"binary file {verb} ({size})", ""
+    if max(was.text.count("\n"), now.text.count("\n")) > MAX_DIFFED_LINES:
+        return too_large
+    remarks = []
+    if old and new and _encoding(was) != _encoding(now):
+        remarks.append(f"encoding changed from {_encoding(was)} to {_encoding(now)}")
+    texts = was.text, now.text
+    if len(ends := [_line_ends(text) for text in texts]) == len(set(filter(None, ends))):
+        remarks.append(f"line ends changed from {ends[0]} to {ends[1]}")
+        texts = _with_lf(was.text), _with_lf(now.text)
+    patch = _patch(f"a/{path}" if old else None, f"b/{path}" if new else None, *texts)
+    if not (patch or remarks):
+        remarks.append(f"{verb}, with no change to the text ({size})")
+    return "; ".join(remarks), patch
+
+
+def _encoding(decoded: Decoded) -> str:
+    return decoded.encoding + " with a byte order mark" * bool(decoded.bom)
+
+
+def _line_ends(text: str) -> str:
+    pairs = text.count("\r\n")
+    counts = {"CRLF": pairs, "LF": text.count("\n") - pairs, "CR": text.count("\r") - pairs}
+    return max(counts, key=counts.__getitem__) if any(counts.values()) else ""
+
+
+def _with_lf(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _patch(old_name: str | None, new_name: str | None, old_text: str, new_text: str) -> str:
+    old, new = (re.findall(r"[^\n]*\n|[^\n]+", text) for text in (old_text, new_text))
+    if old == new:
+        return ""
+    parts = [f"--- {_header(old_name)}\n+++ {_header(new_name)}\n"]
+    for hunk in LineMatcher(old, new).get_grouped_opcodes():
+        (_, i, _, j, _), (_, _, i_end, _, j_end) = hunk[0], hunk[-1]
+        parts.append(f"@@ -{_span(i, i_end)} +{_span(j, j_end)} @@\n")
+        for tag, i, i_end, j, j_end in hunk:
+            parts += _marked(" " if tag == "equal" else "-", old[i:i_end])
+            parts += _marked("+", [] if tag == "equal" else new[j:j_end])
+    return "".join(parts)
+
+
+def _span(start: int, end: int) -> str:
+    return str(end) if end - start == 1 else f"{start + (end > start)},{end - start}"
+
+
+def _marked(mark: str, lines: list[str]) -> Iterator[str]:
+    for line in lines:
+        yield mark + line + ("" if line.endswith("\n") else "\n\\ No newline at end of file\n")
+
+
+def _header(name: str | None) -> str:
+    """The tab tells `patch` where a name with spaces ends."""
+    return _quoted(name) + "\t" * (" " in name) if name else "/dev/null"
+
+
+def _quoted(name: str) -> str:
+    return name if name.isprintable() else json.dumps(name, ensure_ascii=False)
