@@ -1,13 +1,14 @@
 """Starts and stops the embedded model's server, which speaks OpenAI's API on loopback."""
 
 import json
+import os
 import re
 import secrets
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
@@ -15,6 +16,7 @@ from typing import IO
 import httpx2
 
 from runner.errors import SetupError
+from runner.models.local.prompt_cache import carried_over, prompt_folder
 from runner.models.local.settings import (
     DEFAULT_CONTEXT,
     Settings,
@@ -53,7 +55,13 @@ def serve_local(
     weights = find_weights(spec)
     window = context or DEFAULT_CONTEXT
     window = min(window, weights.max_context or window)
-    with start_server(server_settings(weights, window, parallel)) as server:
+    settings = server_settings(weights, window, parallel)
+    if prompts := prompt_folder():
+        settings["slot_save_path"] = f"{prompts}{os.sep}"
+    with (
+        start_server(settings) as server,
+        carried_over(server.http, prompts, settings) if prompts else nullcontext(),
+    ):
         granted = server.http.get("/props").json()["default_generation_settings"]["n_ctx"]
         name = f"local:{weights.name}"
         yield LocalEndpoint(name, f"{server.url}/v1", server.api_key, min(window, granted))

@@ -16,10 +16,18 @@ Settings = dict[str, Any]
 DEFAULT_CONTEXT = 8192
 MAX_REPLY_TOKENS = 1024
 LOG_ERRORS_ONLY = 1
+FLASH_ATTENTION_OFF = 0  # xllamacpp.llama_flash_attn_type
+NGRAM_SIMPLE = 6  # xllamacpp.common_speculative_type
 
 # The child gets these variables and no others, so no provider's key reaches it.
 INHERITED_NAMES = ("PATH", "HOME", "LANG", "TMPDIR", "TEMP", "SYSTEMROOT", "LD_LIBRARY_PATH")
-INHERITED_PREFIXES = ("PYTHON", "OMP_", "GOMP_", "GGML_", "CUDA_", "HIP_")
+INHERITED_PREFIXES = ("PYTHON", "OMP_", "GOMP_", "GLIBC_", "GGML_", "CUDA_", "HIP_")
+TUNED_ENVIRONMENT = {
+    # By default a worker spins for milliseconds on a peer that a busy machine has paused.
+    "GOMP_SPINCOUNT": "3000",
+    # Huge pages for the repacked weights: far fewer page faults while loading.
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
+}
 
 
 def server_settings(weights: Weights, context: int, parallel: int) -> Settings:
@@ -38,6 +46,13 @@ def server_settings(weights: Weights, context: int, parallel: int) -> Settings:
         "sampling.temp": 0.0,
         "cpuparams.n_threads": usable_cores(),
         "cpuparams_batch.n_threads": usable_cores(),
+        # Replies copy much from the prompt. Three guesses and one sure token fill exactly one
+        # four-row block of the matrix kernel.
+        "speculative.types": [NGRAM_SIMPLE],
+        "speculative.ngram_simple.size_n": 2,
+        "speculative.ngram_simple.size_m": 3,
+        # On a CPU it slows output once a conversation is some hundred tokens long.
+        "flash_attn_type": FLASH_ATTENTION_OFF,
         "warmup": False,
         # Prompts that lose their slot are kept in memory, for runs that take turns.
         "cache_ram_mib": 2048,
@@ -53,8 +68,7 @@ def child_environment() -> dict[str, str]:
         for name, value in os.environ.items()
         if name in INHERITED_NAMES or name.startswith(INHERITED_PREFIXES)
     }
-    # By default a worker spins for milliseconds on a peer that a busy machine has paused.
-    return {"GOMP_SPINCOUNT": "3000"} | inherited
+    return TUNED_ENVIRONMENT | inherited
 
 
 def usable_cores(system: Path = Path("/sys")) -> int:
