@@ -12,20 +12,21 @@ import yaml
 from runner.encoding import BinaryData, decode
 from runner.errors import SetupError
 from runner.goal.origin import Keys, Origin, spell
+from runner.goal.syntax import MAX_DEPTH, TOO_DEEP, syntax_error
 
 MAX_BYTES = 1_000_000
-MAX_DEPTH = 50
 MAX_VALUES = 50_000
 MAX_CHARACTERS = 4 * MAX_BYTES
-_TOO_DEEP = f"nested deeper than {MAX_DEPTH} levels. Flatten it."
 _DEEPEST_LINE = 8  # a value below this is told by the line of what holds it
 
 NULLS = ("", "~", "null", "Null", "NULL")
 _BOOLEANS = ("true", "True", "TRUE", "false", "False", "FALSE")
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
 _TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "seq", "map")}
-# Editors and web pages leave these in indentation, where YAML would read them as part of a key.
-_ODD_INDENT = re.compile(r"^ *[\u00a0\u2000-\u200b\u202f\u3000]")
+# Text pasted from a chat or a web page comes in a code fence, or with no-break and wide spaces.
+_FENCE = re.compile(r"(?s)(\s*+)```[\w ]*(\n.*\n)```\s*")
+_ODD = "\u00a0\u2002\u2003\u2007\u2009\u202f\u3000"
+_LINE_START = re.compile(rf"(?m)^[ {_ODD}-]*(?:[\w./-]+:[ {_ODD}]+)?")
 
 Reading = Callable[[Keys, str], Any]
 """Says what an unquoted scalar means at its place in the file."""
@@ -41,10 +42,23 @@ def as_json(text: str) -> Any:
 def read_document(path: Path, label: str, reading: Reading) -> tuple[dict[str, Any], Origin]:
     """The file's top-level mapping, which is empty for an empty file."""
     text = _read_text(path, label)
+    if fenced := _FENCE.fullmatch(text):
+        text = fenced[1] + fenced[2]
+    try:
+        return _parse(text, label, reading)
+    except SetupError:
+        # Only a file that is broken as it stands is mended: elsewhere such a space may be meant.
+        mended = _LINE_START.sub(lambda start: " ".join(re.split(f"[{_ODD}]", start[0])), text)
+        if mended == text:
+            raise
+        return _parse(mended, label, reading)
+
+
+def _parse(text: str, label: str, reading: Reading) -> tuple[dict[str, Any], Origin]:
     try:
         root = _Composer(text, label).compose()
     except yaml.YAMLError as error:
-        raise _syntax_error(error, text, label) from None
+        raise syntax_error(error, text, label) from None
     if root is None or root.value == "":
         return {}, Origin(label, {"": 1})
     if not isinstance(root.value, dict):
@@ -127,7 +141,7 @@ class _Composer:
 
     def _check_depth(self, depth: int, line: int) -> None:
         if depth > MAX_DEPTH:
-            raise self._error(line, _TOO_DEEP)
+            raise self._error(line, TOO_DEEP)
 
     def _collection(self, start: Any, line: int, depth: int) -> _Node:
         self._check_depth(depth, line)
@@ -158,8 +172,8 @@ class _Composer:
                     "a key must be text. A parameter is written ${{ name }}; "
                     "put other text that starts with { or [ in quotes.",
                 )
-            if key.unquoted and _ODD_INDENT.match(key.value):
-                raise self._error(key.line, _USE_SPACES)
+            if key.unquoted and key.value.startswith(tuple(_ODD)):
+                raise self._error(key.line, "a key starts with a no-break space. Remove it.")
             if key.value == "<<" and key.unquoted:
                 for source in value.value if isinstance(value.value, list) else [value]:
                     if not isinstance(source.value, dict):
@@ -190,41 +204,3 @@ def _plain(node: _Node, keys: Keys, line: int, reading: Reading, lines: dict[str
         key: _plain(value, (*keys, key), key_line, reading, lines)
         for key, (key_line, value) in node.value.items()
     }
-
-
-_USE_SPACES = "indented with a no-break or wide space. Type ordinary spaces instead."
-
-
-def _syntax_error(error: yaml.YAMLError, text: str, label: str) -> SetupError:
-    """The parser's own message quotes the line, which may hold a key, so it is not passed on."""
-    if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
-        found = yaml.reader.Reader.NON_PRINTABLE.search(text)
-        line = text.count("\n", 0, found.start() if found else 0) + 1
-        return SetupError(f"{label}:{line}: holds a control character. Remove it.")
-    problem, lines = error.problem or "", text.split("\n")
-    index = error.problem_mark.line
-    if "nesting depth" in problem:  # the parser reads ahead, and may meet its own limit first
-        return SetupError(f"{label}:{index + 1}: {_TOO_DEEP}")
-    ran_off = index >= len(lines) - 1 or "expected ':'" in problem or "expected ','" in problem
-    source = lines[min(index, len(lines) - 1)]
-    if re.match(r"[ -]*\t", source) or source[error.problem_mark.column :].startswith("\t"):
-        return SetupError(f"{label}:{index + 1}: a tab cannot indent YAML. Use spaces.")
-    if _ODD_INDENT.match(source):
-        return SetupError(f"{label}:{index + 1}: {_USE_SPACES}")
-    if ran_off and error.context_mark and "block" not in (error.context or ""):
-        index = error.context_mark.line  # where the quote or bracket was opened
-        source = lines[min(index, len(lines) - 1)]
-    return SetupError(f"{label}:{index + 1}: not valid YAML: {problem}. {_remedy(error, source)}")
-
-
-def _remedy(error: yaml.MarkedYAMLError, source: str) -> str:
-    problem, context = error.problem or "", error.context or ""
-    if "escape" in problem or "hexdecimal" in problem or "hexadecimal" in problem:
-        return "Put text that has backslashes in 'single quotes'."
-    if "flow" in context and "${{" in source:
-        return "Inside [ ] or { }, put text that has ${{ name }} in quotes."
-    if "flow" in context or "quoted" in context:
-        return "Close each quote and bracket, and put text that has , [ ] { } in quotes."
-    if "mapping values" in problem:
-        return 'Put text that has ": " in quotes, and line this key up with its neighbours.'
-    return "Check the indentation, and put text that starts with punctuation in quotes."

@@ -13,11 +13,12 @@ from pydantic import BaseModel
 from runner.bundle import GOALS_DIR
 from runner.errors import SetupError, did_you_mean
 from runner.goal import autogpt
-from runner.goal.document import MAX_DEPTH, NULLS, as_json, read_document
+from runner.goal.document import NULLS, as_json, read_document
 from runner.goal.inputs import neighbours
 from runner.goal.model import Goal, McpServer, Provenance, assemble
 from runner.goal.origin import Keys, Origin
 from runner.goal.placeholders import fill, is_parameter, parameters_in
+from runner.goal.syntax import MAX_DEPTH, TOO_DEEP
 from runner.goal.vetting import vet
 
 _PYTHON = Origin("Goal()")
@@ -259,7 +260,7 @@ def _as_text(value: object) -> str | None:
 def _as_data(value: Any, depth: int) -> Any:
     """Python keywords in the form that a file would give."""
     if depth > MAX_DEPTH:
-        raise _PYTHON.error((), f"nested deeper than {MAX_DEPTH} levels. Flatten it.")
+        raise _PYTHON.error((), TOO_DEEP)
     if isinstance(value, BaseModel):
         value = value.model_dump(exclude_unset=True)
     if isinstance(value, Mapping):

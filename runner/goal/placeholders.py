@@ -11,7 +11,7 @@ from runner.goal.paths import is_absolute
 
 # The quoted form is how a goal writes the opening characters themselves.
 _OPENING, _ESCAPED = "${{", "${{ '${{' }}"
-_PLACEHOLDER = re.compile(r"\$\{\{[ \t]*+('\$\{\{'|[^{}\n]{0,200}?)[ \t]*+\}\}")
+_PLACEHOLDER = re.compile(r"\$\{\{\s*+('\$\{\{'|[^{}\n]{0,200}?)\s*+\}\}")
 _PARAMETER = re.compile(r"\w[\w -]*")
 _VARIABLE = re.compile(r"env\.[A-Za-z_][A-Za-z0-9_]*")
 _SHELL_WORD = re.compile(r"[\w@%+:,./-]+")

@@ -7,6 +7,7 @@ from functools import lru_cache
 from runner.goal.sections import Check
 
 PATTERN_SECONDS = 2.0
+_LONGEST = 20_000
 _MOST_REPEATS = 1_000_000
 _ASSERTION = re.compile(r"[$^]|\\[AZzbBmMG]|\(\?<?[=!]|\(\*")
 
@@ -24,6 +25,8 @@ def pattern_fault(pattern: str) -> str | None:
 def syntax_fault(pattern: str) -> str | None:
     import regex
 
+    if len(pattern) > _LONGEST:
+        return f'bad pattern: over {_LONGEST:,} characters. Use "equals" or "contains".'
     if _repeats(pattern) > _MOST_REPEATS:
         return "bad pattern: it repeats too many times. Use + or * for a large count."
     try:

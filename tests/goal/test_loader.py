@@ -50,6 +50,14 @@ def test_files_load_as_editors_save_them(load, encoding, line_end):
     assert load(text.encode(encoding)).goal == "Посчитай сумму заказа.\nЗапиши её в файл.\n"
 
 
+def test_a_goal_pasted_from_a_chat_or_a_page_loads(load):
+    text = "goal: ${{ a }}\nlimits:\n  steps: 3\nchecks:\n- file: b\n"
+    clean = load(text, a="x")
+    assert load(f"```yaml\n{text}```\n", a="x") == clean
+    assert load(text.replace(" ", "\u00a0"), a="x") == clean
+    assert load("goal: |\n  Prix:\u00a05").goal == "Prix:\u00a05"
+
+
 FAULTS = [
     ("check: []", 2, 'unknown key "check". Did you mean "checks"?'),
     ("limits:\n  step: 3", 3, 'Did you mean "steps"?'),
@@ -59,7 +67,6 @@ FAULTS = [
     ("limits: {steps:3}", 2, "space after the colon"),
     ("goal: y", 2, 'duplicate key "goal", first on line 1'),
     ("limits:\n\tsteps: 3", 3, "Use spaces"),
-    ("limits:\n\u00a0\u00a0steps: 3", 3, "ordinary spaces"),
     ("persona: Note: be kind", 2, "in quotes"),
     ("persona: 'never closed\nname: a\n", 2, "Close each quote"),
     ("inputs: [${{ a }}]", 2, "in quotes"),
@@ -89,6 +96,7 @@ FAULTS = [
     ("limits: 5", 2, "must be a mapping"),
     ("checks:\n- matches: '(a'", 3, "bad pattern"),
     ("checks:\n- matches: '((a{9999}){9999}){9999}'", 3, "repeats too many times"),
+    (f"checks:\n- matches: {'a' * 20_001}", 3, "over 20,000 characters"),
     ("checks:\n- matches: '.*'", 3, "checks nothing"),
     ("checks:\n- contains:", 3, "checks nothing"),
     ("checks:\n- {file: a, contains: []}", 3, "is empty"),
