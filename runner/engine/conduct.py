@@ -36,7 +36,7 @@ async def _outcome(run: Run) -> Stop:
     except Stop as stop:
         return stop
     except ModelError as error:
-        return Stop("model_error", str(error))
+        return Stop("model_error", str(error), cause=error.cause)
     except TimeoutError:
         if not clock.expired:
             raise
@@ -48,7 +48,13 @@ def _end(run: Run, stop: Stop) -> Result:
     if any(call.id in state.current.began for call in state.current.open_calls):
         journal.snapshot("call")
     run.record(
-        RunEnded(step=state.step_count, status=stop.status, reason=stop.reason, answer=stop.answer)
+        RunEnded(
+            step=state.step_count,
+            status=stop.status,
+            reason=stop.reason,
+            answer=stop.answer,
+            cause=stop.cause,
+        )
     )
     journal.log.sync()
     result = journal.public(result_of(journal.folder, state))

@@ -76,7 +76,10 @@ async def _set_up(
     if not own:
         (folder / "files").mkdir()
     workspace = open_workspace(goal, folder, own, sandbox)
-    populate(goal, workspace, exclude=[plan.runs_dir], keep_existing=bool(own))
+    if options.starting_files:
+        shutil.copytree(options.starting_files, workspace.root, dirs_exist_ok=True)
+    else:
+        populate(goal, workspace, exclude=[plan.runs_dir], keep_existing=bool(own))
     toolkit = await stack.enter_async_context(open_toolkit(goal, workspace, options))
     unchanged = baseline(goal, workspace)
     model = await stack.enter_async_context(model_for(plan, company.model, company.watcher))

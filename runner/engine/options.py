@@ -29,11 +29,14 @@ class Options:
     limits: Mapping[str, object] = field(default_factory=dict)
     price: tuple[float, float] | None = None
     seed: int | None = None
+    temperature: float | None = None
     yes: bool = False
     allow_env: Sequence[str] = ()
     mcp_config: Path | None = None
     unsafe_no_sandbox: bool = False
     tools: Sequence[Callable[..., Any]] = ()
+    starting_files: Path | None = None
+    """A copy of the goal's files and inputs, made earlier, to start from in their place."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,7 @@ def plan_for(goal: Goal, options: Options) -> Plan:
         ModelChoice(model, base_url, api_key_env, price, limits.context),
         options.protocol or goal.protocol or config.protocol or "text",
         limits,
-        _seeded(sampling, options),
+        _sampling(sampling, options),
         runs_dir_for(options.runs_dir),
         config,
     )
@@ -77,7 +80,7 @@ def plan_to_continue(state: RunState, runs_dir: Path, options: Options) -> Plan:
         ModelChoice(model, base_url, api_key_env, price, limits.context),
         options.protocol or before.protocol,
         limits,
-        _seeded(before.sampling, options),
+        _sampling(before.sampling, options),
         runs_dir,
         load_config(),
     )
@@ -87,19 +90,20 @@ def _server(
     model: str | None, options: Options, usual: Config | Configured
 ) -> tuple[str | None, str | None]:
     """The base URL and key variable. The usual ones go together, and only with a fitting model."""
-    base_url = options.base_url or (None if _is_local(model) else os.environ.get("RUNNER_BASE_URL"))
-    if base_url in (None, "", usual.base_url) and (model == usual.model or _is_bare(model)):
+    base_url = options.base_url or (None if is_local(model) else os.environ.get("RUNNER_BASE_URL"))
+    if base_url in (None, "", usual.base_url) and (model == usual.model or is_bare(model)):
         return usual.base_url, options.api_key_env or usual.api_key_env
     return base_url or None, options.api_key_env
 
 
-def _seeded(sampling: dict[str, Any], options: Options) -> dict[str, Any]:
-    return sampling if options.seed is None else sampling | {"seed": options.seed}
+def _sampling(sampling: dict[str, Any], options: Options) -> dict[str, Any]:
+    given = {"seed": options.seed, "temperature": options.temperature}
+    return sampling | {name: value for name, value in given.items() if value is not None}
 
 
-def _is_local(model: str | None) -> bool:
+def is_local(model: str | None) -> bool:
     return (model or "").partition(":")[0] == "local"
 
 
-def _is_bare(model: str | None) -> bool:
-    return not _is_local(model) and (model or "").partition(":")[0].lower() not in PRESETS
+def is_bare(model: str | None) -> bool:
+    return not is_local(model) and (model or "").partition(":")[0].lower() not in PRESETS

@@ -7,7 +7,7 @@ from runner.engine.conversation import Conversation
 from runner.engine.journal import Journal
 from runner.engine.people import Person
 from runner.goal.model import Goal, Limits
-from runner.models.interface import Model
+from runner.models.interface import ErrorCause, Model
 from runner.protocols.interface import Protocol
 from runner.sandbox.workspace import Workspace
 from runner.steplog.events import Event, Status
@@ -18,11 +18,18 @@ from runner.toolbox.router import Router
 class Stop(BaseException):
     """Ends the run. It is no `Exception`, so that it passes through a tool's own handlers."""
 
-    def __init__(self, status: Status, reason: str = "", answer: str | None = None) -> None:
+    def __init__(
+        self,
+        status: Status,
+        reason: str = "",
+        answer: str | None = None,
+        cause: ErrorCause | None = None,
+    ) -> None:
         super().__init__(reason)
         self.status: Status = status
         self.reason = reason
         self.answer = answer
+        self.cause = cause
 
 
 @dataclass

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from runner.models.endpoint import Endpoint
-from runner.models.interface import ContextOverflow, ModelError, Unsupported
+from runner.models.interface import ContextOverflow, ModelError, NoAccess, Unsupported
 from runner.models.providers import EMBEDDED, OLLAMA
 from runner.models.shapes import Json, as_count, as_dict, as_dicts, as_text
 
@@ -135,14 +135,14 @@ def diagnose(refusal: Refusal, sent: Json, endpoint: Endpoint) -> Passing | Mode
     how = f"HTTP {refusal.status}" if refusal.status >= 300 else "with an error"
     said = f"{endpoint.url} answered {how}{': ' if words else ''}{words}."
     if status == 402 or refusal.says(_NO_CREDIT):
-        return ModelError(f"{said} The account has no credit: add some, or choose another model.")
+        return NoAccess(f"{said} The account has no credit: add some, or choose another model.")
     if status == 429:
         return Passing(said, "Wait, or run fewer goals at once.", refusal.retry_after)
     if status == 413 or refusal.says(_OVERFLOW):
         remedy = "The prompt does not fit the model's window: set --limit context=TOKENS."
         return ContextOverflow(f"{said} {remedy}", _window(refusal))
     if status in (401, 403) or refusal.says(_BAD_KEY):
-        return ModelError(f"{said} {_key_remedy(endpoint)}")
+        return NoAccess(f"{said} {_key_remedy(endpoint)}")
     if lacking := _lacking_feature(refusal, sent):
         return Unsupported(f"{said} {endpoint.name} cannot {lacking} here. {USE_TEXT}")
     if status != 501 and (status >= 500 or status in (408, 409, 425)):
@@ -150,9 +150,9 @@ def diagnose(refusal: Refusal, sent: Json, endpoint: Endpoint) -> Passing | Mode
         return Passing(said, retry_after=refusal.retry_after, starting_up=loading)
     if refusal.says(_NO_MODEL) or (status == 404 and refusal.says(r"\bmodel")):
         pull = f", or run: ollama pull {endpoint.model}" if endpoint.provider is OLLAMA else "."
-        return ModelError(f'{said} Check the model name "{endpoint.model}" in --model{pull}')
+        return NoAccess(f'{said} Check the model name "{endpoint.model}" in --model{pull}')
     if status in (404, 405, 501):
-        return ModelError(f"{said} {CHECK_URL} Check the name in --model too.")
+        return NoAccess(f"{said} {CHECK_URL} Check the name in --model too.")
     return ModelError(f"{said} Check the model's name and the goal's sampling settings.")
 
 

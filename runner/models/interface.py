@@ -66,12 +66,25 @@ class Fault:
     wait_seconds: float
 
 
+ErrorCause = Literal["provider", "access", "unsupported"]
+
+
 class ModelError(Exception):
     """The provider failed for good. The message names the cause and the remedy."""
+
+    cause: ErrorCause = "provider"
+
+
+class NoAccess(ModelError):
+    """No call can work until the user mends the key, the credit, the model's name or the URL."""
+
+    cause = "access"
 
 
 class Unsupported(ModelError):
     """The server refuses or drops what the protocol needs: tools, or a reply schema."""
+
+    cause = "unsupported"
 
 
 class ContextOverflow(ModelError):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 from runner.goal.verdict import CheckResult
-from runner.models.interface import Message, Usage
+from runner.models.interface import ErrorCause, Message, Usage
 
 FORMAT = 1
 FINISH = "finish"
@@ -247,6 +247,8 @@ class RunEnded(Event):
     status: Status
     reason: str = ""
     answer: str | None = None
+    cause: ErrorCause | None = None
+    """What kind of `model_error` it was."""
 
 
 EVENT_TYPES: dict[str, type[Event]] = {
