@@ -1,0 +1,166 @@
+"""Fetching and converting, against a hub on loopback that holds a miniature checkpoint."""
+
+import hashlib
+import json
+import os
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import gguf
+import numpy as np
+import pytest
+import safetensors.numpy
+
+from runner.errors import SetupError
+from runner.models.local import weights
+from runner.models.local.hub import require_space
+from runner.models.local.settings import usable_cores
+from runner.models.local.weights import PRESETS, find_weights
+
+CONFIG = {
+    "vocab_size": 2,
+    "max_position_embeddings": 64,
+    "hidden_size": 32,
+    "intermediate_size": 32,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 2,
+    "num_key_value_heads": 2,
+    "rms_norm_eps": 1e-5,
+    "rope_theta": 1e4,
+    "bos_token_id": 0,
+    "eos_token_id": 0,
+}
+TOKENIZER = {"model": {"vocab": {"<|im_end|>": 0, "<filename>": 1}, "merges": ["a b"]}}
+SMOL = f"/{PRESETS['smollm2'].repo}/resolve/main"
+QWEN = f"/{PRESETS['qwen3-4b'].repo}/resolve/main/{PRESETS['qwen3-4b'].gguf}"
+FIND = """
+import sys
+from runner.errors import SetupError
+from runner.models.local.weights import find_weights
+try:
+    print(find_weights("").name)
+except SetupError as error:
+    sys.exit(str(error))
+"""
+
+
+class Hub(BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        self.server.requests += 1
+        body = self.server.files.get(self.path)
+        self.send_response(403 if body is None else 200)
+        self.send_header("Content-Length", str(len(body or b"")))
+        self.send_header("ETag", hashlib.sha256(body or b"").hexdigest())
+        self.send_header("X-Repo-Commit", "a" * 40)
+        self.end_headers()
+
+    def do_GET(self):
+        if self.path in self.server.refused:
+            self.send_error(403)
+            return
+        self.do_HEAD()
+        self.wfile.write(self.server.files.get(self.path, b""))
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def hub(tmp_path):
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
+    tensors = {"model.embed_tokens.weight": np.ones((2, 32), np.float32)}
+    server.requests, server.refused = 0, set()
+    server.files = {
+        f"{SMOL}/config.json": json.dumps(CONFIG).encode(),
+        f"{SMOL}/tokenizer.json": json.dumps(TOKENIZER).encode(),
+        f"{SMOL}/model.safetensors": safetensors.numpy.save(tensors),
+    }
+    env = {
+        "HOME": str(tmp_path),
+        "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
+        "RUNNER_CACHE_DIR": str(tmp_path / "cache"),
+    }
+    server.find = lambda: subprocess.run(
+        [sys.executable, "-c", FIND], env=env, capture_output=True, text=True
+    )
+    threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+def test_default_falls_back_aloud_then_needs_no_hub(hub, tmp_path):
+    first = hub.find()
+    assert first.stdout == "smollm2\n"
+    assert "does not serve Qwen/Qwen3-4B-GGUF" in first.stderr
+    assert "model.safetensors (0 MB): 100%" in first.stderr
+    assert "\r" not in first.stderr
+    types = gguf.GGUFReader(tmp_path / "cache/models/smollm2-q4_0.gguf").fields
+    assert types["tokenizer.ggml.token_type"].contents() == [3, 1]  # <filename> stays text.
+    hub.requests = 0
+    second = hub.find()
+    assert (second.stdout, second.stderr, hub.requests) == ("smollm2\n", "", 0)
+
+
+def test_default_prefers_qwen_where_it_is_served(hub):
+    hub.files[QWEN] = b"GGUF"
+    assert hub.find().stdout == "qwen3-4b\n"
+
+
+def test_broken_download_and_conversion_start_again(hub, tmp_path):
+    hub.refused.add(f"{SMOL}/model.safetensors")
+    assert "broke off: HTTP 403" in hub.find().stderr
+    hub.refused.clear()
+    partial = tmp_path / "cache/models/smollm2-q4_0.partial"
+    partial.write_bytes(b"GGUF, cut off")
+    assert hub.find().stdout == "smollm2\n"
+    assert not partial.exists()
+
+
+def test_damaged_checkpoint_leaves_no_model(hub, tmp_path):
+    hub.files[f"{SMOL}/model.safetensors"] = b"<html>Sign in</html>"
+    assert "the download is damaged" in hub.find().stderr
+    assert not list((tmp_path / "cache/models").glob("*.gguf"))
+
+
+def test_unreachable_hub_says_what_to_do(hub):
+    hub.shutdown()
+    hub.server_close()
+    error = hub.find().stderr
+    assert "--model local:FILE.gguf" in error
+    assert "Traceback" not in error
+
+
+@pytest.mark.parametrize(
+    ("spec", "message"),
+    [
+        ("smolm2", 'Did you mean "smollm2"'),
+        ("missing.gguf", "no readable file"),
+        ("page.gguf", "not a GGUF model"),
+    ],
+)
+def test_bad_spec_is_explained(spec, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "page.gguf").write_text("<html>")
+    with pytest.raises(SetupError, match=message):
+        find_weights(spec)
+
+
+def test_missing_extra_gives_the_install_line(monkeypatch):
+    monkeypatch.setattr(weights, "EXTRA_MODULES", ("a_module_that_is_not_installed",))
+    with pytest.raises(SetupError, match=r'pip install "\.\[local\]"'):
+        find_weights("")
+
+
+def test_full_disk_is_refused_before_any_writing(tmp_path):
+    with pytest.raises(SetupError, match="Make room, or set HF_HOME"):
+        require_space(tmp_path, 10**18, "HF_HOME")
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="Linux only")
+def test_threads_follow_a_container_quota(tmp_path):
+    (tmp_path / "fs/cgroup").mkdir(parents=True)
+    (tmp_path / "fs/cgroup/cpu.max").write_text("50000 100000\n")
+    assert usable_cores(tmp_path) == 1
