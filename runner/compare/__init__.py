@@ -1,0 +1,1 @@
+"""Paired runs of the same goals under several protocols and models."""

@@ -1,0 +1,129 @@
+"""Carry a comparison on from wherever its runs' logs say that it is."""
+
+from collections import Counter
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+from runner.compare.design import Arm, Design, Trial
+from runner.compare.figures import Figures, read_figures
+from runner.compare.record import Record
+from runner.engine.equipment import model_for
+from runner.engine.launch import Company, start
+from runner.engine.people import Watcher
+from runner.engine.resuming import resume
+from runner.errors import SetupError
+from runner.models.choice import hint_for_unused_keys
+from runner.models.connect import open_model
+from runner.models.interface import Model
+
+
+class Observer(Watcher):
+    """Sees a comparison, and each of its runs, as they happen. This one ignores it all."""
+
+    def remaining(self, left: int, total: int) -> None:
+        """How many runs are yet to be made."""
+
+    def trial_began(self, trial: Trial) -> None: ...
+
+    def trial_ended(self, trial: Trial, figures: Figures) -> None: ...
+
+
+class Comparison:
+    def __init__(self, design: Design, record: Record) -> None:
+        self.design = design
+        self.record = record
+        self.trials = design.trials()
+        self.stopped: str | None = None
+        """Why the provider made it pointless to go on."""
+        self._runs: dict[str, dict[Path, Figures | None]] = {}
+        for trial in self.trials:
+            self._read(trial)
+
+    def runs(self, trial: Trial) -> list[Figures]:
+        """The trial's runs, oldest first. All but the last were lost to the provider."""
+        return [figures for figures in self._runs[trial.code].values() if figures]
+
+    def latest(self, trial: Trial) -> Figures | None:
+        return next(reversed(self._runs[trial.code].values()), None)
+
+    def unsupported(self) -> dict[Arm, str]:
+        """The arms that their server cannot serve, each with the reason and the remedy."""
+        return {
+            trial.arm: run.reason
+            for trial in self.trials
+            if (run := self.latest(trial)) and run.standing == "unsupported"
+        }
+
+    async def carry_on(self, observer: Observer) -> None:
+        unsupported = self.unsupported()
+        todo = [t for t in self.trials if t.arm not in unsupported and not self._is_counted(t)]
+        self._announce(len(todo), observer)
+        outages: Counter[str] = Counter()
+        async with AsyncExitStack() as stack:
+            needed = dict.fromkeys(trial.arm.model for trial in todo)
+            models = {name: await self._open(name, stack, observer) for name in needed}
+            while todo and not self.stopped:
+                observer.remaining(len(todo), len(self.trials))
+                trial = todo.pop(0)
+                figures = await self._run(trial, models[trial.arm.model], observer)
+                if figures.standing == "unsupported":
+                    todo = [other for other in todo if other.arm != trial.arm]
+                self.stopped = self._reason_to_stop(trial, figures, outages)
+
+    def _is_counted(self, trial: Trial) -> bool:
+        return bool((run := self.latest(trial)) and run.standing == "counted")
+
+    def _announce(self, left: int, observer: Observer) -> None:
+        if not left:
+            observer.notice("This comparison is already complete. Add --fresh to run it anew.")
+        elif any(self._runs.values()):
+            total = len(self.trials)
+            observer.notice(f"Continuing {self.record.id}: {left} of {total} runs are left.")
+
+    async def _open(self, name: str, stack: AsyncExitStack, observer: Observer) -> Model:
+        choice = self.design.choice(name)
+        if not choice.model and (hint := hint_for_unused_keys()):
+            observer.notice(hint)
+        model = await stack.enter_async_context(open_model(choice))
+        for plan in self.design.plans(name):
+            async with model_for(plan, model, observer):
+                pass  # It refuses a cost limit that cannot be kept, and now is the time for that.
+        earlier = {run.model for t in self.trials if t.arm.model == name for run in self.runs(t)}
+        if others := earlier - {model.name}:
+            raise SetupError(
+                f'"{name}" was {others.pop()} when this comparison began, and is {model.name} '
+                "now. Add --fresh to start anew."
+            )
+        return model
+
+    async def _run(self, trial: Trial, model: Model, observer: Observer) -> Figures:
+        trial.subject.require_unchanged()
+        observer.trial_began(trial)
+        options, company = self.design.options_for(trial), Company(observer, model=model)
+        past, attempts = self.latest(trial), len(self._runs[trial.code])
+        try:
+            if past and past.standing == "unfinished":
+                await resume(self.record.folder(trial, attempts), options, company)
+            else:
+                run_id = self.record.folder(trial, attempts + 1).name
+                await start(trial.subject.goal, options, company, run_id=run_id)
+        finally:
+            self._read(trial)
+        figures = self.latest(trial)
+        if figures is None:
+            raise SetupError(
+                f"{self.record.runs_dir}: a run's log was changed. Repeat the command."
+            )
+        observer.trial_ended(trial, figures)
+        return figures
+
+    def _read(self, trial: Trial) -> None:
+        self._runs[trial.code] = {path: read_figures(path) for path in self.record.folders(trial)}
+
+    def _reason_to_stop(self, trial: Trial, run: Figures, outages: Counter[str]) -> str | None:
+        model = trial.arm.model
+        outages[model] = outages[model] + 1 if run.standing == "outage" else 0
+        # One or two goals that upset the server must not end the comparison.
+        if outages[model] > 2 * sum(arm.model == model for arm in self.design.arms):
+            return f"{outages[model]} runs in a row were lost to the provider. {run.reason}"
+        return run.reason if run.standing == "no_access" else None

@@ -1,0 +1,171 @@
+"""What a comparison runs, and in which order."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from runner.compare.subjects import Subject, digest, pin
+from runner.engine.options import Options, Plan, is_bare, is_local, plan_for
+from runner.errors import SetupError
+from runner.goal.model import Goal
+from runner.models.choice import ModelChoice, public_url
+from runner.protocols import protocol_named
+
+MOST_RUNS = 100_000
+_LARGEST_SEED = 2**31 - 1 - MOST_RUNS
+
+
+@dataclass(frozen=True)
+class Arm:
+    name: str
+    model: str
+    protocol: str
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One goal under one arm, once. It takes a second run only if the first could not count."""
+
+    subject: Subject
+    arm: Arm
+    repeat: int
+    seed: int
+    code: str
+    """The end of its run's id."""
+
+
+@dataclass(frozen=True)
+class Design:
+    subjects: Sequence[Subject]
+    arms: Sequence[Arm]
+    options: Mapping[str, Options]
+    """By model."""
+    repeats: int
+    seed: int
+
+    def trials(self) -> list[Trial]:
+        """Each goal's arms run back to back and take turns at going first, so drift hits all."""
+        trials = []
+        for repeat in range(self.repeats):
+            for number, subject in enumerate(self.subjects):
+                for turn in range(len(self.arms)):
+                    index = (repeat + number + turn) % len(self.arms)
+                    code = f"g{number + 1}a{index + 1}r{repeat + 1}"
+                    arm = self.arms[index]
+                    trials.append(Trial(subject, arm, repeat + 1, self.seed + repeat, code))
+        return trials
+
+    def options_for(self, trial: Trial) -> Options:
+        return replace(
+            self.options[trial.arm.model],
+            protocol=trial.arm.protocol,
+            seed=trial.seed,
+            starting_files=trial.subject.files,
+        )
+
+    def plans(self, model: str) -> list[Plan]:
+        return [plan_for(subject.goal, self.options[model]) for subject in self.subjects]
+
+    def choice(self, model: str) -> ModelChoice:
+        """The one way to open this model that serves every goal."""
+        choices = [plan.choice for plan in self.plans(model)]
+        prices = {choice.price for choice in choices if choice.price}
+        if len(prices) > 1:
+            raise SetupError("The goals give different prices. Give one with --price INPUT,OUTPUT.")
+        windows = [choice.context for choice in choices if choice.context]
+        window = max(windows) if len(windows) == len(choices) else None
+        return replace(choices[0], price=next(iter(prices), None), context=window)
+
+    def greedy_models(self) -> list[str]:
+        """Those that ignore the seed on every goal, so that their repeats cannot differ."""
+        return [model for model in self.options if all(map(_is_greedy, self.plans(model)))]
+
+    def fingerprint(self) -> str:
+        """Of all that bears on a run. The repeats are left out, so that more can be added."""
+        settings = [
+            (_served(self.choice(model)), options.yes, options.unsafe_no_sandbox)
+            for model, options in self.options.items()
+        ]
+        plans = [plan for model in self.options for plan in self.plans(model)]
+        budgets = [(plan.limits.model_dump(), plan.sampling) for plan in plans]
+        goals = [subject.fingerprint for subject in self.subjects]
+        arms = [asdict(arm) for arm in self.arms]
+        return digest([goals, arms, settings, budgets, self.seed])
+
+
+async def lay_out(
+    goals: Mapping[str, Goal],
+    options: Options,
+    place: Path,
+    *,
+    models: Sequence[str],
+    protocols: Sequence[str],
+    repeats: int,
+    seed: int,
+) -> Design:
+    """Checks everything that needs no model. `place` keeps the frozen starting files."""
+    protocols = [protocol_named(name).name for name in protocols]
+    by_model = _options_by_model(models, options) or _usual_model(goals.values(), options)
+    arms = [
+        Arm(protocol if len(by_model) == 1 else f"{model} / {protocol}", model, protocol)
+        for model in by_model
+        for protocol in protocols
+    ]
+    _require_sane(len(goals) * len(arms), repeats, seed, options.temperature)
+    subjects = [
+        await pin(name, goal, options, protocols, place / str(number))
+        for number, (name, goal) in enumerate(goals.items())
+    ]
+    return Design(subjects, arms, by_model, repeats, seed)
+
+
+def _require_sane(runs: int, repeats: int, seed: int, temperature: float | None) -> None:
+    if not runs:
+        raise SetupError("--protocols is empty. Write it like --protocols text,native.")
+    if repeats < 1:
+        raise SetupError(f"--repeats: {repeats} is too few. Give 1 or more.")
+    if runs * repeats > MOST_RUNS:
+        raise SetupError(
+            f"--repeats: that makes {runs * repeats:,} runs. Keep to {MOST_RUNS:,} or fewer."
+        )
+    if not 0 <= seed <= _LARGEST_SEED:
+        raise SetupError(f"--seed: {seed} is out of range. Give 0 to {_LARGEST_SEED}.")
+    if temperature is not None and not 0 <= temperature < math.inf:
+        raise SetupError(f"--temperature: {temperature} is out of range. Give 0 or more.")
+
+
+def _options_by_model(models: Sequence[str], options: Options) -> dict[str, Options]:
+    """Beside a server's own model, a provider's keeps its own address and key."""
+    own_address = replace(options, base_url=None, api_key_env=None)
+    has_server = any(map(is_bare, models))
+    return {
+        model: replace(own_address if has_server and not is_bare(model) else options, model=model)
+        for model in models
+    }
+
+
+def _usual_model(goals: Iterable[Goal], options: Options) -> dict[str, Options]:
+    named = {plan_for(goal, options).choice.model or "local" for goal in goals}
+    if len(named) > 1:
+        raise SetupError(
+            f"The goals ask for different models: {', '.join(sorted(named))}. "
+            "Choose with --model, which can be repeated."
+        )
+    return {named.pop(): options}
+
+
+def _is_greedy(plan: Plan) -> bool:
+    is_embedded = is_local(plan.choice.model) or not (plan.choice.model or plan.choice.base_url)
+    return bool(plan.sampling.get("temperature", 0 if is_embedded else None) == 0)
+
+
+def _served(choice: ModelChoice) -> list[object]:
+    """What tells one model from another. A key is no part of it, so a bad one can be replaced."""
+    weights = Path((choice.model or "").removeprefix("local:"))
+    file = weights.stat() if is_local(choice.model) and weights.is_file() else None
+    return [
+        public_url(choice.base_url or ""),
+        choice.price,
+        file and (file.st_size, file.st_mtime_ns),
+    ]
