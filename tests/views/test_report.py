@@ -1,0 +1,178 @@
+import html
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from runner import SetupError, resume, tool
+from runner.steplog.folders import locked
+from runner.views import report
+from runner.views.html import write_page
+from runner.views.report import report_page
+from tests.support.running import cli, play, say
+from tests.support.scripted import ScriptedServer, Status, action, tool_call
+
+DONE = action("finish", answer="All done")
+WRITE = action("write_file", path="a.txt", content="new\n")
+
+
+def words(page, start="<body>", end="<script>"):
+    """What a reader sees between two marks of the markup."""
+    part = page[page.index(start) :]
+    part = part[: part.index(end)].partition(">")[2]
+    return " ".join(html.unescape(re.sub(r"<[^>]*>?", " ", part)).split())
+
+
+def page_of(result):
+    return report_page(result.log.parent)
+
+
+def timeline(page):
+    return words(page, 'id="timeline"', 'id="tools"')
+
+
+def in_order(text, *parts):
+    return re.search(".*".join(map(re.escape, parts)), text)
+
+
+def cut_log_after(result, kind):
+    lines = result.log.read_text().splitlines(keepends=True)
+    last = next(index for index, line in enumerate(lines) if f'"event": "{kind}"' in line)
+    result.log.write_text("".join(lines[: last + 1]))
+
+
+@tool
+def send_mail(to: str, copies: int = 1) -> str:
+    """Send a letter.
+
+    Args:
+        to: Who gets it.
+        copies: How many.
+    """
+    return f"Posted {copies} to {to}"
+
+
+@pytest.mark.parametrize("protocol", ["text", "native"])
+def test_outcome_comes_first_and_a_step_reads_from_model_to_result(protocol):
+    replies = [
+        say(protocol, "write_file", path="a.txt", content="new\n"),
+        say(protocol, "finish", answer="All done"),
+    ]
+    keys = {"files": {"a.txt": "old\n"}, "checks": [{"file": "a.txt", "contains": "new"}]}
+    result, server = play(replies, keys, protocol=protocol, price=(10, 100))
+    page = page_of(result)
+    system = " ".join(server.requests[0]["messages"][0]["content"].split())
+    assert in_order(words(page), "Verified", "All done", "✓ file a.txt contains “new”", system)
+    assert in_order(words(page), "Tokens 220", "$0.0040", "User prompt", "Do the work.")
+    assert in_order(
+        timeline(page),
+        *("Model", "Raw reply", "Router Routed to write_file", "Tool write_file", "Result"),
+        *("Files a.txt modified +1 −1", "-old +new", "1 of 1 passed", "Ended: verified"),
+    )
+
+
+def test_faults_refusals_repairs_and_failed_checks_are_told_in_order():
+    sloppy = "{'action': 'read_files', 'args': {'paths': ['gone.txt'],}}"
+    replies = [Status(429, headers={"retry-after": "0"}), "I would rather not.", sloppy, DONE]
+    result, _ = play(replies, {"checks": [{"file": "a.txt"}], "limits": {"rejections": 0}})
+    assert in_order(
+        timeline(page_of(result)),
+        *("Provider", "429", "I would rather not.", "Refused the reply", sloppy),
+        *("Repaired the reply", "Error", "gone.txt", "0 of 1 passed", "a.txt does not exist."),
+        "Ended: failed",
+    )
+
+
+def test_tool_card_has_description_parameters_and_source_and_marks_outside_effects():
+    result, _ = play([action("send_mail", to="Oslo"), WRITE, DONE], tools=[send_mail])
+    page = page_of(result)
+    assert in_order(
+        words(page, 'id="tools"'),
+        *("send_mail Python not reversible Send a letter.", "to string required Who gets it."),
+        *("copies integer default 1", "As the model saw it send_mail(", "def send_mail("),
+    )
+    assert "Undo cannot take back what step 1 may" in words(page)
+    assert "not reversible" not in words(page, 'id="step-2"', 'id="tools"')
+
+
+def test_calls_made_at_once_each_sit_beside_their_result():
+    calls = [tool_call("read_files", paths=[name])["tool_calls"][0] | {"id": name} for name in "ab"]
+    keys = {"files": {"a": "apple", "b": "birch"}}
+    result, _ = play([{"tool_calls": calls}, "Done."], keys, protocol="native")
+    rows = words(page_of(result), 'class="rows"', 'id="step-2"').split("Tool read_files")[1:]
+    assert sorted(('["a"]' in row, "apple" in row, "birch" in row) for row in rows) == [
+        (False, False, True),
+        (True, True, False),
+    ]
+
+
+def test_a_wait_and_its_resume_stay_inside_the_step():
+    result, _ = play([WRITE], {"approve": ["write_file"]})
+    assert in_order(timeline(page_of(result)), "Asked for approval", "waiting for a person")
+    with ScriptedServer([DONE]) as server:
+        resume(result, approve=True, model="second", base_url=server.url)
+    step = words(page_of(result), 'id="step-1"', 'id="step-2"')
+    assert in_order(step, "Ended: waiting", "Resumed", "Model second", "Approved", "a.txt added")
+
+
+def test_a_call_in_flight_is_running_while_live_and_unknown_once_dead():
+    result, _ = play([WRITE, DONE])
+    cut_log_after(result, "call_started")
+    with locked(result.log.parent):
+        assert in_order(words(page_of(result)), "Running", "Tool write_file", "None yet")
+    assert in_order(words(page_of(result)), "Dead", "runner resume", "Outcome unknown")
+
+
+@pytest.mark.parametrize("last", ["configured", "snapshot", "reply", "action"])
+def test_a_log_that_stops_early_has_a_report(last):
+    result, _ = play([WRITE, DONE], {"checks": [{"file": "a.txt"}]})
+    cut_log_after(result, last)
+    assert in_order(words(page_of(result)), "Dead", "– file a.txt", "Not run", "The log ends here")
+
+
+def test_missing_snapshots_cost_only_the_diffs():
+    result, _ = play([WRITE, DONE])
+    shutil.rmtree(result.log.parent / "snapshots")
+    assert "a.txt changed The snapshots are missing" in timeline(page_of(result))
+
+
+def test_estimated_tokens_are_marked():
+    result, _ = play([{"content": DONE, "usage": None}])
+    assert re.search(r"Tokens ~[\d,]+ .* out, estimated", words(page_of(result)))
+
+
+def test_only_the_longest_texts_are_cut_to_keep_the_page_small(monkeypatch):
+    monkeypatch.setattr(report, "TEXT_BUDGET", 20_000)
+    long, short = "x" * 50_000, "y" * 1500
+    writes = [action("write_file", path=text[0], content=text) for text in (long, short)]
+    page = page_of(play([*writes, DONE])[0])
+    assert "x" * 10_000 not in page and short in page
+    assert in_order(timeline(page), "--step N shows a step whole", "characters cut]")
+
+
+def test_command_writes_the_latest_run_and_never_over_a_log():
+    result, _ = play([DONE])
+    assert cli("report", "-o", "new/page.html").returncode == 0
+    assert "All done" in Path("new/page.html").read_text()
+    assert cli("report", result.run_id, "-o", "-").stdout == Path("new/page.html").read_text()
+    log = result.log.read_bytes()
+    refused = cli("report", "-o", result.log)
+    assert (refused.returncode, result.log.read_bytes()) == (2, log)
+    assert "is a run's log" in refused.stderr
+
+
+def test_a_place_that_cannot_take_a_page_is_named(tmp_path):
+    Path("file").touch()
+    with pytest.raises(SetupError, match="is a folder"):
+        write_page(tmp_path, "page")
+    with pytest.raises(SetupError, match=r"file/page\.html: cannot write the page"):
+        write_page(Path("file/page.html"), "page")
+
+
+def test_a_page_written_again_keeps_its_mode_and_leaves_no_draft(tmp_path):
+    page = tmp_path / "page.html"
+    page.touch(mode=0o600)
+    write_page(page, "né")
+    assert (page.read_bytes(), page.stat().st_mode & 0o777) == ("né".encode(), 0o600)
+    assert list(tmp_path.iterdir()) == [page]
