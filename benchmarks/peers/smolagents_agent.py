@@ -40,6 +40,9 @@ class BudgetedModel(OpenAIModel):
         if self.tokens_left <= 0:
             raise RuntimeError("The output tokens are used up.")
         max_tokens = min(self.job["reply_tokens"], self.tokens_left)
+        if options.get("tools_to_call_from"):
+            # Else a small model answers in the same reply as its first look, which is refused.
+            options["parallel_tool_calls"] = False
         try:
             reply = super().generate(*args, max_tokens=max_tokens, **options)
         except SERVER_FAULTS as error:  # Not the agent's failure, so it must not be scored.
