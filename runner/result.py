@@ -54,7 +54,7 @@ class Result:
 def result_of(folder: Path, state: RunState) -> Result:
     ended = state.ended
     return Result(
-        run_id=state.started.run_id,
+        run_id=folder.name,
         status=ended.status if ended else "interrupted",
         reason=ended.reason if ended else "The run has not ended.",
         answer=ended.answer if ended else None,

@@ -8,6 +8,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from runner.cli.flags import AsJson, RunName, RunsDir
+from runner.cli.pruning import PruneFlags, prune
 from runner.errors import SetupError
 from runner.result import result_of
 from runner.steplog.codec import to_data
@@ -19,10 +20,15 @@ from runner.views.screen import Screen, outcome
 from runner.views.terminal import print_json
 
 
-def runs(*, runs_dir: RunsDir = None, as_json: AsJson = False) -> None:
+def runs(
+    *, runs_dir: RunsDir = None, as_json: AsJson = False, pruning: PruneFlags | None = None
+) -> None:
     from runner.views.listing import show_runs, summary_of
 
     place = runs_dir_for(runs_dir)
+    if pruning and pruning != PruneFlags():
+        prune(place, pruning, as_json=as_json)
+        return
     summaries = [summary_of(folder) for folder in run_folders(place)]
     if as_json:
         print_json(summaries)

@@ -7,7 +7,7 @@ def stop_at_limits(run: Run) -> None:
     """Called before each model call. An unusable reply uses up a step like any other."""
     state, limits = run.state, run.limits
     spent: dict[str, tuple[float, float | None]] = {
-        "steps": (state.step_count + state.unusable, limits.steps),
+        "steps": (state.step_count - state.inherited + state.unusable, limits.steps),
         "tokens": (state.usage.total_tokens, limits.tokens),
         "cost": (state.usage.cost or 0, limits.cost),
         "seconds": (run.journal.clock.elapsed, limits.seconds),

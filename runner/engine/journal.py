@@ -10,7 +10,7 @@ from runner.engine.people import Watcher
 from runner.sandbox.snapshots import SnapshotStore
 from runner.sandbox.workspace import Workspace
 from runner.steplog.codec import masked
-from runner.steplog.events import Event, SnapshotTaken
+from runner.steplog.events import Decided, Event, Replied, SnapshotTaken
 from runner.steplog.reader import LogReader
 from runner.steplog.writer import LogWriter
 
@@ -52,6 +52,8 @@ class Journal:
         event.time = datetime.now(UTC).isoformat(timespec="microseconds")
         event.elapsed = round(self.clock.elapsed, 3)
         public = self.public(event)
+        if isinstance(public, Replied | Decided) and public != event:
+            public.masked = True
         self.log.append(public)
         self.state.apply(event)
         self.watcher.event(public)

@@ -24,7 +24,7 @@ class FileDiff:
 
 
 def file_diffs(store: SnapshotStore, before_id: str, after_id: str) -> list[FileDiff]:
-    """One for each path that differs, sorted. A folder that came or went with its files has none."""
+    """One for each path that differs, sorted, but none for a folder that comes with its files."""
     changes = store.changes(before_id, after_id)
     holders = {change.path.rpartition("/")[0] for change in changes}
     return [

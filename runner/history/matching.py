@@ -48,7 +48,7 @@ class LineMatcher(SequenceMatcher[str]):
         yield from ((i_end + k, j_end + k) for k in range(tail))
 
     def _affords(self, old: Sequence[str], new: Sequence[str]) -> bool:
-        """At worst, `difflib` visits every pair of equal lines once for each block that it finds."""
+        """At worst, `difflib` visits every pair of equal lines once for each block it finds."""
         counts = Counter(new)
         equal_pairs = sum(counts[line] for line in old)
         cost = (equal_pairs + len(old)) * min(len(old), len(new), equal_pairs) // 4

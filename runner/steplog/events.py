@@ -111,6 +111,13 @@ class Resumed(Event):
 
 
 @dataclass(kw_only=True)
+class Forked(Event):
+    """The events so far were copied from another run. Usage and budgets start afresh here."""
+
+    kind = "forked"
+
+
+@dataclass(kw_only=True)
 class ProviderFault(Event):
     kind = "provider_fault"
     message: str
@@ -124,6 +131,8 @@ class Replied(Event):
     finish_reason: str | None
     usage: Usage
     seconds: float
+    masked: bool = False
+    """A secret in it was hidden, so this is not quite what the model wrote."""
 
     @property
     def raw(self) -> str:
@@ -147,6 +156,8 @@ class Decided(Event):
     thought: str
     calls: list[Call]
     repairs: list[str] = field(default_factory=list)
+    masked: bool = False
+    """A secret in it was hidden, so these are not quite the model's arguments."""
 
 
 @dataclass(kw_only=True)
@@ -218,7 +229,7 @@ class Noted(Event):
     """Words to the model, after the step's results."""
 
     kind = "note"
-    about: Literal["stall", "hint", "undo"]
+    about: Literal["stall", "hint", "undo", "outside"]
     text: str
 
 

@@ -77,6 +77,8 @@ class RunState:
         self.compaction: ev.Compacted | None = None
         self.restart: ev.Restarted | None = None
         self.resumed_at = 0
+        self.inherited = 0
+        """How many of the steps a fork took over from its parent."""
         self.ended: ev.RunEnded | None = None
 
     @property
@@ -92,7 +94,7 @@ class RunState:
     @property
     def retries(self) -> int:
         """How often the model was asked again after an unusable reply."""
-        return sum(max(len(step.attempts) - 1, 0) for step in self.steps)
+        return sum(max(len(step.attempts) - 1, 0) for step in self.steps[self.inherited + 1 :])
 
     @property
     def first_kept(self) -> int:
@@ -127,6 +129,13 @@ class RunState:
             case ev.Resumed():
                 self.limits, self.out = event.limits, event.out
                 self.ended, self.resumed_at = None, event.step
+                # A call that stopped to ask starts over.
+                for call_id in self.current.asked:
+                    self.current.began.pop(call_id, None)
+            case ev.Forked():
+                self.inherited, self.usage, self.elapsed = event.step, Usage(), 0.0
+                self.unusable = self.rejections = 0
+                self.always_approved.clear()
             case ev.RunEnded():
                 self.ended = event
 
@@ -142,21 +151,21 @@ class RunState:
                 self.unusable += 1
             case ev.Decided():
                 step.action, self.step_count = event, event.step
+                step.snapshot_id = self.snapshot_id
                 self.call_ids.update(call.id for call in event.calls)
             case ev.Asked():
                 step.asked[event.call_id] = event
             case ev.Answered():
                 step.answers.append(event)
                 step.asked.pop(event.call_id, None)
-                # A call that stopped to ask starts over.
-                if self.resumed_at == step.number and event.about == "question":
-                    step.began.pop(event.call_id, None)
                 if event.always:
                     self.always_approved.add(_tool_of(step, event.call_id))
             case ev.CallStarted():
                 step.began[event.call_id] = self.snapshot_id
+                step.asked.pop(event.call_id, None)
             case ev.CallFinished():
                 step.results[event.call_id] = event
+                step.asked.pop(event.call_id, None)
                 if event.ok:
                     self.called.add(_tool_of(step, event.call_id))
             case ev.Checked():

@@ -19,6 +19,7 @@ class LogWriter:
         self._file = (folder / LOG_NAME).open("ab", buffering=0)
         # Only a torn last line lies beyond `keep_bytes`.
         self._file.truncate(keep_bytes)
+        self._size, self._torn = keep_bytes, False
         self._logger = structlog.BoundLogger(
             self, [structlog.processors.JSONRenderer(_serialize)], {}
         )
@@ -28,9 +29,12 @@ class LogWriter:
 
     def write(self, line: bytes) -> None:
         """Where structlog hands over the rendered line."""
-        rest = memoryview(line + b"\n")
+        if self._torn:  # by a full disk; no line may follow half of another
+            self._file.truncate(self._size)
+        self._torn, rest = True, memoryview(line + b"\n")
         while rest:
             rest = rest[self._file.write(rest) :]
+        self._torn, self._size = False, self._size + len(line) + 1
 
     def sync(self) -> None:
         """Make the log survive a power cut too."""

@@ -63,6 +63,8 @@ class Narrator:
                 )
                 tools = f"{counted(len(event.tools), 'tool')} ({', '.join(event.tools)})"
                 yield Line("mcp", self._fit(f"{event.server}: {tools}, {', '.join(offers)}"))
+            case ev.Forked():
+                yield Line("forked", "usage and budgets count from here", "bold")
             case ev.Resumed():
                 yield Line("resumed", f"after step {event.step}", "bold")
             case ev.SnapshotTaken():

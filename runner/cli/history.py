@@ -1,0 +1,152 @@
+"""`runner diff`, `undo`, `fork` and `replay`."""
+
+import os
+import shlex
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from runner.cli.flags import AsJson, RunFlags, RunName, RunsDir, Settings, pairs
+from runner.steplog.folders import find_run, runs_dir_for
+from runner.views.terminal import counted, print_json, safe
+
+_COLOURS = {"+": 32, "-": 31, "@": 36, "#": 33}
+_LISTED_PATHS = 50
+
+
+def diff(
+    run: RunName = None,
+    /,
+    *,
+    step: Annotated[int | None, Parameter(help="Only this step; 0 is the starting files.")] = None,
+    runs_dir: RunsDir = None,
+    as_json: AsJson = False,
+) -> None:
+    from runner.engine.journal import SNAPSHOTS
+    from runner.history import timeline
+    from runner.history.diffs import file_diffs
+    from runner.sandbox.archive import EMPTY_ID
+    from runner.sandbox.snapshots import SnapshotStore
+    from runner.steplog.reader import read_log
+
+    folder = find_run(runs_dir_for(runs_dir), run)
+    past = read_log(folder)
+    state = past.state
+    last = state.step_count if step is None else step
+    timeline.require_step(past, last, "--step")
+    after = timeline.files_after(past.events, last)
+    if step is None:
+        before = state.snapshots[0].id
+    else:
+        before = (timeline.files_before(state, step) or after) if step else EMPTY_ID
+    diffs = file_diffs(SnapshotStore(folder / SNAPSHOTS), before, after)
+    if as_json:
+        print_json([asdict(found) for found in diffs])
+    else:
+        for found in diffs:
+            _show_patch(found.text)
+    steps = range(step or 0, last + 1)
+    shots = [shot for shot in state.snapshots if shot.step in steps]
+    unstored = sorted({path for shot in shots for path in shot.skipped})
+    is_rewound = step is None and after != state.snapshot_id
+    _remark(
+        not diffs and "No files changed.",
+        unstored and f"Not stored, so not compared: {', '.join(unstored[:_LISTED_PATHS])}",
+        is_rewound and "This is what the run did. Its files have been undone or edited since.",
+        timeline.not_reversible(past.events, steps),
+    )
+
+
+def _show_patch(text: str) -> None:
+    if not sys.stdout.isatty():
+        # A patch needs its carriage returns.
+        sys.stdout.write("\r\n".join(map(safe, text.split("\r\n"))))
+        return
+    for line in safe(text).split("\n")[:-1]:
+        colour = None if os.environ.get("NO_COLOR") else _COLOURS.get(line[:1])
+        print(f"\x1b[{colour}m{line}\x1b[0m" if colour else line)
+
+
+def undo(
+    run: RunName = None,
+    /,
+    *,
+    to: Annotated[str, Parameter(help="A step (0 is the start), or a snapshot that undo named.")],
+    force: Annotated[
+        bool, Parameter(help="Also overwrite changes made after the run.", show_default=False)
+    ] = False,
+    runs_dir: RunsDir = None,
+) -> int:
+    from runner.history import undoing
+
+    folder = find_run(runs_dir_for(runs_dir), run)
+    undone = undoing.undo(folder, to, force=force)
+    for path, _, after in undone.changes[:_LISTED_PATHS]:
+        print(safe(f"{'restored' if after else 'removed':>8}  {path}"))
+    if undone.changes:
+        print(safe(f"Put back {counted(len(undone.changes), 'path')} in {undone.workspace}."))
+        print(safe(f"To undo this: runner undo {_name(folder)} --to {undone.way_back}"))
+    elif not undone.blocked:
+        print("The files are already in that state.")
+    if undone.blocked:
+        print(safe(f"Left as they are, being too large to store: {', '.join(undone.blocked)}"))
+    if undone.caveat:
+        print(safe(undone.caveat))
+    return 1 if undone.blocked else 0
+
+
+def fork(
+    run: RunName = None,
+    /,
+    *,
+    at: Annotated[int | None, Parameter(help="The last step to keep; else the latest.")] = None,
+    hint: Annotated[
+        str | None, Parameter(help="Tell the model this at that point.", allow_leading_hyphen=True)
+    ] = None,
+    flags: RunFlags | None = None,
+    params: Settings = (),
+    as_json: AsJson = False,
+) -> int:
+    from runner.cli.driving import drive
+    from runner.history import forking
+
+    options, given = (flags or RunFlags()).options(), pairs("--set", params)
+    parent = find_run(runs_dir_for(options.runs_dir), run)
+    return drive(
+        lambda company: forking.fork(parent, options, company, at=at, hint=hint, params=given),
+        as_json=as_json,
+    )
+
+
+def replay(run: RunName = None, /, *, runs_dir: RunsDir = None, as_json: AsJson = False) -> int:
+    from runner.cli.driving import until_interrupted
+    from runner.history import replaying
+
+    folder = find_run(runs_dir_for(runs_dir), run)
+    outcome = until_interrupted(lambda: replaying.replay(folder))
+    if as_json:
+        print_json({"run_id": folder.name, "same": not outcome.difference, **asdict(outcome)})
+    elif outcome.difference:
+        print(safe(f"Run {folder.name} differs at step {outcome.steps}: {outcome.difference}"))
+    else:
+        print(
+            f"Run {safe(folder.name)} replays the same: {counted(outcome.steps, 'step')}, "
+            f"{counted(outcome.replies, 'reply', 'replies')} parsed, "
+            f"{counted(outcome.calls_made, 'file call')} made again, "
+            f"{counted(outcome.calls_from_record, 'other result')} taken from the record."
+        )
+    return 1 if outcome.difference else 0
+
+
+def _remark(*remarks: object) -> None:
+    for remark in filter(None, remarks):
+        print(safe(str(remark)), file=sys.stderr)
+
+
+def _name(folder: Path) -> str:
+    """What finds the run with no flag."""
+    is_near = folder.parent == runs_dir_for(None).resolve()
+    return shlex.quote(folder.name if is_near else str(folder))

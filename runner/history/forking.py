@@ -1,0 +1,170 @@
+"""Start a new run from a step of another: copy its log and snapshots, then resume the copy."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from contextlib import AsyncExitStack, closing, suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from runner.clipping import one_line
+from runner.engine.conduct import conduct
+from runner.engine.journal import SNAPSHOTS
+from runner.engine.launch import Company
+from runner.engine.options import Options
+from runner.engine.places import open_workspace, own_folder
+from runner.engine.resuming import reopen
+from runner.errors import SetupError
+from runner.goal.record import from_record
+from runner.history import timeline
+from runner.result import Result
+from runner.sandbox.snapshots import SnapshotStore
+from runner.sandbox.workspace import Workspace
+from runner.steplog import events as ev
+from runner.steplog.folders import create_run_folder, is_live, locked, runs_dir_for
+from runner.steplog.reader import LOG_NAME, LogReader, read_log
+from runner.steplog.writer import LogWriter
+
+
+async def fork(
+    parent: Path,
+    options: Options,
+    company: Company | None = None,
+    *,
+    at: int | None = None,
+    hint: str | None = None,
+    params: Mapping[str, str] | None = None,
+) -> Result:
+    """`at` defaults to the last step. Bad set-up raises `SetupError`, and changes nothing."""
+    company, past = company or Company(), read_log(parent)
+    step = past.state.step_count if at is None else at
+    timeline.require_step(past, step, "--at")
+    runs_dir = runs_dir_for(options.runs_dir)
+    own = own_folder(options.workspace, runs_dir) if options.workspace else None
+    _require_idle(past, step, own)
+    folder = create_run_folder(runs_dir)
+    async with AsyncExitStack() as stack:
+        async with AsyncExitStack() as on_failure:
+            on_failure.callback(shutil.rmtree, folder, ignore_errors=True)
+            stack.enter_context(locked(folder))
+            events = _inherit(past, step, folder, own)
+            missing = _lay_out_files(past, events, folder, own, on_failure)
+            _write_log(folder, [*events, ev.Forked(step=step, time=_now())])
+            copy = read_log(folder)
+            timeline.require_unbroken(copy)
+            run = await reopen(copy, options, company, params or {}, stack)
+            if hint and hint.strip():
+                run.record(ev.Noted(step=step, about="hint", text=f"Hint: {hint.strip()}"))
+            on_failure.pop_all()
+        later = range(step + 1, past.state.step_count + 1)
+        for notice in (
+            f"Forked {parent.name} at step {step} as {folder.name}.",
+            missing and f"Too large to have been stored: {one_line(', '.join(missing), 300)}",
+            timeline.not_reversible(past.events, later),
+            run.state.accepted and "That step ended the goal. Give an earlier --at, or a --hint.",
+        ):
+            if notice:
+                company.watcher.notice(notice)
+        return await conduct(run)
+
+
+def _require_idle(past: LogReader, step: int, own: Path | None) -> None:
+    state, parent = past.state, past.path.parent
+    if own and own.is_relative_to(parent):
+        raise SetupError(f"--workspace: {own} belongs to the original run. Name another folder.")
+    if not is_live(parent):
+        return
+    if own and str(own) == state.started.workspace:
+        raise SetupError(
+            f"--workspace: run {parent.name} is still working in {own}. Stop it first."
+        )
+    if step == state.step_count and (state.current.open_calls or timeline.owes_snapshot(past)):
+        raise SetupError(f"--at: run {parent.name} is still at step {step}. Give an earlier one.")
+
+
+def _inherit(past: LogReader, step: int, folder: Path, own: Path | None) -> list[ev.Event]:
+    """Copy the snapshots, and return the events that the fork takes over."""
+    state, parent = past.state, past.path.parent
+    (folder / SNAPSHOTS).mkdir()
+    # The index goes first, so that all it names is there even if the parent is still running.
+    for stored in sorted((parent / SNAPSHOTS).glob("*"), key=lambda p: p.suffix != ".jsonl"):
+        shutil.copyfile(stored, folder / SNAPSHOTS / stored.name)
+    started = replace(
+        state.started,
+        time=_now(),
+        run_id=folder.name,
+        workspace=str(own) if own else None,
+        out=None,
+        forked_from=parent.name,
+        forked_at=step,
+    )
+    events: list[ev.Event] = [started]
+    for event in timeline.through_step(past.events, step)[1:]:
+        if not isinstance(event, ev.RunEnded | ev.ProviderFault):
+            events.append(replace(event, out=None) if isinstance(event, ev.Resumed) else event)
+    if step == state.step_count and timeline.owes_snapshot(past):
+        events += _owed_snapshot(past, folder)
+    return events
+
+
+def _owed_snapshot(past: LogReader, folder: Path) -> list[ev.SnapshotTaken]:
+    """What the last call of a killed run did is in its workspace and nowhere else."""
+    state, theirs = past.state, past.state.started.workspace
+    goal = from_record(state.started.goal)
+    workspace = open_workspace(goal, past.path.parent, Path(theirs) if theirs else None)
+    store = SnapshotStore(folder / SNAPSHOTS, workspace)
+    store.continue_from(state.snapshot_id)
+    taken = store.take(full_scan=True)
+    event = ev.SnapshotTaken(
+        step=state.step_count,
+        time=_now(),
+        id=taken.id,
+        cause="call",
+        changed=taken.changed[:50],
+        skipped=taken.skipped,
+    )
+    return [event] if taken.id != state.snapshot_id else []
+
+
+def _lay_out_files(
+    past: LogReader,
+    events: Sequence[ev.Event],
+    folder: Path,
+    own: Path | None,
+    on_failure: AsyncExitStack,
+) -> list[str]:
+    """Give the fork its starting files, and return those of which there is no copy."""
+    wanted = [event.id for event in events if isinstance(event, ev.SnapshotTaken)][-1]
+    if own is None:
+        (folder / "files").mkdir()
+        return SnapshotStore(folder / SNAPSHOTS, Workspace(folder / "files")).restore(wanted)
+    workspace = open_workspace(from_record(past.state.started.goal), folder, own)
+    store = SnapshotStore(folder / SNAPSHOTS, workspace)
+    present = store.take(full_scan=True).id
+    if store.tree(present) and present not in {wanted, *(s.id for s in past.state.snapshots)}:
+        raise SetupError(
+            f"--workspace: {own} holds files that run {past.path.parent.name} has no copy of, and "
+            "the fork would overwrite them. Name an empty folder, or leave the flag out."
+        )
+
+    @on_failure.callback
+    def put_back() -> None:
+        with suppress(SetupError):
+            store.restore(present)
+
+    return store.restore(wanted)
+
+
+def _write_log(folder: Path, events: Sequence[ev.Event]) -> None:
+    """All of it or none, since a part would pass for a run that had not got as far."""
+    with TemporaryDirectory(dir=folder / SNAPSHOTS) as draft:
+        with closing(LogWriter(Path(draft))) as log:
+            for event in events:
+                log.append(event)
+            log.sync()
+        (Path(draft) / LOG_NAME).rename(folder / LOG_NAME)
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds")

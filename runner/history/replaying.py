@@ -1,0 +1,151 @@
+"""Check that a run's recorded replies still have the same effect. It only reads the run."""
+
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
+
+from runner.clipping import one_line
+from runner.engine.acting import ATOMIC_TOOLS
+from runner.engine.journal import SNAPSHOTS
+from runner.engine.places import open_workspace
+from runner.engine.window import page_chars
+from runner.goal.record import from_record
+from runner.history.rereading import reread
+from runner.history.timeline import require_step, require_unbroken
+from runner.sandbox.snapshots import Change, Node, SnapshotStore
+from runner.steplog import events as ev
+from runner.steplog.reader import LogReader, read_log
+from runner.steplog.state import RunState
+from runner.toolbox.context import Context
+from runner.toolbox.loading import builtin_tools
+from runner.toolbox.router import Router
+
+_FILE_TOOLS = ("list_files", "read_files", "search_files", *sorted(ATOMIC_TOOLS))
+
+
+@dataclass
+class Replayed:
+    steps: int = 0
+    """How far the replay got: the step that differs, if one does."""
+    difference: str | None = None
+    replies: int = 0
+    calls_made: int = 0
+    calls_from_record: int = 0
+
+
+async def replay(folder: Path) -> Replayed:
+    past = read_log(folder)
+    require_step(past, 0, "replay")
+    require_unbroken(past)
+    with TemporaryDirectory(prefix="runner-replay-") as scratch:
+        return await _Replay(past, Path(scratch)).through()
+
+
+class _Replay:
+    def __init__(self, past: LogReader, scratch: Path) -> None:
+        (scratch / "files").mkdir()
+        self._events, self._state, self._outcome = past.events, RunState(), Replayed()
+        self._workspace = open_workspace(from_record(past.state.started.goal), scratch, None)
+        self._recorded = SnapshotStore(past.path.parent / SNAPSHOTS)
+        self._fresh = SnapshotStore(scratch / SNAPSHOTS, self._workspace)
+        self._router = Router(builtin_tools(_FILE_TOOLS))
+        self._unstored: set[str] = set()
+        self._matches = self._fresh_id = ""
+        """The recorded snapshot that the workspace is known to match, and its own latest."""
+
+    async def through(self) -> Replayed:
+        outcome, state = self._outcome, self._state
+        for event, following in zip(self._events, [*self._events[1:], None], strict=True):
+            match event:
+                case ev.Decided() | ev.ReplyRefused():
+                    outcome.steps, outcome.difference = event.step, reread(state, event)
+                    outcome.replies += 1
+                case ev.CallFinished() if event.call_id in state.current.began:
+                    outcome.difference = await self._repeat(event, following)
+                case ev.SnapshotTaken():
+                    self._unstored.update(PurePosixPath(path).name for path in event.skipped)
+            if outcome.difference:
+                return outcome
+            state.apply(event)
+        self._catch_up()
+        return outcome
+
+    async def _repeat(self, then: ev.CallFinished, following: ev.Event | None) -> str | None:
+        state = self._state
+        call = next(call for call in state.current.calls if call.id == then.call_id)
+        if not self._can_repeat(call, then):
+            self._outcome.calls_from_record += 1
+            return None
+        self._catch_up()
+        self._outcome.calls_made += 1
+        context = Context(page_chars=page_chars(state))
+        now = await self._router.call(then.step, call, self._workspace, context)
+        before, self._fresh_id = self._fresh_id, self._fresh.take(full_scan=False).id
+        if now.ok != then.ok:
+            error = one_line((then if now.ok else now).output, 300)
+            if now.ok:
+                return f"{call.tool} works now, but had failed: {error}"
+            return f"{call.tool} had worked, but fails now: {error}"
+        after = _files_after_call(state, following)
+        self._matches = after or ""
+        if after is None:
+            return None
+        recorded = self._recorded.changes(state.snapshot_id, after)
+        return _compare(call, recorded, self._fresh.changes(before, self._fresh_id))
+
+    def _can_repeat(self, call: ev.Call, then: ev.CallFinished) -> bool:
+        """Whether it is a file tool's call, and the log holds all that its outcome depended on."""
+        state, started = self._state, self._state.started
+        spec, action = state.spec(call.tool), state.current.action
+        if not (spec and spec.origin == "builtin" and call.tool in _FILE_TOOLS):
+            return False
+        if then.unknown or (action and action.masked):
+            return False
+        values = [
+            v for arg in call.args.values() for v in (arg if isinstance(arg, list) else [arg])
+        ]
+        if any(PurePosixPath(str(value)).name in self._unstored for value in values):
+            return False
+        # In a user's folder a call can meet protected files, or name the folder in full.
+        in_own_folder = bool(started.workspace) or then.step <= (started.forked_at or 0)
+        is_absolute = any(str(value).startswith("/") for value in values)
+        return not (in_own_folder and (is_absolute or not then.ok))
+
+    def _catch_up(self) -> None:
+        """Take over from the record what commands, other tools and people did to the files."""
+        if self._matches != self._state.snapshot_id:
+            self._matches = self._state.snapshot_id
+            self._recorded.restore(self._matches, into=self._workspace)
+            self._fresh_id = self._fresh.take(full_scan=True).id
+
+
+def _files_after_call(state: RunState, following: ev.Event | None) -> str | None:
+    """None where a crash may have come between a call's result and its snapshot."""
+    if isinstance(following, ev.SnapshotTaken):
+        return following.id if following.cause == "call" else None
+    if following is None or isinstance(following, ev.Resumed | ev.Forked | ev.Noted):
+        return None
+    return state.snapshot_id
+
+
+def _compare(call: ev.Call, recorded: list[Change], replayed: list[Change]) -> str | None:
+    then, now = _effects(recorded), _effects(replayed)
+    paths = sorted(path for path in then.keys() | now.keys() if then.get(path) != now.get(path))
+    lines = [
+        f"\n  {path}: recorded {then.get(path, 'unchanged')}; now {now.get(path, 'unchanged')}"
+        for path in paths[:10]
+    ]
+    return f"{call.tool} leaves other files than it did:{''.join(lines)}" if paths else None
+
+
+def _effects(changes: list[Change]) -> dict[str, str]:
+    return {path: _content(new) for path, old, new in changes if _content(old) != _content(new)}
+
+
+def _content(node: Node | None) -> str:
+    """Modes are left out, as they depend on the umask."""
+    if node is None:
+        return "deleted"
+    if node.kind == "file":
+        return f"{node.size:,} bytes, sha256 {node.digest[:16]}"
+    return f"a {node.kind} {node.target}".strip()
