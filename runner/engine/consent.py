@@ -6,10 +6,14 @@ from runner.engine.run import Run, Stop
 from runner.steplog.events import Answered, Asked, Call
 
 
+def needs_approval(run: Run, call: Call) -> bool:
+    return not run.router.names_of(call.tool).isdisjoint(run.goal.approve)
+
+
 async def refusal_of(run: Run, call: Call) -> str | None:
     """None if the call may go ahead, else what the model is told."""
     state = run.state
-    if call.tool not in run.goal.approve:
+    if not needs_approval(run, call):
         return None
     given = [a for a in state.current.answers if a.call_id == call.id and a.about == "approval"]
     if not given and (run.approve_all or call.tool in state.always_approved):
@@ -46,7 +50,7 @@ async def _approval(run: Run, call: Call) -> Answered:
 async def answer_to(run: Run, call: Call, question: str) -> str:
     step = run.state.current
     for given in step.answers:
-        if (given.call_id, given.question) == (call.id, question):
+        if given.call_id == call.id and given.question in (question, run.journal.public(question)):
             return given.text
     run.record(Asked(step=step.number, call_id=call.id, about="question", text=question))
     try:
@@ -63,4 +67,4 @@ async def answer_to(run: Run, call: Call, question: str) -> str:
 
 
 def _waiting(run: Run, need: str, flags: str) -> Stop:
-    return Stop("waiting", f"{need} Go on with `runner resume {run.state.started.run_id}` {flags}.")
+    return Stop("waiting", f"{need} Go on with `runner resume {run.journal.folder.name}` {flags}.")

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from runner.engine.options import Options, Plan
 from runner.engine.people import Watcher
@@ -20,6 +21,9 @@ from runner.sandbox.workspace import Workspace
 from runner.steplog.events import Configured, ServerConnected, ToolSpec
 from runner.toolbox.loading import python_tools
 from runner.toolbox.router import Router
+
+if TYPE_CHECKING:
+    from runner.toolbox.mcp.entry import Entry
 
 _ANNOUNCED = {
     "tool_file": "Loading code from",
@@ -47,18 +51,68 @@ def announce_reach(goal: Goal, watcher: Watcher) -> None:
 
 @asynccontextmanager
 async def open_toolkit(
-    goal: Goal, workspace: Workspace, options: Options
+    goal: Goal,
+    workspace: Workspace,
+    options: Options,
+    watcher: Watcher | None = None,
+    *,
+    resuming: bool = False,
 ) -> AsyncIterator[Toolkit]:
+    """When `resuming`, the log has the first message, so no server is asked for its parts."""
+    entries = _server_entries(goal, workspace, options, watcher or Watcher())
     tools = python_tools(goal, options.tools)
     async with AsyncExitStack() as stack:
         toolkit = Toolkit(Router(tools), goal.goal)
+        if entries:
+            from runner.toolbox.mcp import opening, servers
+
+            live = await stack.enter_async_context(servers.connected(entries, workspace.root))
+            served = servers.tools_of(live, toolkit.router.schemas)
+            toolkit.router = Router([*tools, *served])
+            toolkit.servers = [servers.event_for(connection, served) for connection in live]
+            toolkit.secrets = [secret for entry in entries for secret in entry.secrets]
+            if not resuming:
+                toolkit.attachments = await opening.attachments(live, workspace)
+            if goal.prompt and not resuming:
+                source = next(one for one in live if one.name == goal.prompt.server)
+                toolkit.task = await opening.prompt_text(source, goal.prompt, workspace)
         _require_known_approvals(goal, toolkit.router)
+        _require_current_names(goal, toolkit.router)
         yield toolkit
+
+
+def _server_entries(
+    goal: Goal, workspace: Workspace, options: Options, watcher: Watcher
+) -> "list[Entry]":
+    if not (goal.mcp or options.mcp_config):
+        return []
+    from runner.toolbox.mcp.config_file import announcement, config_entries
+    from runner.toolbox.mcp.entry import goal_entries
+
+    entries = goal_entries(goal, workspace.root, options.allow_env)
+    if options.mcp_config:
+        for entry in config_entries(
+            options.mcp_config, workspace.root, options.allow_env, goal.mcp
+        ):
+            watcher.notice(announcement(entry))
+            entries.append(entry)
+    return entries
+
+
+def _require_current_names(goal: Goal, router: Router) -> None:
+    """A check on a tool that had to be renamed could never pass."""
+    for index, check in enumerate(goal.checks):
+        renamed = [name for name in router.schemas if check.called in router.names_of(name)]
+        if renamed and check.called not in renamed:
+            raise SetupError(
+                f'{locate(goal, "checks", index)}: "{check.called}" is offered as '
+                f"{' and '.join(renamed)}. Use that name in the check."
+            )
 
 
 def _require_known_approvals(goal: Goal, router: Router) -> None:
     """A misspelt name would let the tool run unasked."""
-    known = {*router.schemas, *BUILTIN_TOOLS}
+    known = set(BUILTIN_TOOLS).union(*map(router.names_of, router.schemas))
     for index, name in enumerate(goal.approve):
         if name not in known:
             raise SetupError(

@@ -80,7 +80,9 @@ async def _set_up(
         shutil.copytree(options.starting_files, workspace.root, dirs_exist_ok=True)
     else:
         populate(goal, workspace, exclude=[plan.runs_dir], keep_existing=bool(own))
-    toolkit = await stack.enter_async_context(open_toolkit(goal, workspace, options))
+    toolkit = await stack.enter_async_context(
+        open_toolkit(goal, workspace, options, company.watcher)
+    )
     unchanged = baseline(goal, workspace)
     model = await stack.enter_async_context(model_for(plan, company.model, company.watcher))
 

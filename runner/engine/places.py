@@ -1,5 +1,6 @@
 """The workspace of a run, with its protections and its sandbox."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from runner.errors import SetupError
@@ -7,6 +8,7 @@ from runner.goal.model import Goal
 from runner.sandbox.workspace import Workspace
 
 _MEGABYTE = 1024**2
+_SCRIPT_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".jar")
 
 
 def needs_sandbox(goal: Goal) -> bool:
@@ -51,14 +53,14 @@ def open_workspace(
         commands = CommandPolicy(sandbox, **caps)  # type: ignore[arg-type]
     return Workspace(
         own or folder / "files",
-        protected=_protected(goal, folder) if own else (),
+        protected=protected_paths(goal, folder.parent) if own else (),
         own_folder=own is not None,
         quota_bytes=int(goal.sandbox.quota_mb * _MEGABYTE),
         commands=commands,
     )
 
 
-def _protected(goal: Goal, folder: Path) -> list[Path]:
+def protected_paths(goal: Goal, runs_dir: Path) -> list[Path]:
     """The logs, and whatever would give away the checks or run with the user's rights next time."""
     from runner.config import config_path
     from runner.goal.inputs import find_input
@@ -69,5 +71,13 @@ def _protected(goal: Goal, folder: Path) -> list[Path]:
         for pattern in check.inputs
         for path in find_input(goal.folder, pattern)
     ]
-    tool_files = [goal.folder / name for name in goal.tool_files]
-    return [folder.parent, config_path(), *filter(None, [goal.source]), *tool_files, *hidden]
+    code = [*(goal.folder / name for name in goal.tool_files), *_server_scripts(goal)]
+    return [runs_dir, config_path(), *filter(None, [goal.source]), *code, *hidden]
+
+
+def _server_scripts(goal: Goal) -> Iterator[Path]:
+    for server in goal.mcp.values():
+        if server.command and "/" in server.command:
+            yield goal.folder / server.command
+        scripts = (word for word in server.args if word.endswith(_SCRIPT_SUFFIXES))
+        yield from (goal.folder / (server.cwd or ".") / script for script in scripts)

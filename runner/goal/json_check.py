@@ -70,20 +70,25 @@ def _part_faults(part: Resource[Any], resolver: Any, known: list[str]) -> Iterat
         yield from _part_faults(child, resolver.in_subresource(child), known)
 
 
-def json_fault(schema: dict[str, Any], text: str) -> str | None:
-    """What keeps a text from fitting the schema, as the end of a sentence."""
-    try:
-        value = json.loads(text, parse_constant=_refuse)
-    except (ValueError, RecursionError):
-        return "is not valid JSON"
+def timed_validator(schema: dict[str, Any]) -> Any:
+    """A validator that fetches nothing, and raises `TimeoutError` for a runaway pattern."""
     dialect = validators.validator_for(schema, Draft202012Validator)
     timed = validators.extend(  # type: ignore[no-untyped-call]
         dialect, {"pattern": _pattern, "patternProperties": _pattern_properties}
     )
     # With "$schema" left in, a reference to the root would go back to the untimed dialect.
     bare = {key: part for key, part in schema.items() if key != "$schema"}
+    return timed(bare, registry=Registry())
+
+
+def json_fault(schema: dict[str, Any], text: str) -> str | None:
+    """What keeps a text from fitting the schema, as the end of a sentence."""
     try:
-        error = best_match(timed(bare, registry=Registry()).iter_errors(value))
+        value = json.loads(text, parse_constant=_refuse)
+    except (ValueError, RecursionError):
+        return "is not valid JSON"
+    try:
+        error = best_match(timed_validator(schema).iter_errors(value))
     except (RecursionError, Unresolvable, OverflowError, ValueError):
         return "could not be checked"
     if error is None:
@@ -98,7 +103,7 @@ def _refuse(constant: str) -> None:
 
 def _pattern(_: Any, pattern: str, value: Any, __: Any) -> Iterator[ValidationError]:
     if isinstance(value, str) and not search(pattern, value):
-        yield ValidationError("no match")
+        yield ValidationError(f"{value[:100]!r} does not match {pattern}")
 
 
 def _pattern_properties(

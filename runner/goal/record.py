@@ -9,6 +9,7 @@ from runner.errors import SetupError
 from runner.goal.model import Goal, McpServer, Provenance, assemble
 from runner.goal.origin import Origin
 from runner.goal.placeholders import split
+from runner.steplog.codec import HIDDEN
 
 MASK = "[masked]"
 _URL_SECRET = re.compile(r"(?<=://)[^/@?#]+(?=@)|(?<=[?&])([^=&#]+=)([^&#]+)")
@@ -41,7 +42,7 @@ def from_record(record: Mapping[str, Any]) -> Goal:
 
 
 def is_masked(goal: Goal) -> bool:
-    return any(map(_has_mask, goal.mcp.values()))
+    return any(map(_masked_keys, goal.mcp.values()))
 
 
 def unmasked(goal: Goal, params: Mapping[str, str] | None = None) -> Goal:
@@ -60,12 +61,12 @@ def unmasked(goal: Goal, params: Mapping[str, str] | None = None) -> Goal:
         if value == MASK:
             raise SetupError(f'The log does not keep "{name}". Pass --set {name}=VALUE again.')
     servers = read_template(goal.source).servers(values)
-    masked = [name for name, server in goal.mcp.items() if _has_mask(server)]
+    masked = [name for name, server in goal.mcp.items() if _masked_keys(server)]
     if missing := [name for name in masked if name not in servers]:
         raise SetupError(f'{goal.source}: the server "{missing[0]}" is gone. Put it back.')
     restored = {
         name: goal.mcp[name].model_copy(
-            update=servers[name].model_dump(include={"url", "env", "headers"}, exclude_unset=True)
+            update=servers[name].model_dump(include=_masked_keys(goal.mcp[name]))
         )
         for name in masked
     }
@@ -84,6 +85,7 @@ def _masked(value: str) -> str:
     return MASK + "".join(f" ${{{{ {name} }}}}" for name in names)
 
 
-def _has_mask(server: McpServer) -> bool:
-    values = (server.url or "", *server.env.values(), *server.headers.values())
-    return any(MASK in value for value in values)
+def _masked_keys(server: McpServer) -> set[str]:
+    """Any key may be one: the log also hides a password that happens to occur in a command."""
+    texts = {key: str(value) for key, value in server.model_dump().items()}
+    return {key for key, text in texts.items() if MASK in text or HIDDEN in text}

@@ -39,6 +39,10 @@ def _closed(properties: Schema) -> Schema:
     }
 
 
+def _as_one_kind(schema: Schema, kind: str) -> Schema:
+    return schema | {"type": kind} if kind in ("array", "object") else {"type": kind}
+
+
 class _Translator:
     """Copies one tool's schema, moving what it refers to into the shared `definitions`."""
 
@@ -52,8 +56,12 @@ class _Translator:
             return self.schema({})
         if "$ref" in original:
             return self._reference(str(original["$ref"]))
-        if len(original.get("allOf", ())) == 1:
+        if len(original.get("allOf", ())) == 1 and "properties" not in original:
             return self.schema(original["allOf"][0])
+        if original.get("allOf"):
+            return self.schema(self._merged(original))
+        if isinstance(kinds := original.get("type"), list) and {"array", "object"} & set(kinds):
+            return {"anyOf": [self.schema(_as_one_kind(original, kind)) for kind in kinds]}
         options = original.get("anyOf") or original.get("oneOf")
         if options and "properties" not in original:
             return {"anyOf": [self.schema(option) for option in options]}
@@ -65,6 +73,20 @@ class _Translator:
         if self._strict and not copy:
             return {"type": ["string", "number", "boolean", "null"]}
         return copy
+
+    def _merged(self, original: Schema) -> Schema:
+        merged: Schema = {}
+        for part in (*original["allOf"], original):
+            if isinstance(part, dict) and "$ref" in part:
+                part = pointed_at(self._tool.parameters, str(part["$ref"]))
+            for key, value in part.items() if isinstance(part, dict) else ():
+                if key == "properties":
+                    merged[key] = merged.get(key, {}) | value
+                elif key == "required":
+                    merged[key] = list(dict.fromkeys([*merged.get(key, ()), *value]))
+                elif key not in ("allOf", "$ref"):
+                    merged[key] = value
+        return merged
 
     def _object(self, original: Schema) -> Schema:
         fields = {name: self.schema(s) for name, s in original.get("properties", {}).items()}

@@ -47,7 +47,7 @@ class _Writer:
             if name in hidden:
                 continue
             field = field if isinstance(field, dict) else {}
-            if note := field.get("description"):
+            if note := self.resolve(field).get("description"):
                 self.notes[path + name] = " ".join(str(note).split())
             kind = self._type(field, f"{path}{name}.")
             if name in schema.get("required", ()):

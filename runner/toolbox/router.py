@@ -35,6 +35,10 @@ class Router:
         self.specs = [*(tool.spec for tool in self._tools.values()), FINISH_SPEC]
         self.schemas = {spec.name: spec.parameters for spec in self.specs}
 
+    def names_of(self, name: str) -> set[str]:
+        """A tool's name and its aliases."""
+        return {name, *(self._tools[name].aliases if name in self._tools else ())}
+
     def validate(self, name: str, args: dict[str, Any]) -> None:
         """Raise `InvalidArguments` unless the call can be made."""
         if name != FINISH:
@@ -64,7 +68,7 @@ class Router:
             ok=output.ok,
             output=text.encode(errors="replace").decode(),
             structured=output.structured,
-            unknown=unknown,
+            unknown=unknown or output.unknown,
             seconds=round(time.perf_counter() - began, 4),
         )
 

@@ -26,6 +26,8 @@ class Output:
     text: str
     structured: Any = None
     ok: bool = True
+    unknown: bool = False
+    """The call may or may not have had its effect."""
 
 
 class InvalidArguments(Exception):
@@ -41,6 +43,8 @@ class Tool:
     timeout: float | None = DEFAULT_TIMEOUT
     stoppable: bool = True
     """False for a function in a thread, which runs on after its time is up."""
+    aliases: tuple[str, ...] = ()
+    """Other names that a goal may know it by, such as its own on an MCP server."""
 
 
 @overload

@@ -1,0 +1,35 @@
+"""`runner serve`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from runner.cli.flags import ModelFlags
+from runner.errors import SetupError
+
+
+def serve(
+    *,
+    workspace: Annotated[
+        Path | None, Parameter(help="The tools' folder; else `served` in the runs folder.")
+    ] = None,
+    goals: Annotated[Path | None, Parameter(help="Offer each goal file in this folder.")] = None,
+    http: Annotated[bool, Parameter(help="Use Streamable HTTP, not stdio.")] = False,
+    host: Annotated[str | None, Parameter(help="With --http: the address; else 127.0.0.1.")] = None,
+    port: Annotated[int | None, Parameter(help="With --http: 0 picks one; else 8000.")] = None,
+    token_env: Annotated[
+        str | None,
+        Parameter(help="With --http: the variable with the bearer token; else RUNNER_SERVE_TOKEN."),
+    ] = None,
+    flags: ModelFlags | None = None,
+) -> None:
+    from runner.cli.driving import until_interrupted
+    from runner.serve.offering import offering_for
+    from runner.serve.transports import endpoint_for, serve_on
+
+    if not http and (host, port, token_env) != (None, None, None):
+        raise SetupError("--host, --port and --token-env are for HTTP. Add --http.")
+    endpoint = endpoint_for(host, port, token_env) if http else None
+    offering = offering_for(workspace, goals, (flags or ModelFlags()).options())
+    until_interrupted(lambda: serve_on(offering, endpoint))

@@ -1,0 +1,154 @@
+"""The two ways to a server: a child process, or HTTP. Each can say why it failed."""
+
+import os
+import re
+import shutil
+import sys
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+import httpx2
+from mcp.client.sse import sse_client
+from mcp.client.stdio import StdioServerParameters, get_default_environment, stdio_client
+from mcp.client.streamable_http import streamable_http_client
+
+from runner.bundle import GOALS_DIR
+from runner.toolbox.mcp.entry import Entry
+
+_KEPT_BYTES = 64 * 1024
+_SHOWN_LINES, _SHOWN_CHARS = 12, 1500
+_LARGEST_EVENT = 64 * 1024**2
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+:[\t -~]*", re.ASCII)
+
+
+class Child:
+    remedy = 'Check its "command", "args" and "env".'
+
+    def __init__(self, entry: Entry) -> None:
+        self._entry = entry
+        self._parameters = _parameters(entry)
+        self._stderr = b""
+        self.gone = False
+
+    @asynccontextmanager
+    async def streams(self) -> AsyncIterator[Any]:
+        reading, writing = os.pipe()
+        threading.Thread(target=self._drain, args=(reading,), daemon=True).start()
+        with os.fdopen(writing, "w") as errors:
+            async with stdio_client(self._parameters, errors) as streams:
+                errors.close()  # Now the pipe ends when the server does.
+                yield streams
+
+    def last_words(self) -> str:
+        # Hidden first, so that no cut leaves half a secret.
+        text = self._entry.public(self._stderr.decode(errors="replace"))[-_SHOWN_CHARS:]
+        lines = [line for line in text.splitlines() if line.strip()][-_SHOWN_LINES:]
+        return "\n  ".join(["\nIts last lines:", *lines]) if lines else ""
+
+    def refused_probe(self) -> bool:
+        """Whether it choked on the request that asks for its revision, as early SDKs do."""
+        return b"server/discover" in self._stderr
+
+    def _drain(self, descriptor: int) -> None:
+        with os.fdopen(descriptor, "rb", buffering=0) as pipe:
+            while chunk := pipe.read(_KEPT_BYTES):
+                self._stderr = (self._stderr + chunk)[-_KEPT_BYTES:]
+        self.gone = True
+
+
+class Remote:
+    remedy = 'Check that it is running, and its "url" and "headers".'
+    gone = False
+
+    def __init__(self, entry: Entry) -> None:
+        self._sse = entry.sse
+        self._url = _address(entry)
+        self._headers = {name: value.strip() for name, value in entry.server.headers.items()}
+        self._status = ""
+        for name, value in self._headers.items():
+            if not _HEADER.fullmatch(f"{name}:{value}"):
+                raise entry.error(f'cannot be sent the header "{name}". Use one line of ASCII.')
+
+    @asynccontextmanager
+    async def streams(self) -> AsyncIterator[Any]:
+        url = str(self._url)
+        if self._sse:
+            async with sse_client(url, httpx_client_factory=self._client) as streams:
+                yield streams
+            return
+        async with (
+            self._client() as client,
+            streamable_http_client(
+                url,
+                http_client=client,
+                max_sse_event_size=_LARGEST_EVENT,
+                keep_open_on_network_error=True,
+            ) as streams,
+        ):
+            yield streams
+
+    def last_words(self) -> str:
+        return self._status
+
+    def refused_probe(self) -> bool:
+        return False
+
+    def _client(self, *_: Any, **__: Any) -> httpx2.AsyncClient:
+        return httpx2.AsyncClient(
+            headers=self._headers,
+            timeout=None,  # The entry's own deadlines apply.
+            trust_env=self._url.host not in _LOOPBACK,  # A proxy cannot reach this machine.
+            event_hooks={"response": [self._note]},
+        )
+
+    async def _note(self, response: httpx2.Response) -> None:
+        """The SDK does not pass the status on."""
+        if response.request.method == "POST":
+            status = f" It answered HTTP {response.status_code} {response.reason_phrase}."
+            self._status = status if response.is_error else ""
+
+
+def _address(entry: Entry) -> httpx2.URL:
+    try:
+        url = httpx2.URL((entry.server.url or "").strip())
+        if url.scheme in ("http", "https") and url.host and (url.port or 0) < 2**16:
+            return url
+    except (httpx2.InvalidURL, ValueError):
+        pass
+    raise entry.error('has a "url" that is no address. Write it like https://host/mcp.')
+
+
+def _parameters(entry: Entry) -> StdioServerParameters:
+    server = entry.server
+    cwd = entry.folder / os.path.expanduser(server.cwd or ".")  # noqa: PTH111 (never raises)
+    if not os.path.isdir(cwd):  # noqa: PTH112 (never raises)
+        raise entry.error(f'is to start in {cwd}, which is no folder. Correct its "cwd".')
+    env = get_default_environment() | server.env
+    command = [_program(entry, env.get("PATH", os.defpath)), *server.args]
+    if os.name == "posix":
+        tether = str(Path(__file__).with_name("tether.py"))
+        command = [sys.executable, "-I", "-S", tether, str(os.getpid()), "=".join(env), *command]
+    return StdioServerParameters(command=command[0], args=command[1:], env=env, cwd=cwd)
+
+
+def _program(entry: Entry, path: str) -> str:
+    command = os.path.expanduser(entry.server.command or "")  # noqa: PTH111 (never raises)
+    places = [path, str(Path(sys.executable).parent)]
+    if entry.folder == GOALS_DIR.resolve():
+        places.reverse()  # A bundled server needs the packages that we were installed with.
+    beside_goal = entry.folder / command
+    is_bare = Path(command).name == command
+    found = shutil.which(command, path=os.pathsep.join(places)) if is_bare else None
+    if found := found or shutil.which(beside_goal):
+        return str(Path(found).absolute())
+    if os.path.isfile(beside_goal):  # noqa: PTH113 (never raises)
+        remedy = 'It is not executable: name its interpreter as "command", and the file in "args".'
+    elif " " in command:
+        remedy = 'Give the program alone as "command", and the rest as a list in "args".'
+    else:
+        remedy = f"Install it, or give its path from {entry.folder}."
+    raise entry.error(f'could not start: there is no program "{command}". {remedy}')
