@@ -33,6 +33,7 @@ def resume(
     answer: Annotated[
         str | None, Parameter(help="Answer the model's question.", allow_leading_hyphen=True)
     ] = None,
+    params: Settings = (),
     as_json: AsJson = False,
 ) -> int:
     from runner.cli.driving import drive
@@ -41,6 +42,7 @@ def resume(
 
     options, response = (flags or RunFlags()).options(), resuming.Response(approve, deny, answer)
     folder = find_run(runs_dir_for(options.runs_dir), run)
+    given = pairs("--set", params)
     return drive(
-        lambda company: resuming.resume(folder, options, company, response), as_json=as_json
+        lambda company: resuming.resume(folder, options, company, response, given), as_json=as_json
     )

@@ -4,9 +4,10 @@ import asyncio
 from functools import partial
 from pathlib import PurePosixPath
 
-from runner.engine.consent import answer_to, refusal_of
+from runner.engine.consent import answer_to, needs_approval, refusal_of
 from runner.engine.run import Run
 from runner.engine.window import page_chars
+from runner.steplog.codec import HIDDEN
 from runner.steplog.events import Call, CallFinished, CallStarted
 from runner.steplog.state import RunState
 from runner.toolbox.context import Context
@@ -14,6 +15,10 @@ from runner.toolbox.context import Context
 ATOMIC_TOOLS = {"write_file", "edit_file", "move_file", "delete_file"}
 """Built-ins whose whole effect is a change to the workspace, made through `Workspace`."""
 
+_SECRET_LOST = (
+    f"This call was not made: it held a secret, which the log keeps only as {HIDDEN}. "
+    "Look the real value up again, then repeat the call."
+)
 _UNKNOWN = (
     "The run was interrupted during this call, so its outcome is unknown: it may or may not have "
     "happened. Check before you repeat it."
@@ -24,7 +29,8 @@ async def act(run: Run, calls: list[Call]) -> None:
     """Make the calls in order. Neighbours that only read, and need no person, run at once."""
     together: list[Call] = []
     for call in calls:
-        if _is_read_only(run.state, call) and call.tool not in (*run.goal.approve, "ask_user"):
+        needs_person = call.tool == "ask_user" or needs_approval(run, call)
+        if _is_read_only(run.state, call) and not needs_person:
             together.append(call)
             continue
         await _at_once(run, together)
@@ -52,7 +58,7 @@ async def _make(run: Run, call: Call) -> None:
             CallFinished(step=step, call_id=call.id, ok=False, output=_UNKNOWN, unknown=True)
         )
         return
-    if refusal := call.problem or await refusal_of(run, call):
+    if refusal := call.problem or _lost_secret(state, call) or await refusal_of(run, call):
         run.record(CallFinished(step=step, call_id=call.id, ok=False, output=refusal))
         return
     run.record(CallStarted(step=step, call_id=call.id, tool=call.tool))
@@ -69,6 +75,12 @@ async def _make(run: Run, call: Call) -> None:
     is_builtin = _origin(state, call) == "builtin"
     if not (is_builtin and read_only):
         run.journal.snapshot("call", full_scan=not (is_builtin and call.tool in ATOMIC_TOOLS))
+
+
+def _lost_secret(state: RunState, call: Call) -> str | None:
+    """A call that was read back from the log has a mask where the model wrote a secret."""
+    action = state.current.action
+    return _SECRET_LOST if action and action.masked and HIDDEN in str(call.args) else None
 
 
 def _is_read_only(state: RunState, call: Call) -> bool:

@@ -1,20 +1,30 @@
 """Go on with a run from its log."""
 
+from collections.abc import Mapping
 from contextlib import AsyncExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from runner.clipping import one_line
 from runner.engine.conduct import conduct
 from runner.engine.delivery import usable_out
 from runner.engine.equipment import announce_reach, configuration, model_for, open_toolkit
-from runner.engine.journal import Journal
+from runner.engine.journal import SNAPSHOTS, Journal
 from runner.engine.launch import Company, assemble
 from runner.engine.options import Options, plan_to_continue
 from runner.engine.places import open_workspace, sandbox_for
+from runner.engine.run import Run
 from runner.errors import SetupError
-from runner.goal.record import from_record, unmasked
+from runner.goal.model import Goal
+from runner.goal.record import MASK, from_record, unmasked
+from runner.history.handover import taking_over
+from runner.history.timeline import owes_snapshot, require_unbroken
+from runner.protocols import protocol_named
+from runner.protocols.parser import UnusableReply
 from runner.result import Result, result_of
-from runner.steplog.events import Answered, Configured, Resumed, ToolSpec
+from runner.sandbox.snapshots import SnapshotStore
+from runner.sandbox.workspace import Workspace
+from runner.steplog.events import Answered, Configured, Noted, ReplyRefused, Resumed, ToolSpec
 from runner.steplog.folders import files_of, locked
 from runner.steplog.reader import LogReader, read_log
 from runner.steplog.state import RunState
@@ -31,12 +41,17 @@ class Response:
 
 
 async def resume(
-    folder: Path, options: Options, company: Company | None = None, response: Response | None = None
+    folder: Path,
+    options: Options,
+    company: Company | None = None,
+    response: Response | None = None,
+    params: Mapping[str, str] | None = None,
 ) -> Result:
     """A run that is already done is reported as it ended, and no model is called."""
     company = company or Company()
     with locked(folder):
         past = read_log(folder)
+        require_unbroken(past)
         state = past.state
         if state.ended and state.accepted and not (options.out or state.out):
             result = result_of(folder, state)
@@ -46,45 +61,116 @@ async def resume(
                 return result
         answers = _answers(state, response or Response())
         async with AsyncExitStack() as stack:
-            return await _continue(past, options, company, answers, stack)
+            try:
+                run = await reopen(past, options, company, params or {}, stack)
+                for answer in answers:
+                    run.record(answer)
+            except OSError as error:
+                raise SetupError(
+                    f"Cannot resume {folder}: {error}. Check the free space and permissions."
+                ) from error
+            return await conduct(run)
 
 
-async def _continue(
+async def reopen(
     past: LogReader,
     options: Options,
     company: Company,
-    answers: list[Answered],
+    params: Mapping[str, str],
     stack: AsyncExitStack,
-) -> Result:
+) -> Run:
+    """The run, ready for the loop. Nothing is logged until its set-up is known to be sound."""
     state, folder = past.state, past.path.parent
-    own = Path(state.started.workspace) if state.started.workspace else None
-    if options.workspace and options.workspace.resolve() != files_of(folder, state):
+    if options.workspace and options.workspace.expanduser().resolve() != files_of(folder, state):
         raise SetupError(
-            f"--workspace: this run works in {files_of(folder, state)}. Leave the flag out."
+            f"--workspace: this run works in {files_of(folder, state)}. Leave the flag out, or "
+            "go on in another folder with `runner fork`."
         )
     if not options.mcp_config and state.started.mcp_config:
         options = replace(options, mcp_config=Path(state.started.mcp_config))
-    goal = unmasked(from_record(state.started.goal))
+    goal = _goal(state, params)
     plan = plan_to_continue(state, folder.parent, options)
+    protocol_named(plan.protocol)
     out = usable_out(options.out) or state.out
     sandbox = sandbox_for(goal, unsafe=options.unsafe_no_sandbox, has_own_tools=bool(options.tools))
     announce_reach(goal, company.watcher)
-    workspace = open_workspace(goal, folder, own, sandbox)
-    toolkit = await stack.enter_async_context(open_toolkit(goal, workspace, options))
+    workspace = workspace_of(past, goal, sandbox)
+    toolkit = await stack.enter_async_context(
+        open_toolkit(goal, workspace, options, company.watcher, resuming=True)
+    )
     _require_python_tools(state, toolkit.router.specs)
     model = await stack.enter_async_context(model_for(plan, company.model, company.watcher))
 
     journal = stack.enter_context(closing(Journal(folder, workspace, company.watcher, past)))
     run = assemble(goal, options, plan, company.person, toolkit, model, journal)
-    step, was_cut_off = state.step_count, state.ended is None and bool(state.current.began)
+    run.model = taking_over(model, past.events, state)
+    step, was_cut_off = state.step_count, owes_snapshot(past)
     journal.record(Resumed(step=step, limits=plan.limits.model_dump(), out=out))
+    if was_cut_off or not state.snapshots:
+        journal.snapshot("call" if state.snapshots else "start")
+    else:
+        _take_in_outside_changes(journal)
     configured = configuration(goal, plan, model, toolkit.router.specs, sandbox)
+    _settle_last_reply(run, configured)
     if not _same(journal.public(configured), state.config):
-        journal.record(replace(configured, step=step))
-    journal.snapshot("start" if not state.snapshots else "call" if was_cut_off else "outside")
-    for answer in answers:
-        journal.record(answer)
-    return await conduct(run)
+        journal.record(replace(configured, step=state.step_count))
+    return run
+
+
+def workspace_of(past: LogReader, goal: Goal, sandbox: str | None = None) -> Workspace:
+    """The run's workspace. Its own `files/`, if a copy or a clean-up lost it, is made again."""
+    state, folder = past.state, past.path.parent
+    root, is_users = files_of(folder, state), bool(state.started.workspace)
+    if is_users and not root.is_dir():
+        raise SetupError(
+            f"Run {folder.name} worked in {root}, which is gone. Put that back, or go on from "
+            f"the stored files with `runner fork {folder.name}`."
+        )
+    if not root.exists():
+        root.mkdir()
+        if state.snapshots:
+            SnapshotStore(folder / SNAPSHOTS).restore(state.snapshot_id, into=Workspace(root))
+    return open_workspace(goal, folder, root if is_users else None, sandbox)
+
+
+def _goal(state: RunState, params: Mapping[str, str]) -> Goal:
+    goal = from_record(state.started.goal)
+    for name, value in params.items():
+        if goal.params.get(name) not in (MASK, value):
+            raise SetupError(
+                f"--set {name}: a run's goal is fixed once it has begun. Leave the flag out, or "
+                "start a new run."
+            )
+    return unmasked(goal, params)
+
+
+def _take_in_outside_changes(journal: Journal) -> None:
+    state, before = journal.state, journal.state.snapshot_id
+    journal.snapshot("outside")
+    edited = [
+        path
+        for path, old, new in journal.store.changes(before, state.snapshot_id)
+        if (old.digest if old else "") != (new.digest if new else "")
+    ]
+    # The checks of a goal that is done have already spoken.
+    if edited and not state.accepted:
+        text = f"These files changed while the run was stopped: {one_line(', '.join(edited), 300)}"
+        journal.record(Noted(step=state.step_count, about="outside", text=text))
+
+
+def _settle_last_reply(run: Run, configured: Configured) -> None:
+    """The loop reads a reply that a crash left unread, unless it would read it wrongly."""
+    state = run.state
+    if not state.attempts or state.attempts[-1].problem:
+        return
+    reply = state.attempts[-1].reply
+    if reply.masked or configured.protocol != state.config.protocol:
+        try:
+            action = protocol_named(state.config.protocol).read(reply, run.router, state.call_ids)
+        except UnusableReply as error:
+            run.record(ReplyRefused(step=reply.step, problem=str(error)))
+        else:
+            run.record(replace(action, masked=reply.masked))
 
 
 def _same(new: Configured, old: Configured) -> bool:
@@ -105,7 +191,9 @@ def _answers(state: RunState, response: Response) -> list[Answered]:
         return []
     if response.approve and response.deny:
         raise SetupError("--approve and --deny contradict each other. Give one.")
-    asked = next(iter(state.current.asked.values()), None)
+    # Of several open questions, the first is the one that the run ended on.
+    waiting = (state.current.asked.get(call.id) for call in state.current.open_calls)
+    asked = next(filter(None, waiting), None)
     if asked is None:
         raise SetupError(
             "This run is waiting for nothing. Leave out --approve, --deny and --answer."
