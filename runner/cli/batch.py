@@ -1,0 +1,167 @@
+"""`runner batch` and `runner worker`."""
+
+import math
+import re
+import sys
+from contextlib import closing, redirect_stdout, suppress
+from dataclasses import asdict
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from runner.cli.flags import AsJson, GoalName, ModelFlags, Repeated, Settings, pairs
+from runner.errors import SetupError
+
+if TYPE_CHECKING:
+    from runner.batch.submitting import Submission
+
+_DB_HELP = "postgresql://USER:PASSWORD@HOST/NAME, the queue that workers share."
+_PERIODS = {
+    "s": 1,
+    "sec": 1,
+    "second": 1,
+    "m": 60,
+    "min": 60,
+    "minute": 60,
+    "h": 3600,
+    "hour": 3600,
+}
+_MOST_AT_ONCE = 500
+
+Concurrency = Annotated[
+    int | None, Parameter(help="Rows at a time in this process: 4, or 1 with the local model.")
+]
+
+
+def _switch(text: str) -> Parameter:
+    return Parameter(help=text, show_default=False)
+
+
+def batch(
+    goal: GoalName,
+    /,
+    *,
+    rows: Annotated[Path, Parameter(help="CSV, TSV or JSON Lines. Columns are parameters.")],
+    output: Annotated[Path, Parameter(alias="-o", help="The results: .csv, .tsv or .jsonl.")],
+    params: Settings = (),
+    out: Annotated[Path | None, Parameter(help="Copy each row's outputs to OUT/RUN_ID.")] = None,
+    concurrency: Concurrency = None,
+    rate: Annotated[
+        str | None, Parameter(help="The most rows to start, on all workers: 5/s, 100/min, 900/h.")
+    ] = None,
+    budget: Annotated[
+        tuple[str, ...], Repeated, Parameter(help="cost=DOLLARS or tokens=N, for the whole batch.")
+    ] = (),
+    retry_failed: Annotated[bool, _switch("Run the rows that failed again.")] = False,
+    fresh: Annotated[bool, _switch("Run every row again.")] = False,
+    db: Annotated[str | None, Parameter(help=_DB_HELP)] = None,
+    no_work: Annotated[bool, _switch("With --db, leave every row to the workers.")] = False,
+    flags: ModelFlags | None = None,
+    as_json: AsJson = False,
+) -> int:
+    _check_set_up(concurrency)
+    if no_work and not db:
+        raise SetupError("--no-work leaves the rows to workers, which need --db. Give it too.")
+    rows_a_second, caps = _rate(rate), _budget(budget)
+
+    from runner.batch.progress import BatchView
+    from runner.batch.submitting import Request, Submission
+    from runner.cli.driving import until_interrupted
+    from runner.goal.loader import load_template
+
+    request = Request(
+        template=load_template(goal),
+        rows=rows,
+        output=output,
+        options=(flags or ModelFlags()).options(),
+        constants=pairs("--set", params),
+        out=out,
+        db=db,
+        concurrency=concurrency,
+        rows_a_second=rows_a_second,
+        budget=caps,
+        retry_failed=retry_failed,
+        fresh=fresh,
+        work=not no_work,
+    )
+    # What a user's tool prints must not mix with the JSON.
+    with closing(BatchView()) as view, redirect_stdout(sys.stderr):
+        submission = Submission(request, view)
+        with suppress(KeyboardInterrupt):
+            until_interrupted(submission.run)
+    return _conclude(submission, as_json=as_json)
+
+
+def worker(
+    *,
+    db: Annotated[str, Parameter(help=_DB_HELP)],
+    concurrency: Concurrency = None,
+    flags: ModelFlags | None = None,
+) -> int:
+    _check_set_up(concurrency)
+
+    from runner.batch.progress import WorkerView
+    from runner.batch.serving import serve
+    from runner.cli.driving import until_interrupted
+
+    options = (flags or ModelFlags()).options()
+    until_interrupted(lambda: serve(db, options, concurrency, WorkerView()))
+    return 0
+
+
+def _conclude(submission: "Submission", *, as_json: bool) -> int:
+    from runner.batch.progress import Totals
+    from runner.result import EXIT_CODES
+    from runner.views.terminal import print_json
+
+    ledger, halt, say = submission.ledger, submission.halt, submission.view.say
+    if ledger is None:
+        return EXIT_CODES["interrupted"]
+    totals, output = Totals.of(ledger.outcomes), submission.request.output
+    say(f"{totals} The results are in {output}.")
+    if ledger.awaited:
+        code = EXIT_CODES[halt.status if halt else "interrupted"]
+        again = "Leave out --fresh" if submission.request.fresh else "Run the command again"
+        say(f"Stopped. {halt.reason + ' ' if halt else ''}{again} to go on.")
+    else:
+        code = 0 if all(outcome.ok for outcome in ledger.outcomes) else 1
+        if any(not outcome.ok and outcome.status != "invalid" for outcome in ledger.outcomes):
+            say("To run the failed rows again, add --retry-failed.")
+    if as_json:
+        reason = halt.reason if halt and ledger.awaited else None
+        print_json({"batch": ledger.batch, **asdict(totals), "stopped": reason, "results": output})
+    return code
+
+
+def _check_set_up(concurrency: int | None) -> None:
+    if find_spec("dbos") is None:
+        raise SetupError('Batches need the extra "batch": pip install "goal-runner[batch]"')
+    if concurrency is not None and not 1 <= concurrency <= _MOST_AT_ONCE:
+        raise SetupError(f"--concurrency: give a number from 1 to {_MOST_AT_ONCE}.")
+
+
+def _rate(text: str | None) -> float | None:
+    """Rows a second."""
+    if text is None:
+        return None
+    found = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) */ *([a-z]+)", text.strip().lower())
+    if not found or found[2] not in _PERIODS or not float(found[1]):
+        raise SetupError(f'--rate: "{text}" is not a rate. Write it like 5/s, 100/min or 900/h.')
+    return float(found[1]) / _PERIODS[found[2]]
+
+
+def _budget(given: tuple[str, ...]) -> dict[str, float]:
+    caps = {}
+    for text in given:
+        name, _, value = text.partition("=")
+        try:
+            caps[name] = float(value)
+        except ValueError:
+            caps[name] = math.nan
+        if name not in ("cost", "tokens") or not 0 < caps[name] < math.inf:
+            raise SetupError(
+                f'--budget: "{text}" is not a budget. Write it like cost=2.50 or tokens=1000000.'
+            )
+    return caps
