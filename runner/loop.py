@@ -8,6 +8,7 @@ from typing import NoReturn
 from runner.engine.acting import act
 from runner.engine.asking import ask
 from runner.engine.judging import judge, stop_if_settled
+from runner.engine.restarting import restart_if_stuck
 from runner.engine.run import Run
 from runner.engine.stalling import watch_for_stall
 from runner.steplog.events import FINISH
@@ -18,6 +19,7 @@ async def work(run: Run) -> NoReturn:
     while True:
         stop_if_settled(run)  # the checks have passed, or have failed too often
         if not run.state.current.open_calls:
+            await restart_if_stuck(run)  # a short, lost attempt is undone and tried afresh
             await watch_for_stall(run)  # circling earns one warning
             await ask(run)  # within the budgets; tenacity retries a reply that cannot be used
         calls = run.state.current.open_calls

@@ -154,7 +154,8 @@ def test_a_cost_limit_needs_a_price(go, tmp_path):
 
 @pytest.mark.parametrize("cycle", [["note.txt"], ["note.txt", "."]])
 def test_circling_is_warned_of_once_and_then_ends_the_run(do, go, cycle):
-    result, _ = go([do("list_files", path=path) for path in cycle] * 15, NOTE)
+    replies = [do("list_files", path=path) for path in cycle] * 15
+    result, _ = go(replies, NOTE, limits={"restarts": 0})
     assert result.status == "stalled"
     assert "list_files" in result.reason
     assert len(events(result.log, "note")) == 1

@@ -18,6 +18,8 @@ PATTERN_SECONDS = 3
 SEARCH_SECONDS = 100
 LONGEST_PATTERN = 1000
 SNIPPET_CHARS = 200
+NEAR_MATCHES = 5
+NEAR_SECONDS = 2
 
 
 @tool(read_only=True, timeout=120)
@@ -65,13 +67,25 @@ def search_files(
     call = f"search_files(pattern={_quoted(pattern)}"
     call += f", path={_quoted(path)}" if path != "." else ""
     page = _page(search.rows(workspace, path), skip, context.page_chars - 300, call)
+    if not page and skip <= 0 and not search.stopped:
+        page = _by_single_words(pattern, workspace, path)
     return search.caveats()[-300:] + (page or f"No {'more ' * (skip > 0)}matches.")
+
+
+def _by_single_words(pattern: str, workspace: Workspace, path: str) -> str:
+    """A model often asks for a phrase where the file has just one of its words."""
+    words = list(dict.fromkeys(re.findall(r"[^\W_]{4,}", pattern)))[:5]
+    if not words or words == [pattern]:
+        return ""
+    search = _Search("|".join(words), wanted=NEAR_MATCHES, seconds=NEAR_SECONDS)
+    rows = list(islice(search.rows(workspace, path), NEAR_MATCHES))
+    return "\n".join(["No matches. These have some of its words:", *rows]) if rows else ""
 
 
 class _Search:
     """Matches of the pattern as plain text come first, so "[x]" is not lost among every x."""
 
-    def __init__(self, pattern: str, wanted: int) -> None:
+    def __init__(self, pattern: str, wanted: int, seconds: float | None = None) -> None:
         import regex
 
         if not 0 < len(pattern) <= LONGEST_PATTERN:
@@ -80,7 +94,7 @@ class _Search:
         self.literal = regex.compile(regex.escape(pattern), regex.IGNORECASE)
         self.either = _literal_or_regex(pattern) or self.literal
         self.wanted = wanted
-        self.deadline = time.monotonic() + SEARCH_SECONDS
+        self.deadline = time.monotonic() + (seconds or SEARCH_SECONDS)
         self.unreadable: list[str] = []
         self.stopped = False
 

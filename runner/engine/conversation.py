@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from runner.clipping import clip
 from runner.models.interface import Message
 from runner.protocols.interface import Protocol, Turn, provider_fields
+from runner.protocols.prompt import with_reminder
 from runner.steplog.events import Call
 from runner.steplog.state import RunState, Step
 
 # Fewer than any common tokenizer gets out of prose, so the estimate errs on the safe side.
 _BYTES_PER_TOKEN = 3
+_REMINDED_STEPS = 8
 
 
 def estimate_tokens(value: object) -> int:
@@ -73,7 +75,19 @@ class Conversation:
     def step(self, step: Step) -> list[Message]:
         compaction = self._state.compaction
         limit = compaction.text_chars if compaction and step.number < compaction.step else None
-        return self._protocol.render(turn_of(step, limit))
+        turn = turn_of(step, limit)
+        if not limit and self._needs_reminder(step):
+            turn.results[-1] = with_reminder(turn.results[-1], self._state.started.reminder)
+        return self._protocol.render(turn)
+
+    def _needs_reminder(self, step: Step) -> bool:
+        state = self._state
+        specs = [state.spec(call.tool) for call in step.calls]
+        return bool(
+            state.started.reminder
+            and step.number - (state.restart.step if state.restart else 0) <= _REMINDED_STEPS
+            and all(spec and spec.read_only for spec in specs)
+        )
 
 
 def turn_of(step: Step, text_chars: int | None = None) -> Turn:

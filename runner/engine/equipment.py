@@ -137,7 +137,7 @@ async def model_for(plan: Plan, shared: Model | None, watcher: Watcher) -> Async
 
 
 def configuration(
-    goal: Goal, plan: Plan, model: Model, tools: Sequence[ToolSpec], sandbox: str | None
+    goal: Goal, plan: Plan, model: Model, tools: Sequence[ToolSpec], sandbox: str | None, chore: str
 ) -> Configured:
     protocol, choice = protocol_named(plan.protocol), plan.choice
     return Configured(
@@ -150,6 +150,6 @@ def configuration(
         window=plan.limits.context or model.context,
         sandbox=sandbox,
         system=system_prompt(goal, plan.config.preferences, protocol, tools),
-        example=worked_example(protocol, tools),
+        example=worked_example(protocol, tools, chore),
         tools=list(tools),
     )

@@ -27,7 +27,8 @@ from runner.goal.starting_files import populate
 from runner.models.choice import secret_values
 from runner.models.interface import Model
 from runner.protocols import protocol_named
-from runner.protocols.prompt import file_list, user_prompt
+from runner.protocols.chores import chore_of
+from runner.protocols.prompt import file_list, reminder_of, user_prompt
 from runner.result import Result
 from runner.steplog.events import RunStarted
 from runner.steplog.folders import create_run_folder, locked
@@ -75,7 +76,7 @@ async def _set_up(
     announce_reach(goal, company.watcher)
     if not own:
         (folder / "files").mkdir()
-    workspace = open_workspace(goal, folder, own, sandbox)
+    workspace = open_workspace(goal, folder, own, sandbox, mcp_config=options.mcp_config)
     if options.starting_files:
         shutil.copytree(options.starting_files, workspace.root, dirs_exist_ok=True)
     else:
@@ -88,13 +89,15 @@ async def _set_up(
 
     journal = stack.enter_context(closing(Journal(folder, workspace, company.watcher)))
     run = assemble(goal, options, plan, company.person, toolkit, model, journal)
-    specs = toolkit.router.specs
+    specs, chore = toolkit.router.specs, chore_of(goal, toolkit.task, workspace)
     journal.record(
         RunStarted(
             run_id=folder.name,
             goal=to_record(goal),
             name=goal.name,
             prompt=user_prompt(toolkit.task, file_list(workspace, specs), toolkit.attachments),
+            chore=chore,
+            reminder=reminder_of(toolkit.task),
             limits=plan.limits.model_dump(),
             workspace=str(own) if own else None,
             baseline=unchanged,
@@ -102,7 +105,7 @@ async def _set_up(
             mcp_config=str(options.mcp_config.resolve()) if options.mcp_config else None,
         )
     )
-    for event in (configuration(goal, plan, model, specs, sandbox), *toolkit.servers):
+    for event in (configuration(goal, plan, model, specs, sandbox, chore), *toolkit.servers):
         journal.record(event)
     journal.snapshot("start")
     return run

@@ -12,6 +12,7 @@ from runner.goal.model import Goal
 from runner.goal.starting_files import populate
 from runner.models.interface import Request
 from runner.protocols import protocol_named
+from runner.protocols.chores import chore_of
 from runner.protocols.example import worked_example
 from runner.protocols.interface import Offer
 from runner.protocols.prompt import file_list, system_prompt, user_prompt
@@ -31,12 +32,13 @@ async def opening_request(goal: Goal, options: Options) -> Request:
     async with _rehearsal(goal, options) as (toolkit, workspace):
         tools = toolkit.router.specs
         task = user_prompt(toolkit.task, file_list(workspace, tools), toolkit.attachments)
+        chore = chore_of(goal, toolkit.task, workspace)
     messages = [
         {
             "role": "system",
             "content": system_prompt(goal, plan.config.preferences, protocol, tools),
         },
-        *worked_example(protocol, tools),
+        *worked_example(protocol, tools, chore),
         {"role": "user", "content": task},
     ]
     return protocol.request(messages, Offer(tools, "grammar"))

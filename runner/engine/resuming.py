@@ -110,7 +110,9 @@ async def reopen(
         journal.snapshot("call" if state.snapshots else "start")
     else:
         _take_in_outside_changes(journal)
-    configured = configuration(goal, plan, model, toolkit.router.specs, sandbox)
+    configured = configuration(
+        goal, plan, model, toolkit.router.specs, sandbox, state.started.chore
+    )
     _settle_last_reply(run, configured)
     if not _same(journal.public(configured), state.config):
         journal.record(replace(configured, step=state.step_count))

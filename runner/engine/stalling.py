@@ -3,6 +3,7 @@
 import json
 
 from runner.clipping import one_line
+from runner.engine.restarting import restart
 from runner.engine.run import Run, Stop
 from runner.steplog.events import FINISH, Noted
 from runner.steplog.state import RunState, Step
@@ -24,6 +25,8 @@ async def watch_for_stall(run: Run) -> None:
     state = run.state
     circling = _stale_steps(state)
     warned = any(note.about == "stall" for step in circling for note in step.notes)
+    if warned and not state.current.notes and await restart(run, "The model went in circles."):
+        return
     if len(circling) >= _GIVE_UP_AFTER and warned:
         raise Stop("stalled", _diagnosis(circling))
     if len(circling) >= _WARN_AFTER and not warned:

@@ -63,6 +63,7 @@ class Limits(Section):
     rejections: int = Field(
         default=3, ge=0, description="Failed finishes that go back to the model."
     )
+    restarts: int = Field(default=1, ge=0, description="Fresh starts after a short, lost attempt.")
     seconds: float = Field(default=1800, gt=0, description="Time for the whole run.")
     tokens: int | None = Field(default=None, ge=1, description="Prompt and reply tokens, all told.")
     cost: float | None = Field(default=None, ge=0, description="US dollars.")
@@ -95,7 +96,7 @@ class Sandbox(Section):
     file_mb: int = Field(
         default=512, ge=1, description="The largest file that a command may write."
     )
-    quota_mb: int = Field(default=1024, ge=1, description="The size of the whole workspace.")
+    quota_mb: int = Field(default=1024, ge=1, description="How much the workspace may grow.")
 
 
 class McpServer(Section):

@@ -1,36 +1,190 @@
-"""A worked example, made from the tools on offer and shown as real turns."""
+"""Worked examples, shown as real turns. A small model does what it has just seen done."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from runner.models.interface import Message
 from runner.protocols.interface import Protocol, Turn
-from runner.protocols.prompt import user_prompt
+from runner.protocols.prompt import user_prompt, with_reminder
 from runner.steplog.events import FINISH, Call, ToolSpec
 
 
-def worked_example(protocol: Protocol, tools: Sequence[ToolSpec]) -> list[Message]:
-    offered = {tool.name for tool in tools if tool.origin == "builtin"}
-    if not {"read_files", "write_file"} <= offered:
-        return []
-    steps: list[tuple[str, str, dict[str, Any], str | None]] = [
-        (
-            "Read the file first.",
-            "read_files",
-            {"paths": ["ex1.txt"]},
-            "--- ex1.txt ---\nship: Nimbus\nport: Oslo",
+@dataclass(frozen=True)
+class _Move:
+    thought: str
+    tool: str
+    args: dict[str, Any]
+    result: str | None = None
+
+
+@dataclass(frozen=True)
+class _Example:
+    files: list[str] | None
+    task: str
+    moves: list[_Move]
+
+
+def _read(thought: str, files: dict[str, str]) -> _Move:
+    result = "\n".join(f"--- {name} ---\n{text}" for name, text in files.items())
+    return _Move(thought, "read_files", {"paths": list(files)}, result)
+
+
+def _write(thought: str, path: str, content: str) -> _Move:
+    return _Move(thought, "write_file", {"path": path, "content": content}, f"Created {path}.")
+
+
+def _finish(thought: str, answer: str) -> _Move:
+    return _Move(thought, FINISH, {"answer": answer})
+
+
+_LOOK_UP = _Example(
+    ["zoo.txt"],
+    "How old is the owl? See zoo.txt.",
+    [
+        _read("Read it.", {"zoo.txt": "ape, 12\nowl, 5\nyak, 9"}),
+        _finish("The line is: owl, 5", "5"),
+    ],
+)
+_FOLLOW = _Example(
+    ["dock/a.md", "dock/b.md", "map.md"],
+    "Where is the canoe? Begin with map.md.",
+    [
+        _read("Read it.", {"map.md": "Look in dock/b.md"}),
+        _read("It points to dock/b.md.", {"dock/b.md": "raft: Quito\ncanoe: Riga"}),
+        _finish("The line is: canoe: Riga", "Riga"),
+    ],
+)
+_FIND_VALUE = _Example(
+    ["dock/a.md", "dock/b.md", "map.md"],
+    "The canoe is moored somewhere. Where?",
+    [
+        _Move(
+            "Search for one word.", "search_files", {"pattern": "canoe"}, "dock/b.md:2: canoe: Riga"
         ),
-        (
-            "The port is Oslo.",
+        _finish("The line is: canoe: Riga", "Riga"),
+    ],
+)
+_FIND_FILE = _Example(
+    ["zoo/x.txt", "zoo/y.txt"],
+    "Which file speaks of the owl?",
+    [
+        _Move("Search for one word.", "search_files", {"pattern": "owl"}, "zoo/y.txt:1: Feed owl."),
+        _finish("The file is zoo/y.txt.", "zoo/y.txt"),
+    ],
+)
+_EXTRACT_VALUE = _Example(
+    ["dock.md"],
+    "Save the canoe's port from dock.md to port.txt.",
+    [
+        _read("Read it.", {"dock.md": "The raft is in Quito, the canoe in Riga."}),
+        _write("The port is Riga.", "port.txt", "Riga\n"),
+        _finish("Done.", "Saved."),
+    ],
+)
+_EXTRACT_LINES = _Example(
+    ["zoo.txt"],
+    "Put the bird lines of zoo.txt in birds.txt.",
+    [
+        _read("Read it.", {"zoo.txt": "1 bird owl\n2 mammal yak\n3 bird emu"}),
+        _write("Copy each line with bird.", "birds.txt", "1 bird owl\n3 bird emu\n"),
+        _finish("Done.", "Saved."),
+    ],
+)
+_COMBINE = _Example(
+    ["pond.txt", "zoo.txt"],
+    "Put zoo.txt and pond.txt together in park.txt.",
+    [
+        _read("Read both.", {"zoo.txt": "ape 12\nowl 5", "pond.txt": "eel 3\nnewt 8"}),
+        _write("Copy the lines of both.", "park.txt", "ape 12\nowl 5\neel 3\nnewt 8\n"),
+        _finish("Done.", "Saved."),
+    ],
+)
+_EDIT = _Example(
+    ["dock.md"],
+    "In dock.md, move the canoe to Lima.",
+    [
+        _read("Read it.", {"dock.md": "raft: Quito\ncanoe: Riga"}),
+        _Move(
+            "Change one part.",
+            "edit_file",
+            {"path": "dock.md", "old": "canoe: Riga", "new": "canoe: Lima"},
+            "Edited dock.md.",
+        ),
+        _finish("Done.", "Changed."),
+    ],
+)
+_APPEND = _Example(
+    ["zoo.txt"],
+    "Add a yak, aged 9, to zoo.txt.",
+    [
+        _read("Read it.", {"zoo.txt": "age;name\n5;owl"}),
+        _Move(
+            "Add a line like the others.",
             "write_file",
-            {"path": "ex2.txt", "content": "Oslo\n"},
-            "Created ex2.txt.",
+            {"path": "zoo.txt", "content": "9;yak\n", "append": True},
+            "Added 1 line.",
         ),
-        ("Done.", FINISH, {"answer": "Oslo"}, None),
+        _finish("Done.", "Added."),
+    ],
+)
+_MOVE = _Example(
+    ["emu.gif", "owl.gif", "zoo.txt"],
+    "Put the GIFs in art/.",
+    [
+        *(
+            _Move(
+                thought,
+                "move_file",
+                {"source": name, "destination": f"art/{name}"},
+                f"Moved {name} to art/{name}.",
+            )
+            for thought, name in (("Move the first.", "emu.gif"), ("One is left.", "owl.gif"))
+        ),
+        _finish("Done.", "Moved."),
+    ],
+)
+# Its tool is on no offer, so that neither the call nor its result can pass for the real ones.
+_OTHER_TOOL = _Example(
+    None,
+    "In this example only, there is a tool tide(harbour: string). When is high tide in Brest?",
+    [
+        _Move("Call the tool.", "tide", {"harbour": "Brest"}, "low: 10:05, high: 16:20"),
+        _finish("The result says high: 16:20", "16:20"),
+    ],
+)
+
+# Two are all that fit in 600 tokens beside the system prompt.
+_BY_CHORE: dict[str, list[_Example]] = {
+    "look_up": [_FOLLOW, _LOOK_UP],
+    "find": [_FIND_FILE, _FIND_VALUE],
+    "extract": [_EXTRACT_VALUE, _EXTRACT_LINES],
+    "combine": [_COMBINE],
+    "change": [_APPEND, _EDIT],
+    "move": [_MOVE],
+    "tools": [],
+    "any": [_LOOK_UP, _EXTRACT_LINES],
+}
+
+
+def worked_example(protocol: Protocol, tools: Sequence[ToolSpec], chore: str) -> list[Message]:
+    """Examples of the chore that the built-in tools on offer can carry out."""
+    usable = {tool.name for tool in tools if tool.origin in ("builtin", "runner")}
+    examples = [
+        example
+        for example in _BY_CHORE.get(chore, ())
+        if all(move.tool in usable for move in example.moves)
     ]
-    task = user_prompt("Write the port named in ex1.txt to ex2.txt.", ["ex1.txt"])
-    messages: list[Message] = [{"role": "user", "content": task}]
-    for index, (thought, tool, args, result) in enumerate(steps):
-        call = Call(f"example{index:02d}", tool, args)
-        messages += protocol.render(Turn(thought, [call], [] if result is None else [result]))
+    # A provider may refuse a native call to a tool that it was not given.
+    if not examples and protocol.name != "native" and all(tool.name != "tide" for tool in tools):
+        examples = [_OTHER_TOOL]
+    messages: list[Message] = []
+    for example in examples:
+        messages.append({"role": "user", "content": user_prompt(example.task, example.files)})
+        for move in example.moves:
+            call = Call(f"example{len(messages):02d}", move.tool, move.args)
+            results = [move.result] if move.result else []
+            if move.tool in ("read_files", "search_files", "tide"):
+                results = [with_reminder(results[0], example.task.rpartition("). ")[2])]
+            messages += protocol.render(Turn(move.thought, [call], results))
     return messages

@@ -11,6 +11,7 @@ from runner.steplog.events import ToolSpec
 
 _DEFAULT_PERSONA = "You carry out tasks with tools, one step at a time."
 _LISTED_FILES = 30
+_REMINDER_CHARS = 400
 _FILE_TOOLS = {"list_files", "read_files", "edit_file", "search_files", "move_file", "delete_file"}
 
 
@@ -30,6 +31,16 @@ def user_prompt(task: str, files: Sequence[str] | None, attachments: Sequence[st
     if files is not None:
         parts.insert(0, f"Files: {', '.join(files) or 'none yet'}")
     return "\n\n".join(parts)
+
+
+def reminder_of(task: str) -> str:
+    """Empty for a task that is too long to restate."""
+    return task.strip() if len(task) <= _REMINDER_CHARS else ""
+
+
+def with_reminder(result: str, task: str) -> str:
+    """A small model attends to what came last, so the task is restated after what it has read."""
+    return f"{result}\n\nTask: {task}"
 
 
 def file_list(workspace: Workspace, tools: Sequence[ToolSpec]) -> list[str] | None:

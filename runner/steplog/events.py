@@ -65,6 +65,10 @@ class RunStarted(Event):
     name: str
     prompt: str
     """The user prompt."""
+    chore: str = "any"
+    """Which kind of worked example the model is shown."""
+    reminder: str = ""
+    """The task, as it is restated after what the model reads in its first steps."""
     limits: dict[str, Any]
     workspace: str | None = None
     """The user's own folder; None for the run's `files/`."""
