@@ -13,6 +13,7 @@ from runner.engine.journal import SNAPSHOTS, Journal
 from runner.engine.launch import Company, assemble
 from runner.engine.options import Options, plan_to_continue
 from runner.engine.places import open_workspace, sandbox_for
+from runner.engine.restarting import restart
 from runner.engine.run import Run
 from runner.errors import SetupError
 from runner.goal.model import Goal
@@ -24,7 +25,15 @@ from runner.protocols.parser import UnusableReply
 from runner.result import Result, result_of
 from runner.sandbox.snapshots import SnapshotStore
 from runner.sandbox.workspace import Workspace
-from runner.steplog.events import Answered, Configured, Noted, ReplyRefused, Resumed, ToolSpec
+from runner.steplog.events import (
+    Answered,
+    Configured,
+    Noted,
+    ReplyRefused,
+    Restarted,
+    Resumed,
+    ToolSpec,
+)
 from runner.steplog.folders import files_of, locked
 from runner.steplog.reader import LogReader, read_log
 from runner.steplog.state import RunState
@@ -106,6 +115,7 @@ async def reopen(
     run.model = taking_over(model, past.events, state)
     step, was_cut_off = state.step_count, owes_snapshot(past)
     journal.record(Resumed(step=step, limits=plan.limits.model_dump(), out=out))
+    await _finish_restart(run)
     if was_cut_off or not state.snapshots:
         journal.snapshot("call" if state.snapshots else "start")
     else:
@@ -144,6 +154,14 @@ def _goal(state: RunState, params: Mapping[str, str]) -> Goal:
                 "start a new run."
             )
     return unmasked(goal, params)
+
+
+async def _finish_restart(run: Run) -> None:
+    """A kill can leave the starting files put back, beside a history that no longer fits them."""
+    step, reason = run.state.current, "The run was stopped while it restarted."
+    is_half_done = not step.restart and any(shot.cause == "restart" for shot in step.snapshots)
+    if is_half_done and not await restart(run, reason):
+        run.record(Restarted(step=step.number, reason=reason, text=""))
 
 
 def _take_in_outside_changes(journal: Journal) -> None:

@@ -53,6 +53,7 @@ async def fork(
             _write_log(folder, [*events, ev.Forked(step=step, time=_now())])
             copy = read_log(folder)
             timeline.require_unbroken(copy)
+            copy.state.limits = past.state.limits  # A resume after that step may have raised them.
             run = await reopen(copy, options, company, params or {}, stack)
             if hint and hint.strip():
                 run.record(ev.Noted(step=step, about="hint", text=f"Hint: {hint.strip()}"))

@@ -72,6 +72,8 @@ def _is_own_snapshot(event: ev.Event) -> bool:
 
 def owes_snapshot(past: LogReader) -> bool:
     """Whether the log stops where a call may have changed files that no snapshot holds yet."""
+    if _went_round_again(past.state):
+        return False
     for event in reversed(past.events):
         if isinstance(event, ev.CallStarted | ev.CallFinished):
             step = past.state.current
@@ -80,6 +82,19 @@ def owes_snapshot(past: LogReader) -> bool:
         if not isinstance(event, ev.Resumed | ev.Configured | ev.Asked | ev.Answered):
             break
     return False
+
+
+def _went_round_again(state: RunState) -> bool:
+    """Whether the last step repeated calls despite a warning. A restart, and not one of those
+    calls, is then what will have changed the files.
+    """
+    earlier = state.steps[state.first_kept : state.step_count]
+    made = [(call.tool, call.args) for step in earlier for call in step.calls]
+    return (
+        any(note.about == "stall" for step in earlier for note in step.notes)
+        and not state.current.open_calls
+        and all((call.tool, call.args) in made for call in state.current.calls)
+    )
 
 
 def not_reversible(events: Sequence[ev.Event], steps: range) -> str | None:

@@ -59,9 +59,14 @@ def undo(folder: Path, to: str, *, force: bool = False) -> Undone:
                 journal.record(Noted(step=state.step_count, about="undo", text=_note(step, done)))
             journal.snapshot("undo")
             journal.log.sync()
-        is_last = present == files_after(past.events, state.step_count)
-        way_back = str(state.step_count) if is_last else present
-        return Undone(workspace.root, done, blocked, way_back, caveat)
+        return Undone(workspace.root, done, blocked, _name_of(past, present), caveat)
+
+
+def _name_of(past: LogReader, snapshot_id: str) -> str:
+    """The number of a step that left these files, or else their id."""
+    state = past.state
+    steps = [state.step_count, *(shot.step for shot in state.snapshots if shot.id == snapshot_id)]
+    return next((str(n) for n in steps if files_after(past.events, n) == snapshot_id), snapshot_id)
 
 
 def _target(past: LogReader, to: str) -> tuple[int | None, str]:
