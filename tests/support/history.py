@@ -1,0 +1,66 @@
+"""Runs that are killed at a chosen event, and commands called without a new process."""
+
+import asyncio
+import os
+from pathlib import Path
+
+import pytest
+
+from runner import Goal
+from runner.cli import main
+from runner.engine.launch import Company, start
+from runner.engine.options import Options
+from runner.engine.people import Watcher
+from tests.support.scripted import ScriptedServer, action
+
+DONE = action("finish", answer="Done.")
+
+
+def write(path, content, **more):
+    return action("write_file", path=path, content=content, **more)
+
+
+class Killed(BaseException):
+    """Nothing in the runner handles this, so the run's folder is left as `kill -9` leaves it."""
+
+
+class Killer(Watcher):
+    def __init__(self, kind, count):
+        self.kind, self.left = kind, count
+
+    def event(self, event):
+        self.left -= self.kind in (None, event.kind)
+        if self.left <= 0:
+            raise Killed
+
+
+def killed(replies, keys=None, *, after, count=1, **options):
+    """The folder of a run that died just after its `count`th event of that kind; None is any."""
+    goal = Goal(**{"goal": "Do the work."} | (keys or {}))
+    known = set(Path().glob("workspace/*"))
+    with ScriptedServer(replies) as server, pytest.raises(Killed):
+        given = Options(**{"model": "scripted", "base_url": server.url} | options)
+        asyncio.run(start(goal, given, Company(Killer(after, count))))
+    (folder,) = set(Path().glob("workspace/*")) - known
+    return folder.resolve()
+
+
+def command(capsys, *arguments):
+    """The exit code, stdout and stderr of a `runner` command."""
+    capsys.readouterr()
+    with pytest.raises(SystemExit) as ended:
+        main([str(argument) for argument in arguments])
+    return ended.value.code, *capsys.readouterr()
+
+
+def picture(root):
+    """All that is in a folder, with modes and links."""
+    return {
+        str(path.relative_to(root)): (
+            path.lstat().st_mode,
+            os.fspath(path.readlink())
+            if path.is_symlink()
+            else path.is_file() and path.read_bytes(),
+        )
+        for path in Path(root).rglob("*")
+    }
