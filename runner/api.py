@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import fields
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
@@ -29,6 +29,7 @@ class Keywords(TypedDict, total=False):
     limits: Mapping[str, object]
     price: tuple[float, float] | None
     seed: int | None
+    temperature: float | None
     yes: bool
     allow_env: Sequence[str]
     mcp_config: Place | None
@@ -79,7 +80,7 @@ def resume(
 
 
 def _options(keywords: Mapping[str, Any]) -> Options:
-    known = [field.name for field in fields(Options)]
+    known = list(Keywords.__annotations__)
     for name in keywords.keys() - known:
         near = did_you_mean("params" if name == "set" else name, [*known, "params"])
         raise TypeError(f'Unknown keyword "{name}".{near}')
@@ -88,6 +89,8 @@ def _options(keywords: Mapping[str, Any]) -> Options:
         given[name] = Path(given[name])
     if isinstance(given.get("allow_env"), str):
         given["allow_env"] = [given["allow_env"]]
+    if callable(given.get("tools")):
+        given["tools"] = [given["tools"]]
     return Options(**given)
 
 
@@ -97,7 +100,26 @@ def _wait_for(work: Coroutine[Any, Any, Result]) -> Result:
     except RuntimeError:
         pass
     else:
-        # As in a notebook: this thread's loop is taken, so the run gets one of its own.
-        with ThreadPoolExecutor(1) as pool:
-            return pool.submit(asyncio.run, work).result()
+        return _wait_in_thread(work)
     return asyncio.run(work)
+
+
+def _wait_in_thread(work: Coroutine[Any, Any, Result]) -> Result:
+    """As in a notebook: this thread's loop is taken, so the run gets one of its own."""
+    loop = asyncio.new_event_loop()
+    task = loop.create_task(work)
+
+    async def outcome() -> Result:
+        return await task
+
+    def drive() -> Result:
+        with asyncio.Runner(loop_factory=lambda: loop) as runner:
+            return runner.run(outcome())
+
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            return pool.submit(drive).result()
+        except KeyboardInterrupt:
+            with suppress(RuntimeError):  # The run has just ended, and its loop is closed.
+                loop.call_soon_threadsafe(task.cancel)
+            raise

@@ -46,9 +46,9 @@ class Result:
         return EXIT_CODES[self.status] == 0
 
     def to_dict(self) -> dict[str, Any]:
-        data = asdict(self) | {"workspace": str(self.workspace), "log": str(self.log)}
-        data["usage"]["total_tokens"] = self.usage.total_tokens
-        return data
+        usage = asdict(self.usage) | {"total_tokens": self.usage.total_tokens}
+        paths = {"workspace": str(self.workspace), "log": str(self.log)}
+        return {**asdict(self), "usage": usage, **paths}
 
 
 def result_of(folder: Path, state: RunState) -> Result:

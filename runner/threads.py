@@ -1,17 +1,21 @@
-"""Blocking work beside the event loop."""
+"""Waiting beside the event loop: for blocking work, or for a person."""
 
 import asyncio
 import contextvars
+import os
 import queue
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from typing import TypeVar
 
 T = TypeVar("T")
 
 _Inbox = queue.SimpleQueue[Callable[[], None]]
 _idle: list[_Inbox] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle.clear)  # A forked child has none of the threads.
 
 
 async def in_thread(work: Callable[[], T]) -> T:
@@ -37,6 +41,21 @@ async def in_thread(work: Callable[[], T]) -> T:
         threading.Thread(target=_serve, args=(inbox,), daemon=True).start()
     inbox.put(job)
     return await asyncio.wrap_future(future)
+
+
+@contextmanager
+def suspended(deadline: asyncio.Timeout | None) -> Iterator[None]:
+    """Move a deadline on by the time that the block takes."""
+    if deadline is None or deadline.expired() or (due := deadline.when()) is None:
+        yield
+        return
+    loop = asyncio.get_running_loop()
+    left = due - loop.time()
+    deadline.reschedule(None)
+    try:
+        yield
+    finally:
+        deadline.reschedule(loop.time() + left)
 
 
 def _serve(inbox: _Inbox) -> None:

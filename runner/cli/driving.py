@@ -1,10 +1,11 @@
 """Run async work from a command, so that Ctrl-C and SIGTERM end it cleanly."""
 
 import asyncio
+import os
 import signal
 import sys
-from collections.abc import Awaitable, Callable
-from contextlib import redirect_stdout, suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
 from typing import TypeVar
 
 from runner.engine.launch import Company
@@ -39,10 +40,23 @@ def until_interrupted(work: Callable[[], Awaitable[T]]) -> T:
         raise KeyboardInterrupt from None
 
 
+@contextmanager
+def _stdout_kept_clear() -> Iterator[None]:
+    """What a user's tool prints, or a program that it starts, must not mix with the answer."""
+    sys.stdout.flush()
+    stdout = os.dup(1)
+    try:
+        os.dup2(2, 1)
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(stdout, 1)
+        os.close(stdout)
+
+
 def drive(work: Callable[[Company], Awaitable[Result]], *, as_json: bool) -> int:
     """Show one run's progress, print its answer or JSON, and give the exit code."""
-    # What a user's tool prints must not mix with the answer.
-    with watching() as progress, redirect_stdout(sys.stderr):
+    with watching() as progress, _stdout_kept_clear():
         try:
             result = until_interrupted(lambda: work(Company(progress, person_at_terminal())))
         except KeyboardInterrupt:

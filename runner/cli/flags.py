@@ -39,7 +39,9 @@ class CommonFlags:
     limit: Annotated[
         tuple[str, ...],
         Repeated,
-        Parameter(help="NAME=VALUE: steps, retries, rejections, seconds, tokens, cost, context."),
+        Parameter(
+            help="NAME=VALUE: steps, retries, rejections, restarts, seconds, tokens, cost, context."
+        ),
     ] = ()
     runs_dir: RunsDir = None
     yes: Annotated[bool, Parameter(help="Approve every call.")] = False

@@ -1,5 +1,7 @@
 """`runner init`, `check`, `prompt` and `tools`. None of them needs a model."""
 
+import os
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -27,11 +29,12 @@ def init(
     path: Annotated[Path, Parameter(help="The file to write.")] = Path("goal.yaml"), /
 ) -> None:
     path = path / "goal.yaml" if path.is_dir() else path if path.suffix else Path(f"{path}.yaml")
-    if path.exists():
+    if os.path.lexists(path):
         raise SetupError(f"{path} already exists. Name another file: runner init FILE.")
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes((GOALS_DIR / "starter.yaml").read_bytes())
-    print(safe(f"Wrote {path}. Edit it, or try it as it is: runner run {path}"))
+    typed = shlex.quote(str(path))
+    print(safe(f"Wrote {path}. Edit it, or try it as it is: runner run {typed}"))
 
 
 def check(goal: GoalName, /, *, params: Settings = ()) -> None:
@@ -75,7 +78,8 @@ def prompt(
     options = Options(protocol=protocol, allow_env=allow_env, mcp_config=mcp_config)
     request = until_interrupted(lambda: opening_request(loaded, options))
     if as_json:
-        print_json({"messages": request.messages, "tools": request.tools})
+        parts = ("messages", "tools", "reply_schema")
+        print_json({part: getattr(request, part) for part in parts})
     else:
         show_request(request)
 

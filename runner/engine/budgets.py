@@ -19,4 +19,5 @@ def stop_at_limits(run: Run) -> None:
 
 def limit_reached(name: str, limit: float) -> Stop:
     amount = f"${limit:g} in cost" if name == "cost" else f"{limit:,.10g} {name}"
+    amount = amount.removesuffix("s") if limit == 1 else amount
     return Stop("limit", f"The limit of {amount} was reached. Raise it with --limit {name}=N.")

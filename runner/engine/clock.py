@@ -5,11 +5,15 @@ import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
+from runner.threads import suspended
+
 
 class Clock:
     def __init__(self, already: float = 0.0) -> None:
         self._origin = time.monotonic() - already
         self._deadline: asyncio.Timeout | None = None
+        self.one_at_a_time = asyncio.Lock()
+        """Held around a pause by calls that run side by side, as a person answers in turn."""
 
     @property
     def elapsed(self) -> float:
@@ -28,14 +32,9 @@ class Clock:
     @contextmanager
     def paused(self) -> Iterator[None]:
         """Waiting for a person uses none of the budget."""
-        deadline, began = self._deadline, time.monotonic()
-        due = deadline.when() if deadline and not deadline.expired() else None
-        if deadline and due is not None:
-            deadline.reschedule(None)
+        began = time.monotonic()
         try:
-            yield
+            with suspended(self._deadline):
+                yield
         finally:
-            pause = time.monotonic() - began
-            self._origin += pause
-            if deadline and due is not None:
-                deadline.reschedule(due + pause)
+            self._origin += time.monotonic() - began

@@ -11,6 +11,7 @@ from runner.loop import work
 from runner.models.interface import ModelError
 from runner.result import Result, result_of
 from runner.steplog.events import RunEnded
+from runner.steplog.folders import name_to_type
 
 
 async def conduct(run: Run) -> Result:
@@ -19,13 +20,23 @@ async def conduct(run: Run) -> Result:
         return _end(run, await _outcome(run))
     except (asyncio.CancelledError, KeyboardInterrupt):
         with suppress(OSError, SetupError):
-            _end(run, Stop("interrupted", f"Go on with `runner resume {run.journal.folder.name}`."))
+            _end(run, Stop("interrupted", f"Go on with {_resuming(run)}."))
+        raise
+    except SetupError as error:
+        if not run.state.ended:
+            with suppress(OSError):
+                step = run.state.step_count
+                run.record(RunEnded(step=step, status="interrupted", reason=str(error)))
         raise
     except OSError as error:
         raise SetupError(
             f"{run.journal.folder}: cannot write the run's log or snapshots: {error.strerror}. "
-            f"Mend that, then go on with `runner resume {run.journal.folder.name}`."
+            f"Mend that, then go on with {_resuming(run)}."
         ) from error
+
+
+def _resuming(run: Run) -> str:
+    return f"`runner resume {name_to_type(run.journal.folder)}`"
 
 
 async def _outcome(run: Run) -> Stop:

@@ -4,6 +4,7 @@ from runner.clipping import one_line
 from runner.engine.preview import preview
 from runner.engine.run import Run, Stop
 from runner.steplog.events import Answered, Asked, Call
+from runner.steplog.folders import name_to_type
 
 
 def needs_approval(run: Run, call: Call) -> bool:
@@ -26,7 +27,9 @@ async def refusal_of(run: Run, call: Call) -> str | None:
 
 
 async def _approval(run: Run, call: Call) -> Answered:
-    step, shown = run.state.step_count, preview(call, run.workspace)
+    step, spec = run.state.step_count, run.state.spec(call.tool)
+    # A user's own `write_file` may do anything with its arguments, so a diff could mislead.
+    shown = preview(call, run.workspace if spec and spec.origin == "builtin" else None)
     run.record(Asked(step=step, call_id=call.id, about="approval", text=shown))
     try:
         if run.person is None:
@@ -34,7 +37,7 @@ async def _approval(run: Run, call: Call) -> Answered:
         with run.journal.clock.paused():
             verdict = await run.person.approve(call, shown)
     except EOFError:
-        raise _waiting(run, f"{call.tool} needs approval.", "--approve, or --deny") from None
+        raise _waiting(run, f"{call.tool} needs approval.", "--approve or --deny") from None
     answer = Answered(
         step=step,
         call_id=call.id,
@@ -52,12 +55,13 @@ async def answer_to(run: Run, call: Call, question: str) -> str:
     for given in step.answers:
         if given.call_id == call.id and given.question in (question, run.journal.public(question)):
             return given.text
-    run.record(Asked(step=step.number, call_id=call.id, about="question", text=question))
     try:
-        if run.person is None:
-            raise EOFError
-        with run.journal.clock.paused():
-            text = await run.person.answer(question)
+        async with run.journal.clock.one_at_a_time:
+            run.record(Asked(step=step.number, call_id=call.id, about="question", text=question))
+            if run.person is None:
+                raise EOFError
+            with run.journal.clock.paused():
+                text = await run.person.answer(question)
     except EOFError:
         raise _waiting(run, f"The model asks: {one_line(question, 500)}", "--answer TEXT") from None
     run.record(
@@ -67,4 +71,5 @@ async def answer_to(run: Run, call: Call, question: str) -> str:
 
 
 def _waiting(run: Run, need: str, flags: str) -> Stop:
-    return Stop("waiting", f"{need} Go on with `runner resume {run.journal.folder.name}` {flags}.")
+    command = f"runner resume {name_to_type(run.journal.folder)}"
+    return Stop("waiting", f"{need} Go on with `{command}` and {flags}.")

@@ -4,8 +4,11 @@ import os
 import shutil
 from pathlib import Path
 
+from runner.clipping import one_line
 from runner.engine.journal import Journal
+from runner.engine.places import full_path, protected_paths
 from runner.errors import SetupError, ToolError
+from runner.goal.inputs import is_private
 from runner.goal.model import Goal
 from runner.goal.paths import covers
 from runner.sandbox.workspace import Workspace
@@ -15,8 +18,8 @@ def usable_out(out: Path | None) -> str | None:
     """The folder's full path. A place that cannot take the results is refused before the run."""
     if out is None:
         return None
-    full = out.expanduser().resolve()
-    nearest = next(place for place in (full, *full.parents) if place.exists())
+    full = full_path(out)
+    nearest = next(place for place in (full, *full.parents) if os.path.lexists(place))
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise SetupError(f"--out: {nearest} is not a folder that can be written to. Name another.")
     return str(full)
@@ -35,6 +38,11 @@ def deliver(goal: Goal, journal: Journal, *, succeeded: bool) -> None:
         chosen = [path for path in files if any(covers(name, path) for name in goal.outputs)]
     else:
         chosen = sorted(_changed(journal).intersection(files))
+    if barred := _barred(goal, journal, out, chosen):
+        names = one_line(", ".join(sorted(barred)), 300)
+        notice(f"Not copied, as they would be protected files in {out}: {names}")
+        chosen = [path for path in chosen if path not in barred]
+    replaced = sum(os.path.lexists(out / path) for path in chosen)
     try:
         out.mkdir(parents=True, exist_ok=True)
         for path in chosen:
@@ -43,7 +51,28 @@ def deliver(goal: Goal, journal: Journal, *, succeeded: bool) -> None:
         raise SetupError(
             f"--out: cannot copy to {out}: {error}. The results are safe in {workspace.root}."
         ) from error
-    notice(f"Copied {len(chosen)} {'file' if len(chosen) == 1 else 'files'} to {out}")
+    count = f"{len(chosen)} {'file' if len(chosen) == 1 else 'files'}"
+    notice(f"Copied {count} to {out}" + f", replacing {replaced}" * bool(replaced))
+
+
+def _barred(goal: Goal, journal: Journal, out: Path, paths: list[str]) -> set[str]:
+    """`--out .` must not let the model replace the goal, a log, a tool file or a git hook.
+
+    A `.git` or `.env` that is not there yet is delivered if the goal names it as an output.
+    """
+    guarded = {full_path(path) for path in protected_paths(goal, journal.folder.parent)}
+    if config := journal.state.started.mcp_config:
+        guarded.add(Path(config))
+    guarded -= {out, *out.parents}  # The user chose to deliver into these.
+    barred = set()
+    for path in paths:
+        target = full_path((out / path).parent) / Path(path).name
+        inside = target.relative_to(out).parts if target.is_relative_to(out) else ()
+        is_wanted = path in goal.outputs and not os.path.lexists(target)
+        is_secret = any(is_private(name.lower()) for name in inside) and not is_wanted
+        if is_secret or not guarded.isdisjoint([target, *target.parents]):
+            barred.add(path)
+    return barred
 
 
 def _changed(journal: Journal) -> set[str]:
@@ -55,10 +84,10 @@ def _changed(journal: Journal) -> set[str]:
 
 def _copy(workspace: Workspace, path: str, out: Path) -> None:
     target = out / path
-    if not target.parent.resolve().is_relative_to(out):
+    if not full_path(target.parent).is_relative_to(out):
         raise ToolError(f"{target.parent} is a link that leads out of it")
     target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f".partial-{os.getpid()}")
+    partial = target.with_name(f".partial-{os.urandom(6).hex()}")
     try:
         with workspace.open(path) as source, partial.open("xb") as copy:
             shutil.copyfileobj(source, copy)

@@ -1,4 +1,4 @@
-"""What the user asked for, and what follows once flags, environment, goal and config are layered."""
+"""What the user asked for, and what follows from flags, environment, goal and config."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -56,7 +56,7 @@ def plan_for(goal: Goal, options: Options) -> Plan:
     model = options.model or os.environ.get("RUNNER_MODEL") or goal.model or config.model
     base_url, api_key_env = _server(model, options, config)
     listed = goal.price or config.prices.get(model or "")
-    price = options.price or (listed and (listed.input, listed.output))
+    price = options.price or ((listed.input, listed.output) if listed else None)
     return Plan(
         ModelChoice(model, base_url, api_key_env, price, limits.context),
         options.protocol or goal.protocol or config.protocol or "text",

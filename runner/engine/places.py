@@ -1,11 +1,15 @@
 """The workspace of a run, with its protections and its sandbox."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from runner.config import config_path
 from runner.errors import SetupError
+from runner.goal.inputs import find_input
 from runner.goal.model import Goal
 from runner.sandbox.workspace import Workspace
+from runner.steplog.reader import LOG_NAME, first_event
 
 _MEGABYTE = 1024**2
 _SCRIPT_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".jar")
@@ -29,8 +33,13 @@ def sandbox_for(goal: Goal, *, unsafe: bool, has_own_tools: bool = False) -> str
         return None
 
 
+def full_path(named: Path) -> Path:
+    """Unlike `Path`'s own methods, this bears with a loop of links or an unknown `~user`."""
+    return Path(os.path.realpath(os.path.expanduser(named)))  # noqa: PTH111
+
+
 def own_folder(named: Path, runs_dir: Path) -> Path:
-    root = named.expanduser().resolve()
+    root = full_path(named)
     if not root.is_dir():
         raise SetupError(f"--workspace: {named} is not a folder. Create it, or name another.")
     if root == runs_dir.resolve():
@@ -38,13 +47,29 @@ def own_folder(named: Path, runs_dir: Path) -> Path:
             f"--workspace: {named} is also the runs folder, whose logs the model must not see. "
             "Name another place for them with --runs-dir."
         )
+    if root.parent == runs_dir.resolve() and (root / LOG_NAME).exists():
+        raise SetupError(
+            f"--workspace: {named} is a run's folder, whose log the model must not see. "
+            "Use `runner resume` or `runner fork` to go on from that run."
+        )
     return root
 
 
 def open_workspace(
-    goal: Goal, folder: Path, own: Path | None, sandbox: str | None = None
+    goal: Goal,
+    folder: Path,
+    own: Path | None,
+    sandbox: str | None = None,
+    *,
+    mcp_config: Path | None = None,
 ) -> Workspace:
-    """The workspace of the run in `folder`: the user's `own` folder, or else the run's `files/`."""
+    """The workspace of the run in `folder`: the user's `own` folder, or else the run's `files/`.
+
+    Paths outside it are protected too, since they may lie in a folder that commands can read.
+    """
+    if mcp_config is None and (started := first_event(folder)) and started.mcp_config:
+        mcp_config = Path(started.mcp_config)
+    servers = [mcp_config] if mcp_config else []
     commands = None
     if sandbox:
         from runner.sandbox.commands import CommandPolicy
@@ -53,7 +78,8 @@ def open_workspace(
         commands = CommandPolicy(sandbox, **caps)  # type: ignore[arg-type]
     return Workspace(
         own or folder / "files",
-        protected=protected_paths(goal, folder.parent) if own else (),
+        protected=[*protected_paths(goal, folder.parent), *servers],
+        withheld=[*_private_paths(goal, folder.parent), *servers],
         own_folder=own is not None,
         quota_bytes=int(goal.sandbox.quota_mb * _MEGABYTE),
         commands=commands,
@@ -62,17 +88,18 @@ def open_workspace(
 
 def protected_paths(goal: Goal, runs_dir: Path) -> list[Path]:
     """The logs, and whatever would give away the checks or run with the user's rights next time."""
-    from runner.config import config_path
-    from runner.goal.inputs import find_input
-
     hidden = [
         path
         for check in goal.checks
         for pattern in check.inputs
         for path in find_input(goal.folder, pattern)
     ]
-    code = [*(goal.folder / name for name in goal.tool_files), *_server_scripts(goal)]
-    return [runs_dir, config_path(), *filter(None, [goal.source]), *code, *hidden]
+    tool_files = [goal.folder / os.path.expanduser(name) for name in goal.tool_files]  # noqa: PTH111
+    return [*_private_paths(goal, runs_dir), *tool_files, *_server_scripts(goal), *hidden]
+
+
+def _private_paths(goal: Goal, runs_dir: Path) -> list[Path]:
+    return [runs_dir, config_path(), *filter(None, [goal.source])]
 
 
 def _server_scripts(goal: Goal) -> Iterator[Path]:

@@ -2,39 +2,58 @@
 
 import difflib
 import json
+import re
 
 from runner.errors import ToolError
 from runner.sandbox.workspace import Workspace
 from runner.steplog.events import Call
 
 _LARGEST_DIFFED = 1024**2
+_NO_LINE_END = "\n\\ No newline at end of file"
 
 
-def preview(call: Call, workspace: Workspace) -> str:
-    """A diff for a write or an edit; otherwise the whole call, never shortened."""
-    return _diff(call, workspace) or (
-        f"{call.tool} {json.dumps(call.args, ensure_ascii=False, indent=2)}"
-    )
+def preview(call: Call, workspace: Workspace | None) -> str:
+    """Given a workspace, a diff for a write or an edit. Else the whole call, never shortened."""
+    diff = workspace and _diff(call, workspace)
+    return diff or f"{call.tool} {json.dumps(call.args, ensure_ascii=False, indent=2)}"
 
 
 def _diff(call: Call, workspace: Workspace) -> str | None:
-    path, args = call.args.get("path"), call.args
+    path = call.args.get("path")
     if call.tool not in ("write_file", "edit_file") or not isinstance(path, str):
         return None
     try:
         entry = workspace.stat(path)
-        if entry and entry.size > _LARGEST_DIFFED:
+        if not path.isprintable() or (entry and entry.size > _LARGEST_DIFFED):
             return None
-        before = workspace.read_text(path).replace("\r\n", "\n") if entry else ""
+        before = _plain(workspace.read_text(path)) if entry else ""
     except ToolError:
         return None
-    if "content" in args:
-        after = (before if args.get("append") else "") + str(args["content"])
-    elif "old" in args and "new" in args:
-        after = before.replace(str(args["old"]), str(args["new"]))
-    else:
+    if (after := _after(call, before)) is None:
         return None
+    # Through a link, the file that changes is not the one that the call names.
+    name = entry.path if entry else path
     lines = difflib.unified_diff(
-        before.splitlines(), after.splitlines(), path if entry else "(new file)", path, lineterm=""
+        _lines(before), _lines(after), name if entry else "(new file)", name, lineterm="\n"
     )
-    return "\n".join(lines)
+    return "\n".join(line[:-1] if line.endswith("\n") else line + _NO_LINE_END for line in lines)
+
+
+def _after(call: Call, before: str) -> str | None:
+    """None for an edit that is going to be refused."""
+    args = call.args
+    if call.tool == "write_file":
+        return (before if args.get("append") else "") + _plain(str(args.get("content", "")))
+    old, new = _plain(str(args.get("old", ""))), _plain(str(args.get("new", "")))
+    if not old or (before.count(old) > 1 and not args.get("replace_all")):
+        return None
+    return before.replace(old, new)
+
+
+def _plain(text: str) -> str:
+    return text.replace("\r\n", "\n")
+
+
+def _lines(text: str) -> list[str]:
+    """`splitlines` would also split at form feeds and the like, and so hide them."""
+    return re.findall(r"[^\n]*\n|[^\n]+", text)

@@ -10,6 +10,7 @@ from runner.clipping import one_line
 from runner.engine.conversation import Rendered, estimate_tokens, turn_of
 from runner.engine.offer import offer
 from runner.engine.run import Run, Stop
+from runner.sandbox.names import spelt_out
 from runner.steplog.events import Compacted
 from runner.steplog.state import RunState, Step
 
@@ -44,7 +45,7 @@ def shrink(run: Run, refused_tokens: int, stated_window: int | None) -> None:
         raise Stop(
             "limit",
             "The model's context window cannot hold the goal, the tools and one step. "
-            "Use a model or --limit context with a larger window, or offer fewer tools.",
+            "Use a model with a larger window, shorten the goal, or offer fewer tools.",
         )
 
 
@@ -108,10 +109,10 @@ def _summary(state: RunState, first_kept: int) -> str:
     calls = [(step, call) for step in steps for call in step.calls]
     counts = Counter(call.tool for _, call in calls).most_common(_RECALLED_CALLS)
     changed = {path: None for step in steps for shot in step.snapshots for path in shot.changed}
+    done = ", ".join(f"{count} {tool}" for tool, count in counts)
     lines = [
-        f"[Steps {steps[0].number} to {steps[-1].number} were dropped to save room. They stay done: "
-        + ", ".join(f"{count} {tool}" for tool, count in counts)
-        + ". The last of them:"
+        f"[Steps {steps[0].number} to {steps[-1].number} were dropped to save room. "
+        f"They stay done: {done}. The last of them:"
     ]
     for step, call in calls[-_RECALLED_CALLS:]:
         first_argument = one_line(str(next(iter(call.args.values()), "")), 50)
@@ -120,4 +121,4 @@ def _summary(state: RunState, first_kept: int) -> str:
         )
     if changed:
         lines.append(one_line(f"Files changed: {', '.join(reversed(changed))}", 200))
-    return "\n".join([*lines, "Read a file again if you need its content.]"])
+    return spelt_out("\n".join([*lines, "Read a file again if you need its content.]"]))

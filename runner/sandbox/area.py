@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from runner.errors import SetupError, ToolError
 from runner.sandbox.folder import MAX_DEPTH, TEMPORARY, Folder, is_folder, is_link
+from runner.sandbox.names import spelt_out
 
 _MAX_LINKS = 40
 _PRIVATE_NAME = re.compile(r"\.git|\.env(\..*)?", re.IGNORECASE | re.DOTALL)
@@ -56,7 +57,7 @@ class Place:
 
 def quoted(path: str) -> str:
     """A path as an error shows it: short, and with nothing that upsets a terminal or an encoder."""
-    short = path if len(path) <= 120 else f"{path[:80]}...{path[-30:]}"
+    short = spelt_out(path if len(path) <= 120 else f"{path[:80]}...{path[-30:]}")
     return '"' + "".join(c if c.isprintable() else ascii(c)[1:-1] for c in short) + '"'
 
 

@@ -3,13 +3,14 @@
 import io
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
 from typing import BinaryIO
 
 from runner.errors import ToolError
+from runner.goal.inputs import landing_name, walk_input
 from runner.sandbox import tree as trees
 from runner.sandbox.area import Area, Found, ancestors, file_size, quoted
 from runner.sandbox.folder import is_folder
@@ -45,14 +46,16 @@ class Copy:
         hidden = {change.path for change in changes if self._original.hides(change.path)}
         return sorted([*blocked, *(path for path in hidden if hidden.isdisjoint(ancestors(path)))])
 
-    def lay_over(self, files: Mapping[str, str], inputs: Sequence[Path]) -> None:
+    def lay_over(
+        self, files: Mapping[str, str], inputs: Sequence[Path], withheld: Collection[Path]
+    ) -> None:
         """Add inputs under their own names, then files, in place of whatever is in their way."""
         for source in inputs:
-            for path in [source, *sorted(source.rglob("*"))]:
-                name = path.relative_to(source.parent).as_posix()
+            source.stat()  # Without an input that has gone, the model's own version would be used.
+            for name, path in walk_input(source, landing_name(source), withheld):
                 if path.is_dir():
                     self._clear(name, keep_folder=True)
-                elif path.is_file() or path == source:
+                else:
                     with path.open("rb") as content:
                         self._put(name, content, path.stat().st_mode & 0o777)
         for name, text in files.items():

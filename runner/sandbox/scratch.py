@@ -50,7 +50,7 @@ async def run_on_copy(
     def work(job: Job) -> CommandResult:
         # Planted bytecode would be run in place of the source that is laid over it.
         copy = Copy(workspace._area, job.scratch / "files", leave_out="__pycache__")
-        copy.lay_over(extra_files, extra_inputs)
+        copy.lay_over(extra_files, extra_inputs, workspace._withheld)
         job = replace(job, folder=copy.area.root, protected=[*job.protected, *extra_inputs])
         return _run_within(workspace._quota_bytes, workspace, job)[0]
 

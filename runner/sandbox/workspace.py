@@ -15,6 +15,7 @@ from runner.errors import SetupError, ToolError
 from runner.sandbox.area import Area, Place, Protected, Unreachable, file_size, quoted
 from runner.sandbox.explain import explained, missing
 from runner.sandbox.folder import is_folder, is_link
+from runner.sandbox.names import as_on_disk, canonical
 
 if TYPE_CHECKING:
     from runner.sandbox.commands import CommandPolicy, CommandResult
@@ -40,6 +41,7 @@ class Workspace:
     Args:
         root: The folder, which must exist.
         protected: Paths to keep out of sight and reach. Commands never see those outside either.
+        withheld: Paths that not even a `command` check is given as part of its inputs.
         own_folder: Also protect every `.git`, `.env` and `.env.*`.
         quota_bytes: How much the folder may grow.
         commands: How commands are confined. Without it, none can run.
@@ -50,6 +52,7 @@ class Workspace:
         root: Path,
         *,
         protected: Iterable[Path] = (),
+        withheld: Iterable[Path] = (),
         own_folder: bool = False,
         quota_bytes: int = DEFAULT_QUOTA_BYTES,
         commands: "CommandPolicy | None" = None,
@@ -57,6 +60,7 @@ class Workspace:
         if not Path(root).is_dir():
             raise SetupError(f"The workspace {root} is not a folder. Create it or name another.")
         self._area = Area(Path(root), map(Path, protected), own_folder)
+        self._withheld = {Path(os.path.realpath(path)) for path in withheld}
         self._commands = commands
         self._quota_bytes = quota_bytes
         self._room = quota_bytes
@@ -111,7 +115,7 @@ class Workspace:
         try:
             data = text.encode()
         except UnicodeEncodeError as error:
-            character = quoted(text[error.start])
+            character = ascii(text[error.start])
             raise ToolError(f"The text holds {character}, half a character. Remove it.") from None
         self.write_bytes(path, data)
 
@@ -183,18 +187,31 @@ class Workspace:
         if len(path) > _MAX_PATH_CHARS:
             raise ToolError(f"The path {quoted(path)} is too long. Use a shorter one.")
         try:
-            if b"\0" in os.fsencode(path):
+            if "\0" in (path := canonical(path)):
                 raise ValueError
         except ValueError:
             raise _bad_name(path) from None
-        if "\\" in path:
-            with suppress(OSError, ToolError), self._area.locate(path, follow=False) as literal:
-                if literal.info:
-                    return path
+        if "\\" in path and self._is_there(path):
+            return path
         path = path.replace("\\", "/")
         if path.startswith("~/") or (_DRIVE.match(path) and os.name != "nt"):
             raise Unreachable(f"{quoted(path)} is outside the workspace. Use a relative path.")
-        return path or "."
+        return self._with_stray_bytes(path) if "%" in path else path or "."
+
+    def _with_stray_bytes(self, path: str) -> str:
+        """Read `%E9` as that byte wherever only a name with the byte exists."""
+        names: list[str] = []
+        for name in path.split("/"):
+            raw = as_on_disk(name)
+            typed, meant = ("/".join([*names, last]) for last in (name, raw))
+            is_meant = raw != name and not self._is_there(typed) and self._is_there(meant)
+            names.append(raw if is_meant else name)
+        return "/".join(names)
+
+    def _is_there(self, path: str) -> bool:
+        with suppress(OSError, ToolError), self._area.locate(path, follow=False) as place:
+            return place.info is not None
+        return False
 
     def _listing(self, path: str, recursive: bool) -> Iterator[Entry]:
         with explained("list", path):

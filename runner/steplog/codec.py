@@ -1,6 +1,7 @@
 """Events to and from the plain data of a log line."""
 
 import dataclasses
+import json
 from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar, cast
@@ -15,10 +16,21 @@ T = TypeVar("T")
 HIDDEN = "[hidden]"
 # Names that the runner chose itself. A placeholder key such as "ollama" must not break them.
 _OWN_FIELDS = {"about", "cause", "kind", "model", "origin", "protocol", "status", "time"}
+# A shorter one may be a placeholder, such as "content", that is also the name of a field.
+_SHORTEST_SECRET_IN_A_KEY = 16
 
 
 def to_data(event: Event) -> dict[str, Any]:
     return {"event": event.kind, **dataclasses.asdict(event)}
+
+
+def to_json(data: object, *, ensure_ascii: bool = False) -> str:
+    """Strict JSON, which has no NaN or Infinity: those become text."""
+    try:
+        return json.dumps(data, ensure_ascii=ensure_ascii, allow_nan=False, default=str)
+    except ValueError:
+        finite = json.loads(json.dumps(data, default=str), parse_constant=str)
+        return json.dumps(finite, ensure_ascii=ensure_ascii)
 
 
 def from_data(data: object) -> Event:
@@ -51,7 +63,8 @@ def _mask(value: Any, secrets: Sequence[str]) -> Any:
     if isinstance(value, list | tuple):
         return [_mask(item, secrets) for item in value]
     if isinstance(value, dict):
-        return {key: _mask(item, secrets) for key, item in value.items()}
+        in_keys = [secret for secret in secrets if len(secret) >= _SHORTEST_SECRET_IN_A_KEY]
+        return {_mask(key, in_keys): _mask(item, secrets) for key, item in value.items()}
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         fields = {key: item for key, item in vars(value).items() if key not in _OWN_FIELDS}
         return dataclasses.replace(value, **_mask(fields, secrets))

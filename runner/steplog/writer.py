@@ -1,13 +1,12 @@
 """Append events to a step log."""
 
-import json
 import os
 from pathlib import Path
 from typing import Any
 
 import structlog
 
-from runner.steplog.codec import to_data
+from runner.steplog.codec import to_data, to_json
 from runner.steplog.events import Event
 from runner.steplog.reader import LOG_NAME
 
@@ -44,8 +43,8 @@ class LogWriter:
         self._file.close()
 
 
-def _serialize(data: dict[str, Any], **options: Any) -> bytes:
-    line = json.dumps({"event": data["event"], **data}, ensure_ascii=False, **options)
+def _serialize(data: dict[str, Any], **_: Any) -> bytes:
+    line = to_json({"event": data["event"], **data})
     # Some readers split lines at these. A lone surrogate becomes a JSON escape too.
     for separator in "\x85\u2028\u2029":
         line = line.replace(separator, f"\\u{ord(separator):04x}")

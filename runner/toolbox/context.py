@@ -1,9 +1,11 @@
 """What a tool may know about the run that calls it."""
 
+import asyncio
 import os
 from collections.abc import Awaitable, Callable, Mapping
 
 from runner.errors import ToolError
+from runner.threads import suspended
 
 
 class Context:
@@ -23,6 +25,7 @@ class Context:
         """The most characters that one result should hold."""
         self._settings = settings or {}
         self._ask = ask
+        self._deadline: asyncio.Timeout | None = None
 
     def setting(self, name: str, default: str) -> str:
         """The variable RUNNER_<NAME>, else the entry under `settings` in the config file."""
@@ -32,4 +35,5 @@ class Context:
         """Ask the person. Ask before acting: if the run has to wait, the call starts over."""
         if self._ask is None:
             raise ToolError("Nobody is here to answer. Decide for yourself.")
-        return await self._ask(question)
+        with suspended(self._deadline):  # A person's time is not the tool's.
+            return await self._ask(question)

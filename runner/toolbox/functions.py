@@ -1,7 +1,6 @@
 """Turn one Python function into a schema, a validator and a call."""
 
 import inspect
-import json
 import re
 import typing
 from collections.abc import Callable
@@ -11,10 +10,12 @@ from typing import Annotated, Any
 import docstring_parser
 import pydantic
 import pydantic_core
+from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 
 from runner.errors import SetupError
 from runner.sandbox.workspace import Workspace
+from runner.steplog.codec import to_json
 from runner.steplog.events import ToolSpec
 from runner.threads import in_thread
 from runner.toolbox.context import Context
@@ -34,9 +35,13 @@ def from_function(function: Callable[..., Any], origin: str = "python") -> Tool:
         return _build(function, name, origin)
     except (NameError, TypeError, ValueError, pydantic.PydanticUserError) as error:
         raise SetupError(
-            f'Tool "{name}" has a signature that JSON cannot describe: {str(error).splitlines()[0]}'
+            f'Tool "{name}" has a signature that JSON cannot describe: {_first_line(error)}'
             " Use named parameters of type str, int, float, bool, list, dict or a pydantic model."
         ) from error
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0]
 
 
 def _build(function: Callable[..., Any], name: str, origin: str) -> Tool:
@@ -47,6 +52,8 @@ def _build(function: Callable[..., Any], name: str, origin: str) -> Tool:
     injected = {key: hints[key] for key in parameters if hints.get(key) in (Workspace, Context)}
     offered = {key: parameter for key, parameter in parameters.items() if key not in injected}
     arguments = _arguments_model(offered, hints, {p.arg_name: p.description for p in doc.params})
+    # For `count: int = Field(3)`, the function's own default is the field, not the 3.
+    filled_in = {key for key, value in offered.items() if isinstance(value.default, FieldInfo)}
     is_async = inspect.iscoroutinefunction(function)
 
     def validate(args: dict[str, Any]) -> dict[str, Any]:
@@ -54,7 +61,9 @@ def _build(function: Callable[..., Any], name: str, origin: str) -> Tool:
             valid = arguments.model_validate(args)
         except pydantic.ValidationError as error:
             raise InvalidArguments(_explain(name, error)) from None
-        return {key: getattr(valid, f"field_{key}") for key in offered if key in args}
+        except Exception as error:  # from a validator of the user's own
+            raise InvalidArguments(f"Wrong arguments for {name}. {error!r}") from error
+        return {key: getattr(valid, f"field_{key}") for key in [*args, *filled_in]}
 
     async def invoke(args: dict[str, Any], workspace: Workspace, context: Context) -> Output:
         keywords = validate(args)
@@ -128,7 +137,5 @@ def _as_output(value: Any) -> Output:
         return Output("Done.")
     if isinstance(value, str):
         return Output(value)
-    data = pydantic_core.to_jsonable_python(
-        value, fallback=str, bytes_mode="base64", inf_nan_mode="strings"
-    )
-    return Output(json.dumps(data, ensure_ascii=False))
+    data = pydantic_core.to_jsonable_python(value, fallback=str, bytes_mode="base64")
+    return Output(to_json(data))

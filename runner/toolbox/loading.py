@@ -1,12 +1,14 @@
 """Load tools from Python files. Built-in tools come in the same way as a user's."""
 
 import importlib.util
+import pkgutil
 import sys
 import traceback
 import zlib
 from collections.abc import Callable, Iterable
 from contextlib import redirect_stdout
 from functools import cache
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -20,7 +22,7 @@ from runner.toolbox.tool import Tool, traits_of
 
 
 def python_tools(goal: Goal, functions: Iterable[Callable[..., Any]] = ()) -> list[Tool]:
-    """The goal's built-ins, then its tool files, then `functions`. A later name replaces an earlier."""
+    """Built-ins, then tool files, then `functions`. A later name replaces an earlier."""
     tools = builtin_tools(DEFAULT_TOOLS if goal.tools is None else goal.tools)
     for name in goal.tool_files:
         tools += _user_file((goal.folder / Path(name).expanduser()).resolve())
@@ -40,10 +42,30 @@ def _builtin(name: str) -> Tool:
 def _user_file(path: Path) -> list[Tool]:
     if not path.is_file():
         raise SetupError(f"{path}: no such tool file. Restore it, or take it out of tool_files.")
-    # Its neighbours can be imported, but cannot shadow an installed module.
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))
-    return _tools_in(_import(path, path.stat().st_mtime_ns))
+    return _tools_in(_import_with_neighbours(path, path.stat().st_mtime_ns))
+
+
+class _Neighbours:
+    """Finds the modules that lay beside a tool file when it was loaded.
+
+    The folder itself stays off `sys.path`. It may be the workspace, where the model could plant a
+    module under a name that some library tries to import.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = [str(folder)]
+        self._names = {module.name for module in pkgutil.iter_modules(self._folder)}
+        self._names |= {child.name for child in folder.iterdir() if any(child.glob("*.py"))}
+
+    def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, self._folder) if name in self._names else None
+
+
+@cache
+def _import_with_neighbours(path: Path, modified: int) -> ModuleType:
+    importlib.invalidate_caches()
+    sys.meta_path.append(_Neighbours(path.parent))  # Last, so no installed module is shadowed.
+    return _import(path, modified)
 
 
 @cache
@@ -62,16 +84,17 @@ def _import(path: Path, modified: int) -> ModuleType:
     """Run a file once for each time that it was saved."""
     name = f"runner_tools_{path.stem}_{zlib.crc32(bytes(path)):x}"
     spec = importlib.util.spec_from_file_location(name, path)
-    if spec is None or spec.loader is None:
+    if spec is None or path.suffix != ".py":
         raise SetupError(f"{path}: a tool file must be Python source, named *.py.")
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     try:
         with redirect_stdout(sys.stderr):
-            spec.loader.exec_module(module)
+            # No bytecode is kept or trusted: unlike the source, it is not a protected file.
+            exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
     except (Exception, SystemExit) as error:
         del sys.modules[name]
         raise SetupError(
-            f"{path}:{_line_of(error, path)}: {type(error).__name__}: {error}. "
+            f"{path}:{_line_of(error, path)}: {type(error).__name__}: {str(error).rstrip('.')}. "
             "Mend the tool file so that Python can import it."
         ) from error
     return module

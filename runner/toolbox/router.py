@@ -1,12 +1,14 @@
 """Find a tool by name, validate its arguments, and call it under a timeout."""
 
 import asyncio
+import copy
 import time
 from collections.abc import Iterable
 from typing import Any
 
 from runner.clipping import clip
 from runner.errors import ToolError
+from runner.sandbox.names import spelt_out
 from runner.sandbox.workspace import Workspace
 from runner.steplog.events import FINISH, Call, CallFinished, ToolSpec
 from runner.toolbox.context import Context
@@ -53,9 +55,15 @@ class Router:
         try:
             tool = self._find(call.tool)
             async with asyncio.timeout(tool.timeout) as deadline:
+                context = copy.copy(context)  # The caller may share its own between calls.
+                context._deadline = deadline
                 output = await tool.invoke(call.args, workspace, context)
         except (ToolError, InvalidArguments) as error:
             output = Output(str(error), ok=False)
+        except asyncio.CancelledError:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            output = Output(f"{call.tool} was cancelled from within.", ok=False)
         except (Exception, SystemExit) as error:
             output = Output(f"{type(error).__name__}: {error}", ok=False)
             if deadline.expired():
@@ -66,7 +74,7 @@ class Router:
             step=step,
             call_id=call.id,
             ok=output.ok,
-            output=text.encode(errors="replace").decode(),
+            output=spelt_out(text),
             structured=output.structured,
             unknown=unknown or output.unknown,
             seconds=round(time.perf_counter() - began, 4),

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
+from runner.errors import SetupError
 from runner.steplog.events import ToolSpec
 from runner.toolbox.context import Context
 
@@ -66,9 +67,17 @@ def tool(
         read_only: It changes nothing, so it may run beside other calls and be repeated.
         timeout: Seconds that one call may take; None for no limit but the run's.
     """
+    if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
+        raise SetupError(f"@tool: timeout is {timeout!r}. Give seconds above 0, or None.")
 
     def mark(marked: Function) -> Function:
-        setattr(marked, _MARK, Traits(read_only, timeout))
+        if not callable(marked):
+            raise SetupError(
+                f"@tool: {marked!r} is no function. Write @tool alone, or with keywords, as in "
+                "@tool(timeout=30). A tool takes its name from its function."
+            )
+        # A bound method takes no attributes, but shows those of its function.
+        setattr(getattr(marked, "__func__", marked), _MARK, Traits(read_only, timeout))
         return marked
 
     return mark if function is None else mark(function)

@@ -10,6 +10,7 @@ from runner.views.terminal import call_text, counted, duration, safe, usage_text
 Detail = Literal["brief", "normal", "full"]
 
 _INDENT = " " * 11
+_NOTABLE_SECONDS = 0.1
 
 
 class Line(NamedTuple):
@@ -35,8 +36,13 @@ class Narrator:
     def __init__(self, detail: Detail) -> None:
         self._detail = detail
         self._reply: ev.Replied | None = None
+        self._step = 0
+        self._attempt = 1
 
     def lines(self, event: ev.Event) -> Iterator[Line]:
+        if event.step > self._step and not isinstance(event, ev.Replied):
+            self._step = event.step
+            yield Line("", "")  # Retries and faults belong to the step that they led to.
         yield from self._about_the_run(event)
         yield from self._about_the_model(event)
         yield from self._about_a_call(event)
@@ -68,7 +74,10 @@ class Narrator:
             case ev.Resumed():
                 yield Line("resumed", f"after step {event.step}", "bold")
             case ev.SnapshotTaken():
-                if event.changed and event.cause != "start" and not brief:
+                if event.changed and event.cause == "restart":
+                    names = self._fit(", ".join(event.changed))
+                    yield Line("restored", f"back as at the start: {names}", "yellow")
+                elif event.changed and event.cause != "start" and not brief:
                     cause = "" if event.cause == "call" else f" ({event.cause})"
                     yield Line("changed", self._fit(", ".join(event.changed)) + cause, "dim")
                 if event.skipped:
@@ -86,7 +95,6 @@ class Narrator:
                 if self._detail != "brief":
                     yield from self._raw_reply()
             case ev.Decided():
-                yield Line("", "")
                 yield Line(f"step {event.step}", self._fit(event.thought), "bold")
                 if event.repairs:
                     yield Line("repaired", ", ".join(dict.fromkeys(event.repairs)), "yellow")
@@ -99,11 +107,17 @@ class Narrator:
             case ev.Noted():
                 yield Line(event.about, self._fit(event.text), "yellow")
             case ev.Compacted():
-                yield Line(
-                    "window", f"full; steps before {event.first_kept} left the prompt", "dim"
-                )
+                yield Line("window", _compaction(event), "dim")
+                if event.summary and self._detail == "full":
+                    yield Line("told", event.summary, "dim")
             case ev.Restarted():
-                yield Line("restart", self._fit(event.reason), "yellow")
+                self._attempt += 1
+                afresh = f"attempt {self._attempt}: the model starts afresh, with no history"
+                yield Line("", "")
+                yield Line("restarted", afresh, "bold yellow")
+                yield Line("why", self._fit(event.reason), "yellow")
+                if event.text and self._detail != "brief":
+                    yield Line("told", self._fit(event.text), "dim")
 
     def _about_a_call(self, event: ev.Event) -> Iterator[Line]:
         match event:
@@ -116,6 +130,8 @@ class Narrator:
             case ev.CallFinished():
                 label = "unknown" if event.unknown else "result" if event.ok else "error"
                 yield Line(label, self._fit(event.output), "dim" if event.ok else "red")
+                if self._detail != "brief" and event.seconds >= _NOTABLE_SECONDS:
+                    yield Line("took", duration(event.seconds), "dim")
             case ev.Checked():
                 for check in event.results:
                     if check.passed:
@@ -138,6 +154,12 @@ class Narrator:
         if self._detail == "brief":
             return one_line(text, 160)
         return text if self._detail == "full" else clip(text, 600)
+
+
+def _compaction(event: ev.Compacted) -> str:
+    dropped = event.summary and f"steps before {event.first_kept} left the prompt"
+    cut = event.text_chars and f"texts were cut to {event.text_chars:,} characters"
+    return "; ".join(part for part in ("full", dropped, cut) if part)
 
 
 def _task(started: ev.RunStarted) -> str:

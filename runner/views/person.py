@@ -22,7 +22,8 @@ class TerminalPerson:
             typed = await self._read(f"Allow {call.tool}? [y]es, [n]o, [a]lways: ")
             word, _, reason = typed.partition(" ")
             choice = word.lower().rstrip(",:.")
-            if choice in ("y", "yes", "a", "always"):
+            # "a bad idea" and "yes, but not that file" are no consent.
+            if choice in ("y", "yes", "a", "always") and not reason:
                 return Approval(True, always=choice.startswith("a"))
             if choice in ("n", "no"):
                 reason = reason.strip() or await self._read("Reason for the model (optional): ")
@@ -34,10 +35,21 @@ class TerminalPerson:
     async def _read(self, prompt: str) -> str:
         self._console.print(safe(prompt), style="bold", end="", soft_wrap=True)
         # Unbuffered, since a thread that holds stdin's lock would break the exit after Ctrl-C.
-        line = await in_thread(lambda: os.read(sys.stdin.fileno(), 65536))
+        line = await in_thread(_next_line)
         if not line:
+            self._console.print()
             raise EOFError
-        return line.decode(sys.stdin.encoding, errors="replace").strip()
+        try:
+            return line.decode().strip()
+        except UnicodeDecodeError:
+            return line.decode(sys.stdin.encoding, errors="replace").strip()
+
+
+def _next_line() -> bytes:
+    try:
+        return os.read(sys.stdin.fileno(), 65536)
+    except OSError:  # The terminal is gone.
+        raise EOFError from None
 
 
 def person_at_terminal() -> TerminalPerson | None:

@@ -1,18 +1,17 @@
 """Show a run as it happens: live on a terminal, as plain lines in a pipe."""
 
-import shlex
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from runner.engine.people import Watcher
 from runner.result import Result
 from runner.steplog import events as ev
+from runner.steplog.folders import name_to_type
 from runner.views.lines import Line, Narrator
 from runner.views.screen import Screen, outcome
-from runner.views.terminal import safe
+from runner.views.terminal import safe, speaks_utf8
 
 if TYPE_CHECKING:
     from rich.status import Status
@@ -25,19 +24,22 @@ class Progress(Watcher):
         self._narrator = Narrator("brief")
         self._spinner: Status | None = None
         self._reply = ""
+        self._asking = False
         self.streaming = self._screen.console is not None
 
     def event(self, event: ev.Event) -> None:
         self._show(self._narrator.lines(event))
         self._reply = ""
-        if isinstance(event, ev.CallStarted):
-            self._spin(f"running {event.tool}")
-        elif isinstance(event, ev.Asked | ev.RunEnded):
+        if isinstance(event, ev.Asked | ev.Answered):
+            self._asking = isinstance(event, ev.Asked)
+        if self._asking or isinstance(event, ev.RunEnded):
             self.close()
+        elif isinstance(event, ev.CallStarted):
+            self._spin(f"running {event.tool}")
         else:
             self._spin("working" if isinstance(event, ev.Decided) else "waiting for the model")
         if isinstance(event, ev.Asked) and not (self._screen.console and sys.stdin.isatty()):
-            self._show(iter([Line("asked", event.text, "yellow")]))
+            self._show([Line("asked", event.text, "yellow")])
 
     def text(self, piece: str) -> None:
         if console := self._screen.console:
@@ -45,19 +47,20 @@ class Progress(Watcher):
             self._spin(self._reply.replace("\n", " "))
 
     def notice(self, message: str) -> None:
-        self._show(iter([Line("note", message, "yellow")]))
+        self._show([Line("note", message, "yellow")])
 
     def ended(self, result: Result) -> None:
         self.result = result
         self._show(outcome(result))
-        self._show(iter([Line("log", f"runner log {_shortest_name(result.log.parent)}", "dim")]))
+        self._show([Line("log", f"runner log {name_to_type(result.log.parent)}", "dim")])
 
     def close(self) -> None:
         if self._spinner:
-            self._spinner.stop()
+            with suppress(OSError):
+                self._spinner.stop()
             self._spinner = None
 
-    def _show(self, lines: Iterator[Line]) -> None:
+    def _show(self, lines: Iterable[Line]) -> None:
         # A run outlives a closed pipe or terminal: its log is what counts.
         with suppress(OSError):
             self._screen.show(lines)
@@ -68,10 +71,13 @@ class Progress(Watcher):
         from rich.text import Text
 
         label = Text(safe(text), style="dim", no_wrap=True, overflow="ellipsis")
-        if self._spinner is None:
-            self._spinner = self._screen.console.status(label, refresh_per_second=6)
-            self._spinner.start()
-        self._spinner.update(label)
+        with suppress(OSError):
+            if self._spinner is None:
+                shape = "dots" if speaks_utf8(sys.stderr) else "line"
+                console = self._screen.console
+                self._spinner = console.status(label, spinner=shape, refresh_per_second=6)
+                self._spinner.start()
+            self._spinner.update(label)
 
 
 @contextmanager
@@ -81,7 +87,3 @@ def watching() -> Iterator[Progress]:
         yield progress
     finally:
         progress.close()
-
-
-def _shortest_name(folder: Path) -> str:
-    return folder.name if folder.parent == Path("workspace").resolve() else shlex.quote(str(folder))

@@ -1,9 +1,10 @@
 """Text from users, models and tools stays text on a terminal."""
 
+import codecs
 import json
 import re
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 from runner.clipping import one_line
 from runner.models.interface import Usage
@@ -13,8 +14,8 @@ if TYPE_CHECKING:
 
     from runner.steplog.events import Call
 
-# Control codes, the marks that reorder text, and halves of characters.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# Control codes, line separators, the marks that reorder text, and halves of characters.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 STATUS_STYLES = {
     "verified": "green",
@@ -40,8 +41,15 @@ def console(*, stderr: bool = False) -> "Console":
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
 
 
+def speaks_utf8(stream: TextIO) -> bool:
+    return codecs.lookup(stream.encoding or "utf-8").name == "utf-8"
+
+
 def print_json(value: Any) -> None:
-    line = json.dumps(value, ensure_ascii=False, default=str)
+    from runner.steplog.codec import to_json
+
+    # In any other encoding the line would not be JSON, or not be printable.
+    line = to_json(value, ensure_ascii=not speaks_utf8(sys.stdout))
     print(_UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", line), flush=True)
 
 
