@@ -1,16 +1,14 @@
 """`runner diff`, `undo`, `fork` and `replay`."""
 
 import os
-import shlex
 import sys
 from dataclasses import asdict
-from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from runner.cli.flags import AsJson, RunFlags, RunName, RunsDir, Settings, pairs
-from runner.steplog.folders import find_run, runs_dir_for
+from runner.steplog.folders import find_run, name_to_type, runs_dir_for
 from runner.views.terminal import counted, print_json, safe
 
 _COLOURS = {"+": 32, "-": 31, "@": 36, "#": 33}
@@ -88,7 +86,7 @@ def undo(
         print(safe(f"{'restored' if after else 'removed':>8}  {path}"))
     if undone.changes:
         print(safe(f"Put back {counted(len(undone.changes), 'path')} in {undone.workspace}."))
-        print(safe(f"To undo this: runner undo {_name(folder)} --to {undone.way_back}"))
+        print(safe(f"To undo this: runner undo {name_to_type(folder)} --to {undone.way_back}"))
     elif not undone.blocked:
         print("The files are already in that state.")
     if undone.blocked:
@@ -144,9 +142,3 @@ def replay(run: RunName = None, /, *, runs_dir: RunsDir = None, as_json: AsJson 
 def _remark(*remarks: object) -> None:
     for remark in filter(None, remarks):
         print(safe(str(remark)), file=sys.stderr)
-
-
-def _name(folder: Path) -> str:
-    """What finds the run with no flag."""
-    is_near = folder.parent == runs_dir_for(None).resolve()
-    return shlex.quote(folder.name if is_near else str(folder))
