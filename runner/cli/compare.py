@@ -108,8 +108,6 @@ def _carry_out(design: "Design", runs_dir: Path, *, fresh: bool) -> tuple["Summa
             again = "the same command, without --fresh," if fresh else "the same command"
             progress.notice(f"Interrupted. Run {again} to go on.")
             return summarise(comparison), True
-        if comparison.stopped:
-            progress.notice(comparison.stopped)
         return summarise(comparison), False
 
 
@@ -119,6 +117,8 @@ def _show(summary: "Summary", *, as_json: bool, html: Path | None) -> None:
 
     if as_json:
         print_json(summary.to_dict())
+        if summary.stopped:
+            print(safe(summary.verdict), file=sys.stderr)
     else:
         show_comparison(summary)
     if html:

@@ -2,11 +2,12 @@
 
 from collections import Counter
 from contextlib import AsyncExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from runner.compare.design import Arm, Design, Trial
 from runner.compare.figures import Figures, read_figures
-from runner.compare.record import Record
+from runner.compare.record import Record, earlier_relative
 from runner.engine.equipment import model_for
 from runner.engine.launch import Company, start
 from runner.engine.people import Watcher
@@ -36,8 +37,7 @@ class Comparison:
         self.stopped: str | None = None
         """Why the provider made it pointless to go on."""
         self._runs: dict[str, dict[Path, Figures | None]] = {}
-        for trial in self.trials:
-            self._read(trial)
+        self._read(*self.trials)
 
     def runs(self, trial: Trial) -> list[Figures]:
         """The trial's runs, oldest first. All but the last were lost to the provider."""
@@ -79,6 +79,12 @@ class Comparison:
         elif any(self._runs.values()):
             total = len(self.trials)
             observer.notice(f"Continuing {self.record.id}: {left} of {total} runs are left.")
+        elif relative := earlier_relative(self.design, self.record):
+            earlier, what = relative
+            observer.notice(
+                f"Starting a separate comparison, with 0 of {left} runs done: {earlier} had "
+                f"another {what}. Its runs are kept, but not reused."
+            )
 
     async def _open(self, name: str, stack: AsyncExitStack, observer: Observer) -> Model:
         choice = self.design.choice(name)
@@ -117,12 +123,28 @@ class Comparison:
         observer.trial_ended(trial, figures)
         return figures
 
-    def _read(self, trial: Trial) -> None:
-        self._runs[trial.code] = {path: read_figures(path) for path in self.record.folders(trial)}
+    def _read(self, *trials: Trial) -> None:
+        for trial in trials:
+            folders = self.record.folders(trial)
+            self._runs[trial.code] = {path: read_figures(path) for path in folders}
+        for trial in trials:
+            for path, run in self._runs[trial.code].items():
+                if run and run.standing == "unsupported" and self._takes_schemas(trial.arm):
+                    self._runs[trial.code][path] = replace(run, standing="outage")
+
+    def _takes_schemas(self, arm: Arm) -> bool:
+        """If so, a refusal is of one goal's schema, and must not cost the arm its results.
+
+        Earlier native runs prove no such thing, since tools can be dropped in silence.
+        """
+        own = (trial for trial in self.trials if trial.arm == arm)
+        return arm.protocol == "constrained" and any(map(self._is_counted, own))
 
     def _reason_to_stop(self, trial: Trial, run: Figures, outages: Counter[str]) -> str | None:
         model = trial.arm.model
-        outages[model] = outages[model] + 1 if run.standing == "outage" else 0
+        # Second tries come in a row by design, and must not keep the other trials waiting for ever.
+        is_first_try = len(self._runs[trial.code]) == 1
+        outages[model] = outages[model] + is_first_try if run.standing == "outage" else 0
         # One or two goals that upset the server must not end the comparison.
         if outages[model] > 2 * sum(arm.model == model for arm in self.design.arms):
             return f"{outages[model]} runs in a row were lost to the provider. {run.reason}"

@@ -49,8 +49,7 @@ class Design:
         trials = []
         for repeat in range(self.repeats):
             for number, subject in enumerate(self.subjects):
-                for turn in range(len(self.arms)):
-                    index = (repeat + number + turn) % len(self.arms)
+                for index in _order(len(self.arms), repeat + number):
                     code = f"g{number + 1}a{index + 1}r{repeat + 1}"
                     arm = self.arms[index]
                     trials.append(Trial(subject, arm, repeat + 1, self.seed + repeat, code))
@@ -92,6 +91,16 @@ class Design:
         goals = [subject.fingerprint for subject in self.subjects]
         arms = [asdict(arm) for arm in self.arms]
         return digest([goals, arms, settings, budgets, self.seed])
+
+
+def _order(arms: int, turn: int) -> list[int]:
+    """A rotation, with every other round backwards, so each arm precedes each other one as often.
+
+    The later of two arms with the same prompt finds it in the server's cache.
+    """
+    rounds, first = divmod(turn, arms)
+    order = [(first + place) % arms for place in range(arms)]
+    return order[::-1] if arms > 2 and rounds % 2 else order
 
 
 async def lay_out(

@@ -26,6 +26,14 @@ class Difference:
     adjusted_p_value: float
     winner: str | None
 
+    @property
+    def spans_zero(self) -> bool:
+        return self.interval[0] <= 0 <= self.interval[1]
+
+    @property
+    def loser(self) -> str:
+        return self.second if self.difference > 0 else self.first
+
 
 def paired_differences(arms: Mapping[str, Verified], *, may_decide: bool) -> list[Difference]:
     """Without `may_decide` no winner is named: one who stops on a lead would find false ones."""
@@ -64,6 +72,19 @@ def _gaps(first: Verified, second: Verified) -> list[float]:
         if shared := ours.keys() & theirs.keys():
             gaps.append(fmean(ours[repeat] - theirs[repeat] for repeat in shared))
     return gaps
+
+
+def leads_on_one_goal(arms: Mapping[str, Verified]) -> list[Difference]:
+    """The clear leads in a comparison on a single goal.
+
+    Here the unit is the repeat, so the finding holds for this goal and no other.
+    """
+    runs = {arm: repeats for arm, goals in arms.items() for repeats in goals.values()}
+    by_repeat = {
+        arm: {str(repeat): {repeat: verified} for repeat, verified in repeats.items()}
+        for arm, repeats in runs.items()
+    }
+    return [pair for pair in paired_differences(by_repeat, may_decide=True) if pair.winner]
 
 
 def overall_winner(differences: list[Difference]) -> str | None:

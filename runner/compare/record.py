@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from itertools import count
 from pathlib import Path
@@ -51,6 +51,24 @@ def open_record(design: Design, runs_dir: Path, *, fresh: bool) -> Iterator[Reco
                 "Name another place with --runs-dir."
             ) from error
         yield Record(_read_id(path), path, runs_dir.resolve())
+
+
+def earlier_relative(design: Design, record: Record) -> tuple[str, str] | None:
+    """The id of the latest other comparison that shares a goal, and what sets it apart."""
+    goals = [subject.name for subject in design.subjects]
+    arms = [asdict(arm) for arm in design.arms]
+    found = []
+    for path in set(record.path.parents[1].glob(f"*/{record.path.name}")) - {record.path}:
+        # Another comparison's damage must not stop this one.
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            data = json.loads(path.read_bytes())
+            theirs = [goal["name"] for goal in data["goals"]]
+            lists = {"goal list": theirs != goals, "protocol or model list": data["arms"] != arms}
+            changed = " and ".join(name for name, differs in lists.items() if differs)
+            if set(theirs) & set(goals):
+                what = changed or "prompt, goal content, server or setting"
+                found.append((path.stat().st_mtime_ns, str(data["id"]), what))
+    return max(found)[1:] if found else None
 
 
 def _lock(folder: Path, stack: ExitStack) -> None:

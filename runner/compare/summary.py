@@ -7,10 +7,19 @@ from typing import Any
 from runner.compare import wording
 from runner.compare.comparison import Comparison
 from runner.compare.design import Arm, Trial
-from runner.compare.differences import Difference, overall_winner, paired_differences
+from runner.compare.differences import (
+    Difference,
+    Verified,
+    leads_on_one_goal,
+    overall_winner,
+    paired_differences,
+)
 from runner.compare.figures import Figures
 from runner.compare.record import FORMAT
 from runner.compare.tally import Outcomes, Tally, tally
+
+Ended = Sequence[tuple[Trial, Figures]]
+"""The trials of supported arms whose latest run counts or was lost to an outage."""
 
 
 @dataclass(frozen=True)
@@ -56,15 +65,13 @@ def summarise(comparison: Comparison) -> Summary:
     complete = len(ended) == len(wanted) and not stopped
     outcomes = {arm: _outcomes(arm, ended) for arm in design.arms}
     arms = [_tally(comparison, arm, outcomes[arm], ended) for arm in design.arms]
-    verified = {
-        arm.name: {
-            goal: {repeat: run.verified for repeat, run in runs.items()}
-            for goal, runs in outcomes[arm].items()
-        }
-        for arm in design.arms
-    }
+    verified = {arm.name: _verified(outcomes[arm]) for arm in design.arms}
     differences = paired_differences(verified, may_decide=complete)
     winner = overall_winner(differences)
+    outages = (run.reason for _, run in reversed(ended) if run.standing == "outage")
+    notes = wording.notes(design, arms, differences, last_outage=next(outages, ""))
+    if complete and len(design.subjects) == 1 and not design.greedy_models():
+        notes += map(wording.lead_on_one_goal, leads_on_one_goal(verified))
     return Summary(
         id=comparison.record.id,
         complete=complete,
@@ -75,16 +82,13 @@ def summarise(comparison: Comparison) -> Summary:
         verdict=wording.verdict(arms, differences, winner)
         if complete
         else wording.unfinished(len(ended), len(wanted), stopped),
-        notes=wording.notes(design, arms),
+        notes=notes,
         arms=arms,
         differences=differences,
         goals=_goal_rows(comparison, ended),
         runs=[_run_row(t, run) for t in comparison.trials for run in comparison.runs(t)],
         record=str(comparison.record.path),
     )
-
-
-Ended = Sequence[tuple[Trial, Figures]]
 
 
 def _all_lost(ended: Ended, wanted: int) -> str | None:
@@ -99,6 +103,13 @@ def _outcomes(arm: Arm, ended: Ended) -> Outcomes:
         if trial.arm == arm and run.standing == "counted" and trial.subject.goal.checks:
             outcomes.setdefault(trial.subject.name, {})[trial.repeat] = run
     return outcomes
+
+
+def _verified(outcomes: Outcomes) -> Verified:
+    return {
+        goal: {repeat: run.verified for repeat, run in runs.items()}
+        for goal, runs in outcomes.items()
+    }
 
 
 def _tally(comparison: Comparison, arm: Arm, outcomes: Outcomes, ended: Ended) -> Tally:

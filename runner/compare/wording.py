@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from runner.compare.design import Design
 from runner.compare.differences import Difference
-from runner.compare.statistics import goals_needed
+from runner.compare.statistics import ALPHA, goals_needed
 from runner.compare.tally import Tally
 from runner.views.terminal import counted
 
@@ -18,15 +18,15 @@ def verdict(arms: Sequence[Tally], differences: Sequence[Difference], winner: st
             return "There is one arm, so there is no winner to pick."
         return f"{_NO_WINNER}: no two arms have results on the same goal with checks."
     if winner:
-        wins = " ".join(_win(pair) for pair in differences if pair.winner == winner)
-        return f"The winner is {winner}. {wins}"
+        wins = " and ".join(_win(pair) for pair in differences if pair.winner == winner)
+        return f"The winner is {winner}: {wins}."
     if clear := [_win(pair) for pair in differences if pair.winner]:
-        return f"{_NO_WINNER} over all other arms. {' '.join(clear)}"
+        return f"The data cannot pick an overall winner, though {' and '.join(clear)}."
     goals, needed = max(pair.goals for pair in differences), goals_needed(len(differences))
     if goals < needed:
         return (
             f"{_NO_WINNER} from {counted(goals, 'goal')}: that takes at least {needed}, "
-            "and more repeats do not stand in for them."
+            "since repeats of one goal are not independent."
         )
     if not any(pair.first_better or pair.second_better for pair in differences):
         return f"{_NO_WINNER}: the arms did equally well on every goal."
@@ -34,17 +34,29 @@ def verdict(arms: Sequence[Tally], differences: Sequence[Difference], winner: st
 
 
 def _win(pair: Difference) -> str:
-    loser = pair.second if pair.winner == pair.first else pair.first
-    return f"{pair.winner} beats {loser} by {abs(pair.difference) * 100:.0f} points."
+    return f"{pair.winner} beats {pair.loser} by {abs(pair.difference) * 100:.0f} points"
+
+
+def lead_on_one_goal(pair: Difference) -> str:
+    return (
+        f"On this goal alone, {pair.winner} was verified more often than {pair.loser}, by more "
+        f"than chance explains ({p_text(pair)}). That says nothing of other goals."
+    )
+
+
+def p_text(pair: Difference) -> str:
+    return "p < 0.001" if pair.adjusted_p_value < 0.001 else f"p = {pair.adjusted_p_value:.3f}"
 
 
 def unfinished(done: int, total: int, stopped: str | None) -> str:
     if stopped:
-        return f"Stopped early, with no winner. {stopped} Then repeat the command to go on."
+        return f"Stopped with no winner. {stopped} Once that is mended, repeat the command."
     return f"No winner yet: {done} of {total} runs are done. Repeat the command to go on."
 
 
-def notes(design: Design, arms: Sequence[Tally]) -> list[str]:
+def notes(
+    design: Design, arms: Sequence[Tally], differences: Sequence[Difference], last_outage: str
+) -> list[str]:
     found = [
         f"{arm.arm} is unsupported, so it has no result. {arm.unsupported} "
         "If you change the server, add --fresh."
@@ -54,7 +66,12 @@ def notes(design: Design, arms: Sequence[Tally]) -> list[str]:
     if lost := [f"{arm.outages} of {arm.arm}" for arm in arms if arm.outages]:
         found.append(
             f"Runs lost to provider outages are left out of the figures: {', '.join(lost)}. "
-            "Repeat the command to try them again."
+            f"Repeat the command to try them again. The last: {last_outage}"
+        )
+    if any(pair.adjusted_p_value >= ALPHA and not pair.spans_zero for pair in differences):
+        found.append(
+            "An interval that leaves out zero is not enough for a winner. That also takes p below "
+            f"{ALPHA}, which is exact and allows for the number of pairs."
         )
     found += warnings(design)
     if any(arm.usage.tokens_estimated or arm.usage.cost_estimated for arm in arms):
@@ -74,7 +91,7 @@ def warnings(design: Design) -> list[str]:
         )
     if design.repeats > 1 and (greedy := design.greedy_models()):
         found.append(
-            f"Repeats cannot differ for {', '.join(greedy)}: at temperature 0 the seed has no "
-            "effect. Add --temperature 0.7, or use --repeats 1."
+            f"Repeats cannot differ for {', '.join(greedy)} short of a restart: at temperature 0 "
+            "the seed has no effect. Add --temperature 0.7, or use --repeats 1."
         )
     return found

@@ -42,8 +42,8 @@ def _table(arms: list[Tally]) -> Table:
     table = Table(box=None, pad_edge=False)
     table.add_column(no_wrap=True)
     for arm in arms:
-        title = Text(safe(arm.arm).replace(" / ", "\n"))
-        table.add_column(title, justify="right", overflow="fold", min_width=11)
+        heading = Text(safe(arm.arm).replace(" / ", "\n"))
+        table.add_column(heading, justify="right", overflow="fold", min_width=11)
     for title, rows in sections(arms).items():
         table.add_row(Text(title, "bold"))
         for label, texts in rows.items():

@@ -1,10 +1,12 @@
 """A comparison's figures as text, for the terminal and the page alike."""
 
+import math
 from collections.abc import Callable
 
 from runner.compare.differences import Difference
 from runner.compare.summary import Cell, Summary
 from runner.compare.tally import Rate, Tally
+from runner.compare.wording import p_text
 from runner.views.terminal import counted, duration
 
 NOTHING = "-"
@@ -40,9 +42,8 @@ def gap_text(pair: Difference) -> str:
 
 
 def evidence_text(pair: Difference) -> str:
-    p = "p < 0.001" if pair.adjusted_p_value < 0.001 else f"p = {pair.adjusted_p_value:.3f}"
     tied = pair.goals - pair.first_better - pair.second_better
-    return f"goals won {pair.first_better}, lost {pair.second_better}, tied {tied}; {p}"
+    return f"goals won {pair.first_better}, lost {pair.second_better}, tied {tied}; {p_text(pair)}"
 
 
 def cell_text(cell: Cell, has_checks: bool) -> str:
@@ -55,13 +56,18 @@ def tokens_text(arm: Tally, tokens: int) -> str:
     return f"{'~' * arm.usage.tokens_estimated}{tokens / arm.runs:,.0f}"
 
 
+def time_text(arm: Tally) -> str:
+    seconds = arm.seconds / arm.runs
+    return f"{seconds:.2f} s" if seconds < 1 else duration(seconds)
+
+
 def cost_text(arm: Tally, shared_by: int) -> str:
     if arm.usage.cost is None:
         return "unknown"
     if not shared_by:
         return NOTHING
     cost = arm.usage.cost / shared_by
-    digits = 0 if cost == 0 else 2 if cost >= 1 else 4 if cost >= 0.001 else 6
+    digits = max(2, 2 - math.floor(math.log10(cost))) if cost else 0
     return f"{'~' * arm.usage.cost_estimated}${cost:,.{digits}f}"
 
 
@@ -76,6 +82,7 @@ _SECTIONS: dict[str, dict[str, Callable[[Tally], str]]] = {
         "Repairs": lambda arm: f"{arm.repairs:,}",
         "Leaked native calls": lambda arm: f"{arm.leaked_calls:,}",
         "Retries": lambda arm: f"{arm.retries:,}",
+        "Restarts": lambda arm: f"{arm.restarts:,}",
     },
     "Mean per run": {
         "Steps": lambda arm: f"{arm.steps / arm.runs:.1f}",
@@ -83,7 +90,7 @@ _SECTIONS: dict[str, dict[str, Callable[[Tally], str]]] = {
         "Completion tokens": lambda arm: tokens_text(arm, arm.usage.completion_tokens),
         "Cached tokens": lambda arm: tokens_text(arm, arm.usage.cached_tokens),
         "Cached after step 1": lambda arm: percent(arm.cached_after_first_step.rate),
-        "Time": lambda arm: duration(arm.seconds / arm.runs),
+        "Time": time_text,
         "Cost": lambda arm: cost_text(arm, arm.runs),
     },
     "Cost, with failures": {
@@ -107,6 +114,6 @@ def sections(arms: list[Tally]) -> dict[str, dict[str, list[str]]]:
             shown["Results"]["Verified"][index] = "unsupported"
     shown["Provider"] = {
         "Runs lost to outages": [f"{arm.outages:,}" for arm in arms],
-        "Faults retried": [f"{arm.provider_faults:,}" for arm in arms],
+        "Calls sent again": [f"{arm.provider_faults:,}" for arm in arms],
     }
     return shown
