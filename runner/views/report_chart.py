@@ -85,7 +85,7 @@ def _panel(groups: list[Sequence[Step]], parts: Parts) -> Panel:
 
     largest = [max(group, key=total) for group in groups]
     peak = max(largest, key=total)
-    top = _round_up(max(total(peak), 0.01), (1, 2, 3, 4, 6, 8, 10))
+    top = _round_up(max(total(peak), 0.01), (1, 1.2, 1.6, 2, 3, 4, 6, 8, 10))
     return Panel(top, peak, [Bar(s, parts(s)[0] / top, parts(s)[1] / top) for s in largest])
 
 
@@ -96,6 +96,6 @@ def _group(steps: Sequence[Step], failed: Container[int | None]) -> Group:
     return Group(steps[0].number, steps[-1].number, usage, model, tools, errors)
 
 
-def _round_up(value: float, leading: Sequence[int]) -> float:
+def _round_up(value: float, leading: Sequence[float]) -> float:
     unit = 10.0 ** math.floor(math.log10(value))
     return next(digit * unit for digit in leading if digit * unit >= value * (1 - 1e-9))

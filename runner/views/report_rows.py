@@ -27,9 +27,11 @@ STATUSES = {
 }
 """The tone of each, and what to say when the log gives no reason."""
 
+_NAMED_IN_LOG = 50
 _NOTES = {
     "stall": "Warned the model that it is repeating itself",
     "hint": "Gave the model a hint",
+    "outside": "Told the model that its files had changed",
     "undo": "Told the model about the undo",
 }
 _SNAPSHOT_CAUSES = {
@@ -113,9 +115,11 @@ def reply_row(reply: ev.Replied, outcome: ev.Decided | None) -> Row:
     return row
 
 
-def call_row(call: ev.Call, *, is_irreversible: bool) -> Row:
+def call_row(call: ev.Call, result: ev.CallFinished | None, *, is_irreversible: bool) -> Row:
     arguments = {name: as_text(value) for name, value in call.args.items()}
     row = Row("Tool", tool=call.tool, arguments=arguments, is_irreversible=is_irreversible)
+    if result and (took := result.seconds):
+        row.figures = duration(took) if took >= 1 else f"{took * 1000:.0f} ms"
     if is_irreversible:
         row.tone, row.flag = "warn", "not reversible"
     return row
@@ -133,9 +137,8 @@ def open_call_row(status: str, *, began: bool, is_asking: bool) -> Row:
 
 def snapshot_row(event: ev.SnapshotTaken, changes: Changes) -> Row:
     if event.cause == "start":
-        more = " (the first are listed)" * (len(event.changed) >= 50)
-        title = f"Starting files{more}" if event.changed else "No starting files"
-        row = Row("Start", title, prose=", ".join(event.changed))
+        names = ", ".join(event.changed) + ", …" * (len(event.changed) >= _NAMED_IN_LOG)
+        row = Row("Start", prose=f"Files: {names}" if names else "No files")
     else:
         stage, title = _SNAPSHOT_CAUSES[event.cause]
         row = Row(stage, title, "warn" if title else "plain", changes=changes)
@@ -163,10 +166,12 @@ def _about_the_model(event: ev.Event) -> Row | None:
     match event:
         case ev.ProviderFault():
             wait = f"waited {duration(event.wait_seconds)}" * bool(event.wait_seconds)
-            return Row("Provider", "The request failed", "bad", "fault", wait, event.message)
+            return Row(
+                "Provider", "The request failed", "bad", "provider fault", wait, event.message
+            )
         case ev.ReplyRefused():
             title = "Refused the reply; nothing was run"
-            return Row("Router", title, "bad", "refused", prose=event.problem)
+            return Row("Router", title, "bad", "reply refused", prose=event.problem)
         case ev.Decided():
             tools = ", ".join(call.tool for call in event.calls)
             if repairs := list(dict.fromkeys(event.repairs)):
@@ -196,8 +201,7 @@ def _about_a_call(event: ev.Event) -> Row | None:
 
 
 def _result_row(event: ev.CallFinished) -> Row:
-    took = duration(event.seconds) if event.seconds >= 1 else f"{event.seconds * 1000:.0f} ms"
-    row = Row("Result", figures=took * bool(event.seconds), blocks=[Block(event.output)])
+    row = Row("Result", blocks=[Block(event.output)])
     if event.unknown:
         row.title, row.tone, row.flag = "Outcome unknown", "bad", "unknown"
     elif not event.ok:
@@ -227,6 +231,9 @@ def _about_the_run(event: ev.Event) -> Row | None:
             return Row("MCP", title, "info", arguments=found)
         case ev.Resumed():
             return Row("Run", "Resumed", "info", "resumed")
+        case ev.Forked():
+            copied = "All before this was copied from another run, and is not in the totals."
+            return Row("Fork", "Forked here", "info", prose=copied)
         case ev.Noted():
             tone = "bad" if event.about == "stall" else "info"
             return Row("Note", _NOTES[event.about], tone, event.about, prose=event.text)

@@ -13,7 +13,9 @@ from runner.views.report_rows import Row
 from runner.views.report_tools import reaches_outside
 from runner.views.terminal import call_text
 
-_RUN_EVENTS = ev.ServerConnected | ev.Resumed | ev.Compacted | ev.Restarted | ev.RunEnded
+_RUN_EVENTS = (
+    ev.ServerConnected | ev.Resumed | ev.Forked | ev.Compacted | ev.Restarted | ev.RunEnded
+)
 
 
 @dataclass
@@ -55,28 +57,10 @@ def timeline_of(
     events: list[ev.Event], state: RunState, store: SnapshotStore, status: str
 ) -> list[Entry]:
     builder = _Builder(state, store)
-    fork_point = _fork_point(events, state.started)
-    for index, event in enumerate(events):
+    for event in events:
         builder.take(event)
-        if index == fork_point:
-            started = state.started
-            title = f"Forked here: what came before is step {started.forked_at} of another run"
-            builder.between(Row("Fork", title, "info", prose=started.forked_from or ""))
     builder.close(status)
     return builder.entries
-
-
-def _fork_point(events: list[ev.Event], started: ev.RunStarted) -> int | None:
-    """The index of the last event that a fork took over from its parent."""
-    if not started.forked_from:
-        return None
-    last = started.forked_at or 0
-    own = (
-        index
-        for index, event in enumerate(events)
-        if event.step > last or (event.step == last and event.time > started.time and last)
-    )
-    return next(own, len(events)) - 1
 
 
 class _Builder:
@@ -94,11 +78,11 @@ class _Builder:
             self._show_call(step, event.call_id)
         if row := self._row(event, step):
             if _is_between_steps(event):
-                self.between(row)
+                self._between(row)
             else:
                 self._within(step, row)
 
-    def between(self, row: Row) -> None:
+    def _between(self, row: Row) -> None:
         self.entries.append(Entry(None, [row]))
 
     def close(self, status: str) -> None:
@@ -111,7 +95,7 @@ class _Builder:
             self._steps[step.number].rows.append(row)
         if not self._state.ended:
             tone, text = rows.STATUSES[status]
-            self.between(Row("Run", "The log ends here", tone, prose=text))
+            self._between(Row("Run", "The log ends here", tone, prose=text))
 
     def _row(self, event: ev.Event, step: Step) -> Row | None:
         match event:
@@ -120,7 +104,7 @@ class _Builder:
                 return rows.reply_row(event, step.action if was_used else None)
             case ev.Configured():
                 old, self._config = self._config, event
-                return old and rows.reconfigured_row(old, event)
+                return rows.reconfigured_row(old, event) if old else None
             case ev.SnapshotTaken():
                 before, self._snapshot = self._snapshot or event.id, event.id
                 changes = changes_between(self._store, before, event.id, event.changed)
@@ -134,7 +118,7 @@ class _Builder:
                 self._shown_calls.add((step.number, call_id))
                 config = self._config or self._state.config
                 outside = call_id in step.began and reaches_outside(call.tool, config, self._state)
-                row = rows.call_row(call, is_irreversible=outside)
+                row = rows.call_row(call, step.results.get(call_id), is_irreversible=outside)
                 if is_news:
                     self._within(step, row)
                 else:

@@ -10,7 +10,7 @@ from runner.steplog.folders import locked
 from runner.views import report
 from runner.views.html import write_page
 from runner.views.report import report_page
-from tests.support.running import cli, play, say
+from tests.support.running import cli, events, model_flags, play, say
 from tests.support.scripted import ScriptedServer, Status, action, tool_call
 
 DONE = action("finish", answer="All done")
@@ -18,9 +18,10 @@ WRITE = action("write_file", path="a.txt", content="new\n")
 
 
 def words(page, start="<body>", end="<script>"):
-    """What a reader sees between two marks of the markup."""
+    """What a reader sees between two marks of the markup, but for the time that a call took."""
     part = page[page.index(start) :]
     part = part[: part.index(end)].partition(">")[2]
+    part = re.sub(r'<span class="cost">[\d.]+ m?s</span>', "", part)
     return " ".join(html.unescape(re.sub(r"<[^>]*>?", " ", part)).split())
 
 
@@ -129,6 +130,26 @@ def test_a_log_that_stops_early_has_a_report(last):
     result, _ = play([WRITE, DONE], {"checks": [{"file": "a.txt"}]})
     cut_log_after(result, last)
     assert in_order(words(page_of(result)), "Dead", "– file a.txt", "Not run", "The log ends here")
+
+
+def test_a_fork_and_an_undo_are_marked():
+    parent, _ = play([WRITE, DONE])
+    with ScriptedServer([DONE]) as server:
+        cli("fork", parent.run_id, "--at", 1, "--hint", "Be quick.", *model_flags(server))
+    cli("undo", "--to", 0)
+    page = cli("report", "-o", "-").stdout
+    assert in_order(words(page), f"fork of {parent.run_id} at step 1", "undone", "Tokens 110")
+    assert in_order(timeline(page), "a.txt added", "Forked here", "Be quick.", "a.txt deleted")
+
+
+def test_a_restart_sits_between_two_steps_and_is_counted():
+    again, right = action("finish", answer="Truly"), action("write_file", path="b.txt", content="b")
+    result, _ = play([WRITE, DONE, again, right, DONE], {"checks": [{"file": "b.txt"}]})
+    [restart] = events(result.log, "restarted")
+    page = page_of(result)
+    assert "1 restart" in words(page, 'id="outcome"', 'id="prompts"')
+    between = words(page[page.index('id="step-3"') :], 'class="between"', 'id="step-4"')
+    assert in_order(between, "Restart", "a.txt deleted", restart["reason"], "b.txt does not exist")
 
 
 def test_missing_snapshots_cost_only_the_diffs():

@@ -6,20 +6,15 @@ const byId = (id) => document.getElementById(id);
 const [search, errorsOnly, unfold] = ["search", "errors", "unfold"].map(byId);
 const entries = [...document.querySelectorAll(".entry")];
 const steps = [...document.querySelectorAll(".step")];
-let texts, pending, matches = [], current = 0, openedBySearch = [];
+let texts, pending, relabelling, matches = [], current = 0, openedBySearch = [];
 
 const isShown = (entry) => !entry.hidden && (!errorsOnly.checked || entry.matches(".has-error"));
 
 // Every text on the page, folded or not, but for headings and figures that repeat other text.
-function allTexts() {
-  const walker = document.createTreeWalker(
-    document.querySelector("main"),
-    NodeFilter.SHOW_ELEMENT | NodeFilter.SHOW_TEXT,
-    (node) => (node.matches?.(".echo, button") ? NodeFilter.FILTER_REJECT : NodeFilter.FILTER_ACCEPT),
-  );
-  const found = [];
-  for (let node; (node = walker.nextNode()); ) {
-    if (node.data?.trim()) found.push({ node, text: node.data, entry: node.parentElement.closest(".entry") });
+function textsIn(parent, entry, found) {
+  for (let node = parent.firstChild; node; node = node.nextSibling) {
+    if (node.nodeType === Node.TEXT_NODE) found.push({ node, text: node.data, entry });
+    else if (!node.classList.contains("echo")) textsIn(node, node.classList.contains("entry") ? node : entry, found);
   }
   return found;
 }
@@ -28,13 +23,15 @@ function allTexts() {
 function find(query) {
   const pattern = new RegExp(query.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&").replace(/\s+/g, "\\s+"), "giu");
   const holders = new Set();
-  for (const { node, text, entry } of (texts ??= allTexts())) {
+  texts ??= textsIn(document.querySelector("main"), null, []);
+  for (const { node, text, entry } of texts) {
     if (errorsOnly.checked && !entry?.matches(".has-error")) continue;
-    for (const { 0: word, index } of text.matchAll(pattern)) {
+    pattern.lastIndex = 0;
+    for (let match; (match = pattern.exec(text)); ) {
       holders.add(entry);
       if (matches.length > MOST_MATCHES) break;
       matches.push(new StaticRange({
-        startContainer: node, startOffset: index, endContainer: node, endOffset: index + word.length,
+        startContainer: node, startOffset: match.index, endContainer: node, endOffset: pattern.lastIndex,
       }));
     }
   }
@@ -171,7 +168,11 @@ byId("next").addEventListener("click", () => goToMatch(1));
 byId("previous").addEventListener("click", () => goToMatch(-1));
 byId("theme").addEventListener("click", toggleTheme);
 unfold.addEventListener("click", toggleAll);
-byId("timeline").addEventListener("toggle", labelUnfold, true);
+byId("timeline").addEventListener("toggle", () => {
+  // Opening all sends one event for each step.
+  cancelAnimationFrame(relabelling);
+  relabelling = requestAnimationFrame(labelUnfold);
+}, true);
 addEventListener("hashchange", () => reveal(location.hash.slice(1)));
 // A second click on the same link changes no hash.
 addEventListener("click", (event) => {
