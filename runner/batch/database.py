@@ -62,7 +62,8 @@ def explain(url: sa.URL, error: Exception) -> str:
 def connected(url: sa.URL) -> Iterator[sa.Engine]:
     """An engine on a database that has DBOS's tables. Any fault inside becomes a `SetupError`."""
     for name in ("dbos", "sqlalchemy.pool", "psycopg"):
-        logging.getLogger(name).disabled = True
+        logger = logging.getLogger(name)
+        logger.disabled, logger.handlers = True, [logging.NullHandler()]
     is_sqlite = url.get_backend_name() == "sqlite"
     engine = sa.create_engine(url, pool_size=5, max_overflow=5, pool_pre_ping=not is_sqlite)
     if is_sqlite:

@@ -84,7 +84,15 @@ def _text_of(path: Path) -> str:
         raise SetupError(
             f"{path}:{line}: this line is not {decoded.encoding} like the rest. Save all as UTF-8."
         ) from None
-    return decoded.text.rstrip("\x1a\0")
+    return _unfenced(decoded.text.rstrip("\x1a\0"))
+
+
+def _unfenced(text: str) -> str:
+    """Without the code fence that comes along from a chat. Each line keeps its number."""
+    opening, whole = re.match(r"(\s*)```\w*[ \t]*(?=[\r\n])", text), text.rstrip()
+    if opening and whole.endswith(("\n```", "\r```")):
+        return opening[1] + whole[opening.end() : -3]
+    return text
 
 
 def _delimited_sheet(path: Path, text: str, names: set[str]) -> Sheet:

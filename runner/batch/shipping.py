@@ -80,7 +80,7 @@ class Shipper:
         return f"{self._parcel('tool', {path.name: path} | _imported_neighbours(path))}/{path.name}"
 
     def _parcel_each(self, role: str, files: Iterable[tuple[str, Path]]) -> list[str]:
-        """A parcel for each top-level name, so that rows share the ones that they have in common."""
+        """A parcel for each top-level name, so that rows share the ones they have in common."""
         groups: dict[str, dict[str, Path]] = {}
         for name, path in files:
             groups.setdefault(name.partition("/")[0], {})[name] = path

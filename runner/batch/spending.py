@@ -12,14 +12,15 @@ from runner.models.interface import (
     Fault,
     Model,
     ModelError,
+    NoAccess,
     Reply,
     Request,
-    Unavailable,
     Unsupported,
     Usage,
 )
 
 FAILURES_IN_A_ROW = 20
+_BLAND = Request([{"role": "user", "content": "Say OK."}], sampling={"max_tokens": 16})
 
 
 class Shift:
@@ -79,10 +80,10 @@ class Metered:
             raise Stop("interrupted", shift.withdrawal)
         try:
             reply = await self._model.complete(request, on_text=on_text, on_fault=on_fault)
-        except (Unavailable, Unsupported) as error:
-            shift.withdraw(str(error))
-            raise Stop("interrupted", str(error)) from None
         except ModelError as error:
+            if await self._would_befall_every_row(error):
+                shift.withdraw(str(error))
+                raise Stop("interrupted", str(error)) from None
             shift.failures += not isinstance(error, ContextOverflow)
             if shift.failures >= FAILURES_IN_A_ROW:
                 shift.withdraw(f"{shift.failures} rows in turn got no reply. The last: {error}")
@@ -92,3 +93,13 @@ class Metered:
         if shift.terms.budget:  # Otherwise the next heartbeat is soon enough.
             await patiently(shift.book)
         return reply
+
+    async def _would_befall_every_row(self, error: ModelError) -> bool:
+        """A content filter refuses one row as a server refuses a key. A bland request tells."""
+        if not isinstance(error, NoAccess):
+            return isinstance(error, Unsupported)
+        try:
+            self._shift.note((await self._model.complete(_BLAND)).usage)
+        except ModelError as second:
+            return isinstance(second, NoAccess)
+        return False
