@@ -1,0 +1,93 @@
+"""`--out`."""
+
+from pathlib import Path
+
+import pytest
+
+from runner import SetupError, Workspace, resume, run
+from tests.support.running import play, write_goal
+from tests.support.scripted import ScriptedServer, action
+
+FINISH = action("finish", answer="ok")
+
+
+def writing(*paths):
+    return [*(action("write_file", path=path, content="new") for path in paths), FINISH]
+
+
+def delivered(folder="out"):
+    files = (path for path in Path(folder).rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_text() for path in files}
+
+
+def test_all_that_changed_is_delivered_and_the_inputs_stay_as_they_were():
+    for name in ("edited.txt", "same.txt"):
+        Path(name).write_text("old")
+    play(writing("edited.txt", "a/b.txt"), {"inputs": ["*.txt"]}, out="out/deep")
+    assert delivered() == {"deep/edited.txt": "new", "deep/a/b.txt": "new"}
+    assert Path("edited.txt").read_text() == "old"
+
+
+def test_outputs_choose_by_name_folder_and_glob():
+    keys = {"outputs": ["kept.txt", "docs", "*.csv", "never.md"], "files": {"kept.txt": "old"}}
+    play(writing("docs/a.md", "b.csv", "scratch.txt"), keys, out="out")
+    assert delivered() == {"kept.txt": "old", "docs/a.md": "new", "b.csv": "new"}
+
+
+def test_a_run_that_is_not_done_delivers_nothing_until_it_is():
+    stopped, _ = play(writing("a.txt"), out="out", limits={"steps": 1})
+    assert (stopped.status, Path("out").exists()) == ("limit", False)
+    with ScriptedServer([FINISH]) as server:
+        resume(stopped, base_url=server.url, limits={"steps": 2})
+    assert delivered() == {"a.txt": "new"}
+
+
+def test_a_link_is_not_delivered_and_a_script_keeps_its_mode():
+    def build(workspace: Workspace) -> None:
+        """Make a script and a link."""
+        workspace.write_text("go.sh", "true")
+        (workspace.root / "go.sh").chmod(0o755)
+        (workspace.root / "link").symlink_to(Path("outside.txt").resolve())
+
+    Path("outside.txt").write_text("private")
+    play([action("build"), FINISH], tools=[build], out="out")
+    assert delivered() == {"go.sh": "true"}
+    assert Path("out/go.sh").stat().st_mode & 0o777 == 0o755
+
+
+def test_delivery_beside_the_goal_replaces_nothing_that_is_protected():
+    Path(".git/hooks").mkdir(parents=True)
+    Path(".env").write_text("mine")
+    Path("hooks").symlink_to(".git/hooks")
+    goal = write_goal()
+    before = goal.read_text()
+    barred = [".git/hooks/pre-commit", "hooks/pre-push", "workspace/fake/steps.jsonl"]
+    with ScriptedServer(writing(*barred, ".env", "goal.yaml", "a.txt")) as server:
+        assert run(goal, model="scripted", base_url=server.url, out=".").ok
+    assert (goal.read_text(), Path(".env").read_text()) == (before, "mine")
+    assert not any(Path(path).exists() for path in barred)
+    assert Path("a.txt").read_text() == "new"
+
+
+def test_a_new_env_file_is_delivered_when_the_goal_names_it():
+    play(writing(".env"), {"outputs": [".env"]}, out="workspace/results")
+    assert delivered("workspace/results") == {".env": "new"}
+
+
+@pytest.mark.parametrize("out", ["a.txt", "a.txt/below", "loop"])
+def test_an_unfit_place_is_refused_before_any_model_call(out):
+    Path("a.txt").touch()
+    Path("loop").symlink_to("loop")
+    with ScriptedServer([FINISH]) as server, pytest.raises(SetupError, match="--out"):
+        run(write_goal(), model="scripted", base_url=server.url, out=out)
+    assert server.requests == []
+
+
+def test_a_link_in_the_destination_is_not_written_through():
+    for name in ("out", "elsewhere"):
+        Path(name).mkdir()
+    Path("out/a").symlink_to("../elsewhere")
+    with pytest.raises(SetupError, match="The results are safe in"):
+        play(writing("a/b.txt"), out="out")
+    assert delivered("elsewhere") == {}
+    assert next(Path("workspace").glob("*/files/a/b.txt")).read_text() == "new"
