@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from runner.clipping import one_line
 from runner.engine.options import Options, Plan
 from runner.engine.people import Watcher
 from runner.errors import SetupError, did_you_mean
@@ -77,7 +78,8 @@ async def open_toolkit(
                 source = next(one for one in live if one.name == goal.prompt.server)
                 toolkit.task = await opening.prompt_text(source, goal.prompt, workspace)
         _require_known_approvals(goal, toolkit.router)
-        _require_current_names(goal, toolkit.router)
+        if not resuming:  # By then the call may have been made.
+            _require_callable_checks(goal, toolkit.router)
         yield toolkit
 
 
@@ -99,15 +101,19 @@ def _server_entries(
     return entries
 
 
-def _require_current_names(goal: Goal, router: Router) -> None:
-    """A check on a tool that had to be renamed could never pass."""
+def _require_callable_checks(goal: Goal, router: Router) -> None:
+    """A check on a tool that is not offered under that name could never pass."""
     for index, check in enumerate(goal.checks):
-        renamed = [name for name in router.schemas if check.called in router.names_of(name)]
-        if renamed and check.called not in renamed:
-            raise SetupError(
-                f'{locate(goal, "checks", index)}: "{check.called}" is offered as '
-                f"{' and '.join(renamed)}. Use that name in the check."
-            )
+        name = check.called
+        if name is None or name in router.schemas:
+            continue
+        if renamed := [offered for offered in router.schemas if name in router.names_of(offered)]:
+            problem = f"is offered as {' and '.join(renamed)}. Use that name in the check."
+        elif name in BUILTIN_TOOLS:
+            problem = 'is not on offer, so this check cannot pass. Add it to "tools".'
+        else:
+            problem = f"is not on offer, so this check cannot pass.{_suggestion(name, router)}"
+        raise SetupError(f'{locate(goal, "checks", index, "called")}: "{name}" {problem}')
 
 
 def _require_known_approvals(goal: Goal, router: Router) -> None:
@@ -117,8 +123,14 @@ def _require_known_approvals(goal: Goal, router: Router) -> None:
         if name not in known:
             raise SetupError(
                 f'{locate(goal, "approve", index)}: "{name}" is not one of the goal\'s tools.'
-                f"{did_you_mean(name, known)} `runner tools GOAL` lists them."
+                f"{did_you_mean(name, known) or _suggestion(name, router)}"
             )
+
+
+def _suggestion(name: str, router: Router) -> str:
+    """It names the tools itself, since `runner tools GOAL` stops at the same error."""
+    offered = router.schemas
+    return did_you_mean(name, offered) or f" Use one of: {one_line(', '.join(offered), 1000)}."
 
 
 @asynccontextmanager
