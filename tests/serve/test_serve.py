@@ -1,0 +1,224 @@
+import asyncio
+import base64
+import json
+import os
+import signal
+import subprocess
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import httpx2
+import pytest
+from mcp import Client, MCPError, StdioServerParameters
+
+from runner import SetupError
+from runner.engine.options import Options
+from runner.serve.offering import offering_for
+from runner.serve.transports import endpoint_for
+from tests.support.mcp_servers import results, runner_over_http, wait_until
+from tests.support.running import RUNNER, events, model_flags, play, write_goal
+from tests.support.scripted import ScriptedServer, Stall, action
+
+FOLDERS = ["--workspace", ".", "--goals", "goals", "--runs-dir", "runs"]
+NOISY_TOOL = '''
+from runner import tool
+
+@tool
+def shout() -> str:
+    """Print."""
+    print("noise", flush=True)
+    return "shouted"
+'''
+
+
+@pytest.fixture(autouse=True)
+def goals():
+    Path("goals").mkdir()
+    Path("goals/noisy.py").write_text(NOISY_TOOL)
+    Path("goals/data.yaml").write_text("- no goal")
+    write_goal(
+        "goals/greet.yaml",
+        goal="Write ${{ word }} to ${{ who }}.",
+        params={"word": "hello"},
+        tool_files=["noisy.py"],
+        checks=[{"file": "out.txt", "contains": "${{ who }}"}],
+    )
+    write_goal("goals/careful.yaml", approve=["write_file"])
+
+
+@asynccontextmanager
+async def client_over(transport, mode, model):
+    flags = [*FOLDERS, *model_flags(model)]
+    if transport == "stdio":
+        arguments = [*RUNNER[1:], "serve", *flags]
+        child = StdioServerParameters(command=RUNNER[0], args=arguments, env=dict(os.environ))
+        async with Client(child, mode=mode) as client:
+            yield client
+    else:
+        with runner_over_http(*flags) as server:
+            async with Client(server.url, mode=mode) as client:
+                yield client
+
+
+async def read(client, uri):
+    return (await client.read_resource(uri)).contents[0]
+
+
+def endings():
+    logs = Path("runs").glob("*/steps.jsonl")
+    return {event["status"] for log in logs for event in events(log, "run_ended")}
+
+
+async def tools_are_confined(client):
+    tools = {tool.name: tool for tool in (await client.list_tools()).tools}
+    assert {"read_files", "calculate", "greet", "careful"} <= tools.keys()
+    assert not {"ask_user", "finish", "data"} & tools.keys()
+    assert tools["greet"].input_schema["required"] == ["who"]
+    assert not (await client.call_tool("write_file", {"path": "é b.txt", "content": "hi"})).is_error
+    assert Path("é b.txt").read_text() == "hi"
+    for path in ("../outside.txt", "goals/greet.yaml", "goals/new.yaml", "runs/any/steps.jsonl"):
+        assert (await client.call_tool("write_file", {"path": path, "content": ""})).is_error
+    assert (await client.call_tool("read_files", {"paths": ["goals/greet.yaml"]})).is_error
+    assert (await client.call_tool("write_file", {"path": 1})).is_error
+
+
+async def files_are_resources(client):
+    Path("image.png").write_bytes(b"\x89PNG\0\0\0\1")
+    listed = {one.name: one.uri for one in (await client.list_resources()).resources}
+    assert not [name for name in listed if name.startswith("goals")]
+    assert (await read(client, listed["é b.txt"])).text == "hi"
+    assert base64.b64decode((await read(client, listed["image.png"])).blob) == b"\x89PNG\0\0\0\1"
+    assert len((await client.list_resource_templates()).resource_templates) == 3
+    for uri in ("files/goals/greet.yaml", "files/%2E%2E/x", "runs/../log", "runs/none/log", "log"):
+        with pytest.raises(MCPError):
+            await client.read_resource(f"runner://{uri}")
+
+
+async def goals_are_prompts(client):
+    assert [prompt.name for prompt in (await client.list_prompts()).prompts] == ["careful", "greet"]
+    prompt = await client.get_prompt("greet", {"who": "Ada"})
+    assert prompt.messages[0].content.text == "Write hello to Ada."
+    with pytest.raises(MCPError, match='"who" is missing'):
+        await client.get_prompt("greet")
+
+
+async def goal_runs_with_progress(client):
+    heard = []
+
+    async def note(progress, total, message):
+        heard.append(message)
+
+    done = await client.call_tool("greet", {"who": "Ada"}, progress_callback=note)
+    assert not done.is_error and done.structured_content["status"] == "verified"
+    assert any("write_file" in message for message in heard)
+    log, file = done.content[0].text.splitlines()[-2:]
+    assert json.loads((await read(client, log)).text.splitlines()[-1])["status"] == "verified"
+    assert (await read(client, file)).text == "Ada"
+    assert log in [one.uri for one in (await client.list_resources()).resources]
+    assert (await client.call_tool("greet", {"who": "Ada", "whom": "x"})).is_error
+    waiting = await client.call_tool("careful")
+    assert waiting.is_error and waiting.structured_content["status"] == "waiting"
+
+
+async def cancelling_interrupts_the_run(client, model):
+    asked = len(model.requests)
+    call = asyncio.create_task(client.call_tool("careful"))
+    await asyncio.to_thread(wait_until, lambda: len(model.requests) > asked)
+    call.cancel()
+    await asyncio.to_thread(wait_until, lambda: "interrupted" in endings())
+    assert "42" in (await client.call_tool("calculate", {"expression": "6*7"})).content[0].text
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+@pytest.mark.parametrize("transport", ["stdio", "http"])
+def test_sdk_client_drives_tools_resources_prompts_and_goals(transport, mode):
+    write = action("write_file", path="out.txt", content="Ada")
+    replies = [action("shout"), write, action("finish", answer="done"), write, Stall()]
+
+    async def drive(model):
+        async with client_over(transport, mode, model) as client:
+            await tools_are_confined(client)
+            await files_are_resources(client)
+            await goals_are_prompts(client)
+            await goal_runs_with_progress(client)
+            await cancelling_interrupts_the_run(client, model)
+
+    with ScriptedServer(replies) as model:
+        asyncio.run(drive(model))
+
+
+@pytest.mark.parametrize("ending", ["end of input", "SIGTERM"])
+def test_stdout_holds_only_messages_and_stopping_interrupts_the_runs(ending):
+    hello = {
+        "protocolVersion": "2024-11-05",
+        "capabilities": {},
+        "clientInfo": {"name": "test", "version": "1"},
+    }
+    messages = [
+        {"id": 1, "method": "initialize", "params": hello},
+        {"method": "notifications/initialized"},
+        {"id": 2, "method": "tools/call", "params": {"name": "greet", "arguments": {"who": "A"}}},
+    ]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with ScriptedServer([action("shout"), Stall()]) as model:
+        command = [*RUNNER, "serve", *FOLDERS, *model_flags(model)]
+        with subprocess.Popen(command, text=True, **pipes) as server:
+            for message in messages:
+                print(json.dumps({"jsonrpc": "2.0"} | message), file=server.stdin, flush=True)
+            wait_until(lambda: len(model.requests) == 2)
+            if ending == "SIGTERM":
+                server.send_signal(signal.SIGTERM)
+                server.wait(60)
+            output, errors = server.communicate(timeout=60)
+    assert server.returncode == (130 if ending == "SIGTERM" else 0)
+    assert {json.loads(line)["jsonrpc"] for line in output.splitlines()} == {"2.0"}
+    assert "noise" in errors and "Left out" in errors and "Traceback" not in errors
+    assert endings() == {"interrupted"}
+
+
+def test_http_wants_its_token_and_its_own_host_and_our_client_sends_headers(monkeypatch):
+    monkeypatch.setenv("MY_TOKEN", "open-sesame")
+    right = {"Authorization": "Bearer open-sesame"}
+    with runner_over_http("--token-env", "MY_TOKEN") as server:
+
+        def status(headers):
+            return httpx2.post(server.url, json={}, headers=headers, trust_env=False).status_code
+
+        assert status({}) == status({"Authorization": b"Bearer \xe9"}) == 401
+        assert status(right | {"Host": "other.example"}) == 421
+        assert status(right | {"Origin": "http://other.example"}) == 403
+        entry = {"url": server.url, "headers": {"Authorization": "Bearer ${{ env.MY_TOKEN }}"}}
+        replies = [action("calculate", expression="6*7"), action("finish", answer="42")]
+        result, _ = play(replies, {"mcp": {"us": entry}}, allow_env=["MY_TOKEN"])
+    assert "42" in results(result)[0]["output"]
+    said = Path("server-output.txt").read_text()
+    assert "open-sesame" not in result.log.read_text() + said
+    assert server.returncode == 130 and "Traceback" not in said
+
+
+@pytest.mark.parametrize(
+    ("host", "port", "token_env", "complaint"),
+    [
+        ("0.0.0.0", None, None, "needs a bearer token"),
+        ("localhost.example", None, None, "needs a bearer token"),
+        (None, None, "UNSET_VARIABLE", "is empty"),
+        (None, 70000, None, "is no port"),
+    ],
+)
+def test_unsafe_or_bad_address_is_refused(host, port, token_env, complaint):
+    with pytest.raises(SetupError, match=complaint):
+        endpoint_for(host, port, token_env)
+
+
+@pytest.mark.parametrize(
+    ("workspace", "folder", "complaint"),
+    [
+        ("goals", "goals", "cannot be the workspace"),
+        ("missing", "goals", "not a folder"),
+        (".", "missing", "not a folder"),
+        ("goals", ".", "holds no valid goal"),
+    ],
+)
+def test_bad_folders_are_refused(workspace, folder, complaint):
+    with pytest.raises(SetupError, match=complaint):
+        offering_for(Path(workspace), Path(folder), Options())
