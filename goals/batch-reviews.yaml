@@ -5,5 +5,5 @@ goal: |
   Is this review positive or negative? Answer with that one word.
 tools: []
 checks:
-  - {matches: '(?i)^\W*(positive|negative)\W*$', hint: 'Answer with one word, positive or negative.'}
+  - {matches: '(?i)^\W*(positive|negative)\W*$', hint: 'One word: positive or negative.'}
 limits: {steps: 6}

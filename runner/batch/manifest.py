@@ -33,6 +33,7 @@ class Manifest:
         self.rows: dict[str, int] = {}
         """The index of each row that can be run, by its key."""
         self.invalid: dict[int, Outcome] = {}
+        self.models: set[str | None] = set()
         self._travels = travels
         self._name_rows()
         if not self.rows:
@@ -61,6 +62,7 @@ class Manifest:
             except SetupError as error:
                 self.invalid[index] = Outcome("invalid", f"{self.sheet.path}:{row.line}: {error}")
                 continue
+            self.models.add(record.get("model"))
             content = digest(record)
             seen[content] += 1  # Equal rows are still run once each.
             self.rows[f"{content}-{seen[content]}"] = index

@@ -19,6 +19,8 @@ class Terms:
     round: Name
     """New each time that the command is run."""
     model: str | None = None
+    models_differ: bool = False
+    """The rows name their own models, so one that cannot be used is only its row's fault."""
     base_url: str | None = None
     api_key_env: str | None = None
     protocol: str | None = None

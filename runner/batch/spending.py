@@ -81,7 +81,7 @@ class Metered:
         try:
             reply = await self._model.complete(request, on_text=on_text, on_fault=on_fault)
         except ModelError as error:
-            if await self._would_befall_every_row(error):
+            if not shift.terms.models_differ and await self._would_befall_every_row(error):
                 shift.withdraw(str(error))
                 raise Stop("interrupted", str(error)) from None
             shift.failures += not isinstance(error, ContextOverflow)

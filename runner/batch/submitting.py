@@ -116,7 +116,7 @@ class Submission:
             batch = None
         elif earlier and not batch and self.request.retry_failed:
             batch = earlier[0][0]  # The failures go to another model.
-        terms = _terms(self.request, self._plan, self.manifest.sample.model)
+        terms = _terms(self.request, self._plan, self.manifest)
         return Ledger(
             batch=store.open_batch(batch, work, model, terms),
             terms=terms,
@@ -143,7 +143,8 @@ class Submission:
             sandbox_for(self.manifest.sample, unsafe=self._options.unsafe_no_sandbox)
             python_tools(self.manifest.sample)
             needs_price = "cost" in request.budget or self._plan.limits.cost is not None
-            await models.get(choice, needs_price=needs_price)
+            if not ledger.terms.models_differ:
+                await models.get(choice, needs_price=needs_price)
         except SetupError as error:
             if not request.db:
                 raise
@@ -202,13 +203,14 @@ class Submission:
             write_results(self.request.output, self.manifest.sheet, ledger.outcomes)
 
 
-def _terms(request: Request, plan: Plan, goals_model: str | None) -> Terms:
-    options, choice = request.options, plan.choice
+def _terms(request: Request, plan: Plan, manifest: Manifest) -> Terms:
+    options, choice, goals_model = request.options, plan.choice, manifest.sample.model
     # A model that the goal names travels with each row, for which it may differ.
     is_goals = choice.model == goals_model and not (options.model or os.environ.get("RUNNER_MODEL"))
     return Terms(
         round=os.urandom(8).hex(),
         model=None if is_goals else choice.model,
+        models_differ=is_goals and len(manifest.models) > 1,
         base_url=choice.base_url and public_url(choice.base_url),
         # Anything else is a key, typed where its variable's name belongs.
         api_key_env=choice.api_key_env if _VARIABLE.fullmatch(choice.api_key_env or "") else None,

@@ -2,9 +2,10 @@
 
 import asyncio
 import contextvars
+import gc
 import socket
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, replace
 
 from runner.batch.attempt import attempt
@@ -32,6 +33,19 @@ from runner.threads import in_thread
 def default_concurrency(model: str | None) -> int:
     """The embedded model is already using every core for one row."""
     return 1 if (model or "").partition(":")[0] == "local" else 4
+
+
+@contextmanager
+def _fewer_collections() -> Iterator[None]:
+    """Python's garbage collector would keep walking the libraries and the sheet, which stay."""
+    usual = gc.get_threshold()
+    gc.freeze()
+    gc.set_threshold(20_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+        gc.unfreeze()
 
 
 @dataclass(frozen=True)
@@ -75,7 +89,7 @@ class Worker:
         await patiently(heartbeat.report)
         try:
             async with self.queue.serving(self.id, only_batch, self._take, self._room):
-                with heartbeat.beating():
+                with heartbeat.beating(), _fewer_collections():
                     try:
                         yield
                     finally:
@@ -146,6 +160,8 @@ class Worker:
             needs_price = "cost" in shift.terms.budget or plan.limits.cost is not None
             model = await self.models.get(plan.choice, needs_price=needs_price)
         except SetupError as error:
+            if shift.terms.models_differ:
+                raise
             shift.withdraw(str(error))
             return None
         company = Company(self.watcher, model=Metered(model, shift))

@@ -130,6 +130,14 @@ def test_a_bad_key_stops_the_batch_and_fails_no_row(batch):
         assert batch(*model_flags(server)).code == 0
 
 
+def test_a_model_that_one_row_names_wrongly_fails_only_that_row(batch):
+    write_batch(["typo", "good"], model="${{ code }}")
+    missing = Status(404, {"error": {"message": "The model does not exist."}})
+    with ScriptedServer(lambda r: solve(r) if r["model"] == "good" else missing) as server:
+        assert batch("--base-url", server.url, "--concurrency", 1).code == 1
+    assert column("status") == ["model_error", "verified"]
+
+
 def test_a_server_that_refuses_every_row_is_not_sent_them_all(batch):
     write_batch(range(30))
     with ScriptedServer([Status(400)]) as server:
