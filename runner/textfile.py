@@ -68,6 +68,10 @@ class TextFile:
         data = self._encode(_with_line_ends(text, line_end), encoding)
         self._workspace.write_bytes(self._path, data, append=True)
 
+    def append_line(self, line: str) -> None:
+        """Add the text at the end on a line of its own, creating the file if need be."""
+        self.append("\n" * self._ends_mid_line() + line.strip("\r\n") + "\n")
+
     def replace(self, old: str, new: str) -> int:
         """Replace each occurrence and return how many there were. All other bytes stay the same."""
         if not old:
@@ -87,6 +91,15 @@ class TextFile:
             data = encoding.bom + text.encode(encoding.name, _lossless(encoding))
             self._workspace.write_bytes(self._path, data)
         return count
+
+    def _ends_mid_line(self) -> bool:
+        encoding, _, start = self._style(sample=_BLOCK_CHARS)
+        if not start:
+            return False
+        ends = [end.encode(encoding.name) for end in "\n\r"]
+        with self._workspace.open(self._path) as file:
+            file.seek(-len(ends[0]), io.SEEK_END)
+            return file.read() not in ends
 
     def _detect(self, file: BinaryIO) -> Encoding:
         """Leaves the file at the start of its text."""

@@ -75,7 +75,7 @@ def test_cut_off_write_is_never_run_and_leaves_the_history(do, go):
     result, server = go(replies)
     assert (result.status, result.steps, result.retries) == ("finished", 2, 1)
     assert not (result.workspace / "a.txt").exists()
-    assert "Nothing was run" in last_told(server, 1)
+    assert "Not run" in last_told(server, 1)
     assert "a.txt" not in json.dumps(server.requests[2]["messages"])
     assert result.usage.total_tokens == 330
 

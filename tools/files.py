@@ -108,7 +108,7 @@ def _blocks_from(file: TextFile, path: str, line: int) -> Iterator[str]:
 
 @tool(timeout=120)
 def write_file(path: str, content: str, workspace: Workspace, append: bool = False) -> str:
-    """Write a file, or add to its end with append."""
+    """Write a file."""
     file = TextFile(workspace, path)
     size = _count(len(content.splitlines()), "line")
     if not workspace.exists(path):
@@ -124,6 +124,13 @@ def write_file(path: str, content: str, workspace: Workspace, append: bool = Fal
         removed = "All that it held is gone."
     notice = file.write(content)
     return " ".join(filter(None, [f"Overwrote {path} ({size}).", removed, notice]))
+
+
+@tool(timeout=120)
+def append_line(path: str, line: str, workspace: Workspace) -> str:
+    """Add a line to the end of a file."""
+    TextFile(workspace, path).append_line(line)
+    return f"Added to {path}."
 
 
 def _removed(before: str, after: str) -> str:
@@ -144,13 +151,18 @@ def edit_file(
     workspace: Workspace,
     replace_all: Annotated[bool, "advanced"] = False,
 ) -> str:
-    """Replace the text old with new in a file.
+    """Replace old with new in a file.
 
     Args:
         replace_all: Replace every occurrence, where there are several.
     """
     file = TextFile(workspace, path)
-    text = _whole(file, path)
+    try:
+        text = _whole(file, path)
+    except ToolError as error:
+        if workspace.exists(path):
+            raise
+        raise ToolError(f"{error} To make a new file, use write_file.") from None
     if not old:
         raise ToolError("old is empty. To add text at the end, use write_file with append=true.")
     if old == new:

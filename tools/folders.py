@@ -30,7 +30,7 @@ def list_files(
     recursive: Annotated[bool, "advanced"] = False,
     skip: Annotated[int, "advanced"] = 0,
 ) -> str:
-    """List the files in a folder.
+    """List a folder.
 
     Args:
         recursive: Include what is in the folders within it.
@@ -57,7 +57,7 @@ def search_files(
     path: Annotated[str, "advanced"] = ".",
     skip: Annotated[int, "advanced"] = 0,
 ) -> str:
-    """Find the lines and file names that match a text or regex.
+    """Find lines and file names by a word or regex.
 
     Args:
         path: The folder or file to search.
@@ -79,7 +79,7 @@ def _by_single_words(pattern: str, workspace: Workspace, path: str) -> str:
         return ""
     search = _Search("|".join(words), wanted=NEAR_MATCHES, seconds=NEAR_SECONDS)
     rows = list(islice(search.rows(workspace, path), NEAR_MATCHES))
-    return "\n".join(["No matches. These have some of its words:", *rows]) if rows else ""
+    return "\n".join(["Found these, by single words:", *rows]) if rows else ""
 
 
 class _Search:

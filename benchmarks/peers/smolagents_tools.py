@@ -66,6 +66,17 @@ def write_file(path: str, content: str, append: bool = False) -> str:
 
 
 @tool
+def append_line(path: str, line: str) -> str:
+    """Add a line to the end of a file.
+
+    Args:
+        path: The file to add to.
+        line: The text of the line.
+    """
+    return str(write_file(path, line.strip("\n") + "\n", append=True))
+
+
+@tool
 def edit_file(path: str, old: str, new: str) -> str:
     """Replace the text old with new in a file.
 
@@ -134,6 +145,7 @@ TOOLS = {
         read_files,
         write_file,
         edit_file,
+        append_line,
         search_files,
         move_file,
         delete_file,

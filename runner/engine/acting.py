@@ -12,7 +12,7 @@ from runner.steplog.events import Call, CallFinished, CallStarted
 from runner.steplog.state import RunState
 from runner.toolbox.context import Context
 
-ATOMIC_TOOLS = {"write_file", "edit_file", "move_file", "delete_file"}
+ATOMIC_TOOLS = {"write_file", "edit_file", "append_line", "move_file", "delete_file"}
 """Built-ins whose whole effect is a change to the workspace, made through `Workspace`."""
 
 _SECRET_LOST = (

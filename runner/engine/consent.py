@@ -8,7 +8,9 @@ from runner.steplog.folders import name_to_type
 
 
 def needs_approval(run: Run, call: Call) -> bool:
-    return not run.router.names_of(call.tool).isdisjoint(run.goal.approve)
+    # Appending is one of the things that write_file does, so to guard that is to guard both.
+    covering = {"write_file"} if call.tool == "append_line" else set()
+    return not (run.router.names_of(call.tool) | covering).isdisjoint(run.goal.approve)
 
 
 async def refusal_of(run: Run, call: Call) -> str | None:

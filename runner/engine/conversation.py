@@ -1,7 +1,7 @@
 """The messages that the model is sent, derived from the run's state."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from runner.clipping import clip
 from runner.models.interface import Message
@@ -60,7 +60,12 @@ class Conversation:
         state = self._state
         # Hints outlive the steps that they followed.
         dropped = state.steps[: state.first_kept]
-        additions = [note.text for step in dropped for note in step.notes if note.about == "hint"]
+        additions = [
+            note.text
+            for step in dropped
+            for note in step.notes
+            if note.about == "hint" or (note.about != "stall" and step is dropped[-1])
+        ]
         additions += [state.restart.text] if state.restart and state.restart.text else []
         additions += [state.compaction.summary] if state.compaction else []
         return [
@@ -85,6 +90,7 @@ class Conversation:
         specs = [state.spec(call.tool) for call in step.calls]
         return bool(
             state.started.reminder
+            and not step.notes
             and step.number - (state.restart.step if state.restart else 0) <= _REMINDED_STEPS
             and all(spec and spec.read_only for spec in specs)
         )
@@ -108,5 +114,8 @@ def turn_of(step: Step, text_chars: int | None = None) -> Turn:
 
 
 def _clipped(call: Call, limit: int) -> Call:
-    args = {k: clip(v, limit) if isinstance(v, str) else v for k, v in call.args.items()}
-    return Call(call.id, call.tool, args, call.problem, call.extras)
+    def shorter(value: object) -> object:
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        return clip(text, limit) if len(text) > limit else value
+
+    return replace(call, args={name: shorter(value) for name, value in call.args.items()})

@@ -20,7 +20,7 @@ def preview(call: Call, workspace: Workspace | None) -> str:
 
 def _diff(call: Call, workspace: Workspace) -> str | None:
     path = call.args.get("path")
-    if call.tool not in ("write_file", "edit_file") or not isinstance(path, str):
+    if call.tool not in ("write_file", "edit_file", "append_line") or not isinstance(path, str):
         return None
     try:
         entry = workspace.stat(path)
@@ -44,6 +44,9 @@ def _after(call: Call, before: str) -> str | None:
     args = call.args
     if call.tool == "write_file":
         return (before if args.get("append") else "") + _plain(str(args.get("content", "")))
+    if call.tool == "append_line":
+        line = _plain(str(args.get("line", ""))).strip("\r\n")
+        return before + "\n" * (before[-1:] not in "\n") + line + "\n"
     old, new = _plain(str(args.get("old", ""))), _plain(str(args.get("new", "")))
     if not old or (before.count(old) > 1 and not args.get("replace_all")):
         return None

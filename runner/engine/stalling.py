@@ -15,10 +15,7 @@ _GIVE_UP_AFTER = 4
 # The same number can come up twice and still be news.
 _NEVER_STALE = {"get_random"}
 
-_WARNING = (
-    "Warning: you are repeating calls that bring nothing new. "
-    "Use the results above to take a different step, or call finish."
-)
+_WARNING = "Warning: you are repeating calls that bring nothing new. Take a different step: {}."
 
 
 async def watch_for_stall(run: Run) -> None:
@@ -29,8 +26,21 @@ async def watch_for_stall(run: Run) -> None:
         return
     if len(circling) >= _GIVE_UP_AFTER and warned:
         raise Stop("stalled", _diagnosis(circling))
-    if len(circling) >= _WARN_AFTER and not warned:
-        run.record(Noted(step=state.step_count, about="stall", text=_WARNING))
+    is_echo = bool(circling) and _repeats(state.current, [state.steps[state.step_count - 1]])
+    if (is_echo or len(circling) >= _WARN_AFTER) and not warned:
+        run.record(
+            Noted(step=state.step_count, about="stall", text=_WARNING.format(_way_on(state)))
+        )
+
+
+def _way_on(state: RunState) -> str:
+    """A small model needs the next move named."""
+    writers = {"extract": "write_file", "combine": "write_file", "change": "edit_file"}
+    writer = writers.get(state.started.chore, "")
+    tried = {call.tool for call in state.current.calls}
+    if writer not in tried and state.spec(writer) and state.snapshot_id == state.snapshots[0].id:
+        return f"use what you have read, and call {writer}"
+    return "use another tool or other arguments, or call finish"
 
 
 def _stale_steps(state: RunState) -> list[Step]:

@@ -5,6 +5,7 @@ BUILTIN_TOOLS = {
     "read_files": "files.py",
     "write_file": "files.py",
     "edit_file": "files.py",
+    "append_line": "files.py",
     "search_files": "folders.py",
     "move_file": "folders.py",
     "delete_file": "folders.py",
@@ -16,4 +17,11 @@ BUILTIN_TOOLS = {
     "fetch_url": "web.py",
     "ask_user": "person.py",
 }
-DEFAULT_TOOLS = ("list_files", "read_files", "write_file", "edit_file", "search_files")
+DEFAULT_TOOLS = (
+    "list_files",
+    "read_files",
+    "write_file",
+    "edit_file",
+    "append_line",
+    "search_files",
+)

@@ -75,19 +75,19 @@ _FIND_FILE = _Example(
 )
 _EXTRACT_VALUE = _Example(
     ["dock.md"],
-    "Save the canoe's port from dock.md to port.txt.",
+    "Find the canoe's port in dock.md and save it to port.txt.",
     [
-        _read("Read it.", {"dock.md": "The raft is in Quito, the canoe in Riga."}),
-        _write("The port is Riga.", "port.txt", "Riga\n"),
-        _finish("Done.", "Saved."),
+        _read("Read it.", {"dock.md": "Raft at Quito, canoe at Riga."}),
+        _write("It is Riga. Write it.", "port.txt", "Riga\n"),
+        _finish("Done.", "Riga"),
     ],
 )
 _EXTRACT_LINES = _Example(
     ["zoo.txt"],
     "Put the bird lines of zoo.txt in birds.txt.",
     [
-        _read("Read it.", {"zoo.txt": "1 bird owl\n2 mammal yak\n3 bird emu"}),
-        _write("Copy each line with bird.", "birds.txt", "1 bird owl\n3 bird emu\n"),
+        _read("Read it.", {"zoo.txt": "1 bird owl\n2 fish eel\n3 bird emu"}),
+        _write("Write the bird lines, skip fish.", "birds.txt", "1 bird owl\n3 bird emu\n"),
         _finish("Done.", "Saved."),
     ],
 )
@@ -106,7 +106,7 @@ _EDIT = _Example(
     [
         _read("Read it.", {"dock.md": "raft: Quito\ncanoe: Riga"}),
         _Move(
-            "Change one part.",
+            "Edit one part.",
             "edit_file",
             {"path": "dock.md", "old": "canoe: Riga", "new": "canoe: Lima"},
             "Edited dock.md.",
@@ -120,10 +120,10 @@ _APPEND = _Example(
     [
         _read("Read it.", {"zoo.txt": "age;name\n5;owl"}),
         _Move(
-            "Add a line like the others.",
-            "write_file",
-            {"path": "zoo.txt", "content": "9;yak\n", "append": True},
-            "Added 1 line.",
+            "Append a line like the others.",
+            "append_line",
+            {"path": "zoo.txt", "line": "9;yak"},
+            "Added to zoo.txt.",
         ),
         _finish("Done.", "Added."),
     ],
@@ -158,7 +158,7 @@ _OTHER_TOOL = _Example(
 _BY_CHORE: dict[str, list[_Example]] = {
     "look_up": [_FOLLOW, _LOOK_UP],
     "find": [_FIND_FILE, _FIND_VALUE],
-    "extract": [_EXTRACT_VALUE, _EXTRACT_LINES],
+    "extract": [_EXTRACT_LINES, _EXTRACT_VALUE],
     "combine": [_COMBINE],
     "change": [_APPEND, _EDIT],
     "move": [_MOVE],

@@ -9,7 +9,7 @@ from typing import Any
 from runner.models.interface import Message, Request
 from runner.protocols.interface import Offer, Turn, Validator, call_id, provider_fields
 from runner.protocols.parser import NoCall, UnusableReply, parse_arguments
-from runner.protocols.text import echo, read_text, require_valid
+from runner.protocols.text import echo, not_run, read_text, require_valid
 from runner.steplog.events import FINISH, Call, Decided, Replied, ToolSpec
 
 LEAKED = "call leaked into content"
@@ -72,12 +72,10 @@ class NativeProtocol:
             for index, raw in enumerate(_raw_calls(reply))
         ]
         if calls:
-            return self.render(
-                Turn("", calls, [f"{problem} Nothing was run."] * len(calls), extras)
-            )
+            return self.render(Turn("", calls, [not_run(problem)] * len(calls), extras))
         return [
             {"role": "assistant", "content": echo(reply), **extras},
-            {"role": "user", "content": f"{problem} Nothing was run. Call one of the tools."},
+            {"role": "user", "content": f"{not_run(problem)} Call one of the tools."},
         ]
 
 

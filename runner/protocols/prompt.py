@@ -6,6 +6,7 @@ from itertools import islice
 from runner.errors import ToolError
 from runner.goal.model import Goal
 from runner.protocols.interface import Protocol
+from runner.sandbox.names import spelt_out
 from runner.sandbox.workspace import Workspace
 from runner.steplog.events import ToolSpec
 
@@ -55,5 +56,5 @@ def file_list(workspace: Workspace, tools: Sequence[ToolSpec]) -> list[str] | No
             names = [entry.path + "/" * (entry.kind == "folder") for entry in top]
     except ToolError:
         return None
-    shown = [name.encode(errors="replace").decode() for name in names[:_LISTED_FILES]]
+    shown = [spelt_out(name) for name in names[:_LISTED_FILES]]
     return shown + ["and more"] * (len(names) > _LISTED_FILES)

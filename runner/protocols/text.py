@@ -43,7 +43,7 @@ class TextProtocol:
     def correction(self, reply: Replied, problem: str, number: int) -> list[Message]:
         return [
             {"role": "assistant", "content": echo(reply)},
-            {"role": "user", "content": f"{problem} Nothing was run. Reply with one JSON action."},
+            {"role": "user", "content": f"{not_run(problem)} Send one corrected JSON action."},
         ]
 
 
@@ -62,6 +62,10 @@ def require_valid(tools: Validator, name: str, args: dict[str, Any]) -> None:
         tools.validate(name, args)
     except InvalidArguments as error:
         raise UnusableReply(str(error)) from None
+
+
+def not_run(problem: str) -> str:
+    return f"Not run. {problem}"
 
 
 def echo(reply: Replied) -> str:

@@ -169,3 +169,10 @@ def test_the_preview_shows_what_would_happen(tmp_path, name, arguments, shown):
     (tmp_path / "a.txt").write_bytes("one\r\ntwo\r\n".encode("utf-16"))
     (tmp_path / "link").symlink_to("a.txt")
     assert shown in preview(Call("1", name, {"path": "a.txt"} | arguments), Workspace(tmp_path))
+
+
+def test_guarding_write_file_guards_append_line_too():
+    append = action("append_line", path="a.txt", line="three")
+    result, _ = play([append, FINISH], GUARDED)
+    assert result.status == "waiting"
+    assert "+three" in events(result.log, "asked")[0]["text"]

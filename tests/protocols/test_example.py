@@ -13,7 +13,7 @@ from tests.support.running import last_told, play
 from tests.support.scripted import action
 
 CHORES = ["look_up", "find", "extract", "combine", "change", "move", "any"]
-FILE_TOOLS = ["read_files", "write_file", "edit_file", "search_files", "move_file"]
+FILE_TOOLS = ["read_files", "write_file", "edit_file", "append_line", "search_files", "move_file"]
 
 
 def router_for(tools):

@@ -149,3 +149,25 @@ def test_an_ambiguous_match_changes_nothing_until_all_are_meant(files, workspace
         files.edit_file("a", "x", r"\1", workspace)
     files.edit_file("a", "x", r"\1", workspace, replace_all=True)
     assert workspace.read_text("a") == "\\1\ny\n\\1\n"
+
+
+@pytest.mark.parametrize(
+    ("encoding", "before", "after"),
+    [
+        ("utf-8", "", "new\n"),
+        ("utf-8", "a\n", "a\nnew\n"),
+        ("utf-8", "a\r\nb", "a\r\nb\r\nnew\r\n"),
+        ("utf-8", "\ufeff", "\ufeffnew\n"),
+        ("utf-16-le", "\ufeffa\r\n", "\ufeffa\r\nnew\r\n"),
+        ("utf-16-be", "\ufeff马上", "\ufeff马上\nnew\n"),
+    ],
+)
+def test_an_appended_line_is_a_line_of_its_own(files, workspace, encoding, before, after):
+    (workspace.root / "a.txt").write_bytes(before.encode(encoding))
+    files.append_line("a.txt", "\nnew\n", workspace)
+    assert (workspace.root / "a.txt").read_bytes() == after.encode(encoding)
+
+
+def test_editing_a_missing_file_points_to_write_file(files, workspace):
+    with pytest.raises(ToolError, match="use write_file"):
+        files.edit_file("new.txt", "a", "b", workspace)

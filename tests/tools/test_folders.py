@@ -100,3 +100,9 @@ def test_move_and_delete_say_what_they_did(folders, workspace):
         folders.delete_file("old", workspace)
     assert folders.delete_file("old/a.txt", workspace) == "Deleted old/a.txt."
     assert not workspace.exists("old/a.txt")
+
+
+def test_a_phrase_that_is_nowhere_is_searched_word_by_word(folders, workspace, context):
+    (workspace.root / "a.txt").write_text("the gate\nParcel 77 is late\n")
+    found = folders.search_files("the parcel number", workspace, context)
+    assert found == "Found these, by single words:\na.txt:2: Parcel 77 is late"

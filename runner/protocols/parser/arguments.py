@@ -28,7 +28,18 @@ def resolve(draft: Draft, schemas: Mapping[str, Schema]) -> tuple[str, dict[str,
     if strays := _strays(draft, schema):
         draft.repairs.append("arguments outside args")
         args = build_object([*args.items(), *strays.items()])
-    return tool, Coercion(tool, schemas[tool], draft.repairs).arguments(args)
+    try:
+        return tool, Coercion(tool, schemas[tool], draft.repairs).arguments(args)
+    except UnusableReply as error:
+        meant = [name for name, other in schemas.items() if _fits(args, other)]
+        if len(meant) == 1 and meant != [tool] and len(args) > 1:
+            raise UnusableReply(f"{error} Those are the arguments of {meant[0]}.") from None
+        raise
+
+
+def _fits(args: dict[str, Any], schema: Schema) -> bool:
+    schema = alternatives(schema, schema)[0]
+    return set(required(schema)) <= args.keys() <= set(properties(schema))
 
 
 def decode(text: str, repairs: list[str], *, cut_off: bool = False) -> Any:

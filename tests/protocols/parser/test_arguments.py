@@ -116,3 +116,13 @@ def test_unknown_tool_is_answered_with_the_tools_on_offer():
 def test_schema_that_says_nothing_usable_lets_the_value_through(odd):
     schemas = {"odd": {"properties": {"a": odd}}}
     assert parse_arguments("odd", '{"a": "1"}', schemas) == ({"a": "1"}, [])
+
+
+def test_arguments_that_fit_another_tool_are_refused_with_its_name():
+    def closed(*names):
+        fields = {name: {"type": "string"} for name in names}
+        return {"properties": fields, "required": list(names), "additionalProperties": False}
+
+    schemas = {"save": closed("path", "content"), "swap": closed("path", "old", "new")}
+    with pytest.raises(UnusableReply, match="arguments of save"):
+        parse_arguments("swap", {"path": "a", "content": "b"}, schemas)
