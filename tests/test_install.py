@@ -1,0 +1,142 @@
+"""The command works once installed, away from the checkout, and beside a user's own code."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import venv
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from tests.support.parts import require
+from tests.support.running import ROOT, cli, events, model_flags, write_goal
+from tests.support.scripted import ScriptedServer, action
+
+pytestmark = pytest.mark.timeout(600)
+
+SOLUTION = [
+    action("read_files", paths=["delivery.txt"]),
+    action("write_file", path="driver.txt", content="Marta Novak"),
+    action("finish", answer="Done."),
+]
+
+
+def call(*command, expect=0, **options):
+    away = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    done = subprocess.run(command, capture_output=True, text=True, env=away, **options)
+    assert done.returncode == expect, done.stdout + done.stderr
+    return done
+
+
+def pip(*arguments):
+    call(sys.executable, "-m", "pip", "--disable-pip-version-check", "-q", *arguments)
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    """A copy of the working tree, so that what is not yet committed is tested too."""
+    folder = tmp_path_factory.mktemp("source")
+    for name in ("runner", "tools", "goals", "tests", "benchmarks", "docs"):
+        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
+        shutil.copy(ROOT / name, folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def wheel(source, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    pip("wheel", "--no-deps", "--wheel-dir", folder, source)
+    return next(folder.glob("*.whl"))
+
+
+@pytest.fixture(scope="module")
+def python(tmp_path_factory):
+    """One environment for both installs, since the dependencies take most of the time."""
+    folder = tmp_path_factory.mktemp("environment")
+    venv.create(folder, symlinks=True)
+    return folder / "bin" / "python"
+
+
+@pytest.fixture
+def git_url(source):
+    require(shutil.which("git"), "needs git")
+    settings = ["user.name=Test", "user.email=test@example.org", "commit.gpgsign=false"]
+    git = ["git", *(word for setting in settings for word in ("-c", setting))]
+    for arguments in (["init"], ["add", "."], ["commit", "-m", "Start"]):
+        call(*git, *arguments, cwd=source)
+    return f"git+{source.as_uri()}"
+
+
+def test_wheel_has_one_top_level_package_and_every_file_of_the_product(wheel, source):
+    with zipfile.ZipFile(wheel) as archive:
+        packed = {name for name in archive.namelist() if ".dist-info/" not in name}
+    homes = {"runner": "", "tools": "runner/bundled/", "goals": "runner/bundled/"}
+    assert packed == {
+        home + path.relative_to(source).as_posix()
+        for folder, home in homes.items()
+        for path in (source / folder).rglob("*")
+        if path.is_file()
+    }
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git_url"])
+def test_installed_command_runs_a_bundled_example(origin, python, request):
+    target, runner = request.getfixturevalue(origin), python.with_name("runner")
+    pip("--python", python, "uninstall", "--yes", "goal-runner")
+    assert not runner.exists()
+    pip("--python", python, "install", "--no-compile", "-c", ROOT / "constraints.txt", target)
+    # A user's own `tools` folder must not be taken for ours.
+    Path("tools").mkdir()
+    Path("tools/files.py").write_text("raise SystemExit('the wrong tools')")
+
+    with ScriptedServer(SOLUTION) as server:
+        done = call(runner, "run", "starter", "--json", "--out", "out", *model_flags(server))
+
+    assert json.loads(done.stdout)["status"] == "verified"
+    assert Path("out/driver.txt").read_text().strip() == "Marta Novak"
+    home = call(python, "-c", "import runner; print(runner.__file__)").stdout.strip()
+    assert Path(home).is_relative_to(python.parents[1])
+    assert "[local]" in call(runner, "run", "starter", expect=2).stderr
+
+
+TOOL_THAT_USES_OUR_LIBRARIES = '''
+import sys
+
+from runner import tool
+
+NOTES = open("notes.txt", "w")
+
+
+@tool
+def second_opinion(url: str) -> list:
+    """Ask another model."""
+    heavy = ("openai.types.responses.response", "rich.syntax")
+    spared = [name not in sys.modules for name in heavy]
+    import openai
+    import rich.syntax
+    from openai.types import Model, responses
+    from openai.types.chat import ChatCompletion
+
+    reply = openai.OpenAI(base_url=url, api_key="none").chat.completions.create(
+        model="other", messages=[{"role": "user", "content": "Well?"}]
+    )
+    NOTES.write(reply.choices[0].message.content)
+    return [*spared, isinstance(reply, ChatCompletion), responses.Response.__name__, Model.__name__]
+'''
+
+
+def test_lean_start_takes_nothing_from_a_users_tool():
+    Path("mine.py").write_text(TOOL_THAT_USES_OUR_LIBRARIES)
+    goal = write_goal(tools=[], tool_files=["mine.py"])
+    with ScriptedServer(["Agreed."]) as other:
+        script = [action("second_opinion", url=other.url), action("finish", answer="Done.")]
+        with ScriptedServer(script) as server:
+            done = cli("run", goal, "--json", *model_flags(server))
+
+    (result,) = events(json.loads(done.stdout)["log"], "call_finished")
+    assert result["output"] == json.dumps([True, True, True, "Response", "Model"])
+    assert Path("notes.txt").read_text() == "Agreed."  # Never closed, and yet written at exit.
