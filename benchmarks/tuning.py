@@ -7,7 +7,6 @@ server's CPU time is given beside wall time, since it moves far less when the ma
 """
 
 import os
-import tempfile
 import time
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ import cyclopts
 
 from runner.models.local.server import Server, start_server
 from runner.models.local.settings import DEFAULT_CONTEXT, Settings, server_settings, usable_cores
-from runner.models.local.weights import CHECKPOINT_FILES, PRESETS, find_weights
+from runner.models.local.weights import find_weights
 
 NO_SPECULATION, DRAFT_MODEL, NGRAM_SIMPLE = 0, 1, 6  # xllamacpp.common_speculative_type
 Q8_0 = 8  # xllamacpp.ggml_type
@@ -57,20 +56,6 @@ def draft_model() -> Settings:
     }
 
 
-def four_bit_embedding() -> Settings:
-    from runner.models.local.convert import Quant, convert
-    from runner.models.local.hub import download
-
-    target = Path(".cache/smollm2-4-bit-embedding.gguf")
-    if not target.exists():
-        target.parent.mkdir(exist_ok=True)
-        files = {name: download(PRESETS["smollm2"].repo, name) for name in CHECKPOINT_FILES}
-        with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-            convert(files, Path(folder, target.name), lambda done, total: None, Quant.Q4_0)
-            Path(folder, target.name).replace(target)
-    return {"model.path": str(target)}
-
-
 VARIANTS = {
     "default": dict,
     "no-speculation": lambda: {"speculative.types": [NO_SPECULATION]},
@@ -81,9 +66,8 @@ VARIANTS = {
     "batch-64": lambda: {"n_batch": 64, "n_ubatch": 64},
     "flash-attention": lambda: {"flash_attn_type": 1},
     "kv-q8": lambda: {"cache_type_k": Q8_0, "cache_type_v": Q8_0, "flash_attn_type": 1},
-    "no-repacking": lambda: {"no_extra_bufts": True},
+    "4-bit": lambda: {"model.path": str(find_weights("smollm2-q4").path)},
 }
-ON_REQUEST = {"embedding-q4": four_bit_embedding}  # It needs a conversion of its own.
 
 
 def cpu_seconds(pid: int) -> float:
@@ -117,17 +101,16 @@ def main(*variants: str, padding: int = 0) -> None:
     """Print a Markdown table of milliseconds a token.
 
     Args:
-        variants: Which to measure; without any, all but embedding-q4.
+        variants: Which to measure; without any, all.
         padding: Lines of about 12 tokens to add to the prompt, to measure a longer run.
     """
-    known = VARIANTS | ON_REQUEST
-    if unknown := set(variants) - set(known):
-        raise SystemExit(f"Unknown variant {unknown.pop()}. Choose from: {', '.join(known)}.")
+    if unknown := set(variants) - set(VARIANTS):
+        raise SystemExit(f"Unknown variant {unknown.pop()}. Choose from: {', '.join(VARIANTS)}.")
     print("| Variant | Load, s | Prompt wall | Prompt CPU | Output wall | Output CPU | Reply |")
     print("|---" * 7 + "|")
     first_reply = None
     for name in variants or VARIANTS:
-        figures, reply = measure(known[name](), padding)
+        figures, reply = measure(VARIANTS[name](), padding)
         first_reply = first_reply or reply
         cells = [name, *(f"{n:.1f}" for n in figures), "same" if reply == first_reply else "other"]
         print(f"| {' | '.join(cells)} |", flush=True)

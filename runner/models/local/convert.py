@@ -25,19 +25,20 @@ def convert(
     checkpoint: Checkpoint,
     target: Path,
     progress: Callable[[int, int], None],
-    embedding_type: Quant = EMBEDDING_TYPE,
+    quant: str = "Q8_0",
 ) -> None:
     """Write `target` from the files in `checkpoint`, reporting (tensors done, tensors in all)."""
     config = json.loads(checkpoint["config.json"].read_bytes())
     writer = gguf.GGUFWriter(target, "llama")
     try:
+        writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{quant}"])
         _describe_network(writer, config)
         _describe_tokenizer(writer, checkpoint, config)
         for name, weights in _tensors(checkpoint, config, progress):
             if weights.ndim == 1:
                 writer.add_tensor(name, weights)
                 continue
-            kind = embedding_type if name == "token_embd.weight" else Quant.Q4_0
+            kind = EMBEDDING_TYPE if name == "token_embd.weight" else Quant[quant]
             writer.add_tensor(name, gguf.quants.quantize(weights, kind), raw_dtype=kind)
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
@@ -47,7 +48,6 @@ def convert(
 
 
 def _describe_network(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
-    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q4_0)
     writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
     writer.add_vocab_size(config["vocab_size"])
     writer.add_context_length(config["max_position_embeddings"])

@@ -13,6 +13,7 @@ from runner.models.local.progress import progress, say
 
 EXTRA_MODULES = ("xllamacpp", "huggingface_hub", "gguf", "safetensors", "ml_dtypes")
 CHECKPOINT_FILES = ("config.json", "tokenizer.json", "model.safetensors")
+SMOLLM2 = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 SMOLLM2_TEMPLATE = Path(__file__).with_name("smollm2.jinja")
 
 
@@ -22,6 +23,7 @@ class Preset:
     max_context: int
     gguf: str | None = None  # None: the repository holds a checkpoint that needs converting.
     template: Path | None = None  # None: the chat template inside the file.
+    quant: str = "Q8_0"  # What a checkpoint is converted to. At 4 bits, more goals fail.
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,8 @@ class Weights:
 
 PRESETS = {
     "qwen3-4b": Preset("Qwen/Qwen3-4B-GGUF", 32768, gguf="Qwen3-4B-Q4_K_M.gguf"),
-    "smollm2": Preset("HuggingFaceTB/SmolLM2-1.7B-Instruct", 8192, template=SMOLLM2_TEMPLATE),
+    "smollm2": Preset(SMOLLM2, 8192, template=SMOLLM2_TEMPLATE),
+    "smollm2-q4": Preset(SMOLLM2, 8192, template=SMOLLM2_TEMPLATE, quant="Q4_0"),
     "smollm2-135m": Preset("HuggingFaceTB/SmolLM2-135M-Instruct", 8192, template=SMOLLM2_TEMPLATE),
 }
 PREFERRED, FALLBACK = "qwen3-4b", "smollm2"
@@ -83,7 +86,7 @@ def _preset(name: str) -> Weights:
 
 
 def _converted_path(name: str) -> Path:
-    return cache_dir() / "models" / f"{name}-q4_0.gguf"
+    return cache_dir() / "models" / f"{name.removesuffix('-q4')}-{PRESETS[name].quant.lower()}.gguf"
 
 
 def _ready(name: str) -> Path | None:
@@ -113,7 +116,8 @@ def _fetch(name: str) -> Path:
             held = lock.acquire()
         with held:
             if not target.exists():
-                _convert({file: download(preset.repo, file) for file in CHECKPOINT_FILES}, target)
+                checkpoint = {file: download(preset.repo, file) for file in CHECKPOINT_FILES}
+                _convert(checkpoint, target, preset.quant)
     except OSError as error:
         raise SetupError(
             f"{target.parent}: cannot store the model ({error.strerror or error}). "
@@ -122,7 +126,7 @@ def _fetch(name: str) -> Path:
     return target
 
 
-def _convert(checkpoint: dict[str, Path], target: Path) -> None:
+def _convert(checkpoint: dict[str, Path], target: Path, quant: str) -> None:
     """The target appears only when whole, so an interrupted conversion just starts again."""
     from safetensors import SafetensorError
 
@@ -132,10 +136,10 @@ def _convert(checkpoint: dict[str, Path], target: Path) -> None:
     tensors = checkpoint["model.safetensors"]
     partial = target.with_suffix(".partial")
     partial.unlink(missing_ok=True)
-    require_space(target.parent, tensors.stat().st_size // 3, "RUNNER_CACHE_DIR")
+    require_space(target.parent, tensors.stat().st_size * 3 // 5, "RUNNER_CACHE_DIR")
     try:
         with progress(f"Converting to {target.name}, once") as report:
-            convert(checkpoint, partial, report)
+            convert(checkpoint, partial, report, quant)
         with partial.open("rb+") as written:
             os.fsync(written.fileno())
         partial.replace(target)

@@ -97,7 +97,7 @@ def test_default_falls_back_aloud_then_needs_no_hub(hub, tmp_path):
     assert "does not serve Qwen/Qwen3-4B-GGUF" in first.stderr
     assert "model.safetensors (0 MB): 100%" in first.stderr
     assert "\r" not in first.stderr
-    types = gguf.GGUFReader(tmp_path / "cache/models/smollm2-q4_0.gguf").fields
+    types = gguf.GGUFReader(tmp_path / "cache/models/smollm2-q8_0.gguf").fields
     assert types["tokenizer.ggml.token_type"].contents() == [3, 1]  # <filename> stays text.
     hub.requests = 0
     second = hub.find()
@@ -113,7 +113,7 @@ def test_broken_download_and_conversion_start_again(hub, tmp_path):
     hub.refused.add(f"{SMOL}/model.safetensors")
     assert "broke off: HTTP 403" in hub.find().stderr
     hub.refused.clear()
-    partial = tmp_path / "cache/models/smollm2-q4_0.partial"
+    partial = tmp_path / "cache/models/smollm2-q8_0.partial"
     partial.write_bytes(b"GGUF, cut off")
     assert hub.find().stdout == "smollm2\n"
     assert not partial.exists()
