@@ -1,7 +1,9 @@
 """Read, write and edit files."""
 
 import json
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from difflib import SequenceMatcher
 from itertools import islice
 from typing import Annotated
@@ -10,6 +12,7 @@ from runner import Context, TextFile, ToolError, Workspace, tool
 
 WHOLE_CHARS = 20_000_000
 SMALLEST_PART = 200
+SHORT_READ = 1000
 
 
 @tool(read_only=True, timeout=120)
@@ -55,7 +58,22 @@ def read_files(
         raise ToolError("".join(sections).rstrip())
     if unread:  # whole files came first, so that a long file never hides a short one
         sections.append(_first_part(workspace, unread, *starts[unread[0]], room))
-    return "".join(sections).removesuffix("\n")
+    text = "".join(sections).removesuffix("\n")
+    pointer = _pointer(text, paths, workspace)
+    return text + pointer if len(text + pointer) <= min(context.page_chars, SHORT_READ) else text
+
+
+def _pointer(text: str, paths: list[str], workspace: Workspace) -> str:
+    """A small model takes "see other.txt" for the answer, unless it is told that this is a file."""
+    if len(text) > SHORT_READ or "[More: " in text:
+        return ""
+    names = dict.fromkeys(re.findall(r"[\w/.-]*\w\.[A-Za-z]\w{0,7}", text, re.ASCII))
+    found = []
+    for name in islice((name for name in names if name not in paths), 20):
+        with suppress(ToolError):
+            if (entry := workspace.stat(name)) and entry.kind == "file":
+                found.append(name)
+    return f"\n[It points to the file {found[0]}]" if len(found) == 1 else ""
 
 
 def _header(path: str, line: int, column: int) -> str:

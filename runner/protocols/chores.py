@@ -10,7 +10,7 @@ from runner.errors import ToolError
 from runner.goal.model import Goal
 from runner.sandbox.workspace import Workspace
 
-Chore = Literal["look_up", "find", "extract", "combine", "change", "move", "tools", "any"]
+Chore = Literal["look_up", "find", "extract", "combine", "change", "create", "move", "tools", "any"]
 
 _FILE_NAME = re.compile(r"[\w./-]{1,200}\.[A-Za-z0-9]{1,8}", re.ASCII)
 _SCANNED_CHARS = 4000
@@ -27,7 +27,7 @@ def chore_of(goal: Goal, task: str, workspace: Workspace) -> Chore:
     targets = [check.subject for check in goal.checks if check.kind == "file"]
     named = {name for name in _FILE_NAME.findall(task[:_SCANNED_CHARS]) if exists(name)}
     if next(iter(workspace.entries()), None) is None:
-        return "tools"
+        return "create" if targets else "tools"
     if "absent" in kinds and "move_file" in (goal.tools or ()):
         return "move"
     if targets and all(map(exists, targets)):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from runner.goal.builtins import DEFAULT_TOOLS
 from runner.models.interface import Message
 from runner.protocols.interface import Protocol, Turn
 from runner.protocols.prompt import user_prompt, with_reminder
@@ -30,6 +31,10 @@ def _read(thought: str, files: dict[str, str]) -> _Move:
     return _Move(thought, "read_files", {"paths": list(files)}, result)
 
 
+def _search(word: str, result: str) -> _Move:
+    return _Move("Search for one word.", "search_files", {"pattern": word}, result)
+
+
 def _write(thought: str, path: str, content: str) -> _Move:
     return _Move(thought, "write_file", {"path": path, "content": content}, f"Created {path}.")
 
@@ -43,33 +48,31 @@ _LOOK_UP = _Example(
     "How old is the owl? See zoo.txt.",
     [
         _read("Read it.", {"zoo.txt": "ape, 12\nowl, 5\nyak, 9"}),
-        _finish("The line is: owl, 5", "5"),
+        _finish("The owl line is: owl, 5", "5"),
     ],
 )
 _FOLLOW = _Example(
     ["dock/a.md", "dock/b.md", "map.md"],
     "Where is the canoe? Begin with map.md.",
     [
-        _read("Read it.", {"map.md": "Look in dock/b.md"}),
+        _read("Read it.", {"map.md": "Try dock/b.md\n[It points to the file dock/b.md]"}),
         _read("It points to dock/b.md.", {"dock/b.md": "raft: Quito\ncanoe: Riga"}),
-        _finish("The line is: canoe: Riga", "Riga"),
+        _finish("The canoe line is: canoe: Riga", "Riga"),
     ],
 )
 _FIND_VALUE = _Example(
     ["dock/a.md", "dock/b.md", "map.md"],
     "The canoe is moored somewhere. Where?",
     [
-        _Move(
-            "Search for one word.", "search_files", {"pattern": "canoe"}, "dock/b.md:2: canoe: Riga"
-        ),
-        _finish("The line is: canoe: Riga", "Riga"),
+        _search("canoe", "dock/b.md:2: canoe: Riga"),
+        _finish("The canoe line is: canoe: Riga", "Riga"),
     ],
 )
 _FIND_FILE = _Example(
     ["zoo/x.txt", "zoo/y.txt"],
     "Which file speaks of the owl?",
     [
-        _Move("Search for one word.", "search_files", {"pattern": "owl"}, "zoo/y.txt:1: Feed owl."),
+        _search("owl", "zoo/y.txt:1: Feed owl."),
         _finish("The file is zoo/y.txt.", "zoo/y.txt"),
     ],
 )
@@ -84,10 +87,10 @@ _EXTRACT_VALUE = _Example(
 )
 _EXTRACT_LINES = _Example(
     ["zoo.txt"],
-    "Put the bird lines of zoo.txt in birds.txt.",
+    "Copy the bird lines of zoo.txt to b.txt.",
     [
-        _read("Read it.", {"zoo.txt": "1 bird owl\n2 fish eel\n3 bird emu"}),
-        _write("Write the bird lines, skip fish.", "birds.txt", "1 bird owl\n3 bird emu\n"),
+        _search("bird", "zoo.txt:1: 12 bird owl\nzoo.txt:4: 9 bird emu"),
+        _write("Write them.", "b.txt", "12 bird owl\n9 bird emu\n"),
         _finish("Done.", "Saved."),
     ],
 )
@@ -144,6 +147,12 @@ _MOVE = _Example(
         _finish("Done.", "Moved."),
     ],
 )
+_CREATE = _Example(
+    [],
+    "Write two birds to birds.txt, one on each line.",
+    [_write("Write it.", "birds.txt", "owl\nemu\n"), _finish("Done.", "Saved.")],
+)
+_NO_TOOL = _Example(None, "Is an owl a bird or a fish?", [_finish("An owl has wings.", "bird")])
 # Its tool is on no offer, so that neither the call nor its result can pass for the real ones.
 _OTHER_TOOL = _Example(
     None,
@@ -161,6 +170,7 @@ _BY_CHORE: dict[str, list[_Example]] = {
     "extract": [_EXTRACT_LINES, _EXTRACT_VALUE],
     "combine": [_COMBINE],
     "change": [_APPEND, _EDIT],
+    "create": [_CREATE],
     "move": [_MOVE],
     "tools": [],
     "any": [_LOOK_UP, _EXTRACT_LINES],
@@ -175,9 +185,13 @@ def worked_example(protocol: Protocol, tools: Sequence[ToolSpec], chore: str) ->
         for example in _BY_CHORE.get(chore, ())
         if all(move.tool in usable for move in example.moves)
     ]
+    names = {tool.name for tool in tools} - {FINISH}
+    wants_other = not examples or (chore == "create" and not names <= set(DEFAULT_TOOLS))
+    if not names:
+        examples = [_NO_TOOL]
     # A provider may refuse a native call to a tool that it was not given.
-    if not examples and protocol.name != "native" and all(tool.name != "tide" for tool in tools):
-        examples = [_OTHER_TOOL]
+    elif wants_other and protocol.name != "native" and "tide" not in names:
+        examples.insert(0, _OTHER_TOOL)
     messages: list[Message] = []
     for example in examples:
         messages.append({"role": "user", "content": user_prompt(example.task, example.files)})

@@ -1,4 +1,4 @@
-"""What the loop knows about a protocol: turns and tools in, a request out; a reply in, calls out."""
+"""A protocol, as the loop knows it: turns and tools in, a request out; a reply in, calls out."""
 
 import typing
 from collections.abc import Container, Sequence

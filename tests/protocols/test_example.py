@@ -12,7 +12,7 @@ from runner.toolbox.router import Router
 from tests.support.running import last_told, play
 from tests.support.scripted import action
 
-CHORES = ["look_up", "find", "extract", "combine", "change", "move", "any"]
+CHORES = ["look_up", "find", "extract", "combine", "change", "create", "move", "any"]
 FILE_TOOLS = ["read_files", "write_file", "edit_file", "append_line", "search_files", "move_file"]
 
 
@@ -42,13 +42,13 @@ def test_the_chore_follows_from_the_checks_and_the_files_named(tmp_path, task, c
 
 @pytest.mark.parametrize("chore", CHORES)
 def test_every_action_in_an_example_is_one_that_would_run(chore):
-    router = router_for(FILE_TOOLS)
+    router = router_for(FILE_TOOLS if chore == "move" else FILE_TOOLS[:-1])
     example = worked_example(protocol_named("text"), router.specs, chore)
     for reply in (message["content"] for message in example if message["role"] == "assistant"):
         parsed = parse_reply(reply, router.schemas)
         assert not parsed.repairs
         router.validate(parsed.calls[0].tool, parsed.calls[0].args)
-    assert len(example) >= 6
+    assert len(example) >= 4
 
 
 @pytest.mark.parametrize("protocol", ["text", "native"])

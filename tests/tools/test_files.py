@@ -171,3 +171,13 @@ def test_an_appended_line_is_a_line_of_its_own(files, workspace, encoding, befor
 def test_editing_a_missing_file_points_to_write_file(files, workspace):
     with pytest.raises(ToolError, match="use write_file"):
         files.edit_file("new.txt", "a", "b", workspace)
+
+
+@pytest.mark.parametrize(
+    ("text", "points"),
+    [("See b.txt.", True), ("See gone.txt", False), ("See ../b.txt", False), ("a.txt", False)],
+)
+def test_a_short_file_that_names_another_says_so(files, workspace, context, text, points):
+    (workspace.root / "a.txt").write_text(text)
+    (workspace.root / "b.txt").write_text("here")
+    assert ("[It points to" in files.read_files(["a.txt"], workspace, context)) == points
