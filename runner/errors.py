@@ -13,6 +13,6 @@ class ToolError(Exception):
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """A sentence, with a leading space, that offers the nearest known word; empty if none is near."""
+    """A sentence, after a space, that offers the nearest known word; empty if none is near."""
     near = get_close_matches(word, list(known), n=1)
     return f' Did you mean "{near[0]}"?' if near else ""

@@ -18,7 +18,7 @@ from runner.errors import SetupError
 from runner.goal.inputs import find_input, landing_name, walk_input
 from runner.goal.model import Goal, locate
 from runner.goal.record import MASK, from_record, to_record
-from runner.goal.starting_files import _plan
+from runner.goal.starting_files import planned_files
 
 MAX_PARCEL_BYTES = 100 * 1024**2
 _SECRET_NAME = re.compile("key|token|secret|pass|auth|cookie|credential", re.IGNORECASE)
@@ -68,7 +68,7 @@ class Shipper:
         same_files = repr((goal.inputs, [check.inputs for check in goal.checks]))
         if same_files not in self._inputs:
             withheld = self._exclude | set(filter(None, [goal.source]))
-            planned = _plan(goal, Path(os.devnull), withheld, in_place=False)
+            planned = planned_files(goal, Path(os.devnull), withheld, in_place=False)
             files = ((name, it) for name, (it, _) in planned.items() if isinstance(it, Path))
             self._inputs[same_files] = self._parcel_each("input", files)
         return self._inputs[same_files]

@@ -33,7 +33,7 @@ def populate(
     withheld = {path.resolve() for path in exclude} | ({goal.source} if goal.source else set())
     keys: Keys = ()
     try:
-        plan = _plan(goal, root, withheld, in_place=keep_existing)
+        plan = planned_files(goal, root, withheld, in_place=keep_existing)
         todo = []
         for name, (content, keys) in plan.items():
             if _needs_writing(root, name, content, keep_existing):
@@ -59,7 +59,7 @@ class _Refusal(Exception):
     """A message that still lacks its place in the goal file."""
 
 
-def _plan(
+def planned_files(
     goal: Goal, root: Path, withheld: set[Path], *, in_place: bool
 ) -> dict[str, tuple[Content, Keys]]:
     plan: dict[str, tuple[Content, Keys]] = {}

@@ -1,7 +1,6 @@
 """One HTTP exchange through the `openai` client: raw JSON out, raw JSON or events back."""
 
 import asyncio
-import json
 import math
 import re
 import ssl
@@ -12,9 +11,9 @@ from typing import Any, Protocol
 
 import httpx2
 import openai
-from pydantic_core import PydanticSerializationError, to_json
 
 from runner.errors import SetupError
+from runner.models.bodies import BodyEncoder
 from runner.models.choice import public_url
 from runner.models.endpoint import Endpoint
 from runner.models.failures import CHECK_URL, Passing, Refusal, unreachable_remedy
@@ -51,6 +50,7 @@ class Transport:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         self._http = _http_client(endpoint)
+        self._bodies = BodyEncoder()
         is_openai = endpoint.provider is OPENAI and endpoint.is_providers_own
         self._client = (openai.AsyncOpenAI if is_openai else _IsolatedClient)(
             api_key="unused",  # every request sets or omits Authorization itself
@@ -75,7 +75,7 @@ class Transport:
             response = await self._client.post(
                 self._endpoint.url + path,  # spares the SDK a join, which parses it twice
                 cast_to=httpx2.Response,
-                content=_encode(body),
+                content=self._bodies.encode(body),
                 options={"headers": self._headers},
                 stream=True,  # leaves the body unread, so that a stall in it can be timed
                 stream_cls=openai.AsyncStream[Any],
@@ -219,13 +219,6 @@ def _http_client(endpoint: Endpoint) -> httpx2.AsyncClient:
             f"Cannot set up a connection to {endpoint.url}: {reason}. Check the URL, and the "
             "variables HTTP_PROXY, HTTPS_PROXY, ALL_PROXY and SSL_CERT_FILE."
         ) from None
-
-
-def _encode(body: Json) -> bytes:
-    try:
-        return to_json(body)  # several times faster than `json`, and the history is sent each step
-    except PydanticSerializationError:  # a lone surrogate, as in an undecodable file name
-        return json.dumps(body, ensure_ascii=False).encode(errors="replace")
 
 
 def _take_event(line: bytes, assembler: Assembler) -> bool:

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -216,11 +217,16 @@ class Area:
 
 def _own_code(root: Path) -> Iterator[Path]:
     """The runner and its Python, where they lie in a folder: editing them would be a way out."""
-    for home in {Path(__file__).parents[1], Path(sys.prefix), Path(sys.base_prefix)}:
-        if (home := home.resolve()) == root:
+    for home in _real_paths(Path(__file__).parents[1], sys.prefix, sys.base_prefix):
+        if home == root:
             yield from (home / name for name in ("bin", "lib", "pyvenv.cfg"))
         elif root in home.parents:
             yield home
+
+
+@cache
+def _real_paths(*paths: Path | str) -> set[Path]:
+    return {Path(path).resolve() for path in paths}
 
 
 def is_unsearchable(found: Found) -> bool:

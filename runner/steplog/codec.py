@@ -21,7 +21,20 @@ _SHORTEST_SECRET_IN_A_KEY = 16
 
 
 def to_data(event: Event) -> dict[str, Any]:
-    return {"event": event.kind, **dataclasses.asdict(event)}
+    return {"event": event.kind, **_plain(event)}
+
+
+def _plain(value: Any) -> Any:
+    """As `dataclasses.asdict`, without its deep copies, which cost more than the write."""
+    if isinstance(value, str | int | float | None):
+        return value
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if dataclasses.is_dataclass(value):
+        return {f.name: _plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
+    return value
 
 
 def to_json(data: object, *, ensure_ascii: bool = False) -> str:

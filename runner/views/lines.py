@@ -135,7 +135,9 @@ class Narrator:
             case ev.Checked():
                 for check in event.results:
                     if check.passed:
-                        yield Line("passed", f"{check.kind} {check.subject}".strip(), "green")
+                        yield Line(
+                            "passed", " ".join(dict.fromkeys([check.kind, check.subject])), "green"
+                        )
                     else:
                         yield Line("failed", self._fit(check.problem), "red")
 
