@@ -7,6 +7,7 @@ files:
   friends.txt: |
     Keiko
     Tomas
+tools: [read_files, write_file]
 checks:
   - file: guests.txt
     contains: [Amara, Jonas, Keiko, Tomas]

@@ -18,7 +18,7 @@ GOAL = {
 }
 WRONG = [write("a.txt", "wrong\n", append=True), write("stray.txt", "astray")]
 RIGHT = [write("a.txt", "right\n", append=True), DONE]
-LOST = {"rejected": [*WRONG, DONE, DONE], "stalled": [*WRONG, *WRONG[1:] * 4]}
+LOST = {"rejected": [*WRONG, DONE, DONE], "stalled": [*WRONG, *WRONG[1:] * 3]}
 
 
 def texts(folder):

@@ -38,7 +38,7 @@ def convert(
             if weights.ndim == 1:
                 writer.add_tensor(name, weights)
                 continue
-            kind = EMBEDDING_TYPE if name == "token_embd.weight" else Quant[quant]
+            kind = EMBEDDING_TYPE if name == "token_embd.weight" else getattr(Quant, quant)
             writer.add_tensor(name, gguf.quants.quantize(weights, kind), raw_dtype=kind)
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
