@@ -56,7 +56,7 @@ _FOLLOW = _Example(
     "Where is the canoe? Begin with map.md.",
     [
         _read("Read it.", {"map.md": "Try dock/b.md\n[It points to the file dock/b.md]"}),
-        _read("It points to dock/b.md.", {"dock/b.md": "raft: Quito\ncanoe: Riga"}),
+        _read("It points to a file. Read that.", {"dock/b.md": "raft: Quito\ncanoe: Riga"}),
         _finish("The canoe line is: canoe: Riga", "Riga"),
     ],
 )
