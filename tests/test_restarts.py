@@ -74,3 +74,8 @@ def test_the_users_own_folder_is_never_rolled_back(tmp_path):
     (own := tmp_path / "mine").mkdir()
     result, _ = play([CLOBBER, FINISH], LIST, workspace=own)
     assert (result.status, (own / "list.txt").read_text()) == ("failed", "dates\n")
+
+
+def test_a_restart_is_never_what_makes_the_checks_pass():
+    result, _ = play([CLOBBER, FINISH], LIST | {"checks": [{"unchanged": "list.txt"}]})
+    assert (result.status, events(result.log, "restarted")) == ("failed", [])

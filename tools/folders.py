@@ -75,7 +75,7 @@ def search_files(
 def _by_single_words(pattern: str, workspace: Workspace, path: str) -> str:
     """A model often asks for a phrase where the file has just one of its words."""
     words = list(dict.fromkeys(re.findall(r"[^\W_]{4,}", pattern)))[:5]
-    if not words or words == [pattern]:
+    if not words or not re.fullmatch(r"[\w'-]+( [\w'.-]+)+", pattern):
         return ""
     search = _Search("|".join(words), wanted=NEAR_MATCHES, seconds=NEAR_SECONDS)
     rows = list(islice(search.rows(workspace, path), NEAR_MATCHES))

@@ -12,12 +12,16 @@ from runner.steplog.state import RunState, Step
 _LONGEST_ATTEMPT = 10
 _STEPS_NEEDED = 2
 _WORK_CHECKS = ("file", "command", "absent")
+_UNDONE_CHECKS = ("unchanged", "absent")
 
 
 async def restart_if_stuck(run: Run) -> None:
     """The first failed `finish` of an attempt is the model's to mend. The second is ours."""
     rejected = [step for step in _attempt(run.state) if step.checks]
-    if len(rejected) > 1 and rejected[-1] is run.state.current:
+    if len(rejected) < 2 or rejected[-1] is not run.state.current:
+        return
+    # Our putting the files back must never be all that it takes to pass.
+    if any(not r.passed and r.kind not in _UNDONE_CHECKS for r in rejected[-1].checks[-1].results):
         await restart(run, "The checks failed twice.")
 
 

@@ -22,9 +22,10 @@ async def watch_for_stall(run: Run) -> None:
     state = run.state
     circling = _stale_steps(state)
     warned = any(note.about == "stall" for step in circling for note in step.notes)
-    if warned and not state.current.notes and await restart(run, "The model went in circles."):
+    ignored = warned and not state.current.notes
+    if ignored and await restart(run, "The model went in circles."):
         return
-    if len(circling) >= _GIVE_UP_AFTER and warned:
+    if (warned and len(circling) >= _GIVE_UP_AFTER) or (ignored and state.restarts):
         raise Stop("stalled", _diagnosis(circling))
     is_echo = bool(circling) and _repeats(state.current, [state.steps[state.step_count - 1]])
     if (is_echo or len(circling) >= _WARN_AFTER) and not warned:
