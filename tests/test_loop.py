@@ -195,3 +195,8 @@ def test_sampling_is_sent_only_when_set(do, go):
     _, tuned = go([do("finish", answer="ok")], {"sampling": {"temperature": 0, "seed": 4}})
     assert not {"temperature", "seed", "max_tokens"} & plain.requests[0].keys()
     assert (tuned.requests[0]["temperature"], tuned.requests[0]["seed"]) == (0, 4)
+
+
+def test_a_retry_that_failed_too_is_not_sampled_alike_again(go):
+    _, server = go([BROKEN], {"sampling": {"seed": 4}})
+    assert [request["seed"] for request in server.requests] == [4, 4, 5, 6]

@@ -73,4 +73,7 @@ async def _complete(run: Run) -> Replied:
 
 
 def _sampled(run: Run, request: Request) -> Request:
-    return replace(request, sampling=run.state.config.sampling, variation=run.state.restarts)
+    state = run.state
+    # A second retry may be sent just what the first was, and a greedy model would reply alike.
+    variation = state.restarts + max(len(state.attempts) - 1, 0)
+    return replace(request, sampling=state.config.sampling, variation=variation)
