@@ -53,12 +53,12 @@ def _without_the_repeat(run: Run, tools: list[ToolSpec]) -> list[ToolSpec]:
     if step.restart or not any(note.about == "stall" for note in step.notes):
         return tools
     repeated = {call.tool for call in step.calls} - {FINISH}
-    read = [path for call in step.calls for path in call.args.get("paths", ())]
     left = []
     for tool in tools:
         if tool.name not in repeated:
             left.append(tool)
         elif tool.name == "read_files" and tool.origin == "builtin":
+            read = [p for c in step.calls if c.tool == tool.name for p in c.args.get("paths", ())]
             paths = tool.parameters["properties"]["paths"]
             unread = [path for path in paths["items"].get("enum", ()) if path not in read]
             left += [_with(tool, "paths", paths | {"items": _one_of(unread)})] if unread else []

@@ -46,3 +46,13 @@ def test_a_repeated_call_is_withheld_for_one_step():
 def test_a_large_folder_is_not_spelt_out():
     (request,) = requests([], {"files": {f"{n}.txt": "x" for n in range(50)}})
     assert allows(request, "read_files", paths=["any.txt"])
+
+
+def test_another_tools_paths_are_not_taken_for_files():
+    def pave(paths: int) -> str:
+        """Paves so many paths."""
+        return "paved"
+
+    call = action("pave", paths=2)
+    result, _ = play([call, call, FINISH], protocol="constrained", tools=[pave])
+    assert result.status == "finished"
