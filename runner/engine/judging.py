@@ -17,7 +17,7 @@ async def judge(run: Run, finish: Call) -> None:
             call_id=finish.id,
             answer=answer,
             results=results,
-            feedback=_feedback([result for result in results if not result.passed]),
+            feedback=feedback("The task is not done yet.", results),
         )
     )
 
@@ -32,8 +32,10 @@ def stop_if_settled(run: Run) -> None:
         raise Stop("failed", f"The checks failed {times}. {problems}", checked.answer)
 
 
-def _feedback(failed: list[CheckResult]) -> str:
+def feedback(heading: str, results: list[CheckResult]) -> str:
+    """What the model is told of the checks that failed; empty if none did."""
+    failed = [result for result in results if not result.passed]
     if not failed:
         return ""
     lines = dict.fromkeys(f"{result.problem} {result.hint or ''}".strip() for result in failed)
-    return "\n- ".join(["The task is not done yet.", *lines])
+    return "\n- ".join([heading, *lines])

@@ -4,6 +4,7 @@ A small model seldom climbs out of its own mistakes, since it copies whatever it
 """
 
 from runner.engine.acting import ATOMIC_TOOLS
+from runner.engine.judging import feedback
 from runner.engine.run import Run
 from runner.goal.checks import run_checks
 from runner.steplog.events import Restarted
@@ -81,8 +82,5 @@ async def _holds_work(run: Run) -> bool:
 def _lessons(state: RunState) -> str:
     """What the checks have told the model so far."""
     checks = [checked for step in state.steps for checked in step.checks]
-    failed = [result for checked in checks for result in checked.results if not result.passed]
-    lines = [f"{result.problem} {result.hint or ''}".strip() for result in failed]
-    if not lines:
-        return ""
-    return "\n- ".join(["An earlier try failed, and was undone:", *dict.fromkeys(lines)])
+    results = [result for checked in checks for result in checked.results]
+    return feedback("An earlier try failed, and was undone:", results)

@@ -8,8 +8,8 @@ from collections import Counter
 
 from runner.clipping import one_line
 from runner.engine.conversation import Rendered, estimate_tokens, turn_of
-from runner.engine.offer import offer
 from runner.engine.run import Run, Stop
+from runner.protocols.interface import Offer
 from runner.sandbox.names import spelt_out
 from runner.steplog.events import Compacted
 from runner.steplog.state import RunState, Step
@@ -50,7 +50,7 @@ def shrink(run: Run, refused_tokens: int, stated_window: int | None) -> None:
 
 
 def _tool_tokens(run: Run) -> int:
-    request = run.protocol.request([], offer(run))
+    request = run.protocol.request([], Offer(run.router.specs, run.model.schema_style))
     return estimate_tokens(request.tools) if request.tools else 0
 
 
