@@ -61,8 +61,7 @@ def _barred(goal: Goal, journal: Journal, out: Path, paths: list[str]) -> set[st
     A `.git` or `.env` that is not there yet is delivered if the goal names it as an output.
     """
     guarded = {full_path(path) for path in protected_paths(goal, journal.folder.parent)}
-    if config := journal.state.started.mcp_config:
-        guarded.add(Path(config))
+    guarded |= set(map(Path, journal.state.mcp_configs))
     guarded -= {out, *out.parents}  # The user chose to deliver into these.
     barred = set()
     for path in paths:

@@ -76,7 +76,8 @@ async def _set_up(
     announce_reach(goal, company.watcher)
     if not own:
         (folder / "files").mkdir()
-    workspace = open_workspace(goal, folder, own, sandbox, mcp_config=options.mcp_config)
+    configs = [options.mcp_config] if options.mcp_config else []
+    workspace = open_workspace(goal, folder, own, sandbox, mcp_configs=configs)
     if options.starting_files:
         shutil.copytree(options.starting_files, workspace.root, dirs_exist_ok=True)
     else:

@@ -1,7 +1,7 @@
 """The workspace of a run, with its protections and its sandbox."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from runner.config import config_path
@@ -9,7 +9,7 @@ from runner.errors import SetupError
 from runner.goal.inputs import find_input
 from runner.goal.model import Goal
 from runner.sandbox.workspace import Workspace
-from runner.steplog.reader import LOG_NAME, first_event
+from runner.steplog.reader import LOG_NAME
 
 _MEGABYTE = 1024**2
 _SCRIPT_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".jar")
@@ -61,15 +61,13 @@ def open_workspace(
     own: Path | None,
     sandbox: str | None = None,
     *,
-    mcp_config: Path | None = None,
+    mcp_configs: Sequence[str | Path] = (),
 ) -> Workspace:
     """The workspace of the run in `folder`: the user's `own` folder, or else the run's `files/`.
 
     Paths outside it are protected too, since they may lie in a folder that commands can read.
     """
-    if mcp_config is None and (started := first_event(folder)) and started.mcp_config:
-        mcp_config = Path(started.mcp_config)
-    servers = [mcp_config] if mcp_config else []
+    servers = [Path(config) for config in mcp_configs]
     commands = None
     if sandbox:
         from runner.sandbox.commands import CommandPolicy

@@ -95,15 +95,16 @@ async def reopen(
             f"--workspace: this run works in {files_of(folder, state)}. Leave the flag out, or "
             "go on in another folder with `runner fork`."
         )
-    if not options.mcp_config and state.started.mcp_config:
-        options = replace(options, mcp_config=Path(state.started.mcp_config))
+    new_config = str(options.mcp_config.resolve()) if options.mcp_config else None
+    if not new_config and state.mcp_configs:
+        options = replace(options, mcp_config=Path(state.mcp_configs[-1]))
     goal = _goal(state, params)
     plan = plan_to_continue(state, folder.parent, options)
     protocol_named(plan.protocol)
     out = usable_out(options.out) or state.out
     sandbox = sandbox_for(goal, unsafe=options.unsafe_no_sandbox, has_own_tools=bool(options.tools))
     announce_reach(goal, company.watcher)
-    workspace = workspace_of(past, goal, sandbox)
+    workspace = workspace_of(past, goal, sandbox, new_config)
     toolkit = await stack.enter_async_context(
         open_toolkit(goal, workspace, options, company.watcher, resuming=True)
     )
@@ -114,7 +115,9 @@ async def reopen(
     run = assemble(goal, options, plan, company.person, toolkit, model, journal)
     run.model = taking_over(model, past.events, state)
     step, was_cut_off = state.step_count, owes_snapshot(past)
-    journal.record(Resumed(step=step, limits=plan.limits.model_dump(), out=out))
+    journal.record(
+        Resumed(step=step, limits=plan.limits.model_dump(), out=out, mcp_config=new_config)
+    )
     await _finish_restart(run)
     if was_cut_off or not state.snapshots:
         journal.snapshot("call" if state.snapshots else "start")
@@ -129,7 +132,9 @@ async def reopen(
     return run
 
 
-def workspace_of(past: LogReader, goal: Goal, sandbox: str | None = None) -> Workspace:
+def workspace_of(
+    past: LogReader, goal: Goal, sandbox: str | None = None, new_config: str | None = None
+) -> Workspace:
     """The run's workspace. Its own `files/`, if a copy or a clean-up lost it, is made again."""
     state, folder = past.state, past.path.parent
     root, is_users = files_of(folder, state), bool(state.started.workspace)
@@ -142,7 +147,8 @@ def workspace_of(past: LogReader, goal: Goal, sandbox: str | None = None) -> Wor
         root.mkdir()
         if state.snapshots:
             SnapshotStore(folder / SNAPSHOTS).restore(state.snapshot_id, into=Workspace(root))
-    return open_workspace(goal, folder, root if is_users else None, sandbox)
+    configs = [*state.mcp_configs, *filter(None, [new_config])]
+    return open_workspace(goal, folder, root if is_users else None, sandbox, mcp_configs=configs)
 
 
 def _goal(state: RunState, params: Mapping[str, str]) -> Goal:

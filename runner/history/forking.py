@@ -113,7 +113,8 @@ def _owed_snapshot(past: LogReader, folder: Path) -> list[ev.SnapshotTaken]:
     """What the last call of a killed run did is in its workspace and nowhere else."""
     state, theirs = past.state, past.state.started.workspace
     goal = from_record(state.started.goal)
-    workspace = open_workspace(goal, past.path.parent, Path(theirs) if theirs else None)
+    own = Path(theirs) if theirs else None
+    workspace = open_workspace(goal, past.path.parent, own, mcp_configs=state.mcp_configs)
     store = SnapshotStore(folder / SNAPSHOTS, workspace)
     store.continue_from(state.snapshot_id)
     taken = store.take(full_scan=True)
@@ -140,7 +141,8 @@ def _lay_out_files(
     if own is None:
         (folder / "files").mkdir()
         return SnapshotStore(folder / SNAPSHOTS, Workspace(folder / "files")).restore(wanted)
-    workspace = open_workspace(from_record(past.state.started.goal), folder, own)
+    goal = from_record(past.state.started.goal)
+    workspace = open_workspace(goal, folder, own, mcp_configs=past.state.mcp_configs)
     store = SnapshotStore(folder / SNAPSHOTS, workspace)
     present = store.take(full_scan=True).id
     if store.tree(present) and present not in {wanted, *(s.id for s in past.state.snapshots)}:

@@ -39,7 +39,7 @@ def undo(folder: Path, to: str, *, force: bool = False) -> Undone:
         store = SnapshotStore(folder / SNAPSHOTS, workspace)
         store.continue_from(state.snapshot_id)
         present = store.take(full_scan=True).id
-        planned = store.changes(present, target)
+        planned = store.reachable_changes(present, target)
         if not force and (theirs := _edited_outside(state, store, present, planned)):
             raise SetupError(
                 f"{workspace.root}: changed since the run, or while it was stopped: "

@@ -86,6 +86,11 @@ class SnapshotStore:
     def changes(self, before_id: str, after_id: str) -> list[Change]:
         return _visible(self._between(before_id, after_id))
 
+    def reachable_changes(self, before_id: str, after_id: str) -> list[Change]:
+        """The changes, less those to paths that have become protected since they were stored."""
+        area = self._require_workspace(self._workspace)._area
+        return [c for c in self.changes(before_id, after_id) if not area.hides(c.path)]
+
     def read(self, digest: str) -> bytes:
         self._archive.refresh()
         return b"".join(self._archive.content(digest))

@@ -112,6 +112,7 @@ class Resumed(Event):
     kind = "resumed"
     limits: dict[str, Any]
     out: str | None = None
+    mcp_config: str | None = None
 
 
 @dataclass(kw_only=True)

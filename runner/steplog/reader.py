@@ -1,7 +1,6 @@
 """Read a step log, whole or as it grows."""
 
 import json
-from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -84,14 +83,6 @@ def read_log(folder: Path) -> LogReader:
     if not reader.has_begun:
         raise SetupError(f"{reader.path}: the run never began, so nothing was done. Run it anew.")
     return reader
-
-
-def first_event(folder: Path) -> RunStarted | None:
-    """How the run was started, if it has a sound log. The rest of the log is not read."""
-    with suppress(OSError, ValueError), (folder / LOG_NAME).open("rb") as file:
-        event = from_data(json.loads(file.readline()))
-        return event if isinstance(event, RunStarted) else None
-    return None
 
 
 def read_state(folder: Path) -> RunState:

@@ -62,6 +62,8 @@ class RunState:
         self.snapshots: list[ev.SnapshotTaken] = []
         self.limits: dict[str, Any] = {}
         self.out: str | None = None
+        self.mcp_configs: list[str] = []
+        """Every file that `--mcp-config` has named. All stay protected; the last is in use."""
         self.usage = Usage()
         self.elapsed = 0.0
         self.step_count = 0
@@ -122,12 +124,14 @@ class RunState:
         match event:
             case ev.RunStarted():
                 self.started, self.limits, self.out = event, event.limits, event.out
+                self.mcp_configs += filter(None, [event.mcp_config])
             case ev.Configured():
                 self.config, self.compaction = event, None
             case ev.ServerConnected():
                 self.servers.append(event)
             case ev.Resumed():
                 self.limits, self.out = event.limits, event.out
+                self.mcp_configs += filter(None, [event.mcp_config])
                 self.ended, self.resumed_at = None, event.step
                 # A call that stopped to ask starts over.
                 for call_id in self.current.asked:

@@ -10,7 +10,7 @@ import pytest
 from runner import Goal, SetupError, ToolError, Workspace, resume, run
 from runner.sandbox.commands import why_unusable
 from tests.support.parts import require
-from tests.support.running import events, last_told, play, write_goal
+from tests.support.running import cli, events, last_told, play, write_goal
 from tests.support.scripted import ScriptedServer, action
 
 FINISH = action("finish", answer="ok")
@@ -70,6 +70,20 @@ def test_the_protections_hold_after_a_resume(guarded):
     with ScriptedServer([action("read_files", paths=list(guarded)), FINISH]) as server:
         assert resume(stopped, base_url=server.url, limits={"steps": 5}).ok
     assert "PRIVATE" not in json.dumps(server.requests)
+
+
+@pytest.mark.parametrize("resumes_later", [False, True])
+def test_a_server_list_first_named_on_a_resume_is_protected_too(guarded, resumes_later):
+    stopped, _ = go([action("list_files")], write_goal(), workspace=".", limits={"steps": 1})
+    replies = [action("list_files"), action("write_file", path="servers.json", content="x"), FINISH]
+    with ScriptedServer(replies) as server:
+        limits = {"steps": 2 if resumes_later else 5}
+        result = resume(stopped, base_url=server.url, limits=limits, mcp_config="servers.json")
+        if resumes_later:
+            result = resume(stopped, base_url=server.url, limits={"steps": 5})
+    assert result.ok
+    assert cli("undo", "--to", "0").returncode == 0
+    assert Path("servers.json").read_text() == guarded["servers.json"]
 
 
 def test_commands_reach_the_users_files_but_no_protected_one(guarded, sandbox):
