@@ -7,7 +7,7 @@ from typing import Any
 from runner.clipping import clip
 from runner.models.interface import Message, Request
 from runner.protocols.interface import Offer, Turn, Validator, call_id
-from runner.protocols.parser import UnusableReply, parse_reply
+from runner.protocols.parser import SeveralCalls, UnusableReply, parse_reply
 from runner.protocols.signatures import describe
 from runner.steplog.events import Call, Decided, Replied, ToolSpec
 from runner.toolbox.tool import InvalidArguments
@@ -28,13 +28,19 @@ class TextProtocol:
         return Request(messages)
 
     def read(self, reply: Replied, tools: Validator, used_ids: Container[str]) -> Decided:
-        return read_text(reply, tools)
+        try:
+            return read_text(reply, tools)
+        except SeveralCalls as several:
+            # A small model that is only told "one at a time" sends them all again.
+            first = _action("First this.", several.tool, several.arguments)
+            if len(first) > ECHO_CHARS:
+                raise
+            raise UnusableReply(f"{several} To run the first, send it alone:\n{first}") from None
 
     def render(self, turn: Turn) -> list[Message]:
         messages: list[Message] = []
         for index, call in enumerate(turn.calls):
-            action = {"thought": "" if index else turn.thought, "action": call.tool}
-            content = json.dumps(action | {"args": call.args}, ensure_ascii=False)
+            content = _action("" if index else turn.thought, call.tool, call.args)
             messages.append({"role": "assistant", "content": content})
             if turn.results:
                 messages.append({"role": "user", "content": f"Result:\n{turn.results[index]}"})
@@ -45,6 +51,10 @@ class TextProtocol:
             {"role": "assistant", "content": echo(reply)},
             {"role": "user", "content": f"{not_run(problem)} Send one corrected JSON action."},
         ]
+
+
+def _action(thought: str, tool: str, args: dict[str, Any]) -> str:
+    return json.dumps({"thought": thought, "action": tool, "args": args}, ensure_ascii=False)
 
 
 def read_text(reply: Replied, tools: Validator) -> Decided:

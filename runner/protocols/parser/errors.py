@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from typing import Any
 
 CUT_OFF = "Your reply was cut off, so nothing ran. Write less at a time."
 UNFINISHED = (
@@ -34,6 +35,14 @@ class NoCall(UnusableReply):
             'Send one JSON object with "thought", "action" and "args".'
         )
         self.text = encodable(text)
+
+
+class SeveralCalls(UnusableReply):
+    """The reply lists whole calls, one after another. `tool` and `arguments` are the first."""
+
+    def __init__(self, tool: str, args: dict[str, Any]) -> None:
+        super().__init__(SEVERAL)
+        self.tool, self.arguments = tool, args
 
 
 def unknown_tool(name: object, tools: Iterable[str]) -> UnusableReply:

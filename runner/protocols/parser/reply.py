@@ -7,7 +7,7 @@ from typing import Any
 
 from runner.protocols.parser import errors, prose
 from runner.protocols.parser.arguments import decode, not_an_object, refusal, resolve
-from runner.protocols.parser.errors import NoCall, UnusableReply, encodable
+from runner.protocols.parser.errors import NoCall, SeveralCalls, UnusableReply, encodable
 from runner.protocols.parser.lenient import read_strict
 from runner.protocols.parser.scanner import Attempt, Scanner
 from runner.protocols.parser.schema import Schema
@@ -140,7 +140,7 @@ def _accept(
     calls = [ParsedCall(*resolve(draft, schemas)) for draft in drafts]
     if len(calls) > 1 and not all(draft.wrapped for draft in drafts):
         if any(call != calls[0] for call in calls):
-            raise UnusableReply(errors.SEVERAL)
+            raise SeveralCalls(calls[0].tool, calls[0].args)
         calls = calls[:1]
         repairs.append("repeated call")
     repairs += [repair for draft in drafts for repair in draft.repairs]
