@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from difflib import SequenceMatcher
-from itertools import islice
+from itertools import chain, islice
 from typing import Annotated
 
 from runner import Context, TextFile, ToolError, Workspace, tool
@@ -13,6 +13,7 @@ from runner import Context, TextFile, ToolError, Workspace, tool
 WHOLE_CHARS = 20_000_000
 SMALLEST_PART = 200
 SHORT_READ = 1000
+FILE_NAME = r"[\w/.-]*\w\.[A-Za-z][A-Za-z0-9]{0,7}"
 
 
 @tool(read_only=True, timeout=120)
@@ -67,7 +68,9 @@ def _pointer(text: str, paths: list[str], workspace: Workspace) -> str:
     """A small model takes "see other.txt" for the answer, unless it is told that this is a file."""
     if len(text) > SHORT_READ or "[More: " in text:
         return ""
-    names = dict.fromkeys(re.findall(r"[\w/.-]*\w\.[A-Za-z]\w{0,7}", text, re.ASCII))
+    # The ASCII reading finds a name amid a script that has no spaces.
+    readings = (re.findall(FILE_NAME, text, flags) for flags in (re.UNICODE, re.ASCII))
+    names = dict.fromkeys(chain.from_iterable(readings))
     found = []
     for name in islice((name for name in names if name not in paths), 20):
         with suppress(ToolError):

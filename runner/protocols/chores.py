@@ -4,15 +4,28 @@ Only the sorts of its checks and the files that it names count, so this works in
 """
 
 import re
+from collections.abc import Iterator
 from typing import Literal
 
 from runner.errors import ToolError
 from runner.goal.model import Goal
 from runner.sandbox.workspace import Workspace
 
-Chore = Literal["look_up", "find", "extract", "combine", "change", "create", "move", "tools", "any"]
+Chore = Literal[
+    "look_up",
+    "relate",
+    "find",
+    "extract",
+    "combine",
+    "change",
+    "update",
+    "create",
+    "move",
+    "tools",
+    "any",
+]
 
-_FILE_NAME = re.compile(r"[\w./-]{1,200}\.[A-Za-z0-9]{1,8}", re.ASCII)
+_FILE_NAME = re.compile(r"[\w./-]{1,200}?\.[A-Za-z0-9]{1,8}(?![A-Za-z0-9/]|\.[A-Za-z0-9])")
 _SCANNED_CHARS = 4000
 
 
@@ -25,15 +38,23 @@ def chore_of(goal: Goal, task: str, workspace: Workspace) -> Chore:
 
     kinds = {check.kind for check in goal.checks}
     targets = [check.subject for check in goal.checks if check.kind == "file"]
-    named = {name for name in _FILE_NAME.findall(task[:_SCANNED_CHARS]) if exists(name)}
+    mentions = _FILE_NAME.findall(task[:_SCANNED_CHARS])
+    named = {next(filter(exists, _readings(mention)), "") for mention in mentions} - {""}
     if next(iter(workspace.entries()), None) is None:
         return "create" if targets else "tools"
     if "absent" in kinds and "move_file" in (goal.tools or ()):
         return "move"
     if targets and all(map(exists, targets)):
-        return "change"
+        return "update" if named - set(targets) else "change"
     if targets:
         return "combine" if len(named) > 1 else "extract"
     if "answer" in kinds:
-        return "look_up" if named else "find"
+        return "relate" if len(named) > 1 else "look_up" if named else "find"
     return "any"
+
+
+def _readings(mention: str) -> Iterator[str]:
+    """In a script without spaces, a name may start after any of the letters that precede it."""
+    for start in range(len(mention)):
+        if not start or not mention[start - 1].isascii():
+            yield mention[start:]

@@ -39,6 +39,11 @@ def _write(thought: str, path: str, content: str) -> _Move:
     return _Move(thought, "write_file", {"path": path, "content": content}, f"Created {path}.")
 
 
+def _move(thought: str, name: str) -> _Move:
+    args = {"source": name, "destination": f"art/{name}"}
+    return _Move(thought, "move_file", args, f"Moved {name} to art/{name}.")
+
+
 def _finish(thought: str, answer: str) -> _Move:
     return _Move(thought, FINISH, {"answer": answer})
 
@@ -58,6 +63,22 @@ _FOLLOW = _Example(
         _read("Read it.", {"map.md": "Try dock/b.md\n[It points to the file dock/b.md]"}),
         _read("It points to a file. Read that.", {"dock/b.md": "raft: Quito\ncanoe: Riga"}),
         _finish("The canoe line is: canoe: Riga", "Riga"),
+    ],
+)
+_JOIN = _Example(
+    ["staff.txt", "zoo.txt"],
+    "Who keeps the owl? See zoo.txt and staff.txt.",
+    [
+        _read("Read both.", {"zoo.txt": "ape: C2\nowl: C7", "staff.txt": "C2: Ines\nC7: Yusuf"}),
+        _finish("The owl is in C7. The C7 line is: C7: Yusuf", "Yusuf"),
+    ],
+)
+_ADD_UP = _Example(
+    ["dock.md", "pond.md"],
+    "How many canoes do dock.md and pond.md have in all?",
+    [
+        _read("Read both.", {"dock.md": "canoes: 14", "pond.md": "canoes: 32"}),
+        _finish("14 + 32 = 46", "46"),
     ],
 )
 _FIND_VALUE = _Example(
@@ -131,20 +152,54 @@ _APPEND = _Example(
         _finish("Done.", "Added."),
     ],
 )
-_MOVE = _Example(
-    ["emu.gif", "owl.gif", "zoo.txt"],
-    "Put the GIFs in art/.",
+_APPEND_FROM = _Example(
+    ["new.txt", "zoo.txt"],
+    "Add new.txt to zoo.txt.",
     [
-        *(
-            _Move(
-                thought,
-                "move_file",
-                {"source": name, "destination": f"art/{name}"},
-                f"Moved {name} to art/{name}.",
-            )
-            for thought, name in (("Move the first.", "emu.gif"), ("One is left.", "owl.gif"))
+        _read("Read both.", {"zoo.txt": "5;owl", "new.txt": "yak, 9"}),
+        _Move("Append it.", "append_line", {"path": "zoo.txt", "line": "9;yak"}, "Added."),
+        _finish("Done.", "Added."),
+    ],
+)
+_EDIT_FROM = _Example(
+    ["dock.md", "news.md"],
+    "Update dock.md as news.md says.",
+    [
+        _read(
+            "Read both.",
+            {"dock.md": "raft: Quito\ncanoe: Riga", "news.md": "The canoe is in Lima."},
         ),
+        _Move(
+            "Edit the canoe line.",
+            "edit_file",
+            {"path": "dock.md", "old": "canoe: Riga", "new": "canoe: Lima"},
+            "Edited.",
+        ),
+        _finish("Done.", "Changed."),
+    ],
+)
+_MOVE = _Example(
+    ["ape.md", "emu.gif", "owl.gif"],
+    "Put each .gif file in art/.",
+    [
+        _move("The first .gif file is emu.gif.", "emu.gif"),
+        _move("The next .gif file is owl.gif.", "owl.gif"),
         _finish("Done.", "Moved."),
+    ],
+)
+_MOVE_AND_DELETE = _Example(
+    ["ape.md", "cat.bak", "emu.gif", "owl.gif"],
+    "Put each .gif file in art/, and delete each .bak file.",
+    [
+        _move("The first .gif file is emu.gif.", "emu.gif"),
+        _move("The next .gif file is owl.gif.", "owl.gif"),
+        _Move(
+            "The first .bak file is cat.bak.",
+            "delete_file",
+            {"path": "cat.bak"},
+            "Deleted cat.bak.",
+        ),
+        _finish("Done.", "Tidied."),
     ],
 )
 _CREATE = _Example(
@@ -166,12 +221,14 @@ _OTHER_TOOL = _Example(
 # Two are all that fit in 600 tokens beside the system prompt.
 _BY_CHORE: dict[str, list[_Example]] = {
     "look_up": [_FOLLOW, _LOOK_UP],
+    "relate": [_ADD_UP, _JOIN],
     "find": [_FIND_FILE, _FIND_VALUE],
     "extract": [_EXTRACT_LINES, _EXTRACT_VALUE],
     "combine": [_COMBINE],
     "change": [_APPEND, _EDIT],
+    "update": [_APPEND_FROM, _EDIT_FROM],
     "create": [_CREATE],
-    "move": [_MOVE],
+    "move": [_MOVE_AND_DELETE, _MOVE],
     "tools": [],
     "any": [_LOOK_UP, _EXTRACT_LINES],
 }
@@ -185,6 +242,8 @@ def worked_example(protocol: Protocol, tools: Sequence[ToolSpec], chore: str) ->
         for example in _BY_CHORE.get(chore, ())
         if all(move.tool in usable for move in example.moves)
     ]
+    if chore == "move":  # The second is a part of the first.
+        del examples[1:]
     names = {tool.name for tool in tools} - {FINISH}
     wants_other = not examples or (chore == "create" and not names <= set(DEFAULT_TOOLS))
     if not names:

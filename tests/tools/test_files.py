@@ -175,9 +175,17 @@ def test_editing_a_missing_file_points_to_write_file(files, workspace):
 
 @pytest.mark.parametrize(
     ("text", "points"),
-    [("See b.txt.", True), ("See gone.txt", False), ("See ../b.txt", False), ("a.txt", False)],
+    [
+        ("See b.txt.", True),
+        ("Смотри счёт.txt.", True),
+        ("请看b.txt的内容", True),
+        ("See gone.txt", False),
+        ("See ../b.txt", False),
+        ("a.txt", False),
+    ],
 )
 def test_a_short_file_that_names_another_says_so(files, workspace, context, text, points):
     (workspace.root / "a.txt").write_text(text)
-    (workspace.root / "b.txt").write_text("here")
+    for name in ("b.txt", "счёт.txt"):
+        (workspace.root / name).write_text("here")
     assert ("[It points to" in files.read_files(["a.txt"], workspace, context)) == points

@@ -6,14 +6,22 @@ import sys
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from typing import get_args
 
 import httpx2
 import pytest
 
+from runner import Goal
 from runner.errors import SetupError
 from runner.models.local.hub import NotServed
 from runner.models.local.server import serve_local
 from runner.models.local.weights import find_weights
+from runner.protocols import protocol_named
+from runner.protocols.chores import Chore
+from runner.protocols.example import worked_example
+from runner.protocols.prompt import system_prompt
+from runner.toolbox.loading import python_tools
+from runner.toolbox.router import Router
 from tests.support.parts import require
 
 TINY = "smollm2-135m"
@@ -66,6 +74,17 @@ def chat(http, messages=HELLO, **body):
 
 def rendered(http, messages, **body):
     return http.post("/apply-template", json={"messages": messages} | body).json()["prompt"]
+
+
+@pytest.mark.parametrize("chore", get_args(Chore))
+def test_the_default_prompt_with_its_examples_stays_under_600_tokens(http, chore):
+    goal, protocol = Goal(goal="Work."), protocol_named("text")
+    specs = Router(python_tools(goal, ())).specs
+    system = {"role": "system", "content": system_prompt(goal, None, protocol, specs)}
+    messages = [system, *worked_example(protocol, specs, chore), {"role": "user", "content": "?"}]
+    opening = rendered(http, messages).rpartition("<|im_start|>user")[0]
+    tokens = http.post("/tokenize", json={"content": opening, "parse_special": True})
+    assert 200 < len(tokens.json()["tokens"]) < 600
 
 
 def call(zone):
