@@ -34,6 +34,7 @@ def task_text(goal: Goal) -> str:
 def attempt(python: Path, goal: Goal, job: dict[str, Any]) -> dict[str, Any]:
     """The peer's outcome. Its files and answer are checked however its run ended."""
     job = job | {"task": task_text(goal), "tools": goal.tools or DEFAULT_TOOLS}
+    job["answer_counts"] = any(check.kind == "answer" for check in goal.checks)
     with tempfile.TemporaryDirectory() as folder:
         workspace = Workspace(Path(folder))
         populate(goal, workspace)

@@ -12,6 +12,7 @@ from typing import Any
 import openai
 from smolagents import AgentGenerationError, CodeAgent, LogLevel, OpenAIModel, ToolCallingAgent
 from smolagents.memory import ActionStep
+from smolagents.models import ChatMessage, MessageRole
 from smolagents_tools import TOOLS
 
 AGENTS = {"tool-calling": ToolCallingAgent, "code": CodeAgent}
@@ -57,6 +58,9 @@ def attempt(job: dict[str, Any]) -> dict[str, Any]:
     tools = [TOOLS[name] for name in job["tools"]]
     called = record_calls(tools)
     agent = AGENTS[job["agent"]](tools, model, max_steps=job["steps"], verbosity_level=LogLevel.OFF)
+    if not job["answer_counts"]:
+        # Out of steps, the agent sums up under a new prompt. That is slow, and changes no file.
+        agent.provide_final_answer = lambda *_: ChatMessage(MessageRole.ASSISTANT, "")
     started, answer = time.perf_counter(), ""
     try:
         result = agent.run(job["task"], return_full_result=True)
