@@ -19,7 +19,8 @@ from unittest.mock import patch
 import cyclopts
 
 from runner import Goal
-from runner.engine.launch import Company, start
+from runner.engine.frontend import Caller
+from runner.engine.launch import start
 from runner.engine.options import Options
 from runner.models.choice import ModelChoice
 from runner.models.connect import open_model
@@ -65,12 +66,12 @@ class Remembering:
 
 async def measure(goals: list[Goal], aids: list[str], options: Options, replies: Path) -> None:
     async with open_model(ModelChoice(options.model)) as served:
-        company = Company(model=Remembering(served, replies))
+        caller = Caller(model=Remembering(served, replies))
         for aid in aids:
             verified = 0
             for goal in goals:
                 with AIDS[aid]():
-                    result = await start(goal, options, company)
+                    result = await start(goal, options, caller)
                 verified += result.status == "verified"
                 print(f"  {goal.name}: {result.status}, {result.steps} steps, {result.run_id}")
             print(f"{options.protocol} without {aid}: {verified} of {len(goals)}", flush=True)

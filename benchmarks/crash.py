@@ -23,9 +23,9 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from runner import Goal, resume
-from runner.engine.launch import Company, start
+from runner.engine.frontend import Caller, Watcher
+from runner.engine.launch import start
 from runner.engine.options import Options
-from runner.engine.people import Watcher
 from runner.history.replaying import replay
 from runner.steplog.events import Event, SnapshotTaken
 from tests.support.scripted import ScriptedServer, action, tool_call
@@ -80,8 +80,8 @@ class Starter(Watcher):
 def run_and_kill(options: Options, name: str, delay: float | None) -> float:
     """How long the run worked."""
     begun, announce = os.pipe()
-    company = Company(Starter(lambda: os.write(announce, b".")))
-    pid = forked(lambda: asyncio.run(start(Goal(**GOAL), options, company, run_id=name)))
+    caller = Caller(Starter(lambda: os.write(announce, b".")))
+    pid = forked(lambda: asyncio.run(start(Goal(**GOAL), options, caller, run_id=name)))
     os.close(announce)
     os.read(begun, 1)
     os.close(begun)

@@ -18,8 +18,8 @@ import cyclopts
 
 from benchmarks.environments import environment
 from runner import Goal, SetupError, Workspace
+from runner.checks.running import baseline, run_checks
 from runner.goal.builtins import DEFAULT_TOOLS
-from runner.goal.checks import baseline, run_checks
 from runner.goal.starting_files import populate
 
 PEERS = Path(__file__).resolve().parent / "peers"

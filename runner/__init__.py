@@ -7,10 +7,10 @@ from runner.errors import SetupError, ToolError
 
 if TYPE_CHECKING:
     from runner.api import aresume, arun, resume, run
+    from runner.formats.textfile import TextFile
     from runner.goal.model import Goal
     from runner.result import Result
     from runner.sandbox.workspace import Workspace
-    from runner.textfile import TextFile
     from runner.toolbox.context import Context
     from runner.toolbox.tool import tool
 
@@ -34,7 +34,7 @@ _HOMES = {
     "Context": "runner.toolbox.context",
     "Goal": "runner.goal.model",
     "Result": "runner.result",
-    "TextFile": "runner.textfile",
+    "TextFile": "runner.formats.textfile",
     "Workspace": "runner.sandbox.workspace",
     "aresume": "runner.api",
     "arun": "runner.api",

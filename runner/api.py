@@ -8,12 +8,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
+from runner.config import runs_dir_for
 from runner.engine import launch, resuming
 from runner.engine.options import Options
 from runner.errors import did_you_mean
 from runner.goal.model import Goal
 from runner.result import Result
-from runner.steplog.folders import find_run, runs_dir_for
+from runner.steplog.folders import find_run
 
 Place = str | os.PathLike[str]
 

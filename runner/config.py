@@ -1,6 +1,8 @@
 """The user's config file: the defaults that flags, the environment and goals override."""
 
 import os
+import shlex
+from contextlib import suppress
 from pathlib import Path
 
 from platformdirs import user_config_path
@@ -51,3 +53,17 @@ def load_config() -> Config:
             ("api_key_env",), '"api_key_env" takes the name of a variable, not the key itself.'
         )
     return config
+
+
+def runs_dir_for(flag: Path | None) -> Path:
+    if named := flag or os.environ.get("RUNNER_RUNS_DIR"):
+        return Path(os.path.expanduser(named))  # noqa: PTH111 (pathlib's raises for an unknown user)
+    return load_config().runs_dir or Path("workspace")
+
+
+def name_to_type(folder: Path) -> str:
+    """What names a run in a command with no --runs-dir: its id where that will do, or its path."""
+    with suppress(SetupError):
+        if Path(os.path.realpath(runs_dir_for(None))) == folder.parent:
+            return shlex.quote(folder.name)
+    return shlex.quote(str(folder))

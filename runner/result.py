@@ -14,6 +14,8 @@ EXIT_CODES: dict[Status, int] = {
     "verified": 0,
     "finished": 0,
     "failed": 1,
+    "gave_up": 1,
+    "disputed": 1,
     "stalled": 1,
     "unparsable": 1,
     "limit": 3,

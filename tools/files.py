@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from difflib import SequenceMatcher
 from itertools import chain, islice
-from typing import Annotated
+from typing import Annotated, Any
 
 from runner import Context, TextFile, ToolError, Workspace, tool
+from runner.toolbox.previews import as_diff
 
 WHOLE_CHARS = 20_000_000
 SMALLEST_PART = 200
@@ -16,7 +17,7 @@ SHORT_READ = 1000
 FILE_NAME = r"[\w/.-]*\w\.[A-Za-z][A-Za-z0-9]{0,7}"
 
 
-@tool(read_only=True, timeout=120)
+@tool(read_only=True, timeout=120, scope="files")
 def read_files(
     paths: list[str],
     workspace: Workspace,
@@ -127,7 +128,11 @@ def _blocks_from(file: TextFile, path: str, line: int) -> Iterator[str]:
         raise ToolError(f"{path} has only {_count(total, 'line')}. Start at an earlier line.")
 
 
-@tool(timeout=120)
+def _written(before: str, args: dict[str, Any]) -> str:
+    return (before if args.get("append") else "") + str(args["content"])
+
+
+@tool(timeout=120, scope="files", preview=as_diff(_written))
 def write_file(path: str, content: str, workspace: Workspace, append: bool = False) -> str:
     """Write a file."""
     file = TextFile(workspace, path)
@@ -147,7 +152,11 @@ def write_file(path: str, content: str, workspace: Workspace, append: bool = Fal
     return " ".join(filter(None, [f"Overwrote {path} ({size}).", removed, notice]))
 
 
-@tool(timeout=120)
+def _extended(before: str, args: dict[str, Any]) -> str:
+    return before + "\n" * (before[-1:] not in "\n") + str(args["line"]).strip("\r\n") + "\n"
+
+
+@tool(timeout=120, scope="files", preview=as_diff(_extended), approved_as=("write_file",))
 def append_line(path: str, line: str, workspace: Workspace) -> str:
     """Add a line to the end of a file."""
     TextFile(workspace, path).append_line(line)
@@ -164,7 +173,13 @@ def _removed(before: str, after: str) -> str:
     return f"This removed {len(gone)} of its {_count(len(old), 'line')}: {sample}."
 
 
-@tool(timeout=120)
+def _edited(before: str, args: dict[str, Any]) -> str | None:
+    if not args["old"] or (before.count(args["old"]) > 1 and not args.get("replace_all")):
+        return None
+    return before.replace(args["old"], args["new"])
+
+
+@tool(timeout=120, scope="files", preview=as_diff(_edited))
 def edit_file(
     path: str,
     old: str,

@@ -22,7 +22,7 @@ NEAR_MATCHES = 5
 NEAR_SECONDS = 2
 
 
-@tool(read_only=True, timeout=120)
+@tool(read_only=True, timeout=120, scope="files")
 def list_files(
     workspace: Workspace,
     context: Context,
@@ -49,7 +49,7 @@ def list_files(
     return page or ("No more entries." if skip > 0 else "The folder is empty.")
 
 
-@tool(read_only=True, timeout=120)
+@tool(read_only=True, timeout=120, scope="files")
 def search_files(
     pattern: str,
     workspace: Workspace,
@@ -203,13 +203,13 @@ def _one_line(name: str) -> str:
     return _quoted(name) if "\n" in name or "\r" in name else name
 
 
-@tool
+@tool(scope="files")
 def move_file(source: str, destination: str, workspace: Workspace) -> str:
     """Move or rename a file."""
     return f"Moved {source} to {workspace.move(source, destination)}."
 
 
-@tool
+@tool(scope="files")
 def delete_file(
     path: str, workspace: Workspace, recursive: Annotated[bool, "advanced"] = False
 ) -> str:

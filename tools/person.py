@@ -3,7 +3,7 @@
 from runner import Context, ToolError, tool
 
 
-@tool(read_only=True, timeout=None)
+@tool(read_only=True, asks_person=True, timeout=None)
 async def ask_user(question: str, context: Context) -> str:
     """Ask the user a question and get the reply."""
     if not question.strip():

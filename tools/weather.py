@@ -60,7 +60,7 @@ CONDITIONS = {
 }
 
 
-@tool(read_only=True)
+@tool(read_only=True, network="the weather service")
 async def get_weather(city: str, context: Context) -> str:
     """Get the current weather in a city."""
     parts = [part.strip() for part in re.split("[,，、]", city) if part.strip()]

@@ -32,7 +32,7 @@ class _Download(NamedTuple):
     content_type: str
 
 
-@tool(read_only=True)
+@tool(read_only=True, network="any public address")
 async def fetch_url(
     url: str,
     context: Context,

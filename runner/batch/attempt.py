@@ -6,7 +6,8 @@ from pathlib import Path
 from runner.batch.messages import Job
 from runner.batch.places import Place
 from runner.batch.shipping import digest
-from runner.engine.launch import Company, start
+from runner.engine.frontend import Caller
+from runner.engine.launch import start
 from runner.engine.options import Options
 from runner.engine.resuming import resume
 from runner.errors import SetupError
@@ -17,7 +18,7 @@ from runner.steplog.reader import read_state
 _CREATED = len("20260102-030405")
 
 
-async def attempt(job: Job, goal: Goal, options: Options, company: Company, place: Place) -> Result:
+async def attempt(job: Job, goal: Goal, options: Options, caller: Caller, place: Place) -> Result:
     # The ids follow from the job and the runs folder, so workers that share one find each
     # other's runs, and workers that do not never make two runs of one name.
     for number in count():
@@ -25,17 +26,17 @@ async def attempt(job: Job, goal: Goal, options: Options, company: Company, plac
         folder = place.runs_dir / f"{job.batch[:_CREATED]}-row{job.row:05}-{ending}"
         if not folder.exists():
             break
-        if result := await _go_on(folder, options, company):
+        if result := await _go_on(folder, options, caller):
             return result
-    return await start(goal, options, company, run_id=folder.name)
+    return await start(goal, options, caller, run_id=folder.name)
 
 
-async def _go_on(folder: Path, options: Options, company: Company) -> Result | None:
+async def _go_on(folder: Path, options: Options, caller: Caller) -> Result | None:
     """None if the run never began, is damaged, or is still locked by a worker that hangs."""
     try:
         state = read_state(folder)
         if state.ended and state.ended.status != "interrupted":
             return result_of(folder, state)
-        return await resume(folder, options, company)
+        return await resume(folder, options, caller)
     except SetupError:
         return None

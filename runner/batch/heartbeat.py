@@ -15,7 +15,7 @@ from runner.batch.outages import OUTAGES, patiently
 from runner.batch.queue import Queue
 from runner.batch.spending import Shift
 from runner.batch.store import Store
-from runner.engine.people import Watcher
+from runner.engine.frontend import Watcher
 from runner.errors import SetupError
 
 _BEATS = 10

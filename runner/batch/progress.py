@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from runner.batch.messages import PENDING, Outcome
-from runner.clipping import one_line
-from runner.engine.people import Watcher
+from runner.engine.frontend import Watcher
 from runner.result import Result
-from runner.views.terminal import console, counted, safe
+from runner.views.terminal import console, safe
+from runner.wording import counted, one_line
 
 if TYPE_CHECKING:
     from rich.progress import Progress

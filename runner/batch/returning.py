@@ -8,13 +8,13 @@ from pathlib import Path
 
 from runner.batch.parcels import pack, size_of
 from runner.engine.delivery import deliver
-from runner.engine.journal import SNAPSHOTS, Journal
-from runner.engine.people import Watcher
+from runner.engine.frontend import Watcher
+from runner.engine.journal import Journal
 from runner.goal.paths import covers
 from runner.goal.record import from_record
 from runner.sandbox.snapshots import SnapshotStore
 from runner.sandbox.workspace import Workspace
-from runner.steplog.folders import locked
+from runner.steplog.folders import SNAPSHOTS, locked
 from runner.steplog.reader import read_log
 
 MAX_RETURN_BYTES = 20 * 1024**2

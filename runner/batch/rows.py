@@ -13,7 +13,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from runner.encoding import BinaryData, decode
+from runner.charset import BinaryData, decode
 from runner.errors import SetupError
 
 MAX_BYTES = 50 * 1024**2

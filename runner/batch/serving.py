@@ -12,14 +12,14 @@ from runner.batch.places import Place
 from runner.batch.queue import Queue
 from runner.batch.store import Store
 from runner.batch.worker import Worker, default_concurrency
+from runner.config import runs_dir_for
+from runner.engine.frontend import Watcher
 from runner.engine.options import Options, plan_for
-from runner.engine.people import Watcher
 from runner.goal.model import Goal
 from runner.models.endpoint import embedded_spec, resolve
 from runner.models.providers import PRESETS
 from runner.protocols import protocol_named
-from runner.steplog.folders import runs_dir_for
-from runner.views.terminal import counted
+from runner.wording import counted
 
 
 async def serve(db: str, options: Options, concurrency: int | None, watcher: Watcher) -> None:

@@ -15,10 +15,10 @@ from typing import Any
 from runner.batch.messages import Job
 from runner.batch.parcels import Files, size_of, unpack
 from runner.errors import SetupError
-from runner.goal.inputs import find_input, landing_name, walk_input
 from runner.goal.model import Goal, locate
 from runner.goal.record import MASK, from_record, to_record
 from runner.goal.starting_files import planned_files
+from runner.sandbox.inputs import find_input, landing_name, walk_input
 
 MAX_PARCEL_BYTES = 100 * 1024**2
 _SECRET_NAME = re.compile("key|token|secret|pass|auth|cookie|credential", re.IGNORECASE)

@@ -26,14 +26,14 @@ from runner.batch.results import check_target, write_results
 from runner.batch.shipping import digest
 from runner.batch.store import Store
 from runner.batch.worker import OwnBatch, Worker, default_concurrency
+from runner.config import runs_dir_for
 from runner.engine.delivery import usable_out
 from runner.engine.options import Options, Plan, plan_for
-from runner.engine.places import sandbox_for
+from runner.engine.workspaces import sandbox_for
 from runner.errors import SetupError
 from runner.goal.loader import Template
 from runner.models.choice import hint_for_unused_keys, public_url
 from runner.protocols import protocol_named
-from runner.steplog.folders import runs_dir_for
 from runner.threads import in_thread
 from runner.toolbox.loading import python_tools
 

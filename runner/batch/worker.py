@@ -20,10 +20,9 @@ from runner.batch.returning import MAX_RETURN_BYTES, pack_run
 from runner.batch.shipping import digest, forget_other_tool_files, unship
 from runner.batch.spending import Metered, Shift
 from runner.batch.store import Store
-from runner.engine.launch import Company
+from runner.engine.frontend import Caller, Watcher
 from runner.engine.options import Options, plan_for
-from runner.engine.people import Watcher
-from runner.engine.places import sandbox_for
+from runner.engine.workspaces import sandbox_for
 from runner.errors import SetupError
 from runner.goal.model import Goal
 from runner.result import Result
@@ -164,8 +163,8 @@ class Worker:
                 raise
             shift.withdraw(str(error))
             return None
-        company = Company(self.watcher, model=Metered(model, shift))
-        return await attempt(job, goal, options, company, self.place)
+        caller = Caller(self.watcher, model=Metered(model, shift))
+        return await attempt(job, goal, options, caller, self.place)
 
     async def _shift_for(self, batch: str) -> Shift:
         if self.own:

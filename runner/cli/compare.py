@@ -45,8 +45,8 @@ def compare(
     from runner.cli.driving import until_interrupted
     from runner.compare.design import lay_out
     from runner.compare.subjects import load_goals
+    from runner.config import runs_dir_for
     from runner.result import EXIT_CODES
-    from runner.steplog.folders import runs_dir_for
 
     if not goals:
         raise SetupError("Name the goals to compare on: files, a folder of them, or suite.")

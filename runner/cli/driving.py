@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from typing import TypeVar
 
-from runner.engine.launch import Company
+from runner.engine.frontend import Caller
 from runner.result import EXIT_CODES, Result
 from runner.views.person import person_at_terminal
 from runner.views.progress import watching
@@ -54,11 +54,11 @@ def _stdout_kept_clear() -> Iterator[None]:
         os.close(stdout)
 
 
-def drive(work: Callable[[Company], Awaitable[Result]], *, as_json: bool) -> int:
+def drive(work: Callable[[Caller], Awaitable[Result]], *, as_json: bool) -> int:
     """Show one run's progress, print its answer or JSON, and give the exit code."""
     with watching() as progress, _stdout_kept_clear():
         try:
-            result = until_interrupted(lambda: work(Company(progress, person_at_terminal())))
+            result = until_interrupted(lambda: work(Caller(progress, person_at_terminal())))
         except KeyboardInterrupt:
             if progress.result is None:
                 raise

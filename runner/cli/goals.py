@@ -10,7 +10,8 @@ from cyclopts import Parameter
 from runner.bundle import GOALS_DIR
 from runner.cli.flags import AllowEnv, AsJson, GoalName, McpConfig, Settings, pairs
 from runner.errors import SetupError
-from runner.views.terminal import counted, print_json, safe
+from runner.views.terminal import print_json, safe
+from runner.wording import counted
 
 _REACH_TITLES = {
     "tool_file": "loads Python code",
@@ -38,9 +39,9 @@ def init(
 
 
 def check(goal: GoalName, /, *, params: Settings = ()) -> None:
+    from runner.engine.reach import reach
     from runner.goal.builtins import DEFAULT_TOOLS
     from runner.goal.loader import read_template
-    from runner.goal.reach import reach
 
     template, given = read_template(goal), pairs("--set", params)
     loaded = template.preview(given)
@@ -69,8 +70,8 @@ def prompt(
     as_json: AsJson = False,
 ) -> None:
     from runner.cli.driving import until_interrupted
+    from runner.engine.dry_run import opening_request
     from runner.engine.options import Options
-    from runner.engine.rehearsal import opening_request
     from runner.goal.model import Goal
     from runner.views.prompt import show_request
 
@@ -94,8 +95,8 @@ def tools(
     as_json: AsJson = False,
 ) -> None:
     from runner.cli.driving import until_interrupted
+    from runner.engine.dry_run import toolkit_of
     from runner.engine.options import Options
-    from runner.engine.rehearsal import toolkit_of
     from runner.goal.builtins import BUILTIN_TOOLS
     from runner.goal.model import Goal
     from runner.views.prompt import show_toolkit

@@ -8,8 +8,10 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from runner.cli.flags import AsJson, RunFlags, RunName, RunsDir, Settings, pairs
-from runner.steplog.folders import find_run, name_to_type, runs_dir_for
-from runner.views.terminal import counted, print_json, safe
+from runner.config import name_to_type, runs_dir_for
+from runner.steplog.folders import find_run
+from runner.views.terminal import print_json, safe
+from runner.wording import counted
 
 _COLOURS = {"+": 32, "-": 31, "@": 36, "#": 33}
 _LISTED_PATHS = 50
@@ -23,11 +25,11 @@ def diff(
     runs_dir: RunsDir = None,
     as_json: AsJson = False,
 ) -> None:
-    from runner.engine.journal import SNAPSHOTS
-    from runner.history import timeline
     from runner.history.diffs import file_diffs
     from runner.sandbox.archive import EMPTY_ID
     from runner.sandbox.snapshots import SnapshotStore
+    from runner.steplog import timeline
+    from runner.steplog.folders import SNAPSHOTS
     from runner.steplog.reader import read_log
 
     folder = find_run(runs_dir_for(runs_dir), run)
@@ -114,7 +116,7 @@ def fork(
     options, given = (flags or RunFlags()).options(), pairs("--set", params)
     parent = find_run(runs_dir_for(options.runs_dir), run)
     return drive(
-        lambda company: forking.fork(parent, options, company, at=at, hint=hint, params=given),
+        lambda caller: forking.fork(parent, options, caller, at=at, hint=hint, params=given),
         as_json=as_json,
     )
 

@@ -9,7 +9,8 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from runner.errors import SetupError
-from runner.views.terminal import counted, print_json, safe
+from runner.views.terminal import print_json, safe
+from runner.wording import counted
 
 _DEFAULT_DAYS = 30
 

@@ -9,11 +9,12 @@ from cyclopts import Parameter
 
 from runner.cli.flags import AsJson, RunName, RunsDir
 from runner.cli.pruning import PruneFlags, prune
+from runner.config import runs_dir_for
 from runner.errors import SetupError
 from runner.result import result_of
 from runner.steplog.codec import to_data
 from runner.steplog.events import Event
-from runner.steplog.folders import find_run, is_live, run_folders, runs_dir_for, status_of
+from runner.steplog.folders import find_run, is_live, run_folders, status_of
 from runner.steplog.reader import LogReader, read_log
 from runner.views.lines import Line, Narrator
 from runner.views.screen import Screen, outcome

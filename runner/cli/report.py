@@ -8,8 +8,9 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from runner.cli.flags import RunName, RunsDir
+from runner.config import runs_dir_for
 from runner.errors import SetupError
-from runner.steplog.folders import find_run, runs_dir_for
+from runner.steplog.folders import find_run
 from runner.steplog.reader import LOG_NAME
 from runner.views.terminal import safe
 

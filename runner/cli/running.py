@@ -20,7 +20,7 @@ def run(
     from runner.goal.model import Goal
 
     loaded, options = Goal.load(goal, pairs("--set", params)), (flags or RunFlags()).options()
-    return drive(lambda company: start(loaded, options, company), as_json=as_json)
+    return drive(lambda caller: start(loaded, options, caller), as_json=as_json)
 
 
 def resume(
@@ -37,12 +37,13 @@ def resume(
     as_json: AsJson = False,
 ) -> int:
     from runner.cli.driving import drive
+    from runner.config import runs_dir_for
     from runner.engine import resuming
-    from runner.steplog.folders import find_run, runs_dir_for
+    from runner.steplog.folders import find_run
 
     options, response = (flags or RunFlags()).options(), resuming.Response(approve, deny, answer)
     folder = find_run(runs_dir_for(options.runs_dir), run)
     given = pairs("--set", params)
     return drive(
-        lambda company: resuming.resume(folder, options, company, response, given), as_json=as_json
+        lambda caller: resuming.resume(folder, options, caller, response, given), as_json=as_json
     )

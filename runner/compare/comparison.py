@@ -8,10 +8,10 @@ from pathlib import Path
 from runner.compare.design import Arm, Design, Trial
 from runner.compare.figures import Figures, read_figures
 from runner.compare.record import Record, earlier_relative
-from runner.engine.equipment import model_for
-from runner.engine.launch import Company, start
-from runner.engine.people import Watcher
+from runner.engine.frontend import Caller, Watcher
+from runner.engine.launch import start
 from runner.engine.resuming import resume
+from runner.engine.setup import model_for
 from runner.errors import SetupError
 from runner.models.choice import hint_for_unused_keys
 from runner.models.connect import open_model
@@ -105,14 +105,14 @@ class Comparison:
     async def _run(self, trial: Trial, model: Model, observer: Observer) -> Figures:
         trial.subject.require_unchanged()
         observer.trial_began(trial)
-        options, company = self.design.options_for(trial), Company(observer, model=model)
+        options, caller = self.design.options_for(trial), Caller(observer, model=model)
         past, attempts = self.latest(trial), len(self._runs[trial.code])
         try:
             if past and past.standing == "unfinished":
-                await resume(self.record.folder(trial, attempts), options, company)
+                await resume(self.record.folder(trial, attempts), options, caller)
             else:
                 run_id = self.record.folder(trial, attempts + 1).name
-                await start(trial.subject.goal, options, company, run_id=run_id)
+                await start(trial.subject.goal, options, caller, run_id=run_id)
         finally:
             self._read(trial)
         figures = self.latest(trial)

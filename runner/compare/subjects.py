@@ -9,16 +9,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from runner.bundle import GOALS_DIR
+from runner.checks.running import baseline
 from runner.config import config_path
+from runner.engine.dry_run import opening_request
 from runner.engine.options import Options, plan_for
-from runner.engine.places import open_workspace, sandbox_for
-from runner.engine.rehearsal import opening_request
+from runner.engine.workspaces import open_workspace, sandbox_for
 from runner.errors import SetupError, did_you_mean
-from runner.goal.checks import baseline
-from runner.goal.inputs import find_input
 from runner.goal.loader import find_goal, read_template
 from runner.goal.model import Goal, locate
 from runner.goal.starting_files import populate
+from runner.sandbox.inputs import find_input
 
 _SUITE_NAMES = ("suite", "goals/suite")
 

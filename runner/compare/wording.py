@@ -6,7 +6,7 @@ from runner.compare.design import Design
 from runner.compare.differences import Difference
 from runner.compare.statistics import ALPHA, goals_needed
 from runner.compare.tally import Tally
-from runner.views.terminal import counted
+from runner.wording import counted
 
 _NO_WINNER = "The data cannot pick a winner"
 _NAMED_GOALS = 5

@@ -4,16 +4,13 @@ import asyncio
 from functools import partial
 from pathlib import PurePosixPath
 
-from runner.engine.consent import answer_to, needs_approval, refusal_of
+from runner.engine.approvals import answer_to, needs_approval, refusal_of
+from runner.engine.compaction import page_chars
 from runner.engine.run import Run
-from runner.engine.window import page_chars
 from runner.steplog.codec import HIDDEN
-from runner.steplog.events import Call, CallFinished, CallStarted
+from runner.steplog.events import Call, CallFinished, CallStarted, ToolSpec
 from runner.steplog.state import RunState
 from runner.toolbox.context import Context
-
-ATOMIC_TOOLS = {"write_file", "edit_file", "append_line", "move_file", "delete_file"}
-"""Built-ins whose whole effect is a change to the workspace, made through `Workspace`."""
 
 _SECRET_LOST = (
     f"This call was not made: it held a secret, which the log keeps only as {HIDDEN}. "
@@ -29,8 +26,8 @@ async def act(run: Run, calls: list[Call]) -> None:
     """Make the calls in order. Neighbours that only read, and need no person, run at once."""
     together: list[Call] = []
     for call in calls:
-        needs_person = call.tool == "ask_user" or needs_approval(run, call)
-        if _is_read_only(run.state, call) and not needs_person:
+        needs_person = _spec(run.state, call).asks_person or needs_approval(run, call)
+        if _spec(run.state, call).read_only and not needs_person:
             together.append(call)
             continue
         await _at_once(run, together)
@@ -52,7 +49,8 @@ async def _at_once(run: Run, calls: list[Call]) -> None:
 
 async def _make(run: Run, call: Call) -> None:
     state = run.state
-    step, read_only = state.step_count, _is_read_only(state, call)
+    step, spec = state.step_count, _spec(state, call)
+    read_only = spec.read_only
     if call.id in state.current.began and not (read_only or _never_happened(state, call)):
         run.record(
             CallFinished(step=step, call_id=call.id, ok=False, output=_UNKNOWN, unknown=True)
@@ -71,10 +69,8 @@ async def _make(run: Run, call: Call) -> None:
         ask=partial(answer_to, run, call),
     )
     run.record(await run.router.call(step, call, run.workspace, context))
-    # Only a built-in is taken at its word that it reads, or touches just the files it names.
-    is_builtin = _origin(state, call) == "builtin"
-    if not (is_builtin and read_only):
-        run.journal.snapshot("call", full_scan=not (is_builtin and call.tool in ATOMIC_TOOLS))
+    if not spec.leaves_files_alone:
+        run.journal.snapshot("call", full_scan=spec.scope != "files")
 
 
 def _lost_secret(state: RunState, call: Call) -> str | None:
@@ -83,19 +79,13 @@ def _lost_secret(state: RunState, call: Call) -> str | None:
     return _SECRET_LOST if action and action.masked and HIDDEN in str(call.args) else None
 
 
-def _is_read_only(state: RunState, call: Call) -> bool:
-    spec = state.spec(call.tool)
-    return bool(spec and spec.read_only)
-
-
-def _origin(state: RunState, call: Call) -> str | None:
-    spec = state.spec(call.tool)
-    return spec.origin if spec else None
+def _spec(state: RunState, call: Call) -> ToolSpec:
+    return state.spec(call.tool) or ToolSpec(call.tool, "", {})
 
 
 def _never_happened(state: RunState, call: Call) -> bool:
     """Whether the snapshots prove that a call, cut off by a crash, had no effect."""
-    if _origin(state, call) != "builtin" or call.tool not in ATOMIC_TOOLS:
+    if _spec(state, call).scope != "files":
         return False
     unseen = {PurePosixPath(path).name for shot in state.snapshots for path in shot.skipped}
     named = {PurePosixPath(str(value)).name for value in call.args.values()}

@@ -6,9 +6,9 @@ from dataclasses import replace
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt
 
 from runner.engine.budgets import stop_at_limits
+from runner.engine.compaction import fitted, shrink
 from runner.engine.offer import offer
 from runner.engine.run import Run, Stop
-from runner.engine.window import fitted, shrink
 from runner.models.interface import ContextOverflow, Fault, Request
 from runner.protocols.parser import UnusableReply
 from runner.steplog.events import ProviderFault, Replied, ReplyRefused

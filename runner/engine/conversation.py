@@ -3,12 +3,12 @@
 import json
 from dataclasses import dataclass, replace
 
-from runner.clipping import clip
 from runner.models.interface import Message
 from runner.protocols.interface import Protocol, Turn, provider_fields
 from runner.protocols.prompt import with_reminder
 from runner.steplog.events import Call
 from runner.steplog.state import RunState, Step
+from runner.wording import clip
 
 # Fewer than any common tokenizer gets out of prose, so the estimate errs on the safe side.
 _BYTES_PER_TOKEN = 3

@@ -4,14 +4,14 @@ import os
 import shutil
 from pathlib import Path
 
-from runner.clipping import one_line
 from runner.engine.journal import Journal
-from runner.engine.places import full_path, protected_paths
+from runner.engine.workspaces import full_path, protected_paths
 from runner.errors import SetupError, ToolError
-from runner.goal.inputs import is_private
 from runner.goal.model import Goal
 from runner.goal.paths import covers
+from runner.sandbox.inputs import is_private
 from runner.sandbox.workspace import Workspace
+from runner.wording import one_line
 
 
 def usable_out(out: Path | None) -> str | None:

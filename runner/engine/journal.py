@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Literal, TypeVar
 
 from runner.engine.clock import Clock
-from runner.engine.people import Watcher
+from runner.engine.frontend import Watcher
 from runner.sandbox.snapshots import SnapshotStore
 from runner.sandbox.workspace import Workspace
 from runner.steplog.codec import masked
 from runner.steplog.events import Decided, Event, Replied, SnapshotTaken
+from runner.steplog.folders import SNAPSHOTS
 from runner.steplog.reader import LogReader
 from runner.steplog.writer import LogWriter
 
-SNAPSHOTS = "snapshots"
 _NAMED_PATHS = 50
 # Anything shorter is no secret, and hiding it would shred ordinary text.
 _SHORTEST_SECRET = 5

@@ -1,9 +1,9 @@
 """`finish` starts the checks, and their verdict settles the run or goes back to the model."""
 
+from runner.checks.running import run_checks
 from runner.engine.run import Run, Stop
-from runner.goal.checks import run_checks
-from runner.goal.verdict import CheckResult
 from runner.steplog.events import Call, Checked
+from runner.steplog.verdict import CheckResult
 
 
 async def judge(run: Run, finish: Call) -> None:

@@ -6,12 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from runner.config import Config, load_config
+from runner.config import Config, load_config, runs_dir_for
 from runner.goal.model import Goal, Limits, layered
 from runner.models.choice import ModelChoice
 from runner.models.providers import PRESETS
 from runner.steplog.events import Configured
-from runner.steplog.folders import runs_dir_for
 from runner.steplog.state import RunState
 
 

@@ -3,10 +3,9 @@
 A small model seldom climbs out of its own mistakes, since it copies whatever its history holds.
 """
 
-from runner.engine.acting import ATOMIC_TOOLS
+from runner.checks.running import run_checks
 from runner.engine.judging import feedback
 from runner.engine.run import Run
-from runner.goal.checks import run_checks
 from runner.steplog.events import Restarted
 from runner.steplog.state import RunState, Step
 
@@ -48,11 +47,7 @@ def _is_cheap_to_repeat(run: Run) -> bool:
     """Short, with no effect outside the workspace, and with no person's hand in it."""
     state, steps = run.state, _attempt(run.state)
     steps_left = run.limits.steps - state.step_count + state.inherited - state.unusable
-    harmless = {
-        spec.name
-        for spec in state.config.tools
-        if spec.read_only or (spec.origin == "builtin" and spec.name in ATOMIC_TOOLS)
-    }
+    harmless = {spec.name for spec in state.config.tools if spec.read_only or spec.scope == "files"}
     return (
         state.restarts < run.limits.restarts
         and steps_left >= _STEPS_NEEDED

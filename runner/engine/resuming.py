@@ -5,26 +5,23 @@ from contextlib import AsyncExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from runner.clipping import one_line
-from runner.engine.conduct import conduct
 from runner.engine.delivery import usable_out
-from runner.engine.equipment import announce_reach, configuration, model_for, open_toolkit
-from runner.engine.journal import SNAPSHOTS, Journal
-from runner.engine.launch import Company, assemble
+from runner.engine.ending import run_to_end
+from runner.engine.frontend import Caller
+from runner.engine.handover import taking_over
+from runner.engine.journal import Journal
+from runner.engine.launch import assemble
 from runner.engine.options import Options, plan_to_continue
-from runner.engine.places import open_workspace, sandbox_for
 from runner.engine.restarting import restart
 from runner.engine.run import Run
+from runner.engine.setup import announce_reach, configuration, model_for, open_toolkit
+from runner.engine.workspaces import sandbox_for, workspace_of
 from runner.errors import SetupError
 from runner.goal.model import Goal
 from runner.goal.record import MASK, from_record, unmasked
-from runner.history.handover import taking_over
-from runner.history.timeline import owes_snapshot, require_unbroken
 from runner.protocols import protocol_named
 from runner.protocols.parser import UnusableReply
 from runner.result import Result, result_of
-from runner.sandbox.snapshots import SnapshotStore
-from runner.sandbox.workspace import Workspace
 from runner.steplog.events import (
     Answered,
     Configured,
@@ -37,6 +34,8 @@ from runner.steplog.events import (
 from runner.steplog.folders import files_of, locked
 from runner.steplog.reader import LogReader, read_log
 from runner.steplog.state import RunState
+from runner.steplog.timeline import owes_snapshot, require_unbroken
+from runner.wording import one_line
 
 
 @dataclass(frozen=True)
@@ -52,12 +51,12 @@ class Response:
 async def resume(
     folder: Path,
     options: Options,
-    company: Company | None = None,
+    caller: Caller | None = None,
     response: Response | None = None,
     params: Mapping[str, str] | None = None,
 ) -> Result:
     """A run that is already done is reported as it ended, and no model is called."""
-    company = company or Company()
+    caller = caller or Caller()
     with locked(folder):
         past = read_log(folder)
         require_unbroken(past)
@@ -65,26 +64,26 @@ async def resume(
         if state.ended and state.accepted and not (options.out or state.out):
             result = result_of(folder, state)
             if result.ok:
-                company.watcher.notice(f"Run {folder.name} is already done.")
-                company.watcher.ended(result)
+                caller.watcher.notice(f"Run {folder.name} is already done.")
+                caller.watcher.ended(result)
                 return result
         answers = _answers(state, response or Response())
         async with AsyncExitStack() as stack:
             try:
-                run = await reopen(past, options, company, params or {}, stack)
+                run = await reopen(past, options, caller, params or {}, stack)
                 for answer in answers:
                     run.record(answer)
             except OSError as error:
                 raise SetupError(
                     f"Cannot resume {folder}: {error}. Check the free space and permissions."
                 ) from error
-            return await conduct(run)
+            return await run_to_end(run)
 
 
 async def reopen(
     past: LogReader,
     options: Options,
-    company: Company,
+    caller: Caller,
     params: Mapping[str, str],
     stack: AsyncExitStack,
 ) -> Run:
@@ -103,16 +102,16 @@ async def reopen(
     protocol_named(plan.protocol)
     out = usable_out(options.out) or state.out
     sandbox = sandbox_for(goal, unsafe=options.unsafe_no_sandbox, has_own_tools=bool(options.tools))
-    announce_reach(goal, company.watcher)
+    announce_reach(goal, caller.watcher)
     workspace = workspace_of(past, goal, sandbox, new_config)
     toolkit = await stack.enter_async_context(
-        open_toolkit(goal, workspace, options, company.watcher, resuming=True)
+        open_toolkit(goal, workspace, options, caller.watcher, resuming=True)
     )
     _require_python_tools(state, toolkit.router.specs)
-    model = await stack.enter_async_context(model_for(plan, company.model, company.watcher))
+    model = await stack.enter_async_context(model_for(plan, caller.model, caller.watcher))
 
-    journal = stack.enter_context(closing(Journal(folder, workspace, company.watcher, past)))
-    run = assemble(goal, options, plan, company.person, toolkit, model, journal)
+    journal = stack.enter_context(closing(Journal(folder, workspace, caller.watcher, past)))
+    run = assemble(goal, options, plan, caller.person, toolkit, model, journal)
     run.model = taking_over(model, past.events, state)
     step, was_cut_off = state.step_count, owes_snapshot(past)
     journal.record(
@@ -130,25 +129,6 @@ async def reopen(
     if not _same(journal.public(configured), state.config):
         journal.record(replace(configured, step=state.step_count))
     return run
-
-
-def workspace_of(
-    past: LogReader, goal: Goal, sandbox: str | None = None, new_config: str | None = None
-) -> Workspace:
-    """The run's workspace. Its own `files/`, if a copy or a clean-up lost it, is made again."""
-    state, folder = past.state, past.path.parent
-    root, is_users = files_of(folder, state), bool(state.started.workspace)
-    if is_users and not root.is_dir():
-        raise SetupError(
-            f"Run {folder.name} worked in {root}, which is gone. Put that back, or go on from "
-            f"the stored files with `runner fork {folder.name}`."
-        )
-    if not root.exists():
-        root.mkdir()
-        if state.snapshots:
-            SnapshotStore(folder / SNAPSHOTS).restore(state.snapshot_id, into=Workspace(root))
-    configs = [*state.mcp_configs, *filter(None, [new_config])]
-    return open_workspace(goal, folder, root if is_users else None, sandbox, mcp_configs=configs)
 
 
 def _goal(state: RunState, params: Mapping[str, str]) -> Goal:

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from runner.engine.conversation import Conversation
+from runner.engine.frontend import Person
 from runner.engine.journal import Journal
-from runner.engine.people import Person
 from runner.goal.model import Goal, Limits
 from runner.models.interface import ErrorCause, Model
 from runner.protocols.interface import Protocol

@@ -2,11 +2,11 @@
 
 import json
 
-from runner.clipping import one_line
 from runner.engine.restarting import restart
 from runner.engine.run import Run, Stop
 from runner.steplog.events import FINISH, Noted
 from runner.steplog.state import RunState, Step
+from runner.wording import one_line
 
 _MEMORY = 8
 """How many steps back a repeat is recognised."""

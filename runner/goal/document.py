@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from runner.encoding import BinaryData, decode
+from runner.charset import BinaryData, decode
 from runner.errors import SetupError
 from runner.goal.origin import Keys, Origin, spell
 from runner.goal.syntax import MAX_DEPTH, TOO_DEEP, syntax_error

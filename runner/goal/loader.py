@@ -14,12 +14,12 @@ from runner.bundle import GOALS_DIR
 from runner.errors import SetupError, did_you_mean
 from runner.goal import autogpt
 from runner.goal.document import NULLS, as_json, read_document
-from runner.goal.inputs import neighbours
 from runner.goal.model import Goal, McpServer, Provenance, assemble
 from runner.goal.origin import Keys, Origin
 from runner.goal.placeholders import fill, is_parameter, parameters_in
 from runner.goal.syntax import MAX_DEPTH, TOO_DEEP
 from runner.goal.vetting import vet
+from runner.sandbox.inputs import neighbours
 
 _PYTHON = Origin("Goal()")
 _NOT_TEXT = ("limits", "sampling", "price", "sandbox", "protocol")

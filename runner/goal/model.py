@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import Field, PrivateAttr, model_validator
 
@@ -77,6 +77,12 @@ class Goal(Section):
     outputs: Many[WorkspacePath] = Field(
         default=[], description="What --out copies; else all changes."
     )
+    read_only: Many[WorkspacePath] = Field(
+        default=[], description="Paths or globs that no tool, script or command can change."
+    )
+    packages: Many[Word] = Field(
+        default=[], description="Python packages for scripts, commands and command checks."
+    )
     tools: Many[Word] | None = Field(
         default=None, description="Built-in tools; else the file tools."
     )
@@ -85,6 +91,13 @@ class Goal(Section):
     approve: Many[Word] = Field(default=[], description="Tools that need a person's approval.")
     checks: Many[Check] = Field(
         default=[], description="What must hold for the goal to be verified."
+    )
+    cross_check: bool = Field(
+        default=False, description="A second, independent solution must agree."
+    )
+    recipe: Word | None = Field(default=None, description="Calls to run first, with no model.")
+    coaching: Literal["auto"] | bool | None = Field(
+        default=None, description="Aids for a small model; by default, for small models only."
     )
     limits: Limits = Field(default_factory=Limits)
     model: Word | None = Field(default=None, description="As for --model.")

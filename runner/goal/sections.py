@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from runner.goal.complaints import explained
 from runner.goal.origin import Origin
 from runner.goal.paths import inside_workspace
-from runner.goal.verdict import CheckKind
+from runner.steplog.verdict import CheckKind
 
 
 def _listed(value: Any) -> Any:
@@ -64,6 +64,7 @@ class Limits(Section):
         default=3, ge=0, description="Failed finishes that go back to the model."
     )
     restarts: int = Field(default=1, ge=0, description="Fresh starts after a short, lost attempt.")
+    asks: int = Field(default=1000, ge=0, description="Questions that scripts may ask the model.")
     seconds: float = Field(default=1800, gt=0, description="Time for the whole run.")
     tokens: int | None = Field(default=None, ge=1, description="Prompt and reply tokens, all told.")
     cost: float | None = Field(default=None, ge=0, description="US dollars.")
@@ -81,6 +82,7 @@ class Sampling(Section):
     top_p: float | None = Field(default=None, ge=0, le=1)
     seed: int | None = None
     max_tokens: int | None = Field(default=None, ge=1)
+    reasoning_effort: Word | None = Field(default=None, description="Such as low, medium or high.")
 
 
 class Price(Section):
@@ -97,6 +99,8 @@ class Sandbox(Section):
         default=512, ge=1, description="The largest file that a command may write."
     )
     quota_mb: int = Field(default=1024, ge=1, description="How much the workspace may grow.")
+    read: Many[Word] = Field(default=[], description="More folders that commands may read.")
+    path: Many[Word] = Field(default=[], description="Folders to put first on a command's PATH.")
 
 
 class McpServer(Section):
@@ -112,6 +116,8 @@ class McpServer(Section):
     resources: Many[Word] = Field(default=[], description="URIs to attach at the start.")
     timeout: float = Field(default=60, gt=0, description="Seconds for one call.")
     start_timeout: float = Field(default=30, gt=0, description="Seconds to start.")
+    optional: bool = Field(default=False, description="Go on without it if it cannot start.")
+    oauth: bool = Field(default=False, description="Sign in to the `url` through a browser.")
 
     @model_validator(mode="after")
     def _has_one_transport(self) -> Self:

@@ -9,10 +9,10 @@ from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
 from runner.errors import SetupError
-from runner.goal.inputs import find_input, is_private, is_withheld, landing_name, walk_input
 from runner.goal.model import Goal, locate
 from runner.goal.origin import Keys
 from runner.goal.paths import is_glob
+from runner.sandbox.inputs import find_input, is_private, is_withheld, landing_name, walk_input
 
 if TYPE_CHECKING:
     from runner.sandbox.workspace import Workspace

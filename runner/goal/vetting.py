@@ -7,10 +7,10 @@ from pathlib import PurePosixPath
 
 from runner.errors import did_you_mean
 from runner.goal.builtins import BUILTIN_TOOLS
-from runner.goal.inputs import find_input, neighbours
 from runner.goal.model import Check, Goal
 from runner.goal.origin import Keys, Origin
-from runner.goal.predicates import pattern_fault
+from runner.goal.patterns import pattern_fault
+from runner.sandbox.inputs import find_input, neighbours
 
 Faults = Iterator[tuple[Keys, str]]
 IsKnown = Callable[[str], bool]
@@ -36,7 +36,7 @@ def _faults(goal: Goal, is_known: IsKnown) -> Faults:
         if check.matches and (fault := pattern_fault(check.matches)):
             yield (*keys, "matches"), fault
         if check.json_schema is not None:
-            from runner.goal.json_check import schema_fault
+            from runner.goal.json_schemas import schema_fault
 
             if found := schema_fault(check.json_schema):
                 yield (*keys, "schema", *found[0]), found[1]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from runner.encoding import BinaryData, Decoded, decode
+from runner.charset import BinaryData, Decoded, decode
 from runner.history.matching import LineMatcher
 from runner.sandbox.snapshots import Change, Node, SnapshotStore
 

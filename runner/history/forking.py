@@ -8,36 +8,36 @@ from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from runner.clipping import one_line
-from runner.engine.conduct import conduct
-from runner.engine.journal import SNAPSHOTS
-from runner.engine.launch import Company
+from runner.config import runs_dir_for
+from runner.engine.ending import run_to_end
+from runner.engine.frontend import Caller
 from runner.engine.options import Options
-from runner.engine.places import open_workspace, own_folder
 from runner.engine.resuming import reopen
+from runner.engine.workspaces import open_workspace, own_folder
 from runner.errors import SetupError
 from runner.goal.record import from_record
-from runner.history import timeline
 from runner.result import Result
 from runner.sandbox.snapshots import SnapshotStore
 from runner.sandbox.workspace import Workspace
 from runner.steplog import events as ev
-from runner.steplog.folders import create_run_folder, is_live, locked, runs_dir_for
+from runner.steplog import timeline
+from runner.steplog.folders import SNAPSHOTS, create_run_folder, is_live, locked
 from runner.steplog.reader import LOG_NAME, LogReader, read_log
 from runner.steplog.writer import LogWriter
+from runner.wording import one_line
 
 
 async def fork(
     parent: Path,
     options: Options,
-    company: Company | None = None,
+    caller: Caller | None = None,
     *,
     at: int | None = None,
     hint: str | None = None,
     params: Mapping[str, str] | None = None,
 ) -> Result:
     """`at` defaults to the last step. Bad set-up raises `SetupError`, and changes nothing."""
-    company, past = company or Company(), read_log(parent)
+    caller, past = caller or Caller(), read_log(parent)
     step = past.state.step_count if at is None else at
     timeline.require_step(past, step, "--at")
     runs_dir = runs_dir_for(options.runs_dir)
@@ -54,7 +54,7 @@ async def fork(
             copy = read_log(folder)
             timeline.require_unbroken(copy)
             copy.state.limits = past.state.limits  # A resume after that step may have raised them.
-            run = await reopen(copy, options, company, params or {}, stack)
+            run = await reopen(copy, options, caller, params or {}, stack)
             if hint and hint.strip():
                 run.record(ev.Noted(step=step, about="hint", text=f"Hint: {hint.strip()}"))
             on_failure.pop_all()
@@ -66,8 +66,8 @@ async def fork(
             run.state.accepted and "That step ended the goal. Give an earlier --at, or a --hint.",
         ):
             if notice:
-                company.watcher.notice(notice)
-        return await conduct(run)
+                caller.watcher.notice(notice)
+        return await run_to_end(run)
 
 
 def _require_idle(past: LogReader, step: int, own: Path | None) -> None:

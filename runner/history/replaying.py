@@ -4,23 +4,20 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
-from runner.clipping import one_line
-from runner.engine.acting import ATOMIC_TOOLS
-from runner.engine.journal import SNAPSHOTS
-from runner.engine.places import open_workspace
-from runner.engine.window import page_chars
+from runner.engine.compaction import page_chars
+from runner.engine.workspaces import open_workspace
 from runner.goal.record import from_record
 from runner.history.rereading import reread
-from runner.history.timeline import require_step, require_unbroken
 from runner.sandbox.snapshots import Change, Node, SnapshotStore
 from runner.steplog import events as ev
+from runner.steplog.folders import SNAPSHOTS
 from runner.steplog.reader import LogReader, read_log
 from runner.steplog.state import RunState
+from runner.steplog.timeline import require_step, require_unbroken
 from runner.toolbox.context import Context
 from runner.toolbox.loading import builtin_tools
 from runner.toolbox.router import Router
-
-_FILE_TOOLS = ("list_files", "read_files", "search_files", *sorted(ATOMIC_TOOLS))
+from runner.wording import one_line
 
 
 @dataclass
@@ -48,7 +45,7 @@ class _Replay:
         self._workspace = open_workspace(from_record(past.state.started.goal), scratch, None)
         self._recorded = SnapshotStore(past.path.parent / SNAPSHOTS)
         self._fresh = SnapshotStore(scratch / SNAPSHOTS, self._workspace)
-        self._router = Router(builtin_tools(_FILE_TOOLS))
+        self._router = Router(tool for tool in builtin_tools() if tool.spec.scope == "files")
         self._unstored: set[str] = set()
         self._matches = self._fresh_id = ""
         """The recorded snapshot that the workspace is known to match, and its own latest."""
@@ -97,7 +94,7 @@ class _Replay:
         """Whether it is a file tool's call, and the log holds all that its outcome depended on."""
         state, started = self._state, self._state.started
         spec, action = state.spec(call.tool), state.current.action
-        if not (spec and spec.origin == "builtin" and call.tool in _FILE_TOOLS):
+        if not (spec and spec.origin == "builtin" and call.tool in self._router.schemas):
             return False
         if then.unknown or (action and action.masked):
             return False

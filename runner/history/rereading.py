@@ -7,12 +7,11 @@ from typing import Any
 from runner.goal.builtins import BUILTIN_TOOLS
 from runner.protocols import protocol_named
 from runner.protocols.parser import UnusableReply
-from runner.steplog.events import FINISH, Call, Decided, ReplyRefused
+from runner.steplog.events import FINISH, Call, Decided, ReplyRefused, call_text
 from runner.steplog.state import RunState
 from runner.toolbox.loading import builtin_tools
 from runner.toolbox.router import Router
 from runner.toolbox.tool import InvalidArguments
-from runner.views.terminal import call_text
 
 
 def reread(state: RunState, then: Decided | ReplyRefused) -> str | None:

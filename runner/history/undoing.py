@@ -4,18 +4,18 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from runner.clipping import one_line
-from runner.engine.journal import SNAPSHOTS, Journal
-from runner.engine.people import Watcher
-from runner.engine.resuming import workspace_of
+from runner.engine.frontend import Watcher
+from runner.engine.journal import Journal
+from runner.engine.workspaces import workspace_of
 from runner.errors import SetupError
 from runner.goal.record import from_record
-from runner.history.timeline import files_after, not_reversible, require_step
 from runner.sandbox.snapshots import Change, SnapshotStore
 from runner.steplog.events import Noted
-from runner.steplog.folders import locked
+from runner.steplog.folders import SNAPSHOTS, locked
 from runner.steplog.reader import LogReader, read_log
 from runner.steplog.state import RunState
+from runner.steplog.timeline import files_after, not_reversible, require_step
+from runner.wording import one_line
 
 
 @dataclass(frozen=True)

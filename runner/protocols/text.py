@@ -4,13 +4,13 @@ import json
 from collections.abc import Container, Sequence
 from typing import Any
 
-from runner.clipping import clip
 from runner.models.interface import Message, Request
 from runner.protocols.interface import Offer, Turn, Validator, call_id
 from runner.protocols.parser import SeveralCalls, UnusableReply, parse_reply
 from runner.protocols.signatures import describe
 from runner.steplog.events import Call, Decided, Replied, ToolSpec
 from runner.toolbox.tool import InvalidArguments
+from runner.wording import clip
 
 FORM = '{"thought": "...", "action": "tool name", "args": {...}}'
 ECHO_CHARS = 600

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 from runner.errors import ToolError
-from runner.goal.inputs import landing_name, walk_input
 from runner.sandbox import tree as trees
 from runner.sandbox.area import Area, Found, ancestors, file_size, quoted
 from runner.sandbox.folder import is_folder
+from runner.sandbox.inputs import landing_name, walk_input
 from runner.sandbox.tree import Change, Node
 
 MAX_BYTES = 2 * 1024**3

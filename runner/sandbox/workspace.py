@@ -84,7 +84,7 @@ class Workspace:
 
     def read_text(self, path: str) -> str:
         """A file's text, in whichever encoding it was saved."""
-        from runner.encoding import BinaryData, decode
+        from runner.charset import BinaryData, decode
 
         try:
             return decode(self.read_bytes(path)).text

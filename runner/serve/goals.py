@@ -6,12 +6,12 @@ from typing import Any
 
 from mcp import types
 
-from runner.clipping import one_line
+from runner.engine.dry_run import toolkit_of
 from runner.engine.options import Options
-from runner.engine.rehearsal import toolkit_of
 from runner.errors import SetupError
 from runner.goal.loader import Template
 from runner.goal.model import Goal
+from runner.wording import one_line
 
 
 @dataclass(frozen=True)

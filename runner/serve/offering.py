@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from runner.config import config_path, load_config
+from runner.config import config_path, load_config, runs_dir_for
 from runner.engine.options import Options
-from runner.engine.places import own_folder, protected_paths
+from runner.engine.workspaces import own_folder, protected_paths
 from runner.errors import SetupError
 from runner.goal.builtins import BUILTIN_TOOLS
 from runner.goal.loader import load_template
@@ -16,7 +16,6 @@ from runner.sandbox.commands import CommandPolicy, choose_sandbox
 from runner.sandbox.workspace import Workspace
 from runner.serve.goals import ServedGoal
 from runner.steplog.events import FINISH
-from runner.steplog.folders import runs_dir_for
 from runner.steplog.reader import LOG_NAME
 from runner.toolbox.context import Context
 from runner.toolbox.loading import builtin_tools

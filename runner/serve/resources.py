@@ -11,7 +11,7 @@ from urllib.parse import quote, unquote
 
 from mcp import types
 
-from runner.encoding import BinaryData, decode
+from runner.charset import BinaryData, decode
 from runner.errors import ToolError
 from runner.sandbox.workspace import Workspace
 from runner.serve.offering import Offering

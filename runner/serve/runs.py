@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from itertools import count
 
-from runner.engine.launch import Company, start
+from runner.engine.frontend import Caller, Watcher
+from runner.engine.launch import start
 from runner.engine.options import Options, plan_for
-from runner.engine.people import Watcher
 from runner.goal.model import Goal
 from runner.models.endpoint import embedded_spec
 from runner.result import Result
@@ -66,7 +66,7 @@ class Runs:
     async def _run(self, goal: Goal, progress: _Progress) -> Result:
         is_embedded = embedded_spec(plan_for(goal, self._options).choice) is not None
         async with self._embedded_model if is_embedded else nullcontext(), self._places:
-            return await start(goal, self._options, Company(progress))
+            return await start(goal, self._options, Caller(progress))
 
 
 def _interrupt(task: asyncio.Task[Result]) -> None:

@@ -4,16 +4,22 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
-from runner.goal.verdict import CheckResult
 from runner.models.interface import ErrorCause, Message, Usage
+from runner.sandbox.changes import FileChanges
+from runner.steplog.verdict import CheckResult
+from runner.wording import one_line
 
-FORMAT = 1
+FORMAT = 2
+READABLE_FORMATS = (1, 2)
 FINISH = "finish"
+GIVE_UP = "give_up"
 
 Status = Literal[
     "verified",
     "finished",
     "failed",
+    "gave_up",
+    "disputed",
     "stalled",
     "unparsable",
     "limit",
@@ -21,6 +27,7 @@ Status = Literal[
     "waiting",
     "interrupted",
 ]
+Scope = Literal["files", "sandbox", "anywhere"]
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,21 @@ class ToolSpec:
     advanced: list[str] = field(default_factory=list)
     """Optional parameters that the text prompt leaves out."""
     source: str | None = None
+    scope: Scope = "anywhere"
+    """What it works on. `files`: only the workspace, through `Workspace`, whole or not at all, and
+    alike each time. `sandbox`: a program that the sandbox confines. `anywhere`: not known."""
+    network: str | None = None
+    """What it reaches over the network, in words."""
+    varies: bool = False
+    """The same call can bring news, even when its result is the same."""
+    asks_person: bool = False
+    language: str | None = None
+    """Its first argument is a program in this language, which may come as a fenced block."""
+
+    @property
+    def leaves_files_alone(self) -> bool:
+        """A tool of unknown scope is not taken at its word, so a snapshot follows its call."""
+        return self.read_only and (self.origin in ("builtin", "runner") or self.scope == "files")
 
 
 @dataclass(frozen=True)
@@ -77,6 +99,8 @@ class RunStarted(Event):
     mcp_config: str | None = None
     forked_from: str | None = None
     forked_at: int | None = None
+    already_met: bool = False
+    """The checks passed before the first step."""
 
 
 @dataclass(kw_only=True)
@@ -95,6 +119,7 @@ class Configured(Event):
     system: str
     example: list[Message] = field(default_factory=list)
     tools: list[ToolSpec]
+    coaching: bool = True
 
 
 @dataclass(kw_only=True)
@@ -204,6 +229,43 @@ class CallFinished(Event):
 
 
 @dataclass(kw_only=True)
+class Consulted(Event):
+    """One small question that a script or a check put to the model, in a fresh context."""
+
+    kind = "ask"
+    call_id: str
+    by: Literal["script", "judge"] = "script"
+    question: str
+    form: str
+    """What the answer had to be: a type's name, or the choices as JSON."""
+    answer: Any = None
+    problem: str | None = None
+    usage: Usage = field(default_factory=Usage)
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class TablePreview:
+    path: str
+    columns: list[str]
+    rows: int
+    first_rows: list[list[str]]
+
+
+@dataclass(kw_only=True)
+class Observed(Event):
+    """What a call did to the files. Each list holds at most 50 entries."""
+
+    kind = "effects"
+    call_id: str
+    changes: FileChanges
+    tables: list[TablePreview] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    text: str
+    """All of that, as the model is told it after the call's result."""
+
+
+@dataclass(kw_only=True)
 class Checked(Event):
     """The result of a `finish`."""
 
@@ -265,6 +327,8 @@ class RunEnded(Event):
     answer: str | None = None
     cause: ErrorCause | None = None
     """What kind of `model_error` it was."""
+    changes: FileChanges | None = None
+    """What the run has done to its starting files. Format 1 lacks it."""
 
 
 EVENT_TYPES: dict[str, type[Event]] = {
@@ -272,3 +336,10 @@ EVENT_TYPES: dict[str, type[Event]] = {
     for event in list(globals().values())
     if isinstance(event, type) and issubclass(event, Event) and event is not Event
 }
+
+
+def call_text(call: Call, limit: int | None = None) -> str:
+    """`tool(name="value", ...)`, each value cut to `limit` characters if that is given."""
+    values = {name: json.dumps(value, ensure_ascii=False) for name, value in call.args.items()}
+    shown = (f"{name}={one_line(v, limit) if limit else v}" for name, v in values.items())
+    return f"{call.tool}({', '.join(shown)})"

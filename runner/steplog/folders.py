@@ -1,7 +1,6 @@
 """Run folders: make, find and lock them."""
 
 import os
-import shlex
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,15 +10,8 @@ from runner.errors import SetupError
 from runner.steplog.reader import LOG_NAME
 from runner.steplog.state import RunState
 
+SNAPSHOTS = "snapshots"
 _LOCK_NAME = "lock"
-
-
-def runs_dir_for(flag: Path | None) -> Path:
-    if named := flag or os.environ.get("RUNNER_RUNS_DIR"):
-        return Path(os.path.expanduser(named))  # noqa: PTH111 (pathlib's raises for an unknown user)
-    from runner.config import load_config
-
-    return load_config().runs_dir or Path("workspace")
 
 
 def new_run_id() -> str:
@@ -78,14 +70,6 @@ def find_run(runs_dir: Path, run: str | None) -> Path:
         names = ", ".join(folder.name for folder in matches[-5:])
         raise SetupError(f'"{run}" begins {len(matches)} runs, such as {names}. Type more of it.')
     return matches[0]
-
-
-def name_to_type(folder: Path) -> str:
-    """What names a run in a command with no --runs-dir: its id where that will do, or its path."""
-    with suppress(SetupError):
-        if Path(os.path.realpath(runs_dir_for(None))) == folder.parent:
-            return shlex.quote(folder.name)
-    return shlex.quote(str(folder))
 
 
 @contextmanager

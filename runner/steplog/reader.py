@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 from runner.errors import SetupError
 from runner.steplog.codec import from_data
-from runner.steplog.events import FORMAT, Event, RunStarted
+from runner.steplog.events import FORMAT, READABLE_FORMATS, Event, RunStarted
 from runner.steplog.state import RunState
 
 LOG_NAME = "steps.jsonl"
@@ -53,10 +53,14 @@ class LogReader:
 
     def _apply(self, line: bytes) -> Event:
         data = json.loads(line)
-        if self._line == 0 and isinstance(data, dict) and data.get("format", FORMAT) != FORMAT:
+        if (
+            self._line == 0
+            and isinstance(data, dict)
+            and data.get("format", FORMAT) not in READABLE_FORMATS
+        ):
             raise SetupError(
                 f"{self.path}:1: this log has format {data['format']}, and this release reads "
-                f"format {FORMAT}. Upgrade goal-runner."
+                f"formats up to {FORMAT}. Upgrade goal-runner."
             )
         event = from_data(data)
         if (self._line == 0) != isinstance(event, RunStarted):

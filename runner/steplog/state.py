@@ -25,6 +25,8 @@ class Step:
     began: dict[str, str] = field(default_factory=dict)
     """For each call that started, the snapshot of the files at that moment."""
     results: dict[str, ev.CallFinished] = field(default_factory=dict)
+    asks: list[ev.Consulted] = field(default_factory=list)
+    effects: dict[str, ev.Observed] = field(default_factory=dict)
     checks: list[ev.Checked] = field(default_factory=list)
     snapshots: list[ev.SnapshotTaken] = field(default_factory=list)
     notes: list[ev.Noted] = field(default_factory=list)
@@ -43,7 +45,8 @@ class Step:
 
     @property
     def usage(self) -> Usage:
-        return sum((attempt.reply.usage for attempt in self.attempts), Usage())
+        replies = sum((attempt.reply.usage for attempt in self.attempts), Usage())
+        return sum((asked.usage for asked in self.asks), replies)
 
     @property
     def seconds(self) -> float:
@@ -70,6 +73,7 @@ class RunState:
         self.unusable = 0
         self.rejections = 0
         self.restarts = 0
+        self.asks = 0
         self.called: set[str] = set()
         """Tools that have returned without an error."""
         self.call_ids: set[str] = set()
@@ -112,6 +116,14 @@ class RunState:
     def spec(self, tool: str) -> ev.ToolSpec | None:
         return next((spec for spec in self.config.tools if spec.name == tool), None)
 
+    def reaches_outside(self, tool: str) -> bool:
+        """Whether a call can have effects that no snapshot holds."""
+        spec = self.spec(tool)
+        if spec is None or spec.read_only or spec.scope == "files":
+            return spec is None
+        has_network = bool((self.started.goal.get("sandbox") or {}).get("network"))
+        return spec.scope == "anywhere" or has_network or self.config.sandbox == "none"
+
     def apply(self, event: ev.Event) -> None:
         if event.step == len(self.steps):
             self.steps.append(Step(event.step, snapshot_id=self.snapshot_id))
@@ -138,7 +150,7 @@ class RunState:
                     self.current.began.pop(call_id, None)
             case ev.Forked():
                 self.inherited, self.usage, self.elapsed = event.step, Usage(), 0.0
-                self.unusable = self.rejections = 0
+                self.unusable = self.rejections = self.asks = 0
                 self.always_approved.clear()
             case ev.RunEnded():
                 self.ended = event
@@ -172,6 +184,12 @@ class RunState:
                 step.asked.pop(event.call_id, None)
                 if event.ok:
                     self.called.add(_tool_of(step, event.call_id))
+            case ev.Consulted():
+                step.asks.append(event)
+                self.usage += event.usage
+                self.asks += event.by == "script"
+            case ev.Observed():
+                step.effects[event.call_id] = event
             case ev.Checked():
                 step.checks.append(event)
                 step.results[event.call_id] = ev.CallFinished(

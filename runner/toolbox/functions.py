@@ -19,7 +19,7 @@ from runner.steplog.codec import to_json
 from runner.steplog.events import ToolSpec
 from runner.threads import in_thread
 from runner.toolbox.context import Context
-from runner.toolbox.tool import InvalidArguments, Output, Tool, Traits, traits_of
+from runner.toolbox.tool import DEFAULT_TIMEOUT, InvalidArguments, Output, Tool, Traits, traits_of
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
@@ -76,12 +76,18 @@ def _build(function: Callable[..., Any], name: str, origin: str) -> Tool:
         name=name,
         description=" ".join((doc.description or "").strip().split("\n\n")[0].split()),
         parameters=arguments.model_json_schema(schema_generator=_Untitled),
-        read_only=traits.read_only,
+        read_only=traits.get("read_only", False),
+        scope=traits.get("scope", "anywhere"),
+        network=traits.get("network"),
+        varies=traits.get("varies", False),
+        asks_person=traits.get("asks_person", False),
+        language=traits.get("language"),
         origin=origin,
         advanced=[key for key in offered if "advanced" in _metadata(hints.get(key))],
         source=_source(function),
     )
-    return Tool(spec, validate, invoke, traits.timeout, stoppable=is_async)
+    timeout = traits.get("timeout", DEFAULT_TIMEOUT)
+    return Tool(spec, validate, invoke, timeout, stoppable=is_async, traits=traits)
 
 
 def _arguments_model(

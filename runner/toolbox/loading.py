@@ -70,7 +70,9 @@ def _import_with_neighbours(path: Path, modified: int) -> ModuleType:
 
 @cache
 def _tools_in(module: ModuleType) -> list[Tool]:
-    tools = [from_function(value) for value in vars(module).values() if traits_of(value)]
+    tools = [
+        from_function(value) for value in vars(module).values() if traits_of(value) is not None
+    ]
     if not tools:
         raise SetupError(
             f"{module.__file__}: it defines no tool. "

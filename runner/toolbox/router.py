@@ -6,13 +6,13 @@ import time
 from collections.abc import Iterable
 from typing import Any
 
-from runner.clipping import clip
 from runner.errors import ToolError
 from runner.sandbox.names import spelt_out
 from runner.sandbox.workspace import Workspace
 from runner.steplog.events import FINISH, Call, CallFinished, ToolSpec
 from runner.toolbox.context import Context
-from runner.toolbox.tool import InvalidArguments, Output, Tool
+from runner.toolbox.tool import InvalidArguments, Output, Tool, Traits
+from runner.wording import clip
 
 FINISH_SPEC = ToolSpec(
     name=FINISH,
@@ -40,6 +40,9 @@ class Router:
     def names_of(self, name: str) -> set[str]:
         """A tool's name and its aliases."""
         return {name, *(self._tools[name].aliases if name in self._tools else ())}
+
+    def traits(self, name: str) -> Traits:
+        return self._tools[name].traits if name in self._tools else {}
 
     def validate(self, name: str, args: dict[str, Any]) -> None:
         """Raise `InvalidArguments` unless the call can be made."""

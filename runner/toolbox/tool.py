@@ -1,11 +1,11 @@
 """`@tool`, and the one interface behind which Python and MCP tools are called."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, cast, get_args, overload
 
-from runner.errors import SetupError
-from runner.steplog.events import ToolSpec
+from runner.errors import SetupError, did_you_mean
+from runner.steplog.events import Scope, ToolSpec
 from runner.toolbox.context import Context
 
 if TYPE_CHECKING:
@@ -16,10 +16,27 @@ DEFAULT_TIMEOUT = 60.0
 _MARK = "__runner_traits__"
 
 
-@dataclass(frozen=True)
-class Traits:
-    read_only: bool = False
-    timeout: float | None = DEFAULT_TIMEOUT
+Preview = Callable[[dict[str, Any], "Workspace"], str | None]
+
+
+class Traits(TypedDict, total=False):
+    """What a tool tells the runner about itself. `ToolSpec` explains those that the log keeps."""
+
+    read_only: bool
+    """It changes nothing, so it may run beside other calls and be repeated."""
+    timeout: float | None
+    """Seconds that one call may take; None for no limit but the run's."""
+    scope: Scope
+    network: str
+    varies: bool
+    asks_person: bool
+    language: str
+    preview: Preview
+    """Given a call's arguments, what a person is shown before approving it."""
+    approved_as: tuple[str, ...]
+    """Tools whose work it can do too, so that to guard one of them is to guard it."""
+    writes_if: Callable[[dict[str, Any]], object]
+    """Given a call's arguments, whether it may write. Other calls count as read-only."""
 
 
 @dataclass(frozen=True)
@@ -46,27 +63,24 @@ class Tool:
     """False for a function in a thread, which runs on after its time is up."""
     aliases: tuple[str, ...] = ()
     """Other names that a goal may know it by, such as its own on an MCP server."""
+    traits: Traits = field(default_factory=Traits)
 
 
 @overload
 def tool(function: Function, /) -> Function: ...
 @overload
+def tool(**traits: Unpack[Traits]) -> Callable[[Function], Function]: ...
 def tool(
-    *, read_only: bool = False, timeout: float | None = DEFAULT_TIMEOUT
-) -> Callable[[Function], Function]: ...
-def tool(
-    function: Function | None = None,
-    /,
-    *,
-    read_only: bool = False,
-    timeout: float | None = DEFAULT_TIMEOUT,
+    function: Function | None = None, /, **traits: Unpack[Traits]
 ) -> Function | Callable[[Function], Function]:
-    """Offer a typed, documented function, sync or async, to the model.
-
-    Args:
-        read_only: It changes nothing, so it may run beside other calls and be repeated.
-        timeout: Seconds that one call may take; None for no limit but the run's.
-    """
+    """Offer a typed, documented function, sync or async, to the model. See `Traits`."""
+    for name in traits.keys() - Traits.__annotations__:
+        raise TypeError(
+            f'@tool: unknown trait "{name}".{did_you_mean(name, Traits.__annotations__)}'
+        )
+    if traits.get("scope", "anywhere") not in get_args(Scope):
+        raise SetupError(f"@tool: scope must be one of {', '.join(get_args(Scope))}.")
+    timeout = traits.get("timeout")
     if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
         raise SetupError(f"@tool: timeout is {timeout!r}. Give seconds above 0, or None.")
 
@@ -77,7 +91,7 @@ def tool(
                 "@tool(timeout=30). A tool takes its name from its function."
             )
         # A bound method takes no attributes, but shows those of its function.
-        setattr(getattr(marked, "__func__", marked), _MARK, Traits(read_only, timeout))
+        setattr(getattr(marked, "__func__", marked), _MARK, traits)
         return marked
 
     return mark if function is None else mark(function)
@@ -86,4 +100,4 @@ def tool(
 def traits_of(candidate: object) -> Traits | None:
     """What `@tool` declared about an object, or None if it is no tool."""
     traits = getattr(candidate, _MARK, None)
-    return traits if isinstance(traits, Traits) else None
+    return cast(Traits, traits) if isinstance(traits, dict) else None

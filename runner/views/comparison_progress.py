@@ -11,7 +11,8 @@ from runner.compare.comparison import Observer
 from runner.compare.design import Trial
 from runner.compare.figures import Figures
 from runner.steplog.events import Decided, Event, ProviderFault
-from runner.views.terminal import console, counted, duration, safe, status_style
+from runner.views.terminal import console, duration, safe, status_style
+from runner.wording import counted
 
 
 class ComparisonProgress(Observer):

@@ -7,7 +7,8 @@ from runner.compare.differences import Difference
 from runner.compare.summary import Cell, Summary
 from runner.compare.tally import Rate, Tally
 from runner.compare.wording import p_text
-from runner.views.terminal import counted, duration
+from runner.views.terminal import duration
+from runner.wording import counted
 
 NOTHING = "-"
 

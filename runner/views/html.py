@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from runner.errors import SetupError
-from runner.views.terminal import counted, duration, safe
+from runner.views.terminal import duration, safe
+from runner.wording import counted
 
 if TYPE_CHECKING:
     from jinja2 import Environment

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from runner.clipping import clip, one_line
 from runner.steplog import events as ev
-from runner.views.terminal import call_text, counted, duration, safe, usage_text
+from runner.steplog.events import call_text
+from runner.views.terminal import duration, safe, usage_text
+from runner.wording import clip, counted, one_line
 
 Detail = Literal["brief", "normal", "full"]
 

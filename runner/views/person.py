@@ -3,7 +3,7 @@
 import os
 import sys
 
-from runner.engine.people import Approval
+from runner.engine.frontend import Approval
 from runner.steplog.events import Call
 from runner.threads import in_thread
 from runner.views.terminal import console, safe

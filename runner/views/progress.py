@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from runner.engine.people import Watcher
+from runner.config import name_to_type
+from runner.engine.frontend import Watcher
 from runner.result import Result
 from runner.steplog import events as ev
-from runner.steplog.folders import name_to_type
 from runner.views.lines import Line, Narrator
 from runner.views.screen import Screen, outcome
 from runner.views.terminal import safe, speaks_utf8

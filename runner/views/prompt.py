@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict
 
-from runner.engine.equipment import Toolkit
+from runner.engine.setup import Toolkit
 from runner.models.interface import Request
 from runner.protocols.signatures import describe
 from runner.views.lines import Line

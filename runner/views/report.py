@@ -8,21 +8,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
-from runner.clipping import clip
-from runner.engine.journal import SNAPSHOTS
-from runner.goal.verdict import CheckKind, CheckResult
 from runner.models.interface import Message
 from runner.sandbox.snapshots import SnapshotStore
 from runner.steplog import events as ev
-from runner.steplog.folders import files_of, status_of
+from runner.steplog.folders import SNAPSHOTS, files_of, status_of
 from runner.steplog.reader import read_log
 from runner.steplog.state import RunState
+from runner.steplog.verdict import CheckKind, CheckResult
 from runner.views.html import render
 from runner.views.report_chart import chart_of
 from runner.views.report_files import changes_between, diff_runs
 from runner.views.report_rows import STATUSES, Block, as_text, cost_text, settings_of
 from runner.views.report_timeline import timeline_of
 from runner.views.report_tools import tool_cards
+from runner.wording import clip
 
 LONGEST_TEXT = 200_000
 TEXT_BUDGET = 8_000_000

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import dropwhile, groupby
 
-from runner.clipping import clip
 from runner.errors import SetupError
 from runner.history.diffs import FileDiff, file_diffs
 from runner.sandbox.snapshots import SnapshotStore
+from runner.wording import clip
 
 _MOST_FILES = 50
 _LONGEST_DIFF = 100_000

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from runner.goal.record import mask_url
-from runner.goal.verdict import CheckResult
 from runner.models.interface import Usage
 from runner.steplog import events as ev
+from runner.steplog.verdict import CheckResult
 from runner.views.report_files import Changes
-from runner.views.terminal import counted, duration
+from runner.views.terminal import duration
+from runner.wording import counted
 
 STATUSES = {
     "verified": ("good", "The model finished, and every check passed."),

@@ -3,15 +3,15 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from runner.clipping import one_line
 from runner.sandbox.snapshots import SnapshotStore
 from runner.steplog import events as ev
+from runner.steplog.events import call_text
 from runner.steplog.state import RunState, Step
 from runner.views import report_rows as rows
 from runner.views.report_files import changes_between
 from runner.views.report_rows import Row
 from runner.views.report_tools import reaches_outside
-from runner.views.terminal import call_text
+from runner.wording import one_line
 
 _RUN_EVENTS = (
     ev.ServerConnected | ev.Resumed | ev.Forked | ev.Compacted | ev.Restarted | ev.RunEnded

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from runner.result import Result
 from runner.views.lines import Line
-from runner.views.terminal import console, counted, duration, status_style, usage_text
+from runner.views.terminal import console, duration, status_style, usage_text
+from runner.wording import counted
 
 
 class Screen:

@@ -1,18 +1,15 @@
 """Text from users, models and tools stays text on a terminal."""
 
 import codecs
-import json
 import re
 import sys
 from typing import TYPE_CHECKING, Any, TextIO
 
-from runner.clipping import one_line
 from runner.models.interface import Usage
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from runner.steplog.events import Call
 
 # Control codes, line separators, the marks that reorder text, and halves of characters.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -55,17 +52,6 @@ def print_json(value: Any) -> None:
 
 def status_style(status: str) -> str:
     return f"bold {STATUS_STYLES.get(status, 'red')}"
-
-
-def call_text(call: "Call", limit: int | None = None) -> str:
-    """`tool(name="value", ...)`, each value cut to `limit` characters if that is given."""
-    values = {name: json.dumps(value, ensure_ascii=False) for name, value in call.args.items()}
-    shown = (f"{name}={one_line(v, limit) if limit else v}" for name, v in values.items())
-    return f"{call.tool}({', '.join(shown)})"
-
-
-def counted(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def usage_text(usage: Usage) -> str:

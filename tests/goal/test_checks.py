@@ -3,8 +3,8 @@ import asyncio
 import pytest
 
 from runner import Goal, SetupError, Workspace
+from runner.checks.running import baseline, run_checks
 from runner.goal import predicates
-from runner.goal.checks import baseline, run_checks
 from runner.sandbox.commands import CommandPolicy, choose_sandbox
 from tests.support.parts import require
 

@@ -5,9 +5,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from runner import Goal, SetupError
+from runner.checks.predicates import judge
 from runner.goal.model import env_names, expand_server
 from runner.goal.paths import covers
-from runner.goal.predicates import judge
 
 AWKWARD = st.text("a \"'`$(){}\\;*?[]#\n-é.", max_size=8)
 

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from runner.goal.reach import reach
+from runner.engine.reach import reach
 
 EVERYTHING = """
 goal: x

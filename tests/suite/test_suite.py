@@ -11,8 +11,8 @@ import pytest
 
 from runner import Context, Goal, Workspace
 from runner.bundle import GOALS_DIR, TOOLS_DIR
+from runner.checks.running import baseline, run_checks
 from runner.goal.builtins import BUILTIN_TOOLS, DEFAULT_TOOLS
-from runner.goal.checks import baseline, run_checks
 from runner.goal.starting_files import populate
 
 SOLUTIONS = Path(__file__).parent / "solutions"

@@ -8,9 +8,9 @@ import pytest
 
 from runner import Goal
 from runner.cli import main
-from runner.engine.launch import Company, start
+from runner.engine.frontend import Caller, Watcher
+from runner.engine.launch import start
 from runner.engine.options import Options
-from runner.engine.people import Watcher
 from tests.support.scripted import ScriptedServer, action
 
 DONE = action("finish", answer="Done.")
@@ -40,7 +40,7 @@ def killed(replies, keys=None, *, after, count=1, **options):
     known = set(Path().glob("workspace/*"))
     with ScriptedServer(replies) as server, pytest.raises(Killed):
         given = Options(**{"model": "scripted", "base_url": server.url} | options)
-        asyncio.run(start(goal, given, Company(Killer(after, count))))
+        asyncio.run(start(goal, given, Caller(Killer(after, count))))
     (folder,) = set(Path().glob("workspace/*")) - known
     return folder.resolve()
 

@@ -123,7 +123,7 @@ def test_pages_deliver_every_line_once(files, workspace, context):
 
 
 def test_pages_go_on_inside_an_enormous_line(files, workspace, context, monkeypatch):
-    monkeypatch.setattr("runner.textfile._BLOCK_CHARS", 700)
+    monkeypatch.setattr("runner.formats.textfile._BLOCK_CHARS", 700)
     text = "1\n" + "".join(f"{n}," for n in range(3000)) + "\n2"
     workspace.write_text("a", text)
     bodies = [page.partition("\n")[2] for page in pages(files, workspace, context, ["a"])]

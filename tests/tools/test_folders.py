@@ -73,7 +73,7 @@ def test_file_names_match_too(search, workspace, pattern):
 
 @pytest.mark.parametrize("before", [1990, 1997, 2000, 3998])
 def test_a_match_is_found_anywhere_in_an_enormous_line(search, workspace, monkeypatch, before):
-    monkeypatch.setattr("runner.textfile._BLOCK_CHARS", 1000)
+    monkeypatch.setattr("runner.formats.textfile._BLOCK_CHARS", 1000)
     workspace.write_text("a", "x" * before + "needle" + "x" * 5000 + "\nneedle\n")
     first, second = search("needle").split("\n")
     assert re.fullmatch(r"a:1: \.\.\.x+needlex*(\.\.\.)?", first) and second == "a:2: needle"

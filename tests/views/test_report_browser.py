@@ -4,10 +4,10 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from runner.goal.verdict import CheckResult
 from runner.models.interface import Usage
 from runner.steplog import events as ev
 from runner.steplog.codec import to_data
+from runner.steplog.verdict import CheckResult
 from runner.views.html import write_page
 from runner.views.report import report_page
 from tests.support.browser import browser_page, scrolls_sideways

@@ -6,7 +6,7 @@ from typing import Any
 
 from mcp import Client, ConnectionClosedError, MCPError, types
 
-from runner.clipping import one_line
+from runner.wording import one_line
 
 MOST_LISTED = 2000
 

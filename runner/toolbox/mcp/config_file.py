@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from runner.encoding import BinaryData, decode
+from runner.charset import BinaryData, decode
 from runner.errors import SetupError
 from runner.goal.complaints import explained
 from runner.goal.model import McpServer, expand_server

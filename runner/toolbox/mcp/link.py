@@ -12,9 +12,9 @@ from typing import Any
 import anyio
 from mcp import Client, types
 
-from runner.clipping import one_line
 from runner.toolbox.mcp.entry import Entry
 from runner.toolbox.mcp.transports import Child, Remote
+from runner.wording import one_line
 
 
 class Link:

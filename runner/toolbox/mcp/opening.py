@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from runner.clipping import clip
 from runner.errors import ToolError, did_you_mean
 from runner.goal.model import Prompt
 from runner.sandbox.workspace import Workspace
@@ -10,6 +9,7 @@ from runner.toolbox.mcp.catalogue import address, prompt_line
 from runner.toolbox.mcp.connection import Connection
 from runner.toolbox.mcp.content import text_of
 from runner.toolbox.mcp.resources import read
+from runner.wording import clip
 
 MOST_ATTACHED_CHARS = 20_000
 

@@ -6,11 +6,11 @@ from typing import Any
 
 from jsonschema.exceptions import ValidationError, best_match
 
-from runner.clipping import one_line
-from runner.goal.json_check import timed_validator
-from runner.goal.predicates import syntax_fault
+from runner.goal.json_schemas import timed_validator
+from runner.goal.patterns import syntax_fault
 from runner.protocols.signatures import pointed_at
 from runner.toolbox.tool import InvalidArguments
+from runner.wording import one_line
 
 Schema = dict[str, Any]
 

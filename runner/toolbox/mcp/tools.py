@@ -6,7 +6,6 @@ from typing import Any
 
 from mcp import types
 
-from runner.clipping import one_line
 from runner.errors import did_you_mean
 from runner.sandbox.workspace import Workspace
 from runner.steplog.events import ToolSpec
@@ -17,6 +16,7 @@ from runner.toolbox.mcp.naming import free_name, portable
 from runner.toolbox.mcp.resources import RESOURCE_TOOLS
 from runner.toolbox.mcp.schemas import as_parameters, tidy, validator_for
 from runner.toolbox.tool import Output, Tool
+from runner.wording import one_line
 
 _LONGEST_DESCRIPTION = 1024  # Azure and others refuse more.
 

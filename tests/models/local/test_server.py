@@ -12,13 +12,13 @@ import httpx2
 import pytest
 
 from runner import Goal
+from runner.coaching.chores import Chore
+from runner.coaching.examples import worked_example
 from runner.errors import SetupError
 from runner.models.local.hub import NotServed
 from runner.models.local.server import serve_local
 from runner.models.local.weights import find_weights
 from runner.protocols import protocol_named
-from runner.protocols.chores import Chore
-from runner.protocols.example import worked_example
 from runner.protocols.prompt import system_prompt
 from runner.toolbox.loading import python_tools
 from runner.toolbox.router import Router

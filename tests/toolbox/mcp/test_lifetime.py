@@ -118,5 +118,5 @@ def test_signal_leaves_no_descendant_and_resume_does_not_trust_the_read_only_hin
 def test_sdk_is_not_imported_for_a_goal_without_servers():
     command = [sys.executable, "-X", "importtime", "-m", "runner", "tools", "starter"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "runner.engine.equipment" in done.stderr
+    assert "runner.engine.setup" in done.stderr
     assert "mcp" not in done.stderr

@@ -4,9 +4,9 @@ from typing import get_args
 import pytest
 
 from runner import Goal, Workspace
+from runner.coaching.chores import Chore, chore_of
+from runner.coaching.examples import worked_example
 from runner.protocols import protocol_named
-from runner.protocols.chores import Chore, chore_of
-from runner.protocols.example import worked_example
 from runner.protocols.parser import parse_reply
 from runner.toolbox.loading import python_tools
 from runner.toolbox.router import Router

@@ -8,7 +8,16 @@ from runner.steplog import events as ev
 from runner.steplog.reader import LogReader
 from runner.steplog.state import RunState
 
-_WORK = (ev.Decided, ev.Asked, ev.Answered, ev.CallStarted, ev.CallFinished, ev.Checked)
+_WORK = (
+    ev.Decided,
+    ev.Asked,
+    ev.Answered,
+    ev.CallStarted,
+    ev.Consulted,
+    ev.CallFinished,
+    ev.Observed,
+    ev.Checked,
+)
 
 
 def require_step(past: LogReader, step: int, flag: str) -> None:
@@ -78,8 +87,10 @@ def owes_snapshot(past: LogReader) -> bool:
         if isinstance(event, ev.CallStarted | ev.CallFinished):
             step = past.state.current
             specs = [past.state.spec(call.tool) for call in step.calls if call.id in step.began]
-            return not all(spec and spec.read_only and spec.origin == "builtin" for spec in specs)
-        if not isinstance(event, ev.Resumed | ev.Configured | ev.Asked | ev.Answered):
+            return not all(spec and spec.leaves_files_alone for spec in specs)
+        if not isinstance(
+            event, ev.Resumed | ev.Configured | ev.Asked | ev.Answered | ev.Consulted
+        ):
             break
     return False
 
@@ -103,16 +114,8 @@ def not_reversible(events: Sequence[ev.Event], steps: range) -> str | None:
     for event in events:
         state.apply(event)
         if isinstance(event, ev.CallStarted) and event.step in steps:
-            tools[f"{event.tool} (step {event.step})"] += _reaches_outside(state, event.tool)
+            tools[f"{event.tool} (step {event.step})"] += state.reaches_outside(event.tool)
     if not (named := list(+tools)):
         return None
     more = f" and {len(named) - 10} more" if len(named) > 10 else ""
     return f"Not reversible: any effect outside the workspace of {', '.join(named[:10])}{more}."
-
-
-def _reaches_outside(state: RunState, tool: str) -> bool:
-    spec = state.spec(tool)
-    if spec and spec.origin == "builtin":
-        has_network = bool(state.started.goal.get("sandbox", {}).get("network"))
-        return tool == "run_command" and (has_network or state.config.sandbox == "none")
-    return not (spec and spec.read_only)

@@ -5,19 +5,19 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from runner.engine.equipment import Toolkit, open_toolkit
+from runner.coaching.chores import chore_of
+from runner.coaching.examples import worked_example
+from runner.config import runs_dir_for
 from runner.engine.options import Options, plan_for
-from runner.engine.places import open_workspace
+from runner.engine.setup import Toolkit, open_toolkit
+from runner.engine.workspaces import open_workspace
 from runner.goal.model import Goal
 from runner.goal.starting_files import populate
 from runner.models.interface import Request
 from runner.protocols import protocol_named
-from runner.protocols.chores import chore_of
-from runner.protocols.example import worked_example
 from runner.protocols.interface import Offer
 from runner.protocols.prompt import file_list, system_prompt, user_prompt
 from runner.sandbox.workspace import Workspace
-from runner.steplog.folders import runs_dir_for
 
 
 async def toolkit_of(goal: Goal, options: Options) -> Toolkit:

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from runner.goal.inputs import find_input
 from runner.goal.model import Goal, env_names
 from runner.goal.record import mask_url
+from runner.sandbox.inputs import find_input
 
 ReachKind = Literal[
     "tool_file", "mcp_command", "mcp_url", "env", "input", "command", "network", "host", "model"

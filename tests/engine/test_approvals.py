@@ -5,11 +5,11 @@ import asyncio
 import pytest
 
 from runner import Context, Goal, SetupError, Workspace, resume, tool
-from runner.engine.launch import Company, start
+from runner.engine.frontend import Approval, Caller
+from runner.engine.launch import start
 from runner.engine.options import Options
-from runner.engine.people import Approval
-from runner.engine.preview import preview
 from runner.steplog.events import Call
+from runner.toolbox.loading import builtin_tools
 from tests.support.running import events, last_told, play
 from tests.support.scripted import ScriptedServer, action, tool_call
 
@@ -37,7 +37,7 @@ def attended(replies, keys, person, **options):
     goal = Goal(goal="Do the work.", **keys)
     with ScriptedServer(replies) as server:
         options = Options(model="scripted", base_url=server.url, **options)
-        return asyncio.run(start(goal, options, Company(person=person))), server
+        return asyncio.run(start(goal, options, Caller(person=person))), server
 
 
 def test_with_nobody_there_the_run_waits_and_nothing_is_written():
@@ -176,3 +176,7 @@ def test_guarding_write_file_guards_append_line_too():
     result, _ = play([append, FINISH], GUARDED)
     assert result.status == "waiting"
     assert "+three" in events(result.log, "asked")[0]["text"]
+
+
+def preview(call, workspace):
+    return builtin_tools([call.tool])[0].traits["preview"](call.args, workspace)

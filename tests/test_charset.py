@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner.encoding import BinaryData, decode, detect, detect_file
+from runner.charset import BinaryData, decode, detect, detect_file
 
 WORDS = {
     "cp1251": ["Москва", "да", "Иван", "чай", "ИТОГО", "Київ", "100 руб.", "ООО «Ромашка»", "№ 5"],

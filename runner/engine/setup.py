@@ -5,23 +5,23 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from runner.clipping import one_line
+from runner.coaching.examples import worked_example
+from runner.engine.frontend import Watcher
 from runner.engine.options import Options, Plan
-from runner.engine.people import Watcher
+from runner.engine.reach import reach
 from runner.errors import SetupError, did_you_mean
 from runner.goal.builtins import BUILTIN_TOOLS
 from runner.goal.model import Goal, locate
-from runner.goal.reach import reach
 from runner.models.choice import hint_for_unused_keys, public_url
 from runner.models.connect import open_model
 from runner.models.interface import Model
 from runner.protocols import protocol_named
-from runner.protocols.example import worked_example
 from runner.protocols.prompt import system_prompt
 from runner.sandbox.workspace import Workspace
 from runner.steplog.events import Configured, ServerConnected, ToolSpec
 from runner.toolbox.loading import python_tools
 from runner.toolbox.router import Router
+from runner.wording import one_line
 
 if TYPE_CHECKING:
     from runner.toolbox.mcp.entry import Entry

@@ -1,16 +1,16 @@
 """Approvals and questions. With nobody to ask, the run ends as `waiting`."""
 
-from runner.clipping import one_line
-from runner.engine.preview import preview
+import json
+
+from runner.config import name_to_type
 from runner.engine.run import Run, Stop
 from runner.steplog.events import Answered, Asked, Call
-from runner.steplog.folders import name_to_type
+from runner.wording import one_line
 
 
 def needs_approval(run: Run, call: Call) -> bool:
-    # Appending is one of the things that write_file does, so to guard that is to guard both.
-    covering = {"write_file"} if call.tool == "append_line" else set()
-    return not (run.router.names_of(call.tool) | covering).isdisjoint(run.goal.approve)
+    names = {*run.router.names_of(call.tool), *run.router.traits(call.tool).get("approved_as", ())}
+    return not names.isdisjoint(run.goal.approve)
 
 
 async def refusal_of(run: Run, call: Call) -> str | None:
@@ -29,9 +29,9 @@ async def refusal_of(run: Run, call: Call) -> str | None:
 
 
 async def _approval(run: Run, call: Call) -> Answered:
-    step, spec = run.state.step_count, run.state.spec(call.tool)
-    # A user's own `write_file` may do anything with its arguments, so a diff could mislead.
-    shown = preview(call, run.workspace if spec and spec.origin == "builtin" else None)
+    step, preview = run.state.step_count, run.router.traits(call.tool).get("preview")
+    whole_call = f"{call.tool} {json.dumps(call.args, ensure_ascii=False, indent=2)}"
+    shown = (preview and preview(call.args, run.workspace)) or whole_call
     run.record(Asked(step=step, call_id=call.id, about="approval", text=shown))
     try:
         if run.person is None:

@@ -1,4 +1,4 @@
-"""Shorten text without hiding that it was shortened."""
+"""Put things into few words, without hiding that something was left out."""
 
 
 def clip(text: str, limit: int) -> str:
@@ -12,3 +12,7 @@ def clip(text: str, limit: int) -> str:
 def one_line(text: str, limit: int) -> str:
     flat = " ".join(text[: limit * 4].split())
     return flat if len(flat) <= limit and len(text) <= limit * 4 else flat[: limit - 1] + "…"
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

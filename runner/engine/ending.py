@@ -3,18 +3,18 @@
 import asyncio
 from contextlib import suppress
 
+from runner.config import name_to_type
 from runner.engine.budgets import limit_reached
 from runner.engine.delivery import deliver
+from runner.engine.loop import work
 from runner.engine.run import Run, Stop
 from runner.errors import SetupError
-from runner.loop import work
 from runner.models.interface import ModelError
 from runner.result import Result, result_of
 from runner.steplog.events import RunEnded
-from runner.steplog.folders import name_to_type
 
 
-async def conduct(run: Run) -> Result:
+async def run_to_end(run: Run) -> Result:
     """Cancellation ends the run as `interrupted`, and then goes on its way."""
     try:
         return _end(run, await _outcome(run))

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, BinaryIO
 
-from runner.documents import document_text
-from runner.encoding import BinaryData, Encoding, detect_file
+from runner.charset import BinaryData, Encoding, detect_file
 from runner.errors import ToolError
+from runner.formats.documents import document_text
 
 if TYPE_CHECKING:
     from runner.sandbox.workspace import Workspace

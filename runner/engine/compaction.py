@@ -6,13 +6,13 @@ and the server's cache keeps serving it.
 
 from collections import Counter
 
-from runner.clipping import one_line
 from runner.engine.conversation import Rendered, estimate_tokens, turn_of
 from runner.engine.run import Run, Stop
 from runner.protocols.interface import Offer
 from runner.sandbox.names import spelt_out
 from runner.steplog.events import Compacted
 from runner.steplog.state import RunState, Step
+from runner.wording import one_line
 
 _REPLY_TOKENS = 1024
 _SUMMARY_TOKENS = 250

@@ -13,7 +13,7 @@ from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
 from runner.goal.origin import Keys, spell
-from runner.goal.predicates import search, syntax_fault
+from runner.goal.patterns import search, syntax_fault
 
 _ANNOTATIONS = (
     "$schema $id id $anchor $dynamicAnchor $defs definitions $comment title description default "

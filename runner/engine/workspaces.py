@@ -6,10 +6,12 @@ from pathlib import Path
 
 from runner.config import config_path
 from runner.errors import SetupError
-from runner.goal.inputs import find_input
 from runner.goal.model import Goal
+from runner.sandbox.inputs import find_input
+from runner.sandbox.snapshots import SnapshotStore
 from runner.sandbox.workspace import Workspace
-from runner.steplog.reader import LOG_NAME
+from runner.steplog.folders import SNAPSHOTS, files_of
+from runner.steplog.reader import LOG_NAME, LogReader
 
 _MEGABYTE = 1024**2
 _SCRIPT_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".jar")
@@ -106,3 +108,22 @@ def _server_scripts(goal: Goal) -> Iterator[Path]:
             yield goal.folder / server.command
         scripts = (word for word in server.args if word.endswith(_SCRIPT_SUFFIXES))
         yield from (goal.folder / (server.cwd or ".") / script for script in scripts)
+
+
+def workspace_of(
+    past: LogReader, goal: Goal, sandbox: str | None = None, new_config: str | None = None
+) -> Workspace:
+    """The run's workspace. Its own `files/`, if a copy or a clean-up lost it, is made again."""
+    state, folder = past.state, past.path.parent
+    root, is_users = files_of(folder, state), bool(state.started.workspace)
+    if is_users and not root.is_dir():
+        raise SetupError(
+            f"Run {folder.name} worked in {root}, which is gone. Put that back, or go on from "
+            f"the stored files with `runner fork {folder.name}`."
+        )
+    if not root.exists():
+        root.mkdir()
+        if state.snapshots:
+            SnapshotStore(folder / SNAPSHOTS).restore(state.snapshot_id, into=Workspace(root))
+    configs = [*state.mcp_configs, *filter(None, [new_config])]
+    return open_workspace(goal, folder, root if is_users else None, sandbox, mcp_configs=configs)

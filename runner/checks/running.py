@@ -6,13 +6,13 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
-from runner.encoding import BinaryData, decode
+from runner.charset import BinaryData, decode
+from runner.checks.predicates import judge
 from runner.errors import SetupError, ToolError
-from runner.goal.inputs import find_input
 from runner.goal.model import Check, Goal, locate
 from runner.goal.paths import covers, is_glob
-from runner.goal.predicates import judge
-from runner.goal.verdict import CheckResult
+from runner.sandbox.inputs import find_input
+from runner.steplog.verdict import CheckResult
 
 if TYPE_CHECKING:
     from runner.sandbox.workspace import Entry, Workspace

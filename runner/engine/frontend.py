@@ -1,8 +1,9 @@
 """The person at the other end of a run: one who watches, and one who answers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
+from runner.models.interface import Model
 from runner.steplog.events import Call, Event
 
 if TYPE_CHECKING:
@@ -41,3 +42,13 @@ class Person(Protocol):
     async def approve(self, call: Call, preview: str) -> Approval: ...
 
     async def answer(self, question: str) -> str: ...
+
+
+@dataclass(frozen=True)
+class Caller:
+    """What the program that starts a run brings to it."""
+
+    watcher: Watcher = field(default_factory=Watcher)
+    person: Person | None = None
+    model: Model | None = None
+    """An open model that many runs share. Without it, the run opens its own."""

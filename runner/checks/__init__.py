@@ -1,0 +1,1 @@
+"""The checks of a goal, and their verdicts."""

@@ -1,0 +1,1 @@
+"""Text, tables and documents: one reader of each."""
