@@ -1,6 +1,7 @@
 """Runs one task with smolagents in the current folder: a job in on stdin, its outcome on stdout.
 
 This runs in smolagents' own environment, with its default prompts and restricted interpreter.
+A job's `imports` lets the code agent import those modules, and open files.
 """
 
 import json
@@ -57,7 +58,11 @@ def attempt(job: dict[str, Any]) -> dict[str, Any]:
     model = BudgetedModel(job)
     tools = [TOOLS[name] for name in job["tools"]]
     called = record_calls(tools)
-    agent = AGENTS[job["agent"]](tools, model, max_steps=job["steps"], verbosity_level=LogLevel.OFF)
+    settings: dict[str, Any] = {"max_steps": job["steps"], "verbosity_level": LogLevel.OFF}
+    if imports := job.get("imports"):
+        settings["additional_authorized_imports"] = imports
+        settings["executor_kwargs"] = {"additional_functions": {"open": open}}
+    agent = AGENTS[job["agent"]](tools, model, **settings)
     if not job["answer_counts"]:
         # Out of steps, the agent sums up under a new prompt. That is slow, and changes no file.
         agent.provide_final_answer = lambda *_: ChatMessage(MessageRole.ASSISTANT, "")

@@ -1,0 +1,1 @@
+"""The chores that may be studied and tuned on."""

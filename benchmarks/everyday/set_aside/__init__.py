@@ -1,0 +1,1 @@
+"""The chores that are kept for measuring. Whoever tunes the runner must not read them."""
