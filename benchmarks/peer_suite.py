@@ -19,11 +19,11 @@ import cyclopts
 from benchmarks.environments import environment
 from runner import Goal, SetupError, Workspace
 from runner.checks.running import baseline, run_checks
-from runner.goal.builtins import DEFAULT_TOOLS
 from runner.goal.starting_files import populate
 
 PEERS = Path(__file__).resolve().parent / "peers"
-PEER_TOOLS = {*DEFAULT_TOOLS, "move_file", "delete_file"}
+FILE_TOOLS = ("list_files", "read_files", "write_file", "edit_file", "append_line", "search_files")
+PEER_TOOLS = {*FILE_TOOLS, "move_file", "delete_file"}
 BUDGET = {"steps": 6, "reply_tokens": 256, "output_tokens": 1000}
 
 
@@ -33,7 +33,7 @@ def task_text(goal: Goal) -> str:
 
 def attempt(python: Path, goal: Goal, job: dict[str, Any]) -> dict[str, Any]:
     """The peer's outcome. Its files and answer are checked however its run ended."""
-    job = job | {"task": task_text(goal), "tools": goal.tools or DEFAULT_TOOLS}
+    job = job | {"task": task_text(goal), "tools": goal.tools or FILE_TOOLS}
     job["answer_counts"] = any(check.kind == "answer" for check in goal.checks)
     with tempfile.TemporaryDirectory() as folder:
         workspace = Workspace(Path(folder))
@@ -48,7 +48,7 @@ def attempt(python: Path, goal: Goal, job: dict[str, Any]) -> dict[str, Any]:
         )
         if peer.returncode:
             raise SetupError(f"{goal.name}: the peer could not run. Fix the above, and run again.")
-        outcome = json.loads(peer.stdout)
+        outcome: dict[str, Any] = json.loads(peer.stdout)
         answer, called = outcome["answer"], outcome["called"]
         checks = asyncio.run(
             run_checks(goal, workspace, answer=answer, called=called, baseline=digests)

@@ -162,9 +162,10 @@ def _recorded(output: Path, setup: Record) -> dict[str, Record]:
 
 
 def _verdict(record: Record) -> str:
+    steps = "" if record["steps"] is None else f"{record['steps']} steps, "
     line = (
         f"{record['name']}: {'right' if record['right'] else 'wrong'}, {record['status']} "
-        f"(exit {record['exit_code']}), {record['steps']} steps, {record['seconds']:.0f} s"
+        f"(exit {record['exit_code']}), {steps}{record['seconds']:.0f} s"
     )
     reason = "".join(filter(str.isprintable, record.get("reason") or ""))
     return f"{line}. {reason}" if reason else line
