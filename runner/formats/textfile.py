@@ -17,6 +17,27 @@ _WHOLE_LIMIT = 20_000_000
 _LINE_END = r"(?:\r\n|\r(?!\n)|(?<!\r)\n)"
 
 
+def text_blocks(file: BinaryIO, path: str) -> Iterator[str]:
+    """The text of an open text file or document. `path` names it in errors."""
+    if (document := document_text(file, path)) is not None:
+        yield from (re.sub(r"\r\n?", "\n", piece) for piece in document)
+        return
+    with io.TextIOWrapper(file, _detect(file, path).name, "replace") as text:
+        while block := text.read(_BLOCK_CHARS):
+            yield block if block.endswith("\n") else block + text.readline(_BLOCK_CHARS)
+
+
+def _detect(file: BinaryIO, path: str) -> Encoding:
+    """Leaves the file at the start of its text."""
+    try:
+        encoding = detect_file(file)
+    except BinaryData:
+        size = file.seek(0, io.SEEK_END)
+        raise ToolError(f"{path} is a binary file ({size} bytes), not text.") from None
+    file.seek(len(encoding.bom))
+    return encoding
+
+
 class TextFile:
     r"""Reads any text file, PDF, xlsx or docx, and changes text files without reformatting them.
 
@@ -31,12 +52,7 @@ class TextFile:
     def blocks(self) -> Iterator[str]:
         """The text in pieces of bounded size. Only an enormous line is split between two."""
         with self._workspace.open(self._path) as file:
-            if (document := document_text(file, self._path)) is not None:
-                yield from (re.sub(r"\r\n?", "\n", piece) for piece in document)
-                return
-            with io.TextIOWrapper(file, self._detect(file).name, "replace") as text:
-                while block := text.read(_BLOCK_CHARS):
-                    yield block if block.endswith("\n") else block + text.readline(_BLOCK_CHARS)
+            yield from text_blocks(file, self._path)
 
     def lines(self) -> Iterator[str]:
         """Each line with its line end, read as it is needed."""
@@ -101,16 +117,6 @@ class TextFile:
             file.seek(-len(ends[0]), io.SEEK_END)
             return file.read() not in ends
 
-    def _detect(self, file: BinaryIO) -> Encoding:
-        """Leaves the file at the start of its text."""
-        try:
-            encoding = detect_file(file)
-        except BinaryData:
-            size = file.seek(0, io.SEEK_END)
-            raise ToolError(f"{self._path} is a binary file ({size} bytes), not text.") from None
-        file.seek(len(encoding.bom))
-        return encoding
-
     def _style(self, sample: int = _WHOLE_LIMIT) -> tuple[Encoding, str, str]:
         """The encoding, the usual line end, and the first `sample` bytes as text."""
         if not self._workspace.exists(self._path):
@@ -122,7 +128,7 @@ class TextFile:
                     "Write to a .txt, .md or .csv file instead."
                 )
             try:
-                encoding = self._detect(file)
+                encoding = _detect(file, self._path)
             except ToolError as error:
                 raise ToolError(f"{error} Write to another path.") from None
             start = file.read(sample).decode(encoding.name, "replace")
