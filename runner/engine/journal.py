@@ -7,12 +7,13 @@ from typing import Literal, TypeVar
 
 from runner.engine.clock import Clock
 from runner.engine.frontend import Watcher
-from runner.sandbox.snapshots import SnapshotStore
+from runner.sandbox.snapshots import Change, SnapshotStore
 from runner.sandbox.workspace import Workspace
 from runner.steplog.codec import masked
-from runner.steplog.events import Decided, Event, Replied, SnapshotTaken
+from runner.steplog.events import Decided, Event, Replied, SnapshotTaken, ToolSpec
 from runner.steplog.folders import SNAPSHOTS
 from runner.steplog.reader import LogReader
+from runner.steplog.timeline import own_changes
 from runner.steplog.writer import LogWriter
 
 _NAMED_PATHS = 50
@@ -58,11 +59,26 @@ class Journal:
         self.state.apply(event)
         self.watcher.event(public)
 
-    def snapshot(self, cause: Cause, *, full_scan: bool = True) -> None:
+    def before_call(self, spec: ToolSpec) -> None:
+        """Store what the user has changed meanwhile, so that it is never taken for the run's."""
+        if not spec.leaves_files_alone and spec.scope != "files":
+            self.snapshot("outside")
+
+    def after_call(self, spec: ToolSpec) -> list[Change]:
+        """Store the files, and return what the call changed."""
+        if spec.leaves_files_alone:
+            return []
+        return self.snapshot("call", full_scan=spec.scope != "files")
+
+    def own_changes(self) -> list[Change]:
+        """The run's net changes to its starting files, without the user's."""
+        return own_changes(self.state, self.store)
+
+    def snapshot(self, cause: Cause, *, full_scan: bool = True) -> list[Change]:
         """Store the files, and log that if they have changed."""
-        taken = self.store.take(full_scan=full_scan)
-        if taken.id == self.state.snapshot_id:
-            return
+        before, taken = self.state.snapshot_id, self.store.take(full_scan=full_scan)
+        if taken.id == before:
+            return []
         self.record(
             SnapshotTaken(
                 step=self.state.step_count,
@@ -72,6 +88,7 @@ class Journal:
                 skipped=taken.skipped,
             )
         )
+        return self.store.changes(before, taken.id) if before else []
 
     def close(self) -> None:
         self.log.close()

@@ -8,9 +8,10 @@ import errno
 import os
 import re
 import stat
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from typing import BinaryIO, Self
+
+from runner.atomic import replacing, temporary_name
 
 HAS_DESCRIPTORS = os.open in os.supports_dir_fd and os.scandir in os.supports_fd
 TEMPORARY = re.compile(r"\.runner-(\d{1,9})-[0-9a-f]{16}\.tmp")
@@ -25,11 +26,6 @@ _FOLDER = _flags("O_RDONLY", "O_DIRECTORY")
 _NO_LINK = _flags("O_NOFOLLOW")
 # Opening a pipe without O_NONBLOCK waits for a writer.
 _READ = _flags("O_RDONLY", "O_NOFOLLOW", "O_NONBLOCK", "O_NOCTTY", "O_BINARY")
-_CREATE = _flags("O_WRONLY", "O_CREAT", "O_EXCL", "O_BINARY")
-
-
-def temporary_name() -> str:
-    return f".runner-{os.getpid()}-{os.urandom(8).hex()}.tmp"
 
 
 def is_link(info: os.stat_result) -> bool:
@@ -87,35 +83,10 @@ class Folder:
             raise OSError(errno.EINVAL, "Not a regular file")
         return os.fdopen(fd, "rb")
 
-    @contextmanager
     def replacing(
         self, name: str, mode: int | None = None, *, durable: bool = True
-    ) -> Iterator[BinaryIO]:
-        """A new file that takes the place of `name` once it is whole.
-
-        The old file is never written to, so neither is any other hard link to it.
-        """
-        old, draft = self.info(name), temporary_name()
-        fd = os.open(self._at(draft), _CREATE, 0o666 if mode is None else 0o600, dir_fd=self._fd)
-        try:
-            with os.fdopen(fd, "wb") as file:
-                yield file
-                file.flush()
-                if old and os.name == "posix":
-                    with suppress(OSError):
-                        os.fchown(fd, old.st_uid, old.st_gid)
-                if mode is not None:
-                    with suppress(PermissionError):  # Some file systems have no modes.
-                        os.chmod(fd if os.chmod in os.supports_fd else self._at(draft), mode)
-                if durable:
-                    os.fsync(fd)
-            self.rename(draft, self, name)
-        except BaseException:
-            with suppress(OSError):
-                self.remove(draft)
-            raise
-        if durable:
-            self.sync()
+    ) -> AbstractContextManager[BinaryIO]:
+        return replacing(self._at(name), mode=mode, durable=durable, dir_fd=self._fd)
 
     def make_folder(self, name: str) -> None:
         with suppress(FileExistsError):

@@ -49,7 +49,7 @@ class SnapshotStore:
     def take(self, *, full_scan: bool) -> Snapshot:
         """Record the workspace. Without `full_scan`, look only at what its own methods changed."""
         workspace = self._require_workspace(self._workspace)
-        touched = workspace._take_touched()
+        touched = workspace.take_touched()
         full_scan = full_scan or self._needs_full_scan or "." in touched
         self._needs_full_scan = True  # Stays so if this attempt fails.
         self._archive.refresh()
@@ -58,7 +58,7 @@ class SnapshotStore:
             paths = ["."] if full_scan else self._outermost_changes(touched)
             found: Tree = {}
             for path in paths:
-                found |= trees.survey(workspace._area, partial(self._describe, stamps), path)
+                found |= trees.survey(workspace.area, partial(self._describe, stamps), path)
             changes = trees.differences(self._tree if full_scan else self._within(paths), found)
             total = self._weight + weight((path, after) for path, _, after in changes)
             total -= weight((path, before) for path, before, _ in changes)
@@ -88,7 +88,7 @@ class SnapshotStore:
 
     def reachable_changes(self, before_id: str, after_id: str) -> list[Change]:
         """The changes, less those to paths that have become protected since they were stored."""
-        area = self._require_workspace(self._workspace)._area
+        area = self._require_workspace(self._workspace).area
         return [c for c in self.changes(before_id, after_id) if not area.hides(c.path)]
 
     def read(self, digest: str) -> bytes:
@@ -102,13 +102,13 @@ class SnapshotStore:
         """
         workspace = self._require_workspace(into or self._workspace)
         wanted, _ = self._verified_tree(snapshot_id)
-        area = workspace._area
+        area = workspace.area
         try:
             present = trees.survey(area, partial(self._describe, None))
             changes, blocked = trees.split_off_blocked(area, trees.differences(present, wanted))
             for digest in {after.digest for _, _, after in changes if after and after.digest}:
                 deque(self._archive.content(digest), maxlen=0)
-            workspace._touch(".")
+            workspace.touch(".")
             trees.apply(area, changes, self._write_content, durable=True)
         except (OSError, ToolError) as error:
             raise SetupError(

@@ -1,5 +1,6 @@
 """Confined file access: all that a tool needs in order to work in one folder and nowhere else."""
 
+import glob
 import os
 import re
 import shutil
@@ -8,14 +9,16 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Literal
 
 from runner.errors import SetupError, ToolError
+from runner.globs import covers
 from runner.sandbox.area import Area, Place, Protected, Unreachable, file_size, quoted
 from runner.sandbox.explain import explained, missing
 from runner.sandbox.folder import is_folder, is_link
-from runner.sandbox.names import as_on_disk, canonical
+from runner.sandbox.names import as_on_disk, canonical, look
 
 if TYPE_CHECKING:
     from runner.sandbox.commands import CommandPolicy, CommandResult
@@ -42,6 +45,7 @@ class Workspace:
         root: The folder, which must exist.
         protected: Paths to keep out of sight and reach. Commands never see those outside either.
         withheld: Paths that not even a `command` check is given as part of its inputs.
+        read_only: Names or globs of what can be read but not written, moved or deleted.
         own_folder: Also protect every `.git`, `.env` and `.env.*`.
         quota_bytes: How much the folder may grow.
         commands: How commands are confined. Without it, none can run.
@@ -53,24 +57,26 @@ class Workspace:
         *,
         protected: Iterable[Path] = (),
         withheld: Iterable[Path] = (),
+        read_only: Iterable[str] = (),
         own_folder: bool = False,
         quota_bytes: int = DEFAULT_QUOTA_BYTES,
         commands: "CommandPolicy | None" = None,
     ) -> None:
         if not Path(root).is_dir():
             raise SetupError(f"The workspace {root} is not a folder. Create it or name another.")
-        self._area = Area(Path(root), map(Path, protected), own_folder)
-        self._withheld = {Path(os.path.realpath(path)) for path in withheld}
-        self._commands = commands
-        self._quota_bytes = quota_bytes
-        self._room = quota_bytes
+        self.area = Area(Path(root), map(Path, protected), own_folder)
+        self.withheld = {Path(os.path.realpath(path)) for path in withheld}
+        self.read_only = tuple(read_only)
+        self.commands = commands
+        self.quota_bytes = quota_bytes
+        self.room = quota_bytes
         self._touched: set[str] = set()
         self._lock = threading.RLock()
 
     @property
     def root(self) -> Path:
         """The folder itself. Access through this path is not confined."""
-        return self._area.root
+        return self.area.root
 
     def open(self, path: str) -> BinaryIO:
         """Open a regular file for reading."""
@@ -94,21 +100,22 @@ class Workspace:
     def write_bytes(self, path: str, data: bytes, *, append: bool = False) -> None:
         """Write all of it or nothing. Folders are made as needed, and a file keeps its mode."""
         with self._lock, self._place("write", path) as place:
+            self._require_changeable(place.path)
             old = place.info
             if old:
                 _require_file(place, old)
             elif path.endswith(("/", "\\")):
                 raise ToolError(f"{quoted(path)} names a folder. Add a file name to it.")
             growth = len(data) - (0 if append else file_size(old))
-            if growth > max(self._room, 0):
-                raise ToolError(f"Cannot write {quoted(path)}: {self._quota_advice()}")
+            if growth > max(self.room, 0):
+                raise ToolError(f"Cannot write {quoted(path)}: {self.quota_advice()}")
             self._prepare(place)
             with place.folder.replacing(place.name, old.st_mode & 0o777 if old else None) as file:
                 if append and old:
                     with place.folder.read(place.name) as start:
                         shutil.copyfileobj(start, file)
                 file.write(data)
-            self._room -= growth
+            self.room -= growth
 
     def write_text(self, path: str, text: str) -> None:
         """Write text as UTF-8."""
@@ -123,16 +130,39 @@ class Workspace:
         """What a path leads to, if anything. A link counts as one only if it cannot be followed."""
         with explained("look at", path), suppress(Protected, NotADirectoryError):
             path = self._spelling(path)
-            with suppress(Unreachable), self._area.locate(path) as place:
+            with suppress(Unreachable), self.area.locate(path) as place:
                 if place.info:
                     return _entry(place.path, place.info)
-            with self._area.locate(path, follow=False) as place:
+            with self.area.locate(path, follow=False) as place:
                 if place.info:
                     return _entry(place.path, place.info)
         return None
 
     def exists(self, path: str) -> bool:
         return self.stat(path) is not None
+
+    def is_read_only(self, path: str) -> bool:
+        """Whether `read_only` covers a link-free path, in any spelling that looks the same.
+
+        What a read-only link leads to is read-only too.
+        """
+        if not self.read_only:
+            return False
+        path = look(path)
+        return any(covers(pattern, path) for pattern in self._read_only_patterns)
+
+    @cached_property
+    def _read_only_patterns(self) -> list[str]:
+        patterns = [look(pattern) for pattern in self.read_only]
+        for found in self.area.walk():
+            if not is_link(found.info):
+                continue
+            link = look(found.path)
+            inside = [p.removeprefix(link) for p in patterns if p.startswith(link + "/")]
+            rests = [""] if any(covers(pattern, link) for pattern in patterns) else inside
+            with suppress(OSError, ToolError), self.area.locate(found.path) as place:
+                patterns += [glob.escape(look(place.path)) + rest for rest in rests]
+        return patterns
 
     def entries(self, path: str = ".", *, recursive: bool = False) -> Iterator[Entry]:
         """What is in a folder, sorted by name; for a file, that file. Links are not entered."""
@@ -154,6 +184,7 @@ class Workspace:
                 destination = f"{self._spelling(destination)}/{old.name}"
             with self._place("move to", destination, follow=False) as new:
                 self._require_free(old, new)
+                self._require_changeable(old.path, below=old.path, moved_to=new.path)
                 self._prepare(new, old_name=old.name)
                 self._touched.add(old.path)
                 old.folder.rename(old.name, new.folder, new.name)
@@ -165,11 +196,12 @@ class Workspace:
         """Delete a file, a link or an empty folder; with `recursive`, a full folder too."""
         with self._lock, self._place("delete", path, follow=False) as place:
             info = self._require_removable(place)
-            freed = self._area.size(place.path) if is_folder(info) else file_size(info)
+            self._require_changeable(place.path, below=place.path)
+            freed = self.area.size(place.path) if is_folder(info) else file_size(info)
             self._touched.add(place.path)
             (place.folder.remove_tree if recursive else place.folder.remove)(place.name)
             place.folder.sync()
-            self._room += freed
+            self.room += freed
 
     async def run(self, command: str) -> "CommandResult":
         """Run a shell command in this folder, confined by the operating system."""
@@ -179,7 +211,7 @@ class Workspace:
 
     @contextmanager
     def _place(self, verb: str, path: str, *, follow: bool = True) -> Iterator[Place]:
-        with explained(verb, path), self._area.locate(self._spelling(path), follow=follow) as place:
+        with explained(verb, path), self.area.locate(self._spelling(path), follow=follow) as place:
             yield place
 
     def _spelling(self, path: str) -> str:
@@ -209,34 +241,45 @@ class Workspace:
         return "/".join(names)
 
     def _is_there(self, path: str) -> bool:
-        with suppress(OSError, ToolError), self._area.locate(path, follow=False) as place:
+        with suppress(OSError, ToolError), self.area.locate(path, follow=False) as place:
             return place.info is not None
         return False
 
     def _listing(self, path: str, recursive: bool) -> Iterator[Entry]:
         with explained("list", path):
-            for found in self._area.walk(path, recursive=recursive):
+            for found in self.area.walk(path, recursive=recursive):
                 yield _entry(found.path, found.info)
 
     def _existing(self, place: Place) -> os.stat_result:
         if place.info is None:
-            raise missing(self._area, place)
+            raise missing(self.area, place)
         return place.info
 
     def _require_removable(self, place: Place) -> os.stat_result:
         info = self._existing(place)
         if place.path == ".":
             raise ToolError("That is the workspace itself. Name a file or folder in it.")
-        if self._area.leads_to_protected(place.path) or any(self._area.hidden_entries(place.path)):
+        if self.area.leads_to_protected(place.path) or any(self.area.hidden_entries(place.path)):
             raise Protected(f"{quoted(place.path)} holds protected files. Leave it where it is.")
         return info
+
+    def _require_changeable(self, path: str, below: str = "", moved_to: str = "") -> None:
+        if not self.read_only:
+            return
+        paths = [path, *(found.path for found in (self.area.walk(below) if below else ()))]
+        paths += [moved_to + inner.removeprefix(path) for inner in paths if moved_to]
+        if fixed := next(filter(self.is_read_only, paths), None):
+            raise ToolError(
+                f"{quoted(fixed)} is read-only in this goal. Leave it as it is, "
+                "and write your result to another file."
+            )
 
     def _require_free(self, old: Place, new: Place) -> None:
         if new.info:
             raise ToolError(f"{quoted(new.path)} already exists. Choose another name.")
         if new.path.startswith(old.path + "/"):
             raise ToolError(f"{quoted(old.path)} cannot move into itself. Choose another place.")
-        if self._area.leads_to_protected(new.path):
+        if self.area.leads_to_protected(new.path):
             raise Protected(f"{quoted(new.path)} is protected. Choose another name.")
 
     def _prepare(self, place: Place, *, old_name: str = "") -> None:
@@ -248,23 +291,30 @@ class Workspace:
         self._touched.add(place.path)
         place.make_folders()
 
-    def _touch(self, path: str) -> None:
+    def touch(self, path: str) -> None:
         with self._lock:
             self._touched.add(path)
 
-    def _grow(self, size: int) -> None:
+    def grow(self, size: int) -> None:
         with self._lock:
-            self._room -= size
+            self.room -= size
 
-    def _take_touched(self) -> set[str]:
+    def take_touched(self) -> set[str]:
         with self._lock:
             touched, self._touched = self._touched, set()
         return touched
 
-    def _quota_advice(self) -> str:
-        megabytes = self._quota_bytes / 1024**2
-        quota = f"{megabytes:,.0f} MB" if megabytes >= 1 else f"{self._quota_bytes:,} bytes"
-        return f"the workspace's quota allows it to grow by {quota}. Write less or delete files."
+    def quota_advice(self) -> str:
+        megabytes = self.quota_bytes / 1024**2
+        quota = f"{megabytes:,.0f} MB" if megabytes >= 1 else f"{self.quota_bytes:,} bytes"
+        return f"the workspace's quota allows it to grow by {quota}. Write less."
+
+    _area = property(lambda self: self.area)
+    _withheld = property(lambda self: self.withheld)
+    _commands = property(lambda self: self.commands)
+    _quota_bytes = property(lambda self: self.quota_bytes)
+    _room = property(lambda self: self.room)
+    _touch, _grow, _quota_advice = touch, grow, quota_advice
 
 
 def _entry(path: str, info: os.stat_result) -> Entry:

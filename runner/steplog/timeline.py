@@ -2,8 +2,10 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 
 from runner.errors import SetupError
+from runner.sandbox.snapshots import Change, SnapshotStore
 from runner.steplog import events as ev
 from runner.steplog.reader import LogReader
 from runner.steplog.state import RunState
@@ -73,6 +75,22 @@ def files_before(state: RunState, step: int) -> str | None:
         if snapshot.step == step and snapshot.cause == "call":
             return state.snapshots[index - 1].id
     return None
+
+
+def own_changes(state: RunState, store: SnapshotStore) -> list[Change]:
+    """The run's net changes, without the user's.
+
+    Where both changed a path, `before` is the last version that the user left there.
+    """
+    net: dict[str, Change] = {}
+    for earlier, snapshot in pairwise(state.snapshots):
+        for change in store.changes(earlier.id, snapshot.id):
+            path = change.path
+            if snapshot.cause != "outside":
+                net[path] = net.get(path, change)._replace(after=change.after)
+            else:
+                net.pop(path, None)
+    return [net[path] for path in sorted(net) if net[path].before != net[path].after]
 
 
 def _is_own_snapshot(event: ev.Event) -> bool:
