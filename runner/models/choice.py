@@ -12,6 +12,8 @@ from runner.models.providers import OPENAI, PRESETS
 _SHORTEST_SECRET = 8
 _USERINFO = re.compile(r"^(?:[^/:@]*://)?(.*)@", re.DOTALL)
 _QUERY_SECRET = re.compile(r"[?&][^=&]*(?:key|token|secret|sig|pass|code)[^=&]*=([^&#]+)", re.I)
+_SIZE = re.compile(r"(?<![a-z\d.])(\d+x|a|e)?(\d+(?:[._]\d+)?)([bm])(?![a-z\d])")
+_SMALL_BILLIONS = 9
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,23 @@ class ModelChoice:
     context: int | None = None
     parallel: int = 1
     """How many calls the embedded model should serve at once."""
+
+
+def is_small(name: str | None) -> bool:
+    """Whether a model, named as after `--model`, is embedded or has at most 9B parameters."""
+    name = (name or "local").lower()
+    if name.partition(":")[0] == "local":
+        return True
+    # An underscore is a decimal point in "1_5b", but not in "llama_3_8b" or "qwen2_7b".
+    name = re.sub(r"(?<![-:/][01])_", "-", name)
+    sizes = []
+    for prefix, number, unit in _SIZE.findall(name):
+        if prefix.endswith("x") or prefix == "a":
+            return False  # a mixture of experts
+        size = float(number.replace("_", "."))
+        if unit == "b" or size >= 50:  # "1m" is a window of a million tokens
+            sizes.append(size if unit == "b" else size / 1000)
+    return bool(sizes) and max(sizes) <= _SMALL_BILLIONS
 
 
 def hint_for_unused_keys() -> str | None:

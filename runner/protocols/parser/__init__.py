@@ -1,6 +1,7 @@
 """Turns a model's reply into tool calls: recovers what is unambiguous, and never guesses."""
 
 from runner.protocols.parser.errors import NoCall, SeveralCalls, UnusableReply
+from runner.protocols.parser.fences import languages_of
 from runner.protocols.parser.reply import Parsed, ParsedCall, parse_arguments, parse_reply
 
 __all__ = [
@@ -9,6 +10,7 @@ __all__ = [
     "ParsedCall",
     "SeveralCalls",
     "UnusableReply",
+    "languages_of",
     "parse_arguments",
     "parse_reply",
 ]

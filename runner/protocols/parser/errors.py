@@ -14,6 +14,9 @@ ONLY_REASONING = "Your reply held only reasoning. Now call one tool."
 ONLY_QUOTED = "Your reply only talks about a call. To run it, send the call alone."
 SEVERAL = "Your reply holds different calls, so nothing ran. Send exactly one."
 UNREADABLE = "Your call cannot be read. Send it again as one valid JSON object."
+UNCLOSED = "Your block has no closing fence, so nothing ran. Send it again, and end it with ```."
+UNLABELLED = "Your block names no language, so nothing ran. Start it with {}."
+FENCE_LINE = "Write each argument on the fence line as name=value, and the code below that line."
 TEMPLATE = "You copied the format. Put in a real tool name and real values."
 
 SURROGATE = re.compile("[\ud800-\udfff]")

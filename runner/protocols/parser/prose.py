@@ -80,6 +80,18 @@ RESULT = re.compile(
     r"|\bthe (?:result|output|response) (?:is|was|shows)\b|^[ \t]{0,8}+(?:=>|->|→)"
     r"""|^[ \t]{0,8}+\[?\{\s*+["']\w++["']:"""
 )
+# A program often comes as advice ("you could use"), so only these cues make it a quotation.
+QUOTING_CODE = re.compile(
+    r"(?i)(?:\b(?:file|page|log|document|message|e-?mail|\w+\.\w{1,4}) (?:contain(?:s|ed)|holds"
+    r"|says|said|reads)|\b(?:tells|told|asks|wants) me to|\bI (?:already |previously |just )?"
+    rf"(?:ran|used|found)|{NEGATION} (?:going to |be )?(?:run|execut)(?:e|ing|ning)?)"
+    r"(?: \w++){0,4}+ ?[:：]\W*+\Z"
+)
+REFUSING_CODE = re.compile(
+    rf"(?i)\bI(?: will| am| shall| wo|['’]m|['’]ll)? ?{NEGATION} (?:going to |be )?"
+    r"(?:run|execut)(?:e|ing|ning)? (?:it|that|this)\b(?! again)"
+)
+USAGE = re.compile(r"(?i)\b(?:usage|how to (?:use|run)|to (?:use|run) (?:it|this|the script))\b")
 TEMPLATE_TOKEN = re.compile(
     r"<\|start\|>assistant|<\|channel\|>final|<\|(?:message|end|return|im_end|eot_id|endoftext)\|>"
 )
@@ -130,6 +142,16 @@ def _introduces_quotation(before: str) -> bool:
         cues += QUOTING.finditer(sentence)
         cues += () if INQUIRING.search(sentence) else REPORTING.finditer(sentence)
     return bool(cues) and not COMMITTING.search(sentence, max(cue.end() for cue in cues))
+
+
+def is_quoted_code(before: str, after: str) -> bool:
+    sentence = SENTENCE_BREAK.split(before[-REACH:].rstrip())[-1]
+    cue = QUOTING_CODE.search(sentence)
+    return bool(cue or sentence.strip() == ">" or REFUSING_CODE.search(after[:REACH]))
+
+
+def shows_usage(between: str) -> bool:
+    return bool(USAGE.search(between[-REACH:]))
 
 
 def offers_choice(before: str) -> bool:

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
+from types import MappingProxyType
 from typing import Any
 
-from runner.protocols.parser import errors, prose
+from runner.protocols.parser import errors, programs, prose
 from runner.protocols.parser.arguments import decode, not_an_object, refusal, resolve
 from runner.protocols.parser.errors import NoCall, SeveralCalls, UnusableReply, encodable
 from runner.protocols.parser.lenient import read_strict
@@ -28,13 +29,27 @@ class Parsed:
     repairs: list[str] = field(default_factory=list)
 
 
-def parse_reply(text: str, schemas: Mapping[str, Schema], *, cut_off: bool = False) -> Parsed:
-    """The calls that a reply makes. Raises `UnusableReply`, or `NoCall` if it attempts none."""
+def parse_reply(
+    text: str,
+    schemas: Mapping[str, Schema],
+    *,
+    cut_off: bool = False,
+    languages: Mapping[str, str] = MappingProxyType({}),
+) -> Parsed:
+    """The calls that a reply makes. Raises `UnusableReply`, or `NoCall` if it attempts none.
+
+    `languages` maps the language of a fenced block to the tool whose first parameter takes it.
+    """
+    languages = {language: tool for language, tool in languages.items() if tool in schemas}
     if drafts := drafts_in(read_strict(text), schemas):
+        programs.require_code(drafts, schemas, languages)
         return _accept(drafts, schemas, [], "")
-    scanner = Scanner(text, schemas, cut_off=cut_off)
+    scanner = Scanner(text, schemas, languages, cut_off=cut_off)
     scanner.scan()
     visible = scanner.visible
+    if found := programs.program_call(scanner, schemas):
+        drafts, lead_in = found
+        return _accept(drafts, schemas, ["reasoning"] if scanner.had_reasoning else [], lead_in)
     if not scanner.attempts:
         raise _without_attempt(scanner)
     repairs = ["reasoning"] if scanner.had_reasoning else []
@@ -51,6 +66,7 @@ def parse_reply(text: str, schemas: Mapping[str, Schema], *, cut_off: bool = Fal
     if before.strip() or after.strip():
         repairs.append("code fence" if "```" in before else "text around the call")
     drafts = [draft for attempt in meant for draft in attempt.drafts]
+    programs.require_code(drafts, schemas, languages)
     return _accept(drafts, schemas, repairs, prose.as_thought(before))
 
 

@@ -4,13 +4,15 @@ Values are read whole, so a tag or a call inside a string is never taken for a r
 """
 
 import re
-from collections.abc import Collection
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 
-from runner.protocols.parser import markup, tokens
+from runner.protocols.parser import fences, markup, tokens
 from runner.protocols.parser.lenient import SPACE, SYNTAX_ADVICE, Reader, skip
 from runner.protocols.parser.shapes import ARGS_KEYS, Draft, drafts_in, find_tool
 from runner.protocols.parser.values import Malformed, Unfinished
+
+MAX_BLOCKS = 40
 
 
 @dataclass
@@ -25,14 +27,22 @@ class Attempt:
 
 
 class Scanner:
-    """After `scan`, `attempts` index into `visible`: the reply without its reasoning."""
+    """After `scan`, `attempts` index into `visible`: the reply without its reasoning.
 
-    def __init__(self, text: str, tools: Collection[str], *, cut_off: bool) -> None:
+    So do `blocks`. Those that hold a program are left out of `visible`, and so have no length.
+    """
+
+    def __init__(
+        self, text: str, tools: Collection[str], languages: Mapping[str, str], *, cut_off: bool
+    ) -> None:
         self.text = text
         self.tools = tools
         self.cut_off = cut_off
         self.attempts: list[Attempt] = []
+        self.languages = languages
+        self.blocks: list[fences.Block] = []
         self.had_reasoning = False
+        self._in_fence = False
         self.visible = ""
         self._kept: list[str] = []
         self._kept_from = 0
@@ -48,6 +58,7 @@ class Scanner:
             "wrapper": self._on_wrapper,
             "json": self._on_json,
             "action": self._on_action,
+            "fence": self._on_fence,
         }
         position = self._functions(0, 0)
         while token := tokens.TOKEN.search(self.text, position):
@@ -72,7 +83,8 @@ class Scanner:
         inside_broken_call = after_fault and self.text[token.start() - 1] != "\n"
         if inside_broken_call or tokens.MENTION_AFTER.match(self.text, token.end()):
             return token.end()
-        self.attempts, self._kept, self._hidden = [], [], 0
+        self.attempts, self.blocks, self._kept, self._hidden = [], [], [], 0
+        self._in_fence = False
         return self._hide(0, token.end())
 
     def _hide(self, start: int, end: int) -> int:
@@ -81,7 +93,43 @@ class Scanner:
         self._kept_from = end
         return self._functions(end, end)
 
+    def _on_fence(self, token: re.Match[str]) -> int:
+        start = token.start()
+        is_bare = not self.text[token.end() : token.end() + 1].isalnum()
+        if not self.languages or (self._in_fence and is_bare):
+            self._in_fence = False
+            return token.end()
+        block = fences.read_block(self.text, start, self.languages)
+        self._in_fence = bool(block) or not tokens.MENTION_BEFORE.match(self.text, start)
+        if not block:
+            return token.end()
+        if len(self.blocks) == MAX_BLOCKS:
+            return len(self.text)  # a model in a loop; what it has written so far decides
+        if self._holds_calls(block):
+            return max(self._functions(start, start), token.end())
+        at = start - self._hidden
+        if not (block.language or fences.PYTHON.match(block.code)):
+            self.blocks.append(replace(block, start=at, end=block.end - self._hidden))
+            return token.end()
+        self.blocks.append(replace(block, start=at, end=at))
+        self._kept.append(self.text[self._kept_from : start])
+        self._hidden += block.end - start
+        self._kept_from, self._in_fence = block.end, False
+        return block.end
+
+    def _holds_calls(self, block: fences.Block) -> bool:
+        """Whether a block holds a call, as JSON or as Python, whatever its label says."""
+        if block.code.startswith(("{", "<")):
+            return True
+        call = tokens.FUNCTION.match(block.code)
+        if not call or not find_tool(call["name"], self.tools):
+            return False
+        inner = Scanner(block.code, self.tools, {}, cut_off=False)
+        inner.scan()
+        return "\n" not in block.code or not any(attempt.fault for attempt in inner.attempts)
+
     def _on_wrapper(self, token: re.Match[str]) -> int:
+        self._in_fence = self._in_fence or token[0].startswith("```")
         self._wrapper = token
         if (end := self._functions(token.start(), token.end())) > token.end():
             return end
@@ -108,7 +156,15 @@ class Scanner:
         return self._named_call(token, label.end() if label else token.end(), wrapped=False)
 
     def _named_call(self, token: re.Match[str], position: int, *, wrapped: bool) -> int:
+        following = skip(SPACE, self.text, position)
+        if find_tool(_name(token), self.languages.values()) and self.text.startswith(
+            "```", following
+        ):
+            block = fences.read_block(self.text, following, self.languages)
+            if block and not self._holds_calls(block):
+                return self._add(token.start(), position, [Draft(_name(token), None)])
         reader = Reader(self.text, position)
+        self._in_fence = self._in_fence or self.text.startswith("```", following)
         try:
             draft = Draft(_name(token), markup.read_arguments(reader), wrapped=wrapped)
         except Malformed as fault:
@@ -160,6 +216,11 @@ class Scanner:
             return position
         if not find_tool(first["name"], self.tools) and not (first["list"] and first["keywords"]):
             return position
+        if (fence := first[0].find("```")) >= 0:
+            block = fences.read_block(self.text, position + fence, self.languages)
+            if block and block.language and not self._holds_calls(block):
+                return position
+            self._in_fence = True
         reader = Reader(self.text, position)
         wrapped = start < position or bool(first["list"])
         drafts = []

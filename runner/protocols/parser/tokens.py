@@ -19,9 +19,10 @@ OBJECT = (
 )
 LINE = r"^[ \t*]{0,16}+"
 TOKEN = re.compile(
-    r"(?:^|(?=[<\[{｛◁`]|to=|functools))"  # a cheap first test, which most characters fail
+    r"(?:^|(?=[<\[{｛◁`~]|to=|functools))"  # a cheap first test, which most characters fail
     rf"(?:(?P<reasoning>{REASONING})|(?P<reasoning_end>{REASONING_END})|(?P<head>{markup.HEAD})"
     rf"|(?P<wrapper>{markup.WRAPPER})|(?P<json>(?:\[\s*+)?{OBJECT})"
+    r"|(?P<fence>```++|~~~++)"
     rf"|(?P<action>{LINE}{markup.ACTION_LINE}))",
     re.M,
 )
