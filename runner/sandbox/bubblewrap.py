@@ -18,6 +18,7 @@ def arguments(
     holes: Sequence[Path],
     masked: Sequence[Path],
     network: bool,
+    writes: bool,
 ) -> list[str]:
     """`holes` are hidden within `readable`, and `masked` within the folder."""
     program = shutil.which("bwrap")
@@ -27,10 +28,11 @@ def arguments(
     line += ["--die-with-parent", "--new-session", "--cap-drop", "ALL"]
     line += ["--proc", "/proc", "--dev", "/dev", "--bind", temp, "/dev/shm", "--bind", temp, TEMP]
     line += _show(readable, holes, lambda path: seen_as not in path.parents)
-    line += ["--bind", folder, seen_as]
+    bind = "--bind" if writes else "--ro-bind"
+    line += [bind, folder, seen_as]
     # A mount point cannot be renamed, so pinning the folders above a mask keeps it in place.
     for path in sorted({up for mask in masked for up in mask.parents if seen_as in up.parents}):
-        line += ["--bind", path, path]
+        line += [bind, path, path]
     for path in masked:
         line += _cover(path)
     # Python itself may lie in the folder, under a mask.

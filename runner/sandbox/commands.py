@@ -1,37 +1,45 @@
-"""What a command may use, what comes back from it, and which sandbox holds it."""
+"""Which sandbox holds commands here, and what to do when none can."""
 
 import os
+import shutil
 import sys
-from dataclasses import dataclass
+from contextlib import suppress
 from functools import cache
-from typing import Literal
+from pathlib import Path
 
-from runner.errors import SetupError
+from runner.errors import SetupError, ToolError
+from runner.sandbox.process import (
+    CommandPolicy,
+    CommandResult,
+    Job,
+    Sandbox,
+    execute,
+    scratch_folder,
+)
 
-Sandbox = Literal["bubblewrap", "landlock", "none"]
+__all__ = ["CommandPolicy", "CommandResult", "Sandbox", "choose_sandbox", "why_unusable"]
+
 _SANDBOXES: tuple[Sandbox, ...] = ("bubblewrap", "landlock")
-
-
-@dataclass(frozen=True)
-class CommandPolicy:
-    sandbox: Sandbox
-    network: bool = False
-    seconds: float = 60
-    memory_mb: int = 2048
-    file_mb: int = 512
-    processes: int = 256
-    output_bytes: int = 16_000
-
-
-@dataclass(frozen=True)
-class CommandResult:
-    """`output` is stdout, then stderr, then a line for any limit that was reached."""
-
-    exit_code: int
-    output: str
-    timed_out: bool = False
-    stdout: str = ""
-    """Standard output alone, whole up to 8 MB."""
+_KERNEL_SETTINGS = Path("/proc/sys")
+# A setting, the value of it that stops bubblewrap, and what to say.
+_BLOCKERS = (
+    (
+        "kernel/apparmor_restrict_unprivileged_userns",
+        "1",
+        "AppArmor restricts the user namespaces that it needs. Give bwrap an AppArmor profile "
+        "that allows `userns`, such as bwrap-userns-restrict from the apparmor-profiles package",
+    ),
+    (
+        "kernel/unprivileged_userns_clone",
+        "0",
+        "user namespaces are switched off. Run `sudo sysctl kernel.unprivileged_userns_clone=1`",
+    ),
+    (
+        "user/max_user_namespaces",
+        "0",
+        "user namespaces are switched off. Run `sudo sysctl user.max_user_namespaces=15000`",
+    ),
+)
 
 
 def choose_sandbox(*, unsafe: bool) -> Sandbox:
@@ -46,7 +54,7 @@ def choose_sandbox(*, unsafe: bool) -> Sandbox:
     if unsafe:
         return "none"
     reasons = "".join(f"  {name}: {why_unusable(name)}\n" for name in candidates)
-    remedy = "Unset RUNNER_SANDBOX" if forced else "Install bubblewrap on Linux"
+    remedy = "Unset RUNNER_SANDBOX" if forced else _remedy()
     raise SetupError(
         f"This goal runs commands, and no sandbox works here.\n{reasons}"
         f"{remedy}, or pass --unsafe-no-sandbox to run them with all your own rights."
@@ -58,6 +66,25 @@ def why_unusable(sandbox: Sandbox) -> str | None:
     """Found by running a command, since containers and security modules often forbid a sandbox."""
     if sys.platform != "linux":
         return "needs Linux"
-    from runner.sandbox.process import probe
+    try:
+        with scratch_folder() as scratch:
+            (folder := scratch / "files").mkdir()
+            result = execute(Job("true", CommandPolicy(sandbox), scratch, folder, folder))
+    except (ToolError, OSError) as error:
+        return str(error)
+    return result.output.strip() or "it did not start" if result.exit_code else None
 
-    return probe(sandbox)
+
+def _remedy() -> str:
+    if sys.platform != "linux":
+        return "Run it on Linux, in a container or virtual machine if need be"
+    if not shutil.which("bwrap"):
+        return "Install bubblewrap"
+    for setting, value, advice in _BLOCKERS:
+        with suppress(OSError):
+            if (_KERNEL_SETTINGS / setting).read_text().strip() == value:
+                return f"Bubblewrap is installed, but {advice}"
+    return (
+        "Bubblewrap is installed, but was blocked as shown above. In a container, the usual cause "
+        "is a seccomp or AppArmor profile that forbids new namespaces. Allow them"
+    )

@@ -1,5 +1,6 @@
 """Running one command under a warden, from its start to its result."""
 
+import io
 import json
 import os
 import subprocess
@@ -10,16 +11,18 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import IO, Literal
 
 from runner.errors import ToolError
 from runner.sandbox import bubblewrap, reach
-from runner.sandbox.capture import Capture, combined, join_lines
-from runner.sandbox.commands import CommandPolicy, CommandResult, Sandbox
 from runner.sandbox.folder import Folder
 from runner.sandbox.warden import Plan
 
+Sandbox = Literal["bubblewrap", "landlock", "none"]
 _MEGABYTE = 1024**2
+_KEPT_BYTES = 8 * _MEGABYTE
 _MAX_COMMAND_BYTES = 120_000  # The kernel's limit for one argument is 128 KiB.
 _KILLED = 137
 # The newest version whose features are used; an older kernel gets stand-ins for what it lacks.
@@ -29,9 +32,37 @@ _START_WARDEN = (
 )
 
 
+@dataclass(frozen=True)
+class CommandPolicy:
+    sandbox: Sandbox
+    network: bool = False
+    seconds: float = 60
+    memory_mb: int = 2048
+    file_mb: int = 512
+    processes: int = 256
+    output_bytes: int = 16_000
+    read: tuple[Path, ...] = ()
+    """More paths that may be read."""
+    path: tuple[Path, ...] = ()
+    """Folders to put first on PATH."""
+    packages: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class CommandResult:
+    """`output` is stdout, then stderr, then a line for any limit that was reached."""
+
+    exit_code: int
+    output: str
+    timed_out: bool = False
+    stdout: str = ""
+    """Standard output alone, whole up to 8 MB."""
+
+
 @dataclass
 class Job:
-    command: str
+    command: str | Sequence[str]
+    """A line for the shell, or a program and its arguments."""
     policy: CommandPolicy
     scratch: Path
     """From `scratch_folder`."""
@@ -45,6 +76,13 @@ class Job:
     cancelled: threading.Event = field(default_factory=threading.Event)
     objection: Callable[[], str | None] = lambda: None
     """Asked now and then for a reason to stop the command."""
+    writes: bool = True
+    readable: Sequence[Path] = ()
+    """Besides what the policy lets it read."""
+    converse: Callable[[IO[bytes], IO[bytes]], None] | None = None
+    """Given the command's standard output and input, in a thread of its own."""
+    seconds_waited: Callable[[], float] = lambda: 0
+    """The time that does not count against its limit."""
 
 
 @contextmanager
@@ -59,32 +97,27 @@ def scratch_folder() -> Iterator[Path]:
             parent.remove_tree(scratch.name)
 
 
-def probe(sandbox: Sandbox) -> str | None:
-    """Why a sandbox cannot run a command, or None if it can."""
-    try:
-        with scratch_folder() as scratch:
-            (folder := scratch / "files").mkdir()
-            result = execute(Job("true", CommandPolicy(sandbox), scratch, folder, folder))
-    except (ToolError, OSError) as error:
-        return str(error)
-    return result.output.strip() or "it did not start" if result.exit_code else None
-
-
 def execute(job: Job) -> CommandResult:
-    _check_command(job.command)
-    process = _start(job)
+    if isinstance(job.command, str):
+        _check_command(job.command)
+    process, its_input = _start(job)
     assert process.stdout and process.stderr
-    stdout, stderr = Capture(process.stdout), Capture(process.stderr)
+    talk = None
+    if job.converse:
+        talk = threading.Thread(target=job.converse, args=[process.stdout, its_input], daemon=True)
+        talk.start()
+    stdout, stderr = _Capture(io.BytesIO() if talk else process.stdout), _Capture(process.stderr)
     deadline = time.monotonic() + job.policy.seconds
     try:
         reason = _watch(job, process, deadline, lambda: stdout.total + stderr.total)
     finally:
         _end(process)
-    stdout.finish()
-    stderr.finish()
+    for reader in filter(None, (stdout.reader, stderr.reader, talk)):
+        # Without a sandbox, a process that got away can hold the pipe open for ever.
+        reader.join(timeout=5)
     if (verdict := job.scratch / "verdict").exists():
         reason = reason or verdict.read_text()
-    output = combined(stdout, stderr, job.policy.output_bytes)
+    output = _combined(stdout, stderr, job.policy.output_bytes)
     output = join_lines(output, f"[Stopped: {reason}]" if reason else "")
     return CommandResult(
         exit_code=_KILLED if reason else process.returncode,
@@ -105,28 +138,39 @@ def _check_command(command: str) -> None:
         raise ToolError("The command is too long. Write it to a script and run that.")
 
 
-def _start(job: Job) -> subprocess.Popen[bytes]:
-    plan, on_windows = _plan(job), os.name == "nt"
-    (plan_file := job.scratch / "plan.json").write_text(json.dumps(plan))
-    package_home = Path(__file__).parents[2]
-    warden = [sys.executable, "-I", "-S", "-c", _START_WARDEN, str(package_home), str(plan_file)]
-    return subprocess.Popen(
-        job.command if on_windows else warden,
-        shell=on_windows,
+def _start(job: Job) -> tuple[subprocess.Popen[bytes], IO[bytes] | None]:
+    """The process, and the command's input if the job converses with it."""
+    plan = _plan(job)
+    start = partial(
+        subprocess.Popen,
         cwd=job.folder,
         env=plan["environment"],
-        # The warden ends the command when this pipe closes, as it does if the runner is killed.
-        stdin=subprocess.DEVNULL if on_windows else subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         bufsize=0,
         start_new_session=True,
     )
+    if os.name == "nt":
+        stdin = subprocess.PIPE if job.converse else subprocess.DEVNULL
+        process = start(job.command, shell=isinstance(job.command, str), stdin=stdin)
+        return process, process.stdin
+    plan["input"], writer = os.pipe()
+    its_input = os.fdopen(writer, "wb")
+    try:
+        (plan_file := job.scratch / "plan.json").write_text(json.dumps(plan))
+        home = str(Path(__file__).parents[2])
+        warden = [sys.executable, "-I", "-S", "-c", _START_WARDEN, home, str(plan_file)]
+        # The warden ends the command when its own input closes, as when the runner is killed.
+        return start(warden, stdin=subprocess.PIPE, pass_fds=[plan["input"]]), its_input
+    finally:
+        os.close(plan["input"])
+        if not job.converse:
+            its_input.close()
 
 
 def _plan(job: Job) -> Plan:
     policy, temp = job.policy, job.scratch / "tmp"
-    readable = [] if policy.sandbox == "none" else reach.readable_paths()
+    readable = [] if policy.sandbox == "none" else reach.readable_paths(job.readable)
     holes = reach.holes(readable, job.protected)
     wrapper = []
     if policy.sandbox == "bubblewrap":
@@ -138,15 +182,20 @@ def _plan(job: Job) -> Plan:
             holes=holes,
             masked=job.masked,
             network=policy.network,
+            writes=job.writes,
         )
+    elif not job.writes:
+        readable, holes = [*readable, job.folder], [*holes, *job.masked]
+    shell = ["/bin/bash" if Path("/bin/bash").exists() else "/bin/sh", "-c", "--"]
     return Plan(
         sandbox=policy.sandbox,
         wrapper=wrapper,
-        command=["/bin/bash" if Path("/bin/bash").exists() else "/bin/sh", "-c", "--", job.command],
+        command=[*shell, job.command] if isinstance(job.command, str) else [*job.command],
+        input=0,
         environment=reach.environment(temp, bubblewrap.TEMP if wrapper else temp),
         readable=[str(path) for path in readable],
         holes=[str(path) for path in holes],
-        writable=[str(job.folder), str(temp)],
+        writable=[str(temp), *([str(job.folder)] if job.writes else [])],
         network=policy.network,
         memory_mb=policy.memory_mb,
         file_bytes=min(job.file_bytes, policy.file_mb * _MEGABYTE),
@@ -170,7 +219,7 @@ def _watch(
         now = time.monotonic()
         if job.cancelled.is_set():
             return "it was cancelled."
-        if now > deadline:
+        if now > deadline + job.seconds_waited():
             return _out_of_time(job)
         if printed() > job.policy.file_mb * _MEGABYTE:
             return f"it printed over {job.policy.file_mb} MB."
@@ -186,8 +235,46 @@ def _out_of_time(job: Job) -> str:
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:
-    if process.stdin:
+    if process.stdin and os.name != "nt":
         process.stdin.close()
     elif process.poll() is None:
         subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True)
     process.wait()
+
+
+class _Capture:
+    """Output in bounded memory: its head and tail, and how much lay between."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self.total = 0
+        self._head = bytearray()
+        self._tail = bytearray()
+        self.reader = threading.Thread(target=self._drain, args=[stream], daemon=True)
+        self.reader.start()
+
+    def _drain(self, stream: IO[bytes]) -> None:
+        with stream:
+            while chunk := stream.read(65536):
+                room = _KEPT_BYTES // 2 - len(self._head)
+                self._head += chunk[:room]
+                self._tail += chunk[room:]
+                del self._tail[: -_KEPT_BYTES // 2]
+                self.total += len(chunk)
+
+    def text(self, limit: int = _KEPT_BYTES) -> str:
+        kept, half = self._head + self._tail, min(limit, _KEPT_BYTES) // 2
+        if self.total > min(limit, _KEPT_BYTES):
+            notice = f"\n[... {self.total - 2 * half:,} bytes cut ...]\n".encode()
+            kept = kept[:half] + notice + kept[len(kept) - half :]
+        return kept.decode(errors="replace")
+
+
+def _combined(stdout: _Capture, stderr: _Capture, limit: int) -> str:
+    """Both within one limit, of which either may use what the other leaves."""
+    first = stdout.text(limit - min(stderr.total, limit // 2))
+    second = stderr.text(limit - min(stdout.total, limit // 2))
+    return join_lines(first, second)
+
+
+def join_lines(first: str, second: str) -> str:
+    return first + ("\n" if first and second and not first.endswith("\n") else "") + second

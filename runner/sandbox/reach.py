@@ -19,7 +19,7 @@ _SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/s
 _BUNDLED_GOALS = Path(__file__).parents[1] / "bundled" / "goals"
 
 
-def readable_paths() -> list[Path]:
+def readable_paths(more: Iterable[Path] = ()) -> list[Path]:
     """The system's programs and the running Python; none of them lies inside another."""
     pythons = {Path(prefix) for prefix in (sys.prefix, sys.base_prefix, sys.base_exec_prefix)}
     pythons |= {prefix.resolve() for prefix in pythons}
@@ -27,7 +27,7 @@ def readable_paths() -> list[Path]:
     paths = {prefix / name for prefix in prefixes for name in _PROGRAM_FOLDERS}
     paths |= {prefix / name for prefix in pythons for name in ("pyvenv.cfg", "ssl/cacert.pem")}
     paths |= {path for pattern in _SETTINGS for path in Path("/etc").glob(pattern)}
-    paths |= {*map(Path, _SYSTEM_DATA), *_link_chain(Path(sys.executable))}
+    paths |= {*map(Path, _SYSTEM_DATA), *_link_chain(Path(sys.executable)), *more}
     return sorted(path for path in paths if paths.isdisjoint(path.parents) and os.access(path, 0))
 
 
@@ -72,4 +72,6 @@ def environment(temp: Path, temp_as_seen: Path) -> dict[str, str]:
         "PYTHONDONTWRITEBYTECODE": "1",
         # What was printed before a timeout should not be lost in a buffer.
         "PYTHONUNBUFFERED": "1",
+        # numpy reserves memory for a thread on each core, which would use up the limit.
+        "OPENBLAS_NUM_THREADS": str(min(os.cpu_count() or 1, 4)),
     }

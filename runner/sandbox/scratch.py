@@ -10,11 +10,16 @@ from pathlib import Path
 
 from runner.errors import ToolError
 from runner.sandbox.area import Area, file_size, quoted
-from runner.sandbox.capture import join_lines
-from runner.sandbox.commands import CommandPolicy, CommandResult
 from runner.sandbox.copies import Copy, can_copy
 from runner.sandbox.folder import is_folder, is_link
-from runner.sandbox.process import Job, execute, scratch_folder
+from runner.sandbox.process import (
+    CommandPolicy,
+    CommandResult,
+    Job,
+    execute,
+    join_lines,
+    scratch_folder,
+)
 from runner.sandbox.workspace import Workspace
 
 _PROJECT_FILES = (
@@ -35,7 +40,7 @@ async def run_in_workspace(workspace: Workspace, command: str) -> CommandResult:
         finally:
             workspace._touch(".")
 
-    return await _in_thread(workspace, command, work)
+    return await in_thread(workspace, workspace._commands, command, work)
 
 
 async def run_on_copy(
@@ -54,13 +59,38 @@ async def run_on_copy(
         job = replace(job, folder=copy.area.root, protected=[*job.protected, *extra_inputs])
         return _run_within(workspace._quota_bytes, workspace, job)[0]
 
-    return await _in_thread(workspace, command, work)
+    return await in_thread(workspace, workspace._commands, command, work)
 
 
-async def _in_thread(
-    workspace: Workspace, command: str, work: Callable[[Job], CommandResult]
+def run_reading(workspace: Workspace, job: Job) -> CommandResult:
+    """Run a job in place, unable to change anything."""
+    hidden = [] if job.policy.sandbox == "none" else workspace._area.hidden_entries()
+    masked = [workspace.root / found.path for found in hidden if not is_link(found.info)]
+    return execute(replace(job, writes=False, masked=masked))
+
+
+def run_all_or_nothing(
+    workspace: Workspace, job: Job, succeeded: Callable[[], bool]
 ) -> CommandResult:
-    policy, cancelled = workspace._commands, threading.Event()
+    """Run a job on a copy, whose changes count only if it ends well."""
+    copy = Copy(workspace._area, job.scratch / "files")
+    result, growth = _run_within(workspace._room, workspace, replace(job, folder=copy.area.root))
+    if result.exit_code or job.cancelled.is_set() or not succeeded():
+        return result
+    workspace._touch(".")
+    refused = copy.bring_back()
+    workspace._grow(growth)
+    return _with_note(result, "Not changed, being protected or unreadable:", refused)
+
+
+async def in_thread(
+    workspace: Workspace,
+    policy: CommandPolicy | None,
+    command: str | Sequence[str],
+    work: Callable[[Job], CommandResult],
+) -> CommandResult:
+    """Do the work of a job away from the event loop. A cancellation waits for the job's end."""
+    cancelled = threading.Event()
     if policy is None:
         raise ToolError("Commands are not enabled in this workspace. Use the other tools.")
 

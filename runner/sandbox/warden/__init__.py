@@ -7,6 +7,8 @@ class Plan(TypedDict):
     sandbox: str
     wrapper: list[str]
     command: list[str]
+    input: int
+    """The descriptor that becomes the command's standard input."""
     environment: dict[str, str]
     readable: list[str]
     holes: list[str]

@@ -34,6 +34,7 @@ def main() -> NoReturn:
         _become_command(plan, theirs)
     try:
         theirs.close()
+        os.close(plan["input"])
         listeners = socket.recv_fds(ours, 1, 1)[1]
         outcome = _watch(plan, leader, signals, listeners)
     finally:
@@ -64,7 +65,8 @@ def _signal_pipe() -> int:
 def _become_command(plan: Plan, warden: socket.socket) -> NoReturn:
     try:
         os.setsid()
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(plan["input"], 0)
+        os.close(plan["input"])
         for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these.
             signal.signal(number, signal.SIG_DFL)
         line = plan["command"]

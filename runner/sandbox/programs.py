@@ -1,0 +1,140 @@
+"""Running one of the runner's own modules in a child Python, inside the sandbox."""
+
+import asyncio
+import io
+import json
+import queue
+import sys
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import IO, Any
+
+from runner.sandbox import scratch
+from runner.sandbox.packages import installed
+from runner.sandbox.process import CommandPolicy, CommandResult, Job, join_lines
+from runner.sandbox.warden import program
+from runner.sandbox.warden.program import MAX_MESSAGE_BYTES, Channel
+from runner.sandbox.workspace import Workspace
+
+__all__ = ["Channel", "ProgramResult", "run_program"]
+
+_PACKAGE = Path(__file__).parents[1]
+# Isolated: neither the workspace nor the environment adds to the module path.
+_COMMAND = (sys.executable, "-I", "-B", "-u", "-X", "utf8", program.__file__)
+
+
+@dataclass(frozen=True)
+class ProgramResult:
+    exit_code: int
+    output: str
+    """All that it printed, in order, then a line for each thing that the sandbox has to say."""
+    timed_out: bool = False
+    reply: Any = None
+    """What its `main` returned. Like every message from a program, this is untrusted."""
+
+
+async def run_program(
+    workspace: Workspace,
+    module: str,
+    request: dict[str, Any],
+    *,
+    answer: Callable[[Any], Awaitable[Any]] | None = None,
+    writes: bool = True,
+    unconfined_ok: bool = False,
+) -> ProgramResult:
+    """Run `main(request, channel)` of a module, with the workspace as its folder.
+
+    Args:
+        answer: Answers each `channel.ask`, off the clock. What it raises ends the program.
+        writes: If true, the program's changes count only when it exits with 0. If false, it
+            runs in place and can change nothing.
+        unconfined_ok: Where no sandbox works, run it with only its time and memory limited.
+    """
+    policy = workspace._commands or (CommandPolicy("none") if unconfined_ok else None)
+    talk = _Conversation(can_ask=answer is not None)
+
+    def work(job: Job) -> CommandResult:
+        packages = installed(job.policy.packages)
+        talk.opening = {
+            "module": module,
+            "request": request,
+            "workspace": str(workspace.root),
+            "path": [str(folder) for folder in packages],
+            "memory_mb": job.policy.memory_mb,
+        }
+        job = replace(
+            job,
+            readable=[_PACKAGE, *packages],
+            converse=talk.converse,
+            seconds_waited=talk.seconds_waited,
+            objection=lambda: talk.fault,
+        )
+        if writes:
+            return scratch.run_all_or_nothing(workspace, job, lambda: not talk.fault)
+        return scratch.run_reading(workspace, job)
+
+    running = asyncio.ensure_future(scratch.in_thread(workspace, policy, _COMMAND, work))
+    running.add_done_callback(lambda _: talk.questions.put_nowait(None))
+    try:
+        while (question := await talk.questions.get()) and answer:
+            talk.answers.put(_line(await answer(question["ask"])))
+        result = await running
+    finally:
+        running.cancel()
+        await asyncio.sleep(0)  # The job learns of it first, so nothing is brought back.
+        talk.answers.put(b"")
+        await asyncio.gather(running, return_exceptions=True)
+    if talk.fault and talk.fault not in result.output:
+        return ProgramResult(1, join_lines(result.output, f"[Stopped: {talk.fault}]"))
+    return ProgramResult(result.exit_code, result.output, result.timed_out, talk.reply)
+
+
+class _Conversation:
+    """The runner's end of a program's channel."""
+
+    def __init__(self, *, can_ask: bool) -> None:
+        self.opening: dict[str, Any] = {}
+        self.questions: asyncio.Queue[dict[str, Any] | None] = asyncio.Queue()
+        self.answers: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self.reply: Any = None
+        self.fault: str | None = None
+        self._kinds = [["reply"], ["ask"]] if can_ask else [["reply"]]
+        self._loop = asyncio.get_running_loop()
+        self._waited: tuple[float, float | None] = (0, None)
+
+    def seconds_waited(self) -> float:
+        earlier, since = self._waited
+        return earlier + (time.monotonic() - since if since else 0)
+
+    def converse(self, its_output: IO[bytes], its_input: IO[bytes]) -> None:
+        assert isinstance(its_output, io.RawIOBase)
+        with suppress(OSError), io.BufferedReader(its_output) as lines, its_input:
+            its_input.write(_line(self.opening))
+            its_input.flush()
+            while (line := lines.readline(MAX_MESSAGE_BYTES)) and (message := self._parse(line)):
+                if "reply" in message:
+                    self.reply = message["reply"]
+                    continue
+                self._waited = (self.seconds_waited(), time.monotonic())
+                self._loop.call_soon_threadsafe(self.questions.put_nowait, message)
+                answer = self.answers.get()
+                self._waited = (self.seconds_waited(), None)
+                if not answer:
+                    return
+                its_input.write(answer)
+                its_input.flush()
+
+    def _parse(self, line: bytes) -> dict[str, Any] | None:
+        with suppress(ValueError, RecursionError):
+            message = json.loads(line)
+            if isinstance(message, dict) and list(message) in self._kinds:
+                return message
+        self.fault = "it sent the runner a message that was too long, malformed or not expected."
+        return None
+
+
+def _line(value: Any) -> bytes:
+    return json.dumps(value).encode() + b"\n"
