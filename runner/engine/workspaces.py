@@ -6,33 +6,52 @@ from pathlib import Path
 
 from runner.config import config_path
 from runner.errors import SetupError
+from runner.goal.builtins import DEFAULT_TOOLS
 from runner.goal.model import Goal
 from runner.sandbox.inputs import find_input
 from runner.sandbox.snapshots import SnapshotStore
 from runner.sandbox.workspace import Workspace
 from runner.steplog.folders import SNAPSHOTS, files_of
 from runner.steplog.reader import LOG_NAME, LogReader
+from runner.toolbox.loading import builtin_tools, is_confined
 
 _MEGABYTE = 1024**2
 _SCRIPT_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".jar")
 
 
 def needs_sandbox(goal: Goal) -> bool:
-    return "run_command" in (goal.tools or ()) or any(check.command for check in goal.checks)
+    """Whether the goal cannot run without one. Default tools only use one that works."""
+    listed = builtin_tools(goal.tools or ())
+    return any(is_confined(tool.spec) for tool in listed) or any(c.command for c in goal.checks)
 
 
 def sandbox_for(goal: Goal, *, unsafe: bool, has_own_tools: bool = False) -> str | None:
     """The sandbox's name, if commands may be run. A user's tool may call `Workspace.run` too."""
-    if not (needs_sandbox(goal) or has_own_tools or goal.tool_files):
+    offered = builtin_tools(DEFAULT_TOOLS if goal.tools is None else goal.tools)
+    uses_one = any(tool.spec.scope == "sandbox" for tool in offered)
+    if not (uses_one or needs_sandbox(goal) or has_own_tools or goal.tool_files):
         return None
-    from runner.sandbox.commands import choose_sandbox
+    from runner.sandbox.commands import NoSandbox, choose_sandbox
+    from runner.sandbox.packages import installed
 
     try:
-        return choose_sandbox(unsafe=unsafe)
-    except SetupError:
+        sandbox = choose_sandbox(unsafe=unsafe)
+    except NoSandbox:
         if needs_sandbox(goal):
             raise
         return None
+    # What is wrong with these is said before the first step, not in the middle of the run.
+    for key, names in (("read", goal.sandbox.read), ("path", goal.sandbox.path)):
+        for path in _paths(goal, names):
+            if not os.access(path, os.R_OK):
+                raise SetupError(f"sandbox.{key}: {path} cannot be read. Correct or remove it.")
+    installed(goal.packages)
+    return sandbox
+
+
+def _paths(goal: Goal, names: Sequence[str]) -> tuple[Path, ...]:
+    paths = (goal.folder / os.path.expanduser(name) for name in names)  # noqa: PTH111
+    return tuple(Path(os.path.normpath(path)) for path in paths)
 
 
 def full_path(named: Path) -> Path:
@@ -75,11 +94,18 @@ def open_workspace(
         from runner.sandbox.commands import CommandPolicy
 
         caps = goal.sandbox.model_dump(include={"network", "seconds", "memory_mb", "file_mb"})
-        commands = CommandPolicy(sandbox, **caps)  # type: ignore[arg-type]
+        commands = CommandPolicy(
+            sandbox,  # type: ignore[arg-type]
+            read=_paths(goal, goal.sandbox.read),
+            path=_paths(goal, goal.sandbox.path),
+            packages=tuple(goal.packages),
+            **caps,
+        )
     return Workspace(
         own or folder / "files",
         protected=[*protected_paths(goal, folder.parent), *servers],
         withheld=[*_private_paths(goal, folder.parent), *servers],
+        read_only=goal.read_only,
         own_folder=own is not None,
         quota_bytes=int(goal.sandbox.quota_mb * _MEGABYTE),
         commands=commands,
@@ -94,7 +120,7 @@ def protected_paths(goal: Goal, runs_dir: Path) -> list[Path]:
         for pattern in check.inputs
         for path in find_input(goal.folder, pattern)
     ]
-    tool_files = [goal.folder / os.path.expanduser(name) for name in goal.tool_files]  # noqa: PTH111
+    tool_files = _paths(goal, goal.tool_files)
     return [*_private_paths(goal, runs_dir), *tool_files, *_server_scripts(goal), *hidden]
 
 

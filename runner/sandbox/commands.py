@@ -1,5 +1,6 @@
 """Which sandbox holds commands here, and what to do when none can."""
 
+import hashlib
 import os
 import shutil
 import sys
@@ -8,6 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from runner.errors import SetupError, ToolError
+from runner.sandbox.packages import cache_folder
 from runner.sandbox.process import (
     CommandPolicy,
     CommandResult,
@@ -17,7 +19,14 @@ from runner.sandbox.process import (
     scratch_folder,
 )
 
-__all__ = ["CommandPolicy", "CommandResult", "Sandbox", "choose_sandbox", "why_unusable"]
+__all__ = [
+    "CommandPolicy",
+    "CommandResult",
+    "NoSandbox",
+    "Sandbox",
+    "choose_sandbox",
+    "why_unusable",
+]
 
 _SANDBOXES: tuple[Sandbox, ...] = ("bubblewrap", "landlock")
 _KERNEL_SETTINGS = Path("/proc/sys")
@@ -42,6 +51,10 @@ _BLOCKERS = (
 )
 
 
+class NoSandbox(SetupError):
+    """No sandbox works on this machine."""
+
+
 def choose_sandbox(*, unsafe: bool) -> Sandbox:
     """The first sandbox that works here. `unsafe` allows doing without when none does."""
     forced = os.environ.get("RUNNER_SANDBOX", "").strip().lower()
@@ -55,7 +68,7 @@ def choose_sandbox(*, unsafe: bool) -> Sandbox:
         return "none"
     reasons = "".join(f"  {name}: {why_unusable(name)}\n" for name in candidates)
     remedy = "Unset RUNNER_SANDBOX" if forced else _remedy()
-    raise SetupError(
+    raise NoSandbox(
         f"This goal runs commands, and no sandbox works here.\n{reasons}"
         f"{remedy}, or pass --unsafe-no-sandbox to run them with all your own rights."
     )
@@ -66,6 +79,30 @@ def why_unusable(sandbox: Sandbox) -> str | None:
     """Found by running a command, since containers and security modules often forbid a sandbox."""
     if sys.platform != "linux":
         return "needs Linux"
+    passed = cache_folder() / f"{sandbox}-passed"
+    with suppress(OSError, ValueError):
+        if passed.read_text() == _circumstances():
+            return None
+    if (reason := _trial(sandbox)) is None:
+        with suppress(OSError):
+            passed.parent.mkdir(parents=True, exist_ok=True)
+            passed.write_text(_circumstances())
+    return reason
+
+
+def _circumstances() -> str:
+    """What a trial's outcome depends on. If one is missed, commands fail to start."""
+    facts = [sys.executable, __file__, str(os.geteuid()), str(shutil.which("bwrap"))]
+    facts += [str(Path("/proc/self/ns", kind).readlink()) for kind in ("user", "mnt")]
+    status = Path("/proc/self/status").read_text(errors="replace").splitlines()
+    facts += [line for line in status if line.startswith(("Seccomp", "CapEff", "NoNewPrivs"))]
+    for setting in ("kernel/random/boot_id", "../self/attr/current", *(b[0] for b in _BLOCKERS)):
+        with suppress(OSError):
+            facts.append((_KERNEL_SETTINGS / setting).read_text())
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()
+
+
+def _trial(sandbox: Sandbox) -> str | None:
     try:
         with scratch_folder() as scratch:
             (folder := scratch / "files").mkdir()

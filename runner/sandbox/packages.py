@@ -34,7 +34,8 @@ _INSTALL_SECONDS = 900
 def cache_folder() -> Path:
     from platformdirs import user_cache_path
 
-    return user_cache_path("goal-runner") / "packages"
+    chosen = os.environ.get("RUNNER_CACHE_DIR")
+    return Path(chosen).expanduser().absolute() if chosen else user_cache_path("goal-runner")
 
 
 def check_requirements(packages: Sequence[str]) -> None:
@@ -56,7 +57,7 @@ def installed(packages: Sequence[str], python_version: str = "") -> list[Path]:
     check_requirements(packages)
     version = python_version or sysconfig.get_python_version()
     key = "\n".join([version, sysconfig.get_platform(), *sorted(set(packages))])
-    folder = cache_folder() / hashlib.sha256(key.encode()).hexdigest()[:20]
+    folder = cache_folder() / "packages" / hashlib.sha256(key.encode()).hexdigest()[:20]
     try:
         if not folder.is_dir():
             folder.parent.mkdir(parents=True, exist_ok=True)

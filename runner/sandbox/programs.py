@@ -53,7 +53,7 @@ async def run_program(
             runs in place and can change nothing.
         unconfined_ok: Where no sandbox works, run it with only its time and memory limited.
     """
-    policy = workspace._commands or (CommandPolicy("none") if unconfined_ok else None)
+    policy = workspace.commands or (CommandPolicy("none") if unconfined_ok else None)
     talk = _Conversation(can_ask=answer is not None)
 
     def work(job: Job) -> CommandResult:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from typing import Protocol
 
 from runner.errors import ToolError
 from runner.sandbox.area import Area, file_size, quoted
@@ -20,7 +21,6 @@ from runner.sandbox.process import (
     join_lines,
     scratch_folder,
 )
-from runner.sandbox.workspace import Workspace
 
 _PROJECT_FILES = (
     ".git", "Cargo.toml", "conftest.py", "go.mod", "package.json", "pyproject.toml", "pytest.ini",
@@ -30,21 +30,37 @@ _MAX_MASKS = 200
 _SEARCHABLE = 0o500
 
 
-async def run_in_workspace(workspace: Workspace, command: str) -> CommandResult:
+class Site(Protocol):
+    """What commands need of a `Workspace`, which itself runs them."""
+
+    area: Area
+    withheld: set[Path]
+    read_only: tuple[str, ...]
+    commands: CommandPolicy | None
+    quota_bytes: int
+    room: int
+
+    def is_read_only(self, path: str) -> bool: ...
+    def quota_advice(self) -> str: ...
+    def touch(self, path: str) -> None: ...
+    def grow(self, size: int) -> None: ...
+
+
+async def run_in_workspace(workspace: Site, command: str) -> CommandResult:
     def work(job: Job) -> CommandResult:
         try:
-            masked = _masks(workspace._area, job.policy)
+            masked = _masks(workspace.area, job.policy)
             if masked is None:
                 return _run_and_bring_back(workspace, job)
             return _run_in_place(workspace, replace(job, masked=masked))
         finally:
-            workspace._touch(".")
+            workspace.touch(".")
 
-    return await in_thread(workspace, workspace._commands, command, work)
+    return await in_thread(workspace, workspace.commands, command, work)
 
 
 async def run_on_copy(
-    workspace: Workspace,
+    workspace: Site,
     command: str,
     *,
     extra_files: Mapping[str, str] = {},
@@ -54,37 +70,35 @@ async def run_on_copy(
 
     def work(job: Job) -> CommandResult:
         # Planted bytecode would be run in place of the source that is laid over it.
-        copy = Copy(workspace._area, job.scratch / "files", leave_out="__pycache__")
-        copy.lay_over(extra_files, extra_inputs, workspace._withheld)
+        copy = Copy(workspace.area, job.scratch / "files", leave_out="__pycache__")
+        copy.lay_over(extra_files, extra_inputs, workspace.withheld)
         job = replace(job, folder=copy.area.root, protected=[*job.protected, *extra_inputs])
-        return _run_within(workspace._quota_bytes, workspace, job)[0]
+        return _run_within(workspace.quota_bytes, workspace, job)[0]
 
-    return await in_thread(workspace, workspace._commands, command, work)
+    return await in_thread(workspace, workspace.commands, command, work)
 
 
-def run_reading(workspace: Workspace, job: Job) -> CommandResult:
+def run_reading(workspace: Site, job: Job) -> CommandResult:
     """Run a job in place, unable to change anything."""
-    hidden = [] if job.policy.sandbox == "none" else workspace._area.hidden_entries()
-    masked = [workspace.root / found.path for found in hidden if not is_link(found.info)]
+    hidden = [] if job.policy.sandbox == "none" else workspace.area.hidden_entries()
+    masked = [workspace.area.root / found.path for found in hidden if not is_link(found.info)]
     return execute(replace(job, writes=False, masked=masked))
 
 
-def run_all_or_nothing(
-    workspace: Workspace, job: Job, succeeded: Callable[[], bool]
-) -> CommandResult:
+def run_all_or_nothing(workspace: Site, job: Job, succeeded: Callable[[], bool]) -> CommandResult:
     """Run a job on a copy, whose changes count only if it ends well."""
-    copy = Copy(workspace._area, job.scratch / "files")
-    result, growth = _run_within(workspace._room, workspace, replace(job, folder=copy.area.root))
+    copy = Copy(workspace.area, job.scratch / "files")
+    result, growth = _run_within(workspace.room, workspace, replace(job, folder=copy.area.root))
     if result.exit_code or job.cancelled.is_set() or not succeeded():
         return result
-    workspace._touch(".")
+    workspace.touch(".")
     refused = copy.bring_back()
-    workspace._grow(growth)
+    workspace.grow(growth)
     return _with_note(result, "Not changed, being protected or unreadable:", refused)
 
 
 async def in_thread(
-    workspace: Workspace,
+    workspace: Site,
     policy: CommandPolicy | None,
     command: str | Sequence[str],
     work: Callable[[Job], CommandResult],
@@ -95,7 +109,7 @@ async def in_thread(
         raise ToolError("Commands are not enabled in this workspace. Use the other tools.")
 
     def run() -> CommandResult:
-        root, protected = workspace.root, workspace._area.protected_anywhere
+        root, protected = workspace.area.root, workspace.area.protected_anywhere
         try:
             with scratch_folder() as scratch:
                 return work(
@@ -136,12 +150,12 @@ def _lies_in_a_project(area: Area) -> bool:
     return any(os.path.lexists(up / name) for up in area.root.parents for name in _PROJECT_FILES)
 
 
-def _run_in_place(workspace: Workspace, job: Job) -> CommandResult:
+def _run_in_place(workspace: Site, job: Job) -> CommandResult:
     try:
-        result, growth = _run_within(workspace._room, workspace, job)
-        workspace._grow(growth)
+        result, growth = _run_within(workspace.room, workspace, job)
+        workspace.grow(growth)
     finally:
-        defused = [] if job.policy.sandbox == "none" else _defuse(workspace._area, job.masked)
+        defused = [] if job.policy.sandbox == "none" else _defuse(workspace.area, job.masked)
     return _with_note(result, "Protected names cannot be created; renamed to", defused)
 
 
@@ -162,25 +176,25 @@ def _defuse(area: Area, masked: Sequence[Path]) -> list[str]:
     return renamed
 
 
-def _run_and_bring_back(workspace: Workspace, job: Job) -> CommandResult:
-    copy = Copy(workspace._area, job.scratch / "files")
-    room = workspace._room
+def _run_and_bring_back(workspace: Site, job: Job) -> CommandResult:
+    copy = Copy(workspace.area, job.scratch / "files")
+    room = workspace.room
     result, growth = _run_within(room, workspace, replace(job, folder=copy.area.root))
     if growth > max(room, 0):
         return replace(result, output=join_lines(result.output, "[Its changes were dropped.]"))
     refused = copy.bring_back()
-    workspace._grow(growth)
+    workspace.grow(growth)
     return _with_note(result, "Not changed, being protected or unreadable:", refused)
 
 
-def _run_within(room: int, workspace: Workspace, job: Job) -> tuple[CommandResult, int]:
+def _run_within(room: int, workspace: Site, job: Job) -> tuple[CommandResult, int]:
     """Run a job whose folder may grow by `room`, and return its result and the growth."""
-    area = workspace._area if job.folder == workspace.root else Area(job.folder)
+    area = workspace.area if job.folder == workspace.area.root else Area(job.folder)
     sizes = [file_size(found.info) for found in area.walk()]
-    before, temp, advice = sum(sizes), Area(job.scratch / "tmp"), workspace._quota_advice()
+    before, temp, advice = sum(sizes), Area(job.scratch / "tmp"), workspace.quota_advice()
 
     def objection() -> str | None:
-        over = area.size() - before > max(room, 0) or temp.size() > workspace._quota_bytes
+        over = area.size() - before > max(room, 0) or temp.size() > workspace.quota_bytes
         return advice if over else None
 
     # No file can outgrow the quota between two measurements, and once it is spent none can grow.

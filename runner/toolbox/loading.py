@@ -17,13 +17,18 @@ from runner.bundle import TOOLS_DIR
 from runner.errors import SetupError
 from runner.goal.builtins import BUILTIN_TOOLS, DEFAULT_TOOLS
 from runner.goal.model import Goal
+from runner.steplog.events import ToolSpec
 from runner.toolbox.functions import from_function
 from runner.toolbox.tool import Tool, traits_of
 
 
-def python_tools(goal: Goal, functions: Iterable[Callable[..., Any]] = ()) -> list[Tool]:
+def python_tools(
+    goal: Goal, functions: Iterable[Callable[..., Any]] = (), *, has_sandbox: bool = True
+) -> list[Tool]:
     """Built-ins, then tool files, then `functions`. A later name replaces an earlier."""
     tools = builtin_tools(DEFAULT_TOOLS if goal.tools is None else goal.tools)
+    if goal.tools is None and not has_sandbox:
+        tools = [tool for tool in tools if not is_confined(tool.spec)]
     for name in goal.tool_files:
         tools += _user_file((goal.folder / Path(name).expanduser()).resolve())
     tools += [from_function(function) for function in functions]
@@ -32,6 +37,11 @@ def python_tools(goal: Goal, functions: Iterable[Callable[..., Any]] = ()) -> li
 
 def builtin_tools(names: Iterable[str] = BUILTIN_TOOLS) -> list[Tool]:
     return [_builtin(name) for name in names if name != "finish"]
+
+
+def is_confined(spec: ToolSpec) -> bool:
+    """Whether a tool runs only in a sandbox. A query has its database's own guards without one."""
+    return spec.scope == "sandbox" and spec.language != "sql"
 
 
 @cache

@@ -22,6 +22,10 @@ FIRST_WITH_SCOPES = 6
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
 # The rest of /proc stays closed: it shows the command lines of other processes.
 _MACHINE_FACTS = ("/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/sys/devices/system/cpu")
+_LIMITS = (
+    "{}/cpu.max", "{}/memory.max", "/memory{}/memory.limit_in_bytes", "/cpu{}/cpu.cfs_period_us",
+    "/cpu{}/cpu.cfs_quota_us",
+)  # fmt: skip
 
 
 def version() -> int:
@@ -35,7 +39,7 @@ def restrict(plan: Plan, *, scoped: bool) -> None:
     handled = struct.pack("QQQ", _EVERYTHING, 0, _SCOPE_SOCKETS_AND_SIGNALS if scoped else 0)
     ruleset = call("syscall", _CREATE_RULESET, handled, len(handled), 0)
     holes = {Path(hole) for hole in plan["holes"]}
-    for readable in (*plan["readable"], *_MACHINE_FACTS):
+    for readable in (*plan["readable"], *_MACHINE_FACTS, *_own_limits()):
         _grant(ruleset, readable, _LIST)
         for path in _around(Path(readable), holes):
             _grant(ruleset, str(path), _READ | _EXECUTE)
@@ -45,6 +49,15 @@ def restrict(plan: Plan, *, scoped: bool) -> None:
         _grant(ruleset, writable, _EVERYTHING & ~_MAKE_DEVICES)
     call("syscall", _RESTRICT_SELF, ruleset, 0)
     os.close(ruleset)
+
+
+def _own_limits() -> Iterator[str]:
+    """This process's control groups. DuckDB does not start if it cannot read their limits."""
+    yield "/proc/self/cgroup"
+    with suppress(OSError):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            for group in ("", line.split(":", 2)[2]):
+                yield from (f"/sys/fs/cgroup{name.format(group)}" for name in _LIMITS)
 
 
 def _around(path: Path, holes: set[Path]) -> Iterator[Path]:
