@@ -4,22 +4,29 @@ import json
 import math
 import re
 import time
-from collections.abc import Iterable, Iterator
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from datetime import datetime
 from fnmatch import fnmatchcase
 from itertools import islice
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 from runner import Context, TextFile, ToolError, Workspace, tool
+from runner.formats import is_document
+from runner.sandbox.ignoring import visible_entries
+from runner.sandbox.workspace import Entry
 
 if TYPE_CHECKING:
     from regex import Pattern
 
+Row = TypeVar("Row")
 PATTERN_SECONDS = 3
 SEARCH_SECONDS = 100
 LONGEST_PATTERN = 1000
 SNIPPET_CHARS = 200
-NEAR_MATCHES = 5
-NEAR_SECONDS = 2
+PHOTO_SUFFIXES = (".jpg", ".jpeg", ".tif", ".tiff", ".dng", ".webp", ".avif", ".png")
+EXIF_DETAILS, EXIF_DATE_TAKEN = 0x8769, 0x9003
 
 
 @tool(read_only=True, timeout=120, scope="files")
@@ -29,24 +36,52 @@ def list_files(
     path: str = ".",
     recursive: Annotated[bool, "advanced"] = False,
     skip: Annotated[int, "advanced"] = 0,
+    dates: Annotated[bool, "advanced"] = False,
+    ignored: Annotated[bool, "advanced"] = False,
 ) -> str:
     """List a folder.
 
     Args:
         recursive: Include what is in the folders within it.
         skip: How many entries to leave out at the start.
+        dates: Show when each file was modified, and when a photo was taken.
+        ignored: Include what .gitignore leaves out.
     """
-    labels = {
-        "file": "{} ({} bytes)",
-        "folder": "{}/",
-        "link": "{} (link)",
-        "other": "{} (special)",
-    }
-    entries = workspace.entries(path, recursive=recursive)
-    rows = (labels[entry.kind].format(_one_line(entry.path), entry.size) for entry in entries)
-    call = f"list_files(path={_quoted(path)}{', recursive=true' * recursive}"
-    page = _page(rows, skip, context.page_chars, call)
+
+    def row(entry: Entry) -> str:
+        name = _one_line(entry.path)
+        if entry.kind == "file":
+            return f"{name} ({entry.size} bytes{_dates(workspace, entry.path) if dates else ''})"
+        return name + {"folder": "/", "link": " (link)", "other": " (special)"}[entry.kind]
+
+    left_out: list[Entry] = []
+    if ignored:
+        entries = workspace.entries(path, recursive=recursive)
+    else:
+        entries = visible_entries(workspace, path, recursive, on_ignored=left_out.append)
+    flags = {"recursive": recursive, "dates": dates, "ignored": ignored}
+    call = f"list_files(path={_quoted(path)}" + "".join(f", {f}=true" for f in flags if flags[f])
+    page = _page(entries, skip, context.page_chars - 70, call, row)
+    if left_out:
+        return f"[.gitignore hides {len(left_out)} more. To list them, add ignored=true.]\n{page}"
     return page or ("No more entries." if skip > 0 else "The folder is empty.")
+
+
+def _dates(workspace: Workspace, path: str) -> str:
+    text = ""
+    with suppress(OSError, ValueError, OverflowError), workspace.area.locate(path) as place:
+        if place.info:
+            text = f", modified {datetime.fromtimestamp(place.info.st_mtime):%Y-%m-%d %H:%M}"
+    if path.lower().endswith(PHOTO_SUFFIXES):
+        from PIL import Image
+
+        # A damaged picture can raise nearly anything, and then simply has no date.
+        with suppress(Exception), warnings.catch_warnings(action="ignore"):
+            with workspace.open(path) as file:
+                photo = Image.open(file, formats=["JPEG", "TIFF", "WEBP", "PNG", "AVIF"])
+                taken = photo.getexif().get_ifd(EXIF_DETAILS)[EXIF_DATE_TAKEN]
+            text += f", taken {datetime.strptime(taken[:19], '%Y:%m:%d %H:%M:%S'):%Y-%m-%d %H:%M}"
+    return text
 
 
 @tool(read_only=True, timeout=120, scope="files")
@@ -67,25 +102,15 @@ def search_files(
     call = f"search_files(pattern={_quoted(pattern)}"
     call += f", path={_quoted(path)}" if path != "." else ""
     page = _page(search.rows(workspace, path), skip, context.page_chars - 300, call)
-    if not page and skip <= 0 and not search.stopped:
-        page = _by_single_words(pattern, workspace, path)
+    if not page and search.ignored:
+        page = "No matches, but what .gitignore names was left out. To search that, give its path."
     return search.caveats()[-300:] + (page or f"No {'more ' * (skip > 0)}matches.")
-
-
-def _by_single_words(pattern: str, workspace: Workspace, path: str) -> str:
-    """A model often asks for a phrase where the file has just one of its words."""
-    words = list(dict.fromkeys(re.findall(r"[^\W_]{4,}", pattern)))[:5]
-    if not words or not re.fullmatch(r"[\w'-]+( [\w'.-]+)+", pattern):
-        return ""
-    search = _Search("|".join(words), wanted=NEAR_MATCHES, seconds=NEAR_SECONDS)
-    rows = list(islice(search.rows(workspace, path), NEAR_MATCHES))
-    return "\n".join(["Found these, by single words:", *rows]) if rows else ""
 
 
 class _Search:
     """Matches of the pattern as plain text come first, so "[x]" is not lost among every x."""
 
-    def __init__(self, pattern: str, wanted: int, seconds: float | None = None) -> None:
+    def __init__(self, pattern: str, wanted: int) -> None:
         import regex
 
         if not 0 < len(pattern) <= LONGEST_PATTERN:
@@ -94,13 +119,14 @@ class _Search:
         self.literal = regex.compile(regex.escape(pattern), regex.IGNORECASE)
         self.either = _literal_or_regex(pattern) or self.literal
         self.wanted = wanted
-        self.deadline = time.monotonic() + (seconds or SEARCH_SECONDS)
+        self.deadline = time.monotonic() + SEARCH_SECONDS
         self.unreadable: list[str] = []
+        self.ignored: list[Entry] = []
         self.stopped = False
 
     def rows(self, workspace: Workspace, path: str) -> Iterator[str]:
         later: list[str] = []
-        entries = workspace.entries(path, recursive=True)
+        entries = visible_entries(workspace, path, on_ignored=self.ignored.append)
         for name in (entry.path for entry in entries if entry.kind == "file"):
             try:
                 for row, is_literal in self._in_file(TextFile(workspace, name), name):
@@ -111,7 +137,7 @@ class _Search:
                     else:
                         self.either = self.literal  # the page is full of the other kind
             except ToolError:
-                if name.lower().endswith((".pdf", ".docx", ".xlsx", ".doc", ".xls")):
+                if is_document(name):
                     self.unreadable.append(_one_line(name))
             except TimeoutError:
                 raise ToolError("The pattern takes too long. Use a simpler one.") from None
@@ -181,12 +207,14 @@ def _snippet(line: str, at: int) -> str:
     return "..." * (start > 0) + line[start:end].strip() + "..." * (end < len(line) - 1)
 
 
-def _page(rows: Iterable[str], skip: int, size: int, call: str) -> str:
+def _page(
+    rows: Iterable[Row], skip: int, size: int, call: str, show: Callable[[Row], str] = str
+) -> str:
     """The rows that fit. `call` is the call that made them, without its closing bracket."""
     skip = min(max(skip, 0), 10**12)
     room = size - len(call) - 30
     shown: list[str] = []
-    for row in islice(rows, skip, None):
+    for row in map(show, islice(rows, skip, None)):
         room -= len(row) + 1
         if room < 0 and shown:
             shown.append(f"[More: {call}, skip={skip + len(shown)})]")

@@ -1,26 +1,41 @@
-"""All that a goal can do with the user's rights, found without importing or starting anything."""
+"""All that a goal can do with the user's rights, found without running any of its code."""
 
 import os
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 from runner.goal.model import Goal, env_names
 from runner.goal.record import mask_url
 from runner.sandbox.inputs import find_input
+from runner.toolbox.loading import builtin_tools, is_confined
 
-ReachKind = Literal[
-    "tool_file", "mcp_command", "mcp_url", "env", "input", "command", "network", "host", "model"
-]
-_WEB_TOOLS = {"fetch_url": "any public address", "get_weather": "the weather service"}
+_TITLES = {
+    "tool_file": "loads Python code",
+    "mcp_command": "starts a server",
+    "mcp_url": "connects to a server",
+    "env": "reads a variable, given --allow-env",
+    "input": "reads outside its folder",
+    "command": "runs a sandboxed command",
+    "package": "installs a package for the sandbox",
+    "sandbox_read": "lets commands read",
+    "sandbox_path": "lets commands run programs from",
+    "network": "uses the network",
+    "host": "may fetch from",
+    "model": "asks for the model",
+}
 
 
 @dataclass(frozen=True)
 class Reach:
-    kind: ReachKind
+    kind: str
     detail: str
+
+    @property
+    def title(self) -> str:
+        """What the goal does with `detail`, as words that follow "it"."""
+        return _TITLES[self.kind]
 
 
 def reach(goal: Goal) -> list[Reach]:
@@ -62,17 +77,22 @@ def _matches(goal: Goal, patterns: list[str]) -> Iterator[Path]:
 
 
 def _commands(goal: Goal) -> Iterator[Reach]:
-    if "run_command" in (goal.tools or ()):
-        yield Reach("command", "any that the model writes (run_command)")
+    for tool in builtin_tools(goal.tools or ()):
+        if is_confined(tool.spec):
+            yield Reach("command", f"any that the model writes ({tool.spec.name})")
     yield from (Reach("command", check.command) for check in goal.checks if check.command)
+    yield from (Reach("package", package) for package in goal.packages)
+    for kind, names in (("sandbox_read", goal.sandbox.read), ("sandbox_path", goal.sandbox.path)):
+        for name in names:
+            yield Reach(kind, os.path.realpath(goal.folder / os.path.expanduser(name)))  # noqa: PTH111
 
 
 def _network(goal: Goal) -> Iterator[Reach]:
     if goal.sandbox.network:
         yield Reach("network", "commands can reach any address")
-    for name, where in _WEB_TOOLS.items():
-        if name in (goal.tools or ()):
-            yield Reach("network", f"{name} can reach {where}")
+    for tool in builtin_tools(goal.tools or ()):
+        if tool.spec.network:
+            yield Reach("network", f"{tool.spec.name} can reach {tool.spec.network}")
     yield from (Reach("host", host) for host in goal.sandbox.hosts)
     if goal.model and goal.model.partition(":")[0] != "local":
         yield Reach("model", goal.model)

@@ -1,5 +1,6 @@
 """The workspace of a run, with its protections and its sandbox."""
 
+import glob
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,6 +15,7 @@ from runner.sandbox.workspace import Workspace
 from runner.steplog.folders import SNAPSHOTS, files_of
 from runner.steplog.reader import LOG_NAME, LogReader
 from runner.toolbox.loading import builtin_tools, is_confined
+from runner.toolbox.neighbours import imported_modules
 
 _MEGABYTE = 1024**2
 _SCRIPT_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".jar")
@@ -103,9 +105,9 @@ def open_workspace(
         )
     return Workspace(
         own or folder / "files",
-        protected=[*protected_paths(goal, folder.parent), *servers],
+        protected=[*_hidden_paths(goal, folder.parent), *servers],
         withheld=[*_private_paths(goal, folder.parent), *servers],
-        read_only=goal.read_only,
+        read_only=[*goal.read_only, *(_imported_code(goal, full_path(own)) if own else ())],
         own_folder=own is not None,
         quota_bytes=int(goal.sandbox.quota_mb * _MEGABYTE),
         commands=commands,
@@ -114,6 +116,25 @@ def open_workspace(
 
 def protected_paths(goal: Goal, runs_dir: Path) -> list[Path]:
     """The logs, and whatever would give away the checks or run with the user's rights next time."""
+    files = (file for m in _modules(goal) for file in (Path(f"{m}.py"), m / "__init__.py"))
+    return [*_hidden_paths(goal, runs_dir), *filter(os.path.exists, files)]
+
+
+def _modules(goal: Goal) -> list[Path]:
+    tool_files = map(full_path, _paths(goal, goal.tool_files))
+    return sorted({module for file in tool_files for module in imported_modules(file)})
+
+
+def _imported_code(goal: Goal, root: Path) -> Iterator[str]:
+    """Patterns for what tool files import. It stays readable, as the project may use it too."""
+    for module in _modules(goal):
+        if root in module.parents:
+            stem = glob.escape(module.relative_to(root).as_posix())
+            for ending in (".py", ".so", ".*.so", ".pyd", "/__init__.*"):
+                yield stem + ending
+
+
+def _hidden_paths(goal: Goal, runs_dir: Path) -> list[Path]:
     hidden = [
         path
         for check in goal.checks

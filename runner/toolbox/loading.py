@@ -1,14 +1,12 @@
 """Load tools from Python files. Built-in tools come in the same way as a user's."""
 
-import importlib.util
-import pkgutil
 import sys
+import threading
 import traceback
-import zlib
 from collections.abc import Callable, Iterable
 from contextlib import redirect_stdout
 from functools import cache
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -19,7 +17,11 @@ from runner.goal.builtins import BUILTIN_TOOLS, DEFAULT_TOOLS
 from runner.goal.model import Goal
 from runner.steplog.events import ToolSpec
 from runner.toolbox.functions import from_function
+from runner.toolbox.neighbours import Neighbourhood
 from runner.toolbox.tool import Tool, traits_of
+
+_neighbourhoods: dict[Path, Neighbourhood] = {}
+_loading = threading.RLock()
 
 
 def python_tools(
@@ -46,36 +48,36 @@ def is_confined(spec: ToolSpec) -> bool:
 
 @cache
 def _builtin(name: str) -> Tool:
-    return from_function(getattr(_import(TOOLS_DIR / BUILTIN_TOOLS[name], 0), name), "builtin")
-
-
-def _user_file(path: Path) -> list[Tool]:
-    if not path.is_file():
-        raise SetupError(f"{path}: no such tool file. Restore it, or take it out of tool_files.")
-    return _tools_in(_import_with_neighbours(path, path.stat().st_mtime_ns))
-
-
-class _Neighbours:
-    """Finds the modules that lay beside a tool file when it was loaded.
-
-    The folder itself stays off `sys.path`. It may be the workspace, where the model could plant a
-    module under a name that some library tries to import.
-    """
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = [str(folder)]
-        self._names = {module.name for module in pkgutil.iter_modules(self._folder)}
-        self._names |= {child.name for child in folder.iterdir() if any(child.glob("*.py"))}
-
-    def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
-        return PathFinder.find_spec(name, self._folder) if name in self._names else None
+    return from_function(getattr(_builtin_file(BUILTIN_TOOLS[name]), name), "builtin")
 
 
 @cache
-def _import_with_neighbours(path: Path, modified: int) -> ModuleType:
-    importlib.invalidate_caches()
-    sys.meta_path.append(_Neighbours(path.parent))  # Last, so no installed module is shadowed.
-    return _import(path, modified)
+def _builtin_file(name: str) -> ModuleType:
+    spec = spec_from_file_location(f"runner_builtin_{Path(name).stem}", TOOLS_DIR / name)
+    assert spec and spec.loader
+    module = sys.modules[spec.name] = module_from_spec(spec)
+    # From source, since a checkout's bytecode may lie in the workspace.
+    exec(compile((TOOLS_DIR / name).read_bytes(), TOOLS_DIR / name, "exec"), vars(module))
+    return module
+
+
+def _user_file(path: Path) -> list[Tool]:
+    """A file is run again only when it, or a neighbour that it imported, has changed."""
+    if not path.is_file():
+        raise SetupError(f"{path}: no such tool file. Restore it, or take it out of tool_files.")
+    if path.suffix != ".py":
+        raise SetupError(f"{path}: a tool file must be Python source, named *.py.")
+    try:
+        with _loading, redirect_stdout(sys.stderr):
+            if path.parent not in _neighbourhoods or _neighbourhoods[path.parent].is_stale():
+                _neighbourhoods[path.parent] = Neighbourhood()
+            module = _neighbourhoods[path.parent].load(path)
+    except (Exception, SystemExit) as error:
+        raise SetupError(
+            f"{path}:{_line_of(error, path)}: {type(error).__name__}: {str(error).rstrip('.')}. "
+            "Mend the tool file so that Python can import it."
+        ) from error
+    return _tools_in(module)
 
 
 @cache
@@ -89,27 +91,6 @@ def _tools_in(module: ModuleType) -> list[Tool]:
             "Put @tool (from runner import tool) above each function that the model may call."
         )
     return tools
-
-
-@cache
-def _import(path: Path, modified: int) -> ModuleType:
-    """Run a file once for each time that it was saved."""
-    name = f"runner_tools_{path.stem}_{zlib.crc32(bytes(path)):x}"
-    spec = importlib.util.spec_from_file_location(name, path)
-    if spec is None or path.suffix != ".py":
-        raise SetupError(f"{path}: a tool file must be Python source, named *.py.")
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    try:
-        with redirect_stdout(sys.stderr):
-            # No bytecode is kept or trusted: unlike the source, it is not a protected file.
-            exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
-    except (Exception, SystemExit) as error:
-        del sys.modules[name]
-        raise SetupError(
-            f"{path}:{_line_of(error, path)}: {type(error).__name__}: {str(error).rstrip('.')}. "
-            "Mend the tool file so that Python can import it."
-        ) from error
-    return module
 
 
 def _line_of(error: BaseException, path: Path) -> int:

@@ -40,6 +40,15 @@ def test_all_reach_is_listed_and_no_code_is_loaded(load, tmp_path):
     ]
 
 
+def test_packages_and_the_sandboxs_folders_are_listed(load):
+    goal = load("goal: x\npackages: pillow\nsandbox: {read: /usr/share, path: /usr/lib}")
+    assert [f"{item.title} {item.detail}" for item in reach(goal)] == [
+        "installs a package for the sandbox pillow",
+        "lets commands read /usr/share",
+        "lets commands run programs from /usr/lib",
+    ]
+
+
 def test_a_link_out_of_a_checks_folder_is_listed(load, tmp_path):
     goal = load("goal: x\nchecks: {command: c, inputs: tests}", ["tests/a.py", "../far.txt"])
     Path("tests/link").symlink_to(tmp_path / "far.txt")

@@ -1,5 +1,6 @@
 """Tools from a user's Python files."""
 
+import asyncio
 import importlib
 import os
 import sys
@@ -17,6 +18,7 @@ HEAD = "from runner import tool\n"
 @pytest.fixture(autouse=True)
 def own_finders(monkeypatch):
     monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
+    monkeypatch.setattr(sys, "path", list(sys.path))
 
 
 def source(name, description="Mine."):
@@ -65,6 +67,43 @@ def test_neighbours_can_be_imported_but_not_one_planted_later():
     importlib.invalidate_caches()
     with pytest.raises(ModuleNotFoundError):
         importlib.import_module("shop_planted")
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "import helper",
+        "from parts import inner as helper",
+        "import parts.inner; helper = parts.inner",
+        "import importlib; helper = importlib.import_module('helper')",
+        "import os, sys; sys.path.append(os.path.dirname(__file__)); import helper",
+        "import os, sys; sys.path.append(os.path.join(__file__[:-8], 'parts'));"
+        "import far as helper",
+    ],
+)
+def test_each_folder_and_each_edit_runs_its_own_helper(statement):
+    def tool_in(folder, value):
+        Path(folder, "parts").mkdir(parents=True, exist_ok=True)
+        for name in ("helper.py", "parts/far.py"):
+            Path(folder, name).write_text(f"VALUE = {value!r}")
+        Path(folder, "parts/inner.py").write_text("from helper import VALUE")
+        Path(folder, "mine.py").write_text(
+            f'{HEAD}@tool\nasync def which() -> str:\n    "Say."\n    {statement}\n'
+            "    return helper.VALUE"
+        )
+        (tool,) = python_tools(Goal(goal="Work.", tools=[], tool_files=[f"{folder}/mine.py"]))
+        return lambda: asyncio.run(tool.invoke({}, None, None)).text
+
+    first, second = tool_in("one", "a"), tool_in("two", "b")
+    assert [first(), second(), first()] == ["a", "b", "a"]
+    assert tool_in("one", "c")() == "c"
+
+
+def test_a_helpers_objects_can_be_unpickled():
+    Path("shop_kinds.py").write_text("class Kind: pass")
+    assert "stock" in load(
+        HEAD + "import pickle; pickle.loads(b'cshop_kinds\\nKind\\n.')\n" + source("stock")
+    )
 
 
 def test_what_a_file_prints_stays_off_stdout(capsys):

@@ -1,6 +1,9 @@
+import os
 import re
+from datetime import datetime
 
 import pytest
+from PIL import Image
 
 from runner import ToolError
 
@@ -102,7 +105,26 @@ def test_move_and_delete_say_what_they_did(folders, workspace):
     assert not workspace.exists("old/a.txt")
 
 
-def test_a_phrase_that_is_nowhere_is_searched_word_by_word(folders, workspace, context):
-    (workspace.root / "a.txt").write_text("the gate\nParcel 77 is late\n")
-    found = folders.search_files("the parcel number", workspace, context)
-    assert found == "Found these, by single words:\na.txt:2: Parcel 77 is late"
+def test_ignored_files_are_left_out_unless_named(folders, workspace, context, search):
+    for name in ("a.txt", "b.log", "node_modules/x/c.txt"):
+        workspace.write_text(name, "needle")
+    workspace.write_text(".gitignore", "*.log\nnode_modules/")
+    listing = folders.list_files(workspace, context, recursive=True)
+    assert "hides 2 more" in listing and "node_modules" not in listing and "b.log" not in listing
+    assert "b.log" in folders.list_files(workspace, context, ignored=True)
+    assert search("needle") == "a.txt:1: needle"
+    assert search("needle", path="b.log") == "b.log:1: needle"
+    assert search("needle", path="node_modules/x") == "node_modules/x/c.txt:1: needle"
+    assert ".gitignore" in search("c.txt")
+
+
+def test_a_listing_can_show_dates_and_when_a_photo_was_taken(folders, workspace, context):
+    exif = Image.Exif()
+    exif.get_ifd(0x8769)[0x9003] = "2019:07:04 18:30:05"
+    Image.new("RGB", (1, 1)).save(workspace.root / "a.JPG", exif=exif)
+    workspace.write_text("b.jpg", "damaged")
+    for path in workspace.root.iterdir():
+        os.utime(path, (0, datetime(2024, 2, 3, 4, 5).timestamp()))
+    photo, damaged = folders.list_files(workspace, context, dates=True).splitlines()
+    assert photo.endswith("bytes, modified 2024-02-03 04:05, taken 2019-07-04 18:30)")
+    assert damaged == "b.jpg (7 bytes, modified 2024-02-03 04:05)"
