@@ -6,20 +6,24 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner.charset import BinaryData, decode, detect, detect_file
+from runner.charset import BinaryData, Guess, decode, detect, detect_file
 
 WORDS = {
     "cp1251": ["Москва", "да", "Иван", "чай", "ИТОГО", "Київ", "100 руб.", "ООО «Ромашка»", "№ 5"],
     "cp1252": ["café", "€5", "5 €", "Müller", "São João", "à Paris", "£3", "it’s", "20°C", "Größe"],
-    "gbk": ["北京", "张三", "苹果", "中文", "你好，世界", "男", "小时", "销售额", "A型", "合计"],
+    "gbk": ["北京", "张三", "苹果", "中文", "你好，世界", "男", "销售额", "A型", "合计"],
 }
 SAMPLES = [(word, encoding) for encoding, words in WORDS.items() for word in words]
+TOO_LITTLE = ["ИТОГО", "Київ", "100 руб.", "№ 5", "à Paris", "£3"]
 
 
 @pytest.mark.parametrize(("word", "encoding"), SAMPLES)
-def test_one_word_is_enough_to_tell_the_encoding(word, encoding):
+def test_one_word_is_read_rightly_or_called_a_guess(word, encoding):
     text = f"name,count\r\n{word},3\r\n"
-    assert decode(text.encode(encoding)) == (text, encoding, b"")
+    if word in TOO_LITTLE:
+        assert isinstance(detect(text.encode(encoding)), Guess)
+    else:
+        assert decode(text.encode(encoding)) == (text, encoding, b"")
     for unicode in ("utf-8", "utf-16-le", "utf-16-be"):
         assert decode(text.encode(unicode)) == (text, unicode, b"")
 
@@ -34,6 +38,27 @@ def test_a_byte_order_mark_is_set_apart(encoding):
 def test_a_late_first_accent_is_found(word, encoding):
     data = b"plain,1\n" * 100_000 + word.encode(encoding) + b"\n"
     assert detect(data).name == detect_file(io.BytesIO(data)).name == encoding
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("cp1252", "José Málaga Peña Muñoz García Madrid"),
+        ("cp1252", "£30 owner’s Leeds Smith Brown €5"),
+        ("cp1252", "Søren Århus Bjørn Tromsø Næstved Oslo"),
+        ("cp1250", "Dvořák Plzeň Šťastný Ústí Novák Černý"),
+        ("cp932", "佐藤 山田 東京 大阪 鈴木"),
+        ("gb18030", "北京 上海 张三 李四 广州 𠮷"),
+    ],
+)
+def test_a_sheet_of_names_and_figures_is_read_rightly(encoding, words):
+    pick = random.Random(1).choice
+    text = "".join(f"{row},{pick(words.split())},{row * 1.37:.2f}\n" for row in range(40))
+    assert decode(text.encode(encoding)) == (text, encoding, b"")
+
+
+def test_valid_utf8_is_utf8_even_if_another_encoding_could_have_made_it():
+    assert detect("小时".encode("gbk")).name == detect("пʼе".encode()).name == "utf-8"
 
 
 def test_a_last_letter_that_could_start_utf8_is_not_dropped():

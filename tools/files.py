@@ -3,18 +3,38 @@
 import json
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from difflib import SequenceMatcher
-from itertools import chain, islice
-from typing import Annotated, Any
+from itertools import islice
+from typing import Annotated, Any, cast
 
 from runner import Context, TextFile, ToolError, Workspace, tool
+from runner.formats import is_document
 from runner.toolbox.previews import as_diff
+from runner.wording import clip, counted, one_line
 
 WHOLE_CHARS = 20_000_000
 SMALLEST_PART = 200
-SHORT_READ = 1000
-FILE_NAME = r"[\w/.-]*\w\.[A-Za-z][A-Za-z0-9]{0,7}"
+SHOWN_IMAGES = ("PNG", "JPEG", "GIF", "WEBP")
+
+# What a model writes in place of lines that it does not want to type again.
+DOTS = r"(?:\.{3}|…)"
+ASIDE = re.compile(rf"^\s*(?:[#;%!*_'\"<(\[{{]|//|/\*|--|rem\b|{DOTS})|\s(?:#|//|/\*|<!--)", re.I)
+REST = (
+    r"(?:\b(?:rest|remaining|remainder|existing|previous|original|others?|more|else|etc|reste|resto"
+    r"|остальн\w+)\b|其余|其他)"
+)
+SAME = (
+    r"(?:\b(?:un(?:changed|modified|touched)|omitted|truncated|snip|brevity|no changes?|same|here"
+    r"|as (?:before|above|is|it was|they were)|continues?|follows?|kept|keep|preserved"
+    r"|unverändert|inchangée?s?|sin cambios|без изменений)\b|不变|省略)"
+)
+PLACEHOLDER = re.compile(
+    rf"{REST}.*{SAME}|{SAME}.*{REST}|{DOTS}.*(?:{REST}|{SAME})|(?:{REST}|{SAME}).*{DOTS}"
+    rf"|^\W*{DOTS}\W*$|^\W*(?:[\w-]+ ){{0,3}}(?:unchanged|omitted|(?:same )?as before)\W*$"
+    r"|\b(?:rest of|existing) (?:the |your )?(?:file|code|content|text|config|document)",
+    re.I,
+)
+BARE_PLACEHOLDER = re.compile(rf"(?:the )?(?:rest|remaining) .{{0,40}}{SAME}\W*", re.I)
 
 
 @tool(read_only=True, timeout=120, scope="files")
@@ -34,7 +54,7 @@ def read_files(
     paths = list(dict.fromkeys(paths))
     if not paths:
         raise ToolError("paths is empty. Name a file to read.")
-    room = context.page_chars - len(_more(paths, 10**12, 10**12))
+    room = context.page_chars - len(_more(paths, 10**12, 10**12, unread=len(paths)))
     if room < 2 * SMALLEST_PART:
         raise ToolError(f"{len(paths)} files are too many for one call. Read fewer at a time.")
     starts = dict.fromkeys(paths, (1, 1))
@@ -45,10 +65,10 @@ def read_files(
             unread.append(path)
             continue
         try:
-            text = _read(TextFile(workspace, path), path, *starts[path], room)
-            section, failed = _header(path, *starts[path]) + (text or "(empty file)"), False
+            section, failed = _section(workspace, context, path, *starts[path], room), False
         except ToolError as error:
-            section, failed = str(error)[: room - 1], True
+            named = str(error) if path in str(error) else f"{path}: {error}"
+            section, failed = named[: room - 1], True
         section += "" if section.endswith("\n") else "\n"
         if len(section) > room:
             unread.append(path)
@@ -60,45 +80,64 @@ def read_files(
         raise ToolError("".join(sections).rstrip())
     if unread:  # whole files came first, so that a long file never hides a short one
         sections.append(_first_part(workspace, unread, *starts[unread[0]], room))
-    text = "".join(sections).removesuffix("\n")
-    pointer = _pointer(text, paths, workspace)
-    return text + pointer if len(text + pointer) <= min(context.page_chars, SHORT_READ) else text
+    return "".join(sections).removesuffix("\n")
 
 
-def _pointer(text: str, paths: list[str], workspace: Workspace) -> str:
-    """A small model takes "see other.txt" for the answer, unless it is told that this is a file."""
-    if len(text) > SHORT_READ or "[More: " in text:
+def _section(
+    workspace: Workspace, context: Context, path: str, line: int, column: int, room: int
+) -> str:
+    file = TextFile(workspace, path)
+    try:
+        text = _read(file, path, line, column, room) or "(empty file)"
+    except ToolError:
+        if not (text := _image(workspace, context, path)):
+            raise
+    return _header(file, path, line, column) + text
+
+
+def _image(workspace: Workspace, context: Context, path: str) -> str:
+    """A line about the image, which is also shown to a model that can see. Empty for no image."""
+    try:
+        from PIL import Image
+
+        kinds = (*SHOWN_IMAGES, "BMP", "TIFF", "ICO", "AVIF")
+        with workspace.open(path) as file, Image.open(file, formats=kinds) as image:
+            kind = "JPEG" if image.format == "MPO" else image.format  # as many phones save it
+            about = f"{kind} image, {image.width} x {image.height} pixels."
+    except Exception:  # Pillow raises nearly anything on a damaged file
         return ""
-    # The ASCII reading finds a name amid a script that has no spaces.
-    readings = (re.findall(FILE_NAME, text, flags) for flags in (re.UNICODE, re.ASCII))
-    names = dict.fromkeys(chain.from_iterable(readings))
-    found = []
-    for name in islice((name for name in names if name not in paths), 20):
-        with suppress(ToolError):
-            if (entry := workspace.stat(name)) and entry.kind == "file":
-                found.append(name)
-    return f"\n[It points to the file {found[0]}]" if len(found) == 1 else ""
+    if kind in SHOWN_IMAGES and getattr(context, "takes_images", False):
+        cast(Any, context).show_image(path)
+        return f"({about} It is shown to you.)"
+    return f"({about} It cannot be shown to you, and has no text to read.)"
 
 
-def _header(path: str, line: int, column: int) -> str:
-    return f"--- {path}{f' from line {line}' if (line, column) != (1, 1) else ''} ---\n"
+def _header(file: TextFile, path: str, line: int, column: int) -> str:
+    start = f" from line {line}" if (line, column) != (1, 1) else ""
+    doubt = file.guessed_encoding and f" (its encoding, {file.guessed_encoding}, is a guess)"
+    return f"--- {path}{start}{doubt} ---\n"
 
 
-def _more(paths: list[str], line: int, column: int) -> str:
+def _more(paths: list[str], line: int, column: int, unread: int) -> str:
+    """The call that goes on. The last `unread` of the files have not been shown at all."""
     start = (f", line={line}" if line > 1 else "") + (f", column={column}" if column > 1 else "")
-    return f"[More: read_files(paths={json.dumps(paths, ensure_ascii=False)}{start})]"
+    call = f"[More: read_files(paths={json.dumps(paths, ensure_ascii=False)}{start})]"
+    return (
+        f"[{counted(unread, 'file')} did not fit, and must still be read.]\n" * bool(unread) + call
+    )
 
 
 def _first_part(workspace: Workspace, paths: list[str], line: int, column: int, room: int) -> str:
     """What fits of the first file, then the call that gets the rest of them all."""
-    header = _header(paths[0], line, column)
-    size = room - len(header) - 1
-    if room < SMALLEST_PART or size < 1:
-        return _more(paths, line, column)
-    text = _read(TextFile(workspace, paths[0]), paths[0], line, column, size)[:size]
+    if room < SMALLEST_PART + len(paths[0]):
+        return _more(paths, line, column, len(paths))
+    file, others = TextFile(workspace, paths[0]), len(paths) - 1
+    text = _read(file, paths[0], line, column, room)
+    header = _header(file, paths[0], line, column)
+    text = text[: room - len(header) - 1]
     if whole_lines := text[: text.rfind("\n") + 1]:
-        return header + whole_lines + _more(paths, line + whole_lines.count("\n"), 1)
-    return f"{header}{text}\n{_more(paths, line, column + len(text))}"
+        return header + whole_lines + _more(paths, line + whole_lines.count("\n"), 1, others)
+    return f"{header}{text}\n{_more(paths, line, column + len(text), others)}"
 
 
 def _read(file: TextFile, path: str, line: int, column: int, size: int) -> str:
@@ -125,7 +164,7 @@ def _blocks_from(file: TextFile, path: str, line: int) -> Iterator[str]:
         yield rest
     if not reached:
         total = line - 1 - to_skip + (block[-1:] not in ("", "\n"))
-        raise ToolError(f"{path} has only {_count(total, 'line')}. Start at an earlier line.")
+        raise ToolError(f"{path} has only {counted(total, 'line')}. Start at an earlier line.")
 
 
 def _written(before: str, args: dict[str, Any]) -> str:
@@ -136,20 +175,55 @@ def _written(before: str, args: dict[str, Any]) -> str:
 def write_file(path: str, content: str, workspace: Workspace, append: bool = False) -> str:
     """Write a file."""
     file = TextFile(workspace, path)
-    size = _count(len(content.splitlines()), "line")
+    size = counted(len(content.splitlines()), "line")
     if not workspace.exists(path):
+        _refuse_new_document(path)
         file.write(content)
-        misnamed = path.lower().endswith((".pdf", ".docx", ".xlsx"))
-        return f"Created {path} ({size}{' of plain text, not a real document' * misnamed})."
+        return f"Created {path} ({size})."
     if append:
         file.append(content)
         return f"Added {size} to the end of {path}."
     try:
-        removed = _removed(_whole(file, path), content)
+        before = _whole(file, path)
     except ToolError:  # either too large to compare, or not text, which write() explains better
-        removed = "All that it held is gone."
+        before, removed = _start(file), "All that it held is gone."
+    else:
+        removed = _removed(before, content)
+    _refuse_placeholder(path, before, content)
     notice = file.write(content)
     return " ".join(filter(None, [f"Overwrote {path} ({size}).", removed, notice]))
+
+
+def _start(file: TextFile) -> str:
+    try:
+        return next(file.blocks(), "")
+    except ToolError:
+        return ""
+
+
+def _refuse_new_document(path: str) -> None:
+    if is_document(path):
+        table = "For a table, use query_tables with save_as. Otherwise make"
+        raise ToolError(
+            f"{path} was not written: plain text under that name would not open as a document. "
+            f"{table if path.lower().endswith('.xlsx') else 'Make'} it with a script, "
+            "or write a .csv, .md or .txt file."
+        )
+
+
+def _refuse_placeholder(path: str, before: str, after: str) -> None:
+    old, new = ({line.strip() for line in text.splitlines()} - {""} for text in (before, after))
+    lost = len(old - new)
+    if lost < 2 or (2 * lost <= len(old) and lost < len(new - old) + 5):
+        return
+    for line in sorted(line for line in new - old if len(line) < 200):
+        aside = ASIDE.search(line)
+        if (aside and PLACEHOLDER.search(line, aside.start())) or BARE_PLACEHOLDER.fullmatch(line):
+            raise ToolError(
+                f'{path} was not changed: "{one_line(line, 60)}" is a placeholder, and '
+                f"{counted(lost, 'line')} would be lost. Use edit_file to change a part of the "
+                "file, or write out all of it."
+            )
 
 
 def _extended(before: str, args: dict[str, Any]) -> str:
@@ -159,6 +233,8 @@ def _extended(before: str, args: dict[str, Any]) -> str:
 @tool(timeout=120, scope="files", preview=as_diff(_extended), approved_as=("write_file",))
 def append_line(path: str, line: str, workspace: Workspace) -> str:
     """Add a line to the end of a file."""
+    if not workspace.exists(path):
+        _refuse_new_document(path)
     TextFile(workspace, path).append_line(line)
     return f"Added to {path}."
 
@@ -169,8 +245,8 @@ def _removed(before: str, after: str) -> str:
     gone = [line for line in old if line not in kept]
     if not gone:
         return ""
-    sample = ", ".join(f'"{_clip(line, 40)}"' for line in gone[:2]) + ", ..." * (len(gone) > 2)
-    return f"This removed {len(gone)} of its {_count(len(old), 'line')}: {sample}."
+    sample = ", ".join(f'"{one_line(line, 40)}"' for line in gone[:2]) + ", ..." * (len(gone) > 2)
+    return f"This removed {len(gone)} of its {counted(len(old), 'line')}: {sample}."
 
 
 def _edited(before: str, args: dict[str, Any]) -> str | None:
@@ -256,13 +332,5 @@ def _nearest(text: str, wanted: str) -> str:
     if found is None:
         return "Read the file and copy old from it exactly."
     first = max(0, found - wanted_lines.index(anchor))
-    near = _clip("\n".join(lines[first : first + min(len(wanted_lines), 8)]), 600)
+    near = clip("\n".join(lines[first : first + min(len(wanted_lines), 8)]), 600)
     return f"Copy it exactly. The nearest text, at line {first + 1}, is:\n{near}"
-
-
-def _clip(text: str, size: int) -> str:
-    return text if len(text) <= size else text[:size] + "..."
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"

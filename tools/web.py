@@ -7,12 +7,12 @@ import re
 import socket
 import zlib
 from contextlib import suppress
-from html.parser import HTMLParser
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 from urllib.parse import urljoin
 
 from runner import Context, ToolError, tool
+from runner.charset import BinaryData, decode
 
 if TYPE_CHECKING:
     from httpx2 import URL, Response
@@ -24,6 +24,10 @@ NAT64 = ip_network("64:ff9b::/96")
 GLOBAL_UNICAST = ip_network("2000::/3")
 # Ranges that some Python versions count as global: tunnels, protocol assignments, a cloud's agent.
 NOT_PUBLIC = "2001::/23 2002::/16 3fff::/20 192.0.0.0/24 192.88.99.0/24 168.63.129.16/32"
+UNSEEN = ["script", "style", "template", "svg", "noscript", "iframe"]
+BLOCKS = re.compile(
+    "^(title|option|form|header|footer|nav|aside|main|figure|details|summary|address)$"
+)
 
 
 class _Download(NamedTuple):
@@ -149,102 +153,55 @@ async def _body(response: "Response") -> bytes:
 
 
 def _readable(download: _Download, links: bool) -> str:
-    text = _decoded(download.body, download.content_type)
-    if "\0" in text[:2000] or text.startswith("%PDF-"):
+    try:
+        text = _decoded(download.body, download.content_type)
+    except BinaryData:
         kind = download.content_type.partition(";")[0][:50] or "binary data"
-        raise ToolError(f"The URL holds {kind}, not text. Try another URL.")
+        raise ToolError(f"The URL holds {kind}, not text. Try another URL.") from None
     unlabelled_html = not download.content_type and text.lstrip().startswith("<")
     if "html" in download.content_type or unlabelled_html:
-        page = _PageText(download.url if links else None)
-        page.feed(text)
-        page.close()
-        text = page.text()
+        text = _page_text(text, download.url if links else None)
     cut = f"\n[The page was cut at {MOST_BYTES // 10**6} MB.]" * (len(download.body) > MOST_BYTES)
     return text.replace("\r\n", "\n") + cut
 
 
 def _decoded(body: bytes, content_type: str) -> str:
-    if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return body.decode("utf-16", "replace")
-    if body.startswith(codecs.BOM_UTF8):
-        return body.decode("utf-8-sig", "replace")
+    """In the encoding that the page declares, unless a byte order mark says otherwise."""
+    detected = decode(body)
     declarations = re.findall(r"<(?:meta|\?xml)[^>]*", body[:4096].decode("latin-1").lower())
     supersets = {"iso8859-1": "cp1252", "ascii": "cp1252", "gb2312": "gb18030", "gbk": "gb18030"}
-    for place in (content_type, *declarations):
+    for place in () if detected.bom else (content_type, *declarations):
         if label := re.search(r"""(?:charset|encoding)\s*=\s*["']?([\w-]+)""", place):
             with suppress(LookupError, UnicodeError):
                 name = codecs.lookup(label[1]).name
                 if name != "punycode" and "escape" not in name:  # Python's, and no page's
                     return body.decode(supersets.get(name, name), "replace")
-    with suppress(UnicodeError):
-        return codecs.getincrementaldecoder("utf-8")().decode(body)
-    from charset_normalizer import from_bytes
-
-    guess = from_bytes(body[:100_000], cp_isolation=["cp1252", "cp1251", "gb18030", "cp932"]).best()
-    return body.decode(guess.encoding if guess else "cp1252", "replace")
+    return detected.text
 
 
-class _PageText(HTMLParser):
-    UNSEEN = re.compile("script|style|template|svg|noscript|iframe")
-    BLOCKS = re.compile(
-        "p|div|br|hr|h[1-6]|title|li|[uod]l|d[td]|tr|table|caption|pre|blockquote|option|form"
-        "|section|article|header|footer|nav|aside|main|figure|figcaption|details|summary|address"
+def _page_text(html: str, link_base: str | None) -> str:
+    """The page as Markdown, without the marks that only set its look."""
+    from bs4 import BeautifulSoup
+    from markdownify import MarkdownConverter
+
+    page = BeautifulSoup(f"<!doctype html>{html}", "lxml")  # also when it calls itself XML
+    for element in page.find_all(UNSEEN):
+        element.extract()
+    for element in page.find_all(BLOCKS):
+        element.name = "div"
+    for link in page.find_all("a", href=True) if link_base else ():
+        with suppress(ValueError):
+            link.append(f" ({urljoin(link_base or '', str(link['href']))})")
+    converter = MarkdownConverter(
+        strip=["a", "img", "video", "b", "strong", "i", "em"],
+        heading_style="atx",
+        bullets="-",
+        sup_symbol="^",
+        escape_asterisks=False,
+        escape_underscores=False,
+        table_infer_header=True,
     )
-
-    def __init__(self, link_base: str | None) -> None:
-        super().__init__()
-        self._link_base = link_base
-        self._lines: list[str] = []
-        self._line: list[str] = []
-        self._unseen: list[str] = []
-        self._link = ""
-        self._preformatted = self._row_begun = False
-
-    def text(self) -> str:
-        self._end_line()
-        return "\n".join(self._lines)
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        if self.UNSEEN.fullmatch(tag):
-            self._unseen.append(tag)
-        elif self._breaks_line(tag):
-            self._end_line()
-            self._preformatted |= tag == "pre"
-            self.handle_data("- " * (tag == "li"))
-        elif tag in ("td", "th"):
-            self.handle_data(" | " * self._row_begun)
-            self._row_begun = True
-        elif tag == "a" and self._link_base and (target := dict(attrs).get("href")):
-            with suppress(ValueError):
-                self._link = urljoin(self._link_base, target)
-
-    def handle_endtag(self, tag: str) -> None:
-        if self._unseen[-1:] == [tag]:
-            self._unseen.pop()
-        elif self._breaks_line(tag):
-            self._end_line()
-            self._preformatted &= tag != "pre"
-        elif tag == "a" and self._link:
-            self.handle_data(f" ({self._link})")
-            self._link = ""
-
-    def handle_data(self, data: str) -> None:
-        if data and not self._unseen:
-            self._line.append(data)
-
-    def parse_marked_section(self, i: int, report: bool = True) -> int:
-        return self.parse_bogus_comment(i)  # the inherited method raises on "<![junk"
-
-    def _breaks_line(self, tag: str) -> bool:
-        self._row_begun &= tag not in ("tr", "table")
-        if self._row_begun and tag in ("p", "div"):  # a row stays on one line
-            self.handle_data(" ")
-            return False
-        return bool(self.BLOCKS.fullmatch(tag))
-
-    def _end_line(self) -> None:
-        line = "".join(self._line)
-        line = line.strip("\n").rstrip() if self._preformatted else " ".join(line.split())
-        self._line = ["- "] if line == "-" else []  # a bullet waits for its item's paragraph
-        if line.strip("- "):
-            self._lines.append(line)
+    try:
+        return converter.convert_soup(page).strip()
+    except RecursionError:  # hundreds of tags that were never closed
+        return page.get_text("\n", strip=True)

@@ -3,14 +3,14 @@
 import os
 from pathlib import Path
 
-__all__ = ["is_document", "read_text"]
+from runner.formats.documents import READERS
 
-_DOCUMENT_SUFFIXES = (".pdf", ".docx", ".docm", ".xlsx", ".xlsm", ".pptx", ".pptm")
+__all__ = ["is_document", "read_text"]
 
 
 def is_document(path: str | os.PathLike[str]) -> bool:
     """Whether the name is that of a PDF, or of a Word, Excel or PowerPoint file."""
-    return Path(path).suffix.lower() in _DOCUMENT_SUFFIXES
+    return Path(path).suffix.lower() in READERS
 
 
 def read_text(path: Path) -> str:
@@ -20,5 +20,5 @@ def read_text(path: Path) -> str:
     """
     from runner.formats.textfile import text_blocks
 
-    with open(path, "rb") as file:
+    with Path(path).open("rb") as file:
         return "".join(text_blocks(file, str(path)))

@@ -2,10 +2,10 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, BinaryIO
 
-from runner.charset import BinaryData, Encoding, detect_file
+from runner.charset import BinaryData, Encoding, Guess, detect_file
 from runner.errors import ToolError
 from runner.formats.documents import document_text
 
@@ -17,12 +17,17 @@ _WHOLE_LIMIT = 20_000_000
 _LINE_END = r"(?:\r\n|\r(?!\n)|(?<!\r)\n)"
 
 
-def text_blocks(file: BinaryIO, path: str) -> Iterator[str]:
+def text_blocks(
+    file: BinaryIO, path: str, on_guess: Callable[[str], None] | None = None
+) -> Iterator[str]:
     """The text of an open text file or document. `path` names it in errors."""
     if (document := document_text(file, path)) is not None:
         yield from (re.sub(r"\r\n?", "\n", piece) for piece in document)
         return
-    with io.TextIOWrapper(file, _detect(file, path).name, "replace") as text:
+    encoding = _detect(file, path)
+    if on_guess and isinstance(encoding, Guess):
+        on_guess(encoding.name)
+    with io.TextIOWrapper(file, encoding.name, "replace") as text:
         while block := text.read(_BLOCK_CHARS):
             yield block if block.endswith("\n") else block + text.readline(_BLOCK_CHARS)
 
@@ -39,7 +44,7 @@ def _detect(file: BinaryIO, path: str) -> Encoding:
 
 
 class TextFile:
-    r"""Reads any text file, PDF, xlsx or docx, and changes text files without reformatting them.
+    r"""Reads any text file or document, and changes text files without reformatting them.
 
     Text comes with "\n" line ends. Going back, each "\n" becomes the file's own line end.
     Every failure is a ToolError.
@@ -48,11 +53,13 @@ class TextFile:
     def __init__(self, workspace: "Workspace", path: str) -> None:
         self._workspace = workspace
         self._path = path
+        self.guessed_encoding = ""
+        """Once the file has been read: its encoding, if that is a guess on thin evidence."""
 
     def blocks(self) -> Iterator[str]:
         """The text in pieces of bounded size. Only an enormous line is split between two."""
         with self._workspace.open(self._path) as file:
-            yield from text_blocks(file, self._path)
+            yield from text_blocks(file, self._path, self._note_guess)
 
     def lines(self) -> Iterator[str]:
         """Each line with its line end, read as it is needed."""
@@ -75,13 +82,16 @@ class TextFile:
         except UnicodeEncodeError as error:
             data = self._encode(text, Encoding("utf-8"))
             notice = f"It is now UTF-8, because {encoding.name} has no {text[error.start]!r}."
+        if not notice and _unproven(text, encoding, start):
+            data = self._encode(text, Encoding("utf-8"))
+            notice = f"It is now UTF-8, because its encoding ({encoding.name}) was only a guess."
         self._workspace.write_bytes(self._path, data)
         return notice
 
     def append(self, text: str) -> None:
         """Add exactly this text at the end, creating the file if need be."""
-        encoding, line_end, _ = self._style(sample=_BLOCK_CHARS)
-        data = self._encode(_with_line_ends(text, line_end), encoding)
+        encoding, line_end, start = self._style(sample=_BLOCK_CHARS)
+        data = self._encode(_with_line_ends(text, line_end), encoding, beside=start)
         self._workspace.write_bytes(self._path, data, append=True)
 
     def append_line(self, line: str) -> None:
@@ -94,7 +104,7 @@ class TextFile:
             raise ToolError("The text to replace is empty.")
         encoding, line_end, _ = self._style(sample=_BLOCK_CHARS)
         text = self._exact_text(encoding)
-        self._encode(new, encoding)
+        self._encode(new, encoding, beside=text)
         pattern = _LINE_END.join(map(re.escape, re.split(r"\r\n?|\n", old)))
         if text.count(re.split(r"[\r\n]", old)[0] or line_end) * (len(new) - len(old)) > 10**8:
             raise ToolError(f"That would make {self._path} too large. Replace less at a time.")
@@ -107,6 +117,9 @@ class TextFile:
             data = encoding.bom + text.encode(encoding.name, _lossless(encoding))
             self._workspace.write_bytes(self._path, data)
         return count
+
+    def _note_guess(self, name: str) -> None:
+        self.guessed_encoding = name
 
     def _ends_mid_line(self) -> bool:
         encoding, _, start = self._style(sample=_BLOCK_CHARS)
@@ -149,14 +162,29 @@ class TextFile:
             pass
         raise ToolError(f"{self._path} has damaged text that an edit would lose. Write a new file.")
 
-    def _encode(self, text: str, encoding: Encoding) -> bytes:
+    def _encode(self, text: str, encoding: Encoding, beside: str = "") -> bytes:
+        """The bytes for text that joins `beside`, which the file already holds."""
         try:
-            return text.encode(encoding.name)
+            data = text.encode(encoding.name)
         except UnicodeEncodeError as error:
             raise ToolError(
                 f"{self._path} is saved as {encoding.name}, which has no {text[error.start]!r}. "
                 "Nothing was changed. Use other characters, or write the whole file anew."
             ) from None
+        if character := _unproven(text, encoding, beside):
+            raise ToolError(
+                f"The encoding of {self._path} is only a guess ({encoding.name}), so adding "
+                f"{character!r} could mix two encodings. Nothing was changed. If its text reads "
+                "correctly, write the whole file anew with write_file, which saves it as UTF-8."
+            )
+        return data
+
+
+def _unproven(text: str, encoding: Encoding, beside: str) -> str:
+    """A character that would be the wrong bytes if the encoding was guessed wrongly, or ""."""
+    if not isinstance(encoding, Guess):
+        return ""
+    return next((c for c in dict.fromkeys(text) if not c.isascii() and c not in beside), "")
 
 
 def _lossless(encoding: Encoding) -> str:

@@ -49,21 +49,24 @@ def test_docx_tables_stay_between_their_paragraphs(workspace, tmp_path):
     assert read(workspace, "a.docx") == 'Before\nTea,"1,50"\nAfter\n[footer] Draft\n'
 
 
-def test_xlsx_cells_read_as_they_are_shown(workspace, tmp_path):
+def test_xlsx_cells_give_their_stored_values(workspace, tmp_path):
     cases = [
         (0.1 + 0.2, "General", "0.3"),
-        (2.5, "0.00", "2.50"),
-        (2.675, "0.00", "2.68"),
+        (2.5, "0.00", "2.5"),
+        (2.675, "0.00", "2.675"),
         (0.256, "0.0%", "25.6%"),
+        (0.12345, "0%", "12.345%"),
+        (12, '0"%"', "12"),
+        ("#DIV/0!", "General", "#DIV/0!"),
         (42, "00000", "00042"),
-        (1234.5, '"$"#,##0.00', '"$1,234.50"'),
-        (-5, "0.00 [$€-407]", "-5.00 €"),
-        (-5, "0_);(0)", "(5)"),
+        (1234.5, '"$"#,##0.00', "1234.5"),
+        (-5, "0.00 [$€-407]", "-5"),
+        (-5, "0_);(0)", "-5"),
         (-5, "0;[Red]0", "-5"),
         (date(2026, 3, 4), "mm-dd-yy", "2026-03-04"),
-        (date(2026, 3, 4), "DD.MM.YYYY", "04.03.2026"),
-        (datetime(2026, 3, 4, 15, 7), "d mmm yy h:mm AM/PM", "4 Mar 26 3:07 PM"),
-        (time(9, 5), "hh:mm", "09:05"),
+        (date(2026, 3, 4), "DD.MM.YYYY", "2026-03-04"),
+        (datetime(2026, 3, 4, 15, 7), "d mmm yy h:mm AM/PM", "2026-03-04 15:07:00"),
+        (time(9, 5), "hh:mm", "09:05:00"),
         (timedelta(hours=30), "[h]:mm:ss", "30:00:00"),
         (True, "General", "TRUE"),
         ("=A1+A2", "General", "=A1+A2"),
@@ -75,6 +78,14 @@ def test_xlsx_cells_read_as_they_are_shown(workspace, tmp_path):
     book.save(tmp_path / "a.xlsx")
     shown = ["[sheet Sheet]", *(case[2] for case in cases), "[sheet Цены]", "a,,c"]
     assert read(workspace, "a.xlsx").splitlines() == shown
+
+
+def test_a_cell_in_the_far_corner_is_refused_before_memory_runs_out(workspace, tmp_path):
+    book = openpyxl.Workbook()
+    book.active["A1"] = book.active["XFD1048576"] = 1
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(ToolError, match="1,048,576 rows by 16,384 columns"):
+        read(workspace, "a.xlsx")
 
 
 def test_unreadable_documents_say_why(workspace, tmp_path):
@@ -93,6 +104,7 @@ def test_unreadable_documents_say_why(workspace, tmp_path):
 def test_a_missing_extra_gives_the_install_line(workspace, tmp_path, monkeypatch):
     save_pdf(tmp_path / "a.pdf", ["Text"])
     monkeypatch.setitem(sys.modules, "pypdf", None)
+    monkeypatch.delitem(sys.modules, "runner.formats.documents.pdf", raising=False)
     with pytest.raises(ToolError, match=r"pip install 'goal-runner\[documents]'"):
         read(workspace, "a.pdf")
 

@@ -1,13 +1,17 @@
+import random
 import re
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from runner import TextFile, ToolError, Workspace
 
+CASES = Path(__file__).parents[1] / "formats" / "cases"
 SAVED_AS = [
     ("utf-8", "", "Größe 北京"),
     ("utf-8", "\ufeff", "Größe"),
@@ -173,19 +177,105 @@ def test_editing_a_missing_file_points_to_write_file(files, workspace):
         files.edit_file("new.txt", "a", "b", workspace)
 
 
+def test_a_file_that_names_another_is_shown_as_it_is(files, workspace, context):
+    workspace.write_text("a.txt", "See b.txt.")
+    workspace.write_text("b.txt", "here")
+    assert files.read_files(["a.txt"], workspace, context) == "--- a.txt ---\nSee b.txt."
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_every_file_of_a_read_is_shown_or_said_to_be_left(files, workspace, context, seed):
+    pick = random.Random(seed).choice
+    names = [f"file{number}.txt" for number in range(12)]
+    for name in names:
+        content = pick([None, b"", b"\0" * 9, b"a\n" * 90, b"b\n" * 900, b"c" * 2000])
+        if content is not None:
+            workspace.write_bytes(name, content)
+    page = files.read_files(names, workspace, context)
+    shown = page.partition("[More: ")[0]
+    left = [name for name in names if not re.search(f'(?m)^(--- |"|){name}', shown)]
+    assert len(page) <= context.page_chars and all(name in page for name in left)
+    assert not left or f"[{len(left)} file" in shown
+
+
 @pytest.mark.parametrize(
-    ("text", "points"),
+    ("name", "word", "line", "encoding"),
     [
-        ("See b.txt.", True),
-        ("Смотри счёт.txt.", True),
-        ("请看b.txt的内容", True),
-        ("See gone.txt", False),
-        ("See ../b.txt", False),
-        ("a.txt", False),
+        ("apostrophe.csv", "пʼе", "2,вода\n", "utf-8"),
+        ("stray-byte.csv", "Renée,Malmö,paid\nJörg", "Zoë,Genève,paid\n", "utf-8"),
+        ("shift-jis.csv", "品名,数量\n鉛筆", "定規,3\r\n", "cp932"),
     ],
 )
-def test_a_short_file_that_names_another_says_so(files, workspace, context, text, points):
-    (workspace.root / "a.txt").write_text(text)
-    for name in ("b.txt", "счёт.txt"):
-        (workspace.root / name).write_text("here")
-    assert ("[It points to" in files.read_files(["a.txt"], workspace, context)) == points
+def test_a_line_is_added_in_the_encoding_of_the_file(
+    files, workspace, context, name, word, line, encoding
+):
+    workspace.write_bytes(name, before := (CASES / name).read_bytes())
+    assert word in files.read_files([name], workspace, context)
+    files.append_line(name, line, workspace)
+    assert workspace.read_bytes(name) == before + line.encode(encoding)
+
+
+def test_a_guessed_encoding_is_named_and_never_mixed(files, workspace, context):
+    workspace.write_bytes("a.csv", before := (CASES / "one-word.csv").read_bytes())
+    assert "is a guess" in files.read_files(["a.csv"], workspace, context)
+    with pytest.raises(ToolError, match=r"only a guess.*write_file"):
+        files.append_line("a.csv", "2,山田", workspace)
+    with pytest.raises(ToolError, match="only a guess"):
+        files.edit_file("a.csv", "name", "山田", workspace)
+    files.append_line("a.csv", "2,Smith", workspace)
+    assert workspace.read_bytes("a.csv") == before + b"2,Smith\r\n"
+    assert "now UTF-8" in files.write_file("a.csv", "佐藤,山田", workspace)
+    assert workspace.read_bytes("a.csv") == "佐藤,山田".encode()
+
+
+@pytest.mark.parametrize("name", ["a.xlsx", "a.DOCX", "a.pdf", "a.pptx"])
+def test_plain_text_is_not_saved_under_a_document_name(files, workspace, name):
+    for write in (files.write_file, files.append_line):
+        with pytest.raises(ToolError, match="script"):
+            write(name, "a,b", workspace)
+    assert not workspace.exists(name)
+
+
+@pytest.mark.parametrize(
+    "placeholder",
+    [
+        "# ... rest of the file unchanged ...",
+        "// ... existing code ...",
+        "/* remaining settings stay the same */",
+        "<!-- other entries omitted for brevity -->",
+        "; (unchanged)",
+        "[Previous content here]",
+        "-- keep the rest as is",
+        "shelf_01 = 137  # … 59 more",
+        "...",
+        "The rest of the file remains the same.",
+        "# остальное без изменений",
+    ],
+)
+def test_a_placeholder_never_replaces_the_content(files, workspace, placeholder):
+    workspace.write_bytes("a.ini", before := (CASES / "shelves.ini").read_bytes())
+    with pytest.raises(ToolError, match=r"placeholder.*edit_file"):
+        files.write_file("a.ini", f"[general]\ntimeout = 60\n\n{placeholder}\n", workspace)
+    assert workspace.read_bytes("a.ini") == before
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["# Other settings", "[remaining]", "Prices are unchanged, and the rest is sold.", "Wait..."],
+)
+def test_a_true_rewrite_is_not_taken_for_a_placeholder(files, workspace, line):
+    workspace.write_bytes("a.ini", (CASES / "shelves.ini").read_bytes())
+    assert files.write_file("a.ini", f"{line}\n", workspace).startswith("Overwrote")
+
+
+@pytest.mark.parametrize("kind", ["PNG", "JPEG", "GIF", "WEBP", "BMP"])
+def test_an_image_is_described_and_shown_to_a_model_that_sees(files, workspace, kind):
+    Image.new("RGB", (30, 20)).save(workspace.root / "picture", kind)
+    for takes_images in (False, True):
+        shown = []
+        context = SimpleNamespace(
+            page_chars=900, takes_images=takes_images, show_image=shown.append
+        )
+        page = files.read_files(["picture"], workspace, context)
+        assert f"{kind} image, 30 x 20 pixels" in page
+        assert ("It is shown" in page) == (shown == ["picture"]) == (takes_images and kind != "BMP")

@@ -105,8 +105,24 @@ def test_html_becomes_readable_text(fetch, serve):
         <h1>Tea &amp;  <b>cake</b></h1><ul><li><p>See <a href="/more">more</a></ul>
         <table><tr><td><p>Tea</p><td><td>3<tr><td>Cake<td>big<td>4</table><pre>a\n  b</pre>"""
     url = serve(lambda _: (200, HTML, page)).url
-    assert fetch(url) == "Shop\nTea & cake\n- See more\nTea | | 3\nCake | big | 4\na\n  b"
+    table = ["| Tea |  | 3 |", "| --- | --- | --- |", "| Cake | big | 4 |"]
+    expected = ["Shop", "# Tea & cake", "- See more", *table, "```", "a", "  b", "```"]
+    assert list(filter(None, fetch(url).splitlines())) == expected
     assert f"more ({url}/more)" in fetch(url, links=True)
+
+
+@pytest.mark.parametrize(
+    ("page", "text"),
+    [
+        ("10<sup>4</sup> of a_b*", "10^4^ of a_b*"),
+        ("<ol start=3><li>c<li>d</ol>", "3. c\n4. d"),
+        ('<?xml version="1.0"?><html><p>1<b>,</b>234</p></html>', "1,234"),
+        ("<div>" * 2000 + "deep", "deep"),
+    ],
+    ids=["power", "numbers", "xhtml", "unclosed"],
+)
+def test_markup_does_not_change_what_a_page_says(fetch, serve, page, text):
+    assert fetch(serve(lambda _: (200, HTML, page.encode())).url) == text
 
 
 @pytest.mark.parametrize(
