@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 from itertools import islice
@@ -250,9 +251,20 @@ def _removed(before: str, after: str) -> str:
 
 
 def _edited(before: str, args: dict[str, Any]) -> str | None:
-    if not args["old"] or (before.count(args["old"]) > 1 and not args.get("replace_all")):
+    old = _as_spelled(before, args["old"])
+    if not old or (before.count(old) > 1 and not args.get("replace_all")):
         return None
-    return before.replace(args["old"], args["new"])
+    return before.replace(old, args["new"])
+
+
+def _as_spelled(text: str, wanted: str) -> str:
+    """`wanted` as the text has it. No-break spaces and split accents cannot be seen, or typed."""
+    if wanted in text:
+        return wanted
+    forms = (unicodedata.normalize(form, wanted) for form in ("NFC", "NFD"))
+    pattern = "|".join(re.escape(form).replace("\\ ", "[ \xa0\u202f]") for form in forms)
+    spellings = set(re.findall(pattern, text))
+    return spellings.pop() if len(spellings) == 1 else wanted
 
 
 @tool(timeout=120, scope="files", preview=as_diff(_edited))
@@ -279,7 +291,7 @@ def edit_file(
         raise ToolError("old is empty. To add text at the end, use write_file with append=true.")
     if old == new:
         raise ToolError("old and new are the same. Put the changed text in new.")
-    wanted = old.replace("\r\n", "\n").replace("\r", "\n")
+    wanted = _as_spelled(text, old.replace("\r\n", "\n").replace("\r", "\n"))
     lines = list(islice(_lines_holding(text, wanted), 6))
     if not lines:
         raise ToolError(f"old is not in {path}. {_nearest(text, wanted)}")
@@ -289,7 +301,7 @@ def edit_file(
             f"old is in {path} {max(text.count(wanted), len(lines))} times (line {where}). "
             "Put more of the text around it in old, or set replace_all=true."
         )
-    count = file.replace(old, new)
+    count = file.replace(wanted, new)
     if not count:
         raise ToolError(f"old covers damaged bytes in {path}. Leave \ufffd out of old.")
     return f"Edited {path} " + (f"at line {lines[0]}." if count == 1 else f"in {count} places.")

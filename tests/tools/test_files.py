@@ -147,6 +147,12 @@ def test_a_missing_match_shows_the_nearest_lines(files, workspace):
         files.edit_file("a.py", "def total(x):\n  return x-1", "pass", workspace)
 
 
+def test_an_edit_finds_text_that_only_looks_the_same(files, workspace):
+    workspace.write_text("a", "cafe\u0301\xa0at 9\nshut\xa0at 5\n")
+    files.edit_file("a", "café at 9", "café at 8", workspace)
+    assert workspace.read_text("a") == "café at 8\nshut\xa0at 5\n"
+
+
 def test_an_ambiguous_match_changes_nothing_until_all_are_meant(files, workspace):
     workspace.write_text("a", "x\ny\nx\n")
     with pytest.raises(ToolError, match=r"2 times \(line 1, 3\)"):
