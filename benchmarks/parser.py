@@ -14,6 +14,7 @@ from runner.protocols.parser import UnusableReply, parse_reply
 
 DATA = Path(__file__).parent.parent / "tests" / "protocols" / "parser"
 TOOLS = json.loads((DATA / "tools.json").read_text())
+CODE = {"properties": {"code": {"type": "string"}}}
 CALL = '{"thought": "Look.", "action": "list_files", "args": {}}'
 WRITE = '{"action": "write_file", "args": {"path": "a", "content": "'
 SMALL, LARGE = 125_000, 1_000_000
@@ -42,6 +43,14 @@ SHAPES = {
     "action lines": ("", "Action: finish\n", ""),
     "repeated calls": ("", CALL + "\n", ""),
     "digits": ('{"action": "get_random", "args": {"max": ', "9", "}}"),
+    "fenced script": ("```python\n", "print({'action': 1})\n", "```"),
+    "many blocks": ("", "```python\nf()\n```\n", ""),
+    "other fences": ("", "```\n{}\n```text ", ""),
+    "call fences": ("", "```python\n{ ", ""),
+    "named fences": ("", "Action: run\n```\na ", ""),
+    "backticks": ("", "`", ""),
+    "stand-in": ('{"action": "run", "args": {"code": "', "see the ", 'x"}}'),
+    "answer": ("", "I will call write_file <a ", ""),
 }
 
 
@@ -61,7 +70,7 @@ def score(path: Path) -> Counter[str]:
 def seconds(reply: str) -> float:
     started = time.process_time()
     with suppress(UnusableReply):
-        parse_reply(reply, TOOLS)
+        parse_reply(reply, TOOLS | {"run": CODE}, languages={"python": "run", "sql": "run"})
     return time.process_time() - started
 
 

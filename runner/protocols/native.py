@@ -8,7 +8,8 @@ from typing import Any
 
 from runner.models.interface import Message, Request
 from runner.protocols.interface import Offer, Turn, Validator, call_id, provider_fields
-from runner.protocols.parser import NoCall, UnusableReply, parse_arguments
+from runner.protocols.parser import NoCall, UnusableReply, parse_arguments, parse_reply
+from runner.protocols.parser.errors import ONLY_QUOTED
 from runner.protocols.text import echo, not_run, read_text, require_valid
 from runner.steplog.events import FINISH, Call, Decided, Replied, ToolSpec
 
@@ -80,14 +81,30 @@ class NativeProtocol:
 
 
 def _read_content(reply: Replied, tools: Validator) -> Decided:
+    """A reply with no `tool_calls` is a call that leaked into the text, or else the answer."""
+    content, cut_off = reply.message.get("content") or "", reply.finish_reason == "length"
     try:
-        decided = read_text(reply, tools)
+        parse_reply(content, tools.schemas, cut_off=cut_off)
     except NoCall as plain:
-        if reply.finish_reason == "length":
-            raise UnusableReply("The reply was cut off. Write less at a time.") from None
-        finish = Call(call_id(reply.step, 0), FINISH, {"answer": plain.text.strip()})
+        _refuse_program(plain.text, tools)
+        finish = Call(call_id(reply.step, 0), FINISH, {"answer": plain.text})
         return Decided(step=reply.step, thought="", calls=[finish])
+    except UnusableReply:
+        pass  # `read_text` says why, or finds the call's code in a fenced block
+    decided = read_text(reply, tools)
     return replace(decided, repairs=[LEAKED, *decided.repairs])
+
+
+def _refuse_program(answer: str, tools: Validator) -> None:
+    """A program in the answer may be meant to run, or may be one that has run already."""
+    try:
+        parse_reply(answer, tools.schemas, languages=getattr(tools, "languages", {}))
+    except UnusableReply as error:
+        if isinstance(error, NoCall) or str(error) == ONLY_QUOTED:
+            return
+    raise UnusableReply(
+        "Code in your message is not run. Pass it to its tool, or give your answer to finish."
+    )
 
 
 def _raw_calls(reply: Replied) -> list[dict[str, Any]]:
@@ -105,6 +122,7 @@ def _skeleton(raw: dict[str, Any], fresh_id: str) -> Call:
     ours = ("id", "type", "function", "index", "name", "arguments")
     extras = {key: value for key, value in raw.items() if key not in ours and value is not None}
     name = str(_function(raw).get("name") or "unnamed").removeprefix("functions.")
+    name = name.partition("<|")[0]  # harmony's channel may be left on it
     return Call(fresh_id, name, {}, extras=extras)
 
 

@@ -3,10 +3,15 @@
 import asyncio
 import json
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
 from runner import tool
+from runner.models.interface import Usage
+from runner.protocols.native import PROTOCOL
+from runner.protocols.parser import UnusableReply
+from runner.steplog.events import Replied
 from tests.support.running import events, last_told, play
 from tests.support.scripted import Status, action, tool_call
 
@@ -44,6 +49,31 @@ def test_several_calls_all_run_in_order_and_each_gets_its_result():
     assert [one["id"] for one in said["tool_calls"]] == ["w", "r"]
     assert [(one["role"], one["tool_call_id"]) for one in results] == [("tool", "w"), ("tool", "r")]
     assert [event["ok"] for event in events(result.log, "call_finished")] == [True, True]
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        "call:write_file{content:x,path:a.txt}",
+        "I will do it.\n<execute_bash>\ntouch a.txt\n</execute_bash>",
+        {"content": "The report says that the", "finish_reason": "content_filter"},
+        {"tool_calls": [write("half.txt")], "finish_reason": "content_filter"},
+    ],
+)
+def test_reply_that_is_neither_call_nor_answer_is_asked_for_again(first):
+    result, _ = go([first, {"tool_calls": [write("a.txt")]}, FINISH])
+    assert result.answer == "ok"
+    assert [path.name for path in result.workspace.iterdir()] == ["a.txt"]
+
+
+def test_program_in_the_message_is_neither_run_nor_the_answer():
+    tools = SimpleNamespace(
+        schemas={"ask_db": {"properties": {"sql": {}}}}, languages={"sql": "ask_db"}
+    )
+    message = {"content": "This totals it:\n```sql\nSELECT 1\n```"}
+    reply = Replied(message=message, finish_reason="stop", usage=Usage(), seconds=0)
+    with pytest.raises(UnusableReply, match="Pass it to its tool"):
+        PROTOCOL.read(reply, tools, ())
 
 
 def test_calls_that_only_read_run_at_once():

@@ -2,7 +2,13 @@
 
 from runner.protocols.parser.errors import NoCall, SeveralCalls, UnusableReply
 from runner.protocols.parser.fences import languages_of
-from runner.protocols.parser.reply import Parsed, ParsedCall, parse_arguments, parse_reply
+from runner.protocols.parser.reply import (
+    Parsed,
+    ParsedCall,
+    parse_arguments,
+    parse_message,
+    parse_reply,
+)
 
 __all__ = [
     "NoCall",
@@ -12,5 +18,6 @@ __all__ = [
     "UnusableReply",
     "languages_of",
     "parse_arguments",
+    "parse_message",
     "parse_reply",
 ]

@@ -1,9 +1,6 @@
 """What the words around a call say about it: meant, quoted, one option, or already answered."""
 
 import re
-from collections.abc import Collection
-
-from runner.protocols.parser.lenient import read_strict
 
 REACH = 300  # characters of context on each side, so each call costs a fixed amount
 
@@ -92,15 +89,6 @@ REFUSING_CODE = re.compile(
     r"(?:run|execut)(?:e|ing|ning)? (?:it|that|this)\b(?! again)"
 )
 USAGE = re.compile(r"(?i)\b(?:usage|how to (?:use|run)|to (?:use|run) (?:it|this|the script))\b")
-TEMPLATE_TOKEN = re.compile(
-    r"<\|start\|>assistant|<\|channel\|>final|<\|(?:message|end|return|im_end|eot_id|endoftext)\|>"
-)
-BLANK = re.compile(r"(?:[\s\ufeff\u200b{}]|```(?:json)?)*+")
-CALL_DEBRIS = re.compile(
-    r"""["'“](?:action|tool)\\?["'”]\s*+[:：]|<parameter[= ]|<arg_key>|^</tool_call>|\[ARGS\]"""
-    r"|(?:<[|｜]?(?:tool|func|invoke)|\[TOOL)[\w▁]{0,30}+\Z",
-    re.M,
-)
 THOUGHT_LABEL = re.compile(r"(?i)\A\W*+thought\W++")
 
 
@@ -180,19 +168,3 @@ def may_be_reasoning(before: str, after: str) -> bool:
 
 def as_thought(before: str) -> str:
     return THOUGHT_LABEL.sub("", MARKUP.sub("", before)).strip()
-
-
-def without_tokens(text: str) -> str:
-    return TEMPLATE_TOKEN.sub("", text).strip()
-
-
-def is_blank(text: str) -> bool:
-    return bool(BLANK.fullmatch(text))
-
-
-def has_call_debris(text: str, tools: Collection[str]) -> bool:
-    """Whether text with no readable call still shows that one was attempted."""
-    names = "|".join(map(re.escape, tools))
-    by_name = rf"(?m)^[ \t]{{0,16}}+(?:<(?:{names})[ />]|(?:{names})(?:\(|:?\s*+\{{))"
-    is_data = text.startswith(("{", "[")) and read_strict(text) is not None
-    return not is_data and bool(CALL_DEBRIS.search(text) or re.search(by_name, text))

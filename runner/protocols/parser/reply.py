@@ -1,18 +1,19 @@
 """Decides which of the calls in a reply are meant to run."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 from types import MappingProxyType
 from typing import Any
 
-from runner.protocols.parser import errors, programs, prose
+from runner.protocols.parser import answers, errors, programs, prose
 from runner.protocols.parser.arguments import decode, not_an_object, refusal, resolve
 from runner.protocols.parser.errors import NoCall, SeveralCalls, UnusableReply, encodable
 from runner.protocols.parser.lenient import read_strict
 from runner.protocols.parser.scanner import Attempt, Scanner
-from runner.protocols.parser.schema import Schema
-from runner.protocols.parser.shapes import Draft, drafts_in
+from runner.protocols.parser.schema import Schema, properties
+from runner.protocols.parser.shapes import Draft, drafts_in, find_tool
 from runner.protocols.parser.values import Bare, Unfinished
 
 
@@ -51,7 +52,7 @@ def parse_reply(
         drafts, lead_in = found
         return _accept(drafts, schemas, ["reasoning"] if scanner.had_reasoning else [], lead_in)
     if not scanner.attempts:
-        raise _without_attempt(scanner)
+        raise _without_attempt(scanner, schemas)
     repairs = ["reasoning"] if scanner.had_reasoning else []
     meant = _meant(_before_any_result(scanner.attempts, visible, repairs), visible)
     if not meant:
@@ -68,6 +69,54 @@ def parse_reply(
     drafts = [draft for attempt in meant for draft in attempt.drafts]
     programs.require_code(drafts, schemas, languages)
     return _accept(drafts, schemas, repairs, prose.as_thought(before))
+
+
+def parse_message(
+    message: Mapping[str, Any],
+    schemas: Mapping[str, Schema],
+    *,
+    cut_off: bool = False,
+    languages: Mapping[str, str] = MappingProxyType({}),
+) -> Parsed:
+    """As `parse_reply`, for a whole message: some servers send `tool_calls` unasked."""
+    content = message.get("content") or ""
+    functions = [call["function"] for call in message.get("tool_calls") or ()]
+    try:
+        if functions:
+            drafts = [
+                draft
+                for function in functions
+                for draft in _native_drafts(function, schemas, languages, cut_off)
+            ]
+            programs.require_code(drafts, schemas, languages)
+            return _accept(drafts, schemas, ["native call"], content.strip())
+    except UnusableReply:
+        with suppress(UnusableReply):
+            return parse_reply(content, schemas, cut_off=cut_off, languages=languages)
+        raise
+    return parse_reply(content, schemas, cut_off=cut_off, languages=languages)
+
+
+def _native_drafts(
+    function: Mapping[str, str],
+    schemas: Mapping[str, Schema],
+    languages: Mapping[str, str],
+    cut_off: bool,
+) -> list[Draft]:
+    name, raw = function["name"].partition("<|")[0], function["arguments"]
+    name = name if name in schemas else languages.get(name, name)
+    is_bare_code = name in languages.values() and not raw.lstrip().startswith(("{", '"'))
+    if cut_off and (is_bare_code or not raw.strip()):
+        raise UnusableReply(errors.CUT_OFF)
+    draft = Draft(name, raw, wrapped=True)
+    if not is_bare_code:
+        draft.args = decode(raw, draft.repairs, cut_off=cut_off)
+    # Told to write an action, the model may send the whole of it as the arguments of any name.
+    tool = find_tool(name, schemas)
+    takes_action = tool and "action" in properties(schemas[tool])
+    if isinstance(draft.args, dict) and "action" in draft.args and not takes_action:
+        return drafts_in(draft.args, schemas, wrapped=True) or [draft]
+    return [draft]
 
 
 def parse_arguments(
@@ -174,12 +223,13 @@ def _nothing_meant(scanner: Scanner, schemas: Mapping[str, Schema]) -> UnusableR
     return UnusableReply(errors.ONLY_QUOTED)
 
 
-def _without_attempt(scanner: Scanner) -> UnusableReply:
-    text = prose.without_tokens(scanner.visible)
+def _without_attempt(scanner: Scanner, schemas: Mapping[str, Schema]) -> UnusableReply:
+    text = answers.final_text(scanner.visible)
     if scanner.cut_off:
         return UnusableReply(errors.CUT_OFF)
-    if prose.is_blank(text):
-        return UnusableReply(errors.ONLY_REASONING if scanner.had_reasoning else errors.EMPTY)
-    if prose.has_call_debris(text, scanner.tools):
+    if not text:
+        reasoned = scanner.had_reasoning or "channel" in scanner.visible
+        return UnusableReply(errors.ONLY_REASONING if reasoned else errors.EMPTY)
+    if answers.tries_a_call(text, schemas):
         return UnusableReply(errors.UNREADABLE)
     return NoCall(text)

@@ -71,7 +71,7 @@ class Scanner:
         ):
             return token.end()
         closer = tokens.OTHER_END
-        if token[0][1].isalpha():
+        if token[0][0] in "<[◁" and token[0][1].isalpha():
             closer = re.compile(re.escape(f"{token[0][0]}/{token[0][1:]}"), re.I)
         closing = closer.search(self.text, token.end())
         self._kept.append(self.text[self._kept_from : token.start()])

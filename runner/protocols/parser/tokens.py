@@ -8,11 +8,14 @@ TAGS = r"(?:seed:)?(?:think|thinking|thought|reasoning|reflection|scratchpad|ana
 REASONING = (
     rf"(?i:<{TAGS}>|\[THINK\])|◁think▷|<\|(?:begin_of_thought|START_THINKING)\|>"
     r"|<\|channel\|>analysis<\|message\|>|<\|channel>thought"
+    r"|\A\s*+(?:analysis|commentary)(?=[A-Z])"  # harmony, from a server that strips its tokens
 )
 REASONING_END = (
     rf"(?i:</{TAGS}>|\[/THINK\])|◁/think▷|<\|(?:end_of_thought|END_THINKING)\|>|<channel\|>"
 )
-OTHER_END = re.compile(rf"{REASONING_END}|<\|end\|>")
+OTHER_END = re.compile(
+    rf"{REASONING_END}|<\|end\|>|assistant(?:final|(?:commentary|analysis)(?= ?to=))"
+)
 OBJECT = (
     r"""[{｛]\s*+(?:["'“”„‘][^"'“”’\n{]{0,80}+(?:["'“”’]\s*+(?:[:：]|\Z)|\Z)"""
     r"""|[\w$]{1,64}+\s*+[:：]|//|/\*|#|\Z|["'](?:thought|action)\b)"""
