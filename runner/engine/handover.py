@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any, cast
 
 from runner.models.interface import Message, Model, Reply, Request
+from runner.models.transcript import shared_length
 from runner.protocols.interface import call_id
 from runner.steplog import events as ev
 from runner.steplog.state import RunState
@@ -35,6 +36,8 @@ class _Successor:
         self, model: Model, state: RunState, last_foreign: ev.Replied, ids: dict[str, str]
     ) -> None:
         self._model, self._state, self._last_foreign, self._ids = model, state, last_foreign, ids
+        self._given: list[Message] = []
+        self._shown: list[Message] = []
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._model, name)
@@ -43,7 +46,9 @@ class _Successor:
         # A refused reply is shown back under no id of its own.
         attempts = self._state.attempts
         ends_foreign = bool(attempts) and attempts[-1].reply is self._last_foreign
-        messages = [self._neutral(message, ends_foreign) for message in request.messages]
+        shared = 0 if ends_foreign else shared_length(request.messages, self._given)
+        self._shown[shared:] = [self._neutral(m, ends_foreign) for m in request.messages[shared:]]
+        self._given, messages = [] if ends_foreign else list(request.messages), list(self._shown)
         return await self._model.complete(replace(request, messages=messages), **listeners)
 
     def _neutral(self, message: Message, is_foreign: bool) -> Message:

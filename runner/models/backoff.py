@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type
 
 from runner.errors import SetupError
-from runner.models.failures import Passing
+from runner.models.failures import TransientError
 from runner.models.interface import Fault, ModelError, Reply
 
 FIRST_WAIT = 0.5
@@ -63,7 +63,7 @@ class Backoff:
         deadline = asyncio.timeout(self._seconds)
         retrying = AsyncRetrying(
             sleep=asyncio.sleep,
-            retry=retry_if_exception_type(Passing),
+            retry=retry_if_exception_type(TransientError),
             wait=_wait,
             stop=self._should_stop,
             before_sleep=lambda state: self._report(state, on_fault),
@@ -106,9 +106,9 @@ class Backoff:
         raise ModelError(f"{fault}{tried}{asked} {fault.remedy}")
 
 
-def _fault(state: RetryCallState) -> Passing:
+def _fault(state: RetryCallState) -> TransientError:
     fault = state.outcome.exception() if state.outcome else None
-    assert isinstance(fault, Passing)
+    assert isinstance(fault, TransientError)
     return fault
 
 

@@ -3,9 +3,11 @@
 import os
 import re
 from base64 import b64encode
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from urllib.parse import unquote
 
+from runner.errors import SetupError
 from runner.models.providers import OPENAI, PRESETS
 
 # Masking a placeholder key such as "ollama" or "EMPTY" would garble ordinary text.
@@ -14,6 +16,12 @@ _USERINFO = re.compile(r"^(?:[^/:@]*://)?(.*)@", re.DOTALL)
 _QUERY_SECRET = re.compile(r"[?&][^=&]*(?:key|token|secret|sig|pass|code)[^=&]*=([^&#]+)", re.I)
 _SIZE = re.compile(r"(?<![a-z\d.])(\d+x|a|e)?(\d+(?:[._]\d+)?)([bm])(?![a-z\d])")
 _SMALL_BILLIONS = 9
+_SEES_IMAGES = re.compile(
+    r"gpt-(?:4o|4\.[1-9]|4-turbo|[5-9])|\bo[134]\b(?!-mini)|o4-mini|claude|gemini|vision|llava"
+    r"|(?<![a-z])vlm?(?![a-z])|internvl|smolvlm|pixtral|llama-?4|gemma-?[34](?!.*\b(?:1b|270m))"
+    r"|minicpm-?v|moondream"
+)
+_MANAGED_HEADERS = ("host", "content-length", "content-type", "transfer-encoding", "connection")
 
 
 @dataclass(frozen=True)
@@ -26,6 +34,29 @@ class ModelChoice:
     context: int | None = None
     parallel: int = 1
     """How many calls the embedded model should serve at once."""
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False, hash=False)
+    """Sent with every request to an outside server. The values are secrets."""
+
+
+def parse_headers(lines: Iterable[str]) -> dict[str, str]:
+    """Headers from lines of the form `Name: value`. Raises `SetupError`."""
+    parts = [line.partition(":") for line in lines]
+    if not all(colon for _, colon, _ in parts):
+        raise SetupError('--header: write each header as "Name: value".')
+    return checked_headers({name: value for name, _, value in parts})
+
+
+def checked_headers(headers: Mapping[str, str]) -> dict[str, str]:
+    """The headers, trimmed. An error shows no value, and no name that may be a misplaced value."""
+    trimmed = {name.strip(): value.strip() for name, value in headers.items()}
+    for name, value in trimmed.items():
+        if not re.fullmatch(r"[A-Za-z0-9_.-]+", name):
+            raise SetupError("A header's name may hold only letters, digits, and - _ or a dot.")
+        if name.lower() in _MANAGED_HEADERS:
+            raise SetupError(f"The header {name} is set by the runner. Remove it.")
+        if not (value and value.isascii() and value.isprintable()):
+            raise SetupError(f"The header {name} needs a value of printable ASCII, on one line.")
+    return trimmed
 
 
 def is_small(name: str | None) -> bool:
@@ -43,6 +74,11 @@ def is_small(name: str | None) -> bool:
         if unit == "b" or size >= 50:  # "1m" is a window of a million tokens
             sizes.append(size if unit == "b" else size / 1000)
     return bool(sizes) and max(sizes) <= _SMALL_BILLIONS
+
+
+def named_for_images(name: str) -> bool:
+    """Whether a model's name is that of a family which takes images."""
+    return bool(_SEES_IMAGES.search(name.lower()))
 
 
 def hint_for_unused_keys() -> str | None:
@@ -70,7 +106,9 @@ def secret_values(choice: ModelChoice) -> list[str]:
     """What must never be shown or logged, longest first so that masking leaves no remnant."""
     variables = [choice.api_key_env, *(provider.key_env for provider in PRESETS.values())]
     secrets = {read_key(variable) for variable in variables}
-    url = choice.base_url or ""
+    for value in choice.headers.values():
+        secrets.update([value.strip(), *value.split()[-1:]])  # "Bearer TOKEN", and TOKEN alone
+    url = choice.base_url or os.environ.get("OLLAMA_HOST", "")
     secrets.update(_QUERY_SECRET.findall(url))
     if userinfo := _USERINFO.match(url):
         secrets.update([userinfo[1] + "@", userinfo[1].split(":", 1)[-1]])

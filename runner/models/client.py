@@ -1,21 +1,23 @@
 """A model behind an OpenAI-compatible server, and what has been learned about that server."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from runner.models import chat, responses
 from runner.models.backoff import Backoff, Timeouts
-from runner.models.choice import ModelChoice
-from runner.models.dropped_tools import ToolWatch
+from runner.models.choice import ModelChoice, is_small, named_for_images
 from runner.models.endpoint import Endpoint
-from runner.models.failures import USE_TEXT, Passing, Refusal, diagnose
-from runner.models.interface import Fault, Reply, Request, Unsupported
+from runner.models.failures import USE_TEXT, Refusal, TransientError, diagnose
+from runner.models.interface import Fault, Message, ModelError, Reply, Request, Unsupported
 from runner.models.metering import Meter
-from runner.models.providers import EMBEDDED, OPENAI
-from runner.models.shapes import Json, as_dict
-from runner.models.streaming import ChatStream
+from runner.models.providers import ANTHROPIC, DEEPSEEK, EMBEDDED, OPENAI, OPENROUTER
+from runner.models.servers import ServerFacts, ToolWatch
+from runner.models.shapes import Json, as_dict, as_text, image_urls
+from runner.models.transcript import Transcript, Transcripts
 from runner.models.transport import Assembler, Transport
 
 _RESAMPLING_TEMPERATURE = 0.7
+_SHORTEST_USEFUL_REPLY = 256
 _OTHER_NAME = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
 
 OnText = Callable[[str], None]
@@ -24,24 +26,43 @@ OnFault = Callable[[Fault], None]
 
 class ServedModel:
     def __init__(
-        self, endpoint: Endpoint, transport: Transport, choice: ModelChoice, timeouts: Timeouts
+        self,
+        endpoint: Endpoint,
+        transport: Transport,
+        choice: ModelChoice,
+        timeouts: Timeouts,
+        facts: ServerFacts,
     ) -> None:
+        provider = endpoint.provider
         self._endpoint = endpoint
         self._transport = transport
         self._stall = timeouts.stall
+        self._default_sampling = facts.sampling
         self._meter = Meter(endpoint, choice.price)
         self._tool_watch = ToolWatch(endpoint, transport)
-        outside = endpoint.provider is not EMBEDDED
-        self._backoff = Backoff(endpoint.url, timeouts.call, may_recover=outside)
+        self._transcripts = Transcripts()
+        self._backoff = Backoff(endpoint.url, timeouts.call, may_recover=provider is not EMBEDDED)
         self._refused: set[str] = set()
+        self._dialect = chat.Dialect(
+            provider,
+            reasoning_filler="" if provider is DEEPSEEK else None,
+            marks_cache=provider is OPENROUTER and "anthropic/" in endpoint.model,
+        )
+        self._affordable: int | None = None
         self._responses_always = False
-        self._responses_for_tools = endpoint.provider is OPENAI and responses.needed_for_tools(
+        self._responses_for_tools = provider is OPENAI and responses.needed_for_tools(
             endpoint.model
         )
         self.name = endpoint.name
-        self.context = choice.context or self._meter.window
-        self.schema_style = endpoint.provider.schema_style
+        known = min(filter(None, (choice.context, facts.window)), default=None)
+        self.context = known or facts.assumed_window or self._meter.window
+        self.schema_style = provider.schema_style
         self.priced = self._meter.priced
+        self.small = facts.small or is_small(self.name)
+        self.takes_images = provider is not EMBEDDED and named_for_images(endpoint.model)
+        if facts.takes_images is not None:
+            self.takes_images = facts.takes_images
+        self.notices = _notices(endpoint, choice, facts)
 
     async def complete(
         self, request: Request, *, on_text: OnText | None = None, on_fault: OnFault | None = None
@@ -55,62 +76,113 @@ class ServedModel:
         if request.tools:
             await self._tool_watch.check_server()
         report = on_fault or (lambda fault: None)
+        ignores_effort = provider is ANTHROPIC and request.sampling.get("reasoning_effort")
+        if ignores_effort and "reasoning_effort" not in self._refused:
+            self._refused.add("reasoning_effort")
+            report(Fault(f"{self.name} ignores reasoning_effort, so it is left out.", 0))
         stall = self._stall
 
         async def attempt() -> Reply:
             nonlocal stall
             try:
                 return await self._attempt(request, on_text, report, stall)
-            except Passing as fault:
+            except TransientError as fault:
                 if fault.stalled:  # some servers go quiet while they think or write a call
                     stall *= 2
                 raise
 
-        return await self._backoff.call(attempt, report)
+        first = await self._backoff.call(attempt, report)
+        if not (stopped := self._filtered(first)):
+            return first
+        # A filter can fire by chance on one wording. Twice is a verdict.
+        report(Fault(f"{stopped} Nothing in it is used, and the model is asked again.", 0))
+        second = await self._backoff.call(attempt, report)
+        if stopped := self._filtered(second):
+            raise ModelError(
+                f"{stopped} That happened twice, and neither reply was used. Check the goal and "
+                "the files that it reads against the provider's rules."
+            )
+        return replace(second, usage=first.usage + second.usage)
+
+    def _filtered(self, reply: Reply) -> str | None:
+        """In words, how a content filter or a refusal ended the reply, if one did."""
+        if refusal := as_text(reply.message.get("refusal")).strip():
+            return f'{self.name} sent a refusal: "{self._endpoint.safe(refusal, 200)}".'
+        if chat.FILTERED.search(reason := reply.finish_reason or ""):
+            named = self._endpoint.safe(reason, 80)
+            return f"The provider's content filter stopped the reply of {self.name} ({named})."
+        return None
 
     async def _attempt(
         self, request: Request, on_text: OnText | None, report: OnFault, stall: float
     ) -> Reply:
         while True:  # goes round only after giving up something that the body held
             use_responses = self._responses_for_tools if request.tools else self._responses_always
-            sent = self._body(request, use_responses, stream=on_text is not None)
+            dialect = self._dialect
+            sent = self._fields(request, use_responses, stream=on_text is not None)
             try:
-                body = await self._exchange(sent, use_responses, on_text, stall)
-                return self._reply(request, body)
+                body = await self._exchange(request, sent, use_responses, on_text, stall)
+                return self._reply(request, body, use_responses)
             except Refusal as refusal:
                 if (garbled := refusal.garbled_output()) is not None:
                     # The model's mistake, not the server's: asking again as before would repeat it.
-                    return self._reply(request, {"choices": [{"message": {"content": garbled}}]})
-                change = self._adapt(refusal, sent, use_responses)
+                    body = {"choices": [{"message": {"content": garbled}}]}
+                    return self._reply(request, body, use_responses)
+                change = self._adapt_messages(refusal, request, dialect) or self._adapt_fields(
+                    refusal, sent, use_responses
+                )
                 if change is None:
                     raise diagnose(refusal, sent, self._endpoint) from None
                 report(Fault(f"{self.name} {change}.", 0))
 
     async def _exchange(
-        self, sent: Json, use_responses: bool, on_text: OnText | None, stall: float
+        self,
+        request: Request,
+        sent: Json,
+        use_responses: bool,
+        on_text: OnText | None,
+        stall: float,
     ) -> Json:
-        assembler: Assembler = (responses.ResponseStream if use_responses else ChatStream)(on_text)
-        path = responses.PATH if use_responses else chat.PATH
-        body = await self._transport.post(path, sent, assembler, stall)
-        return responses.as_chat_body(body) if use_responses else body
+        transcript = self._transcript(request, use_responses)
+        assembler: Assembler
+        if use_responses:
+            data, assembler = transcript.request(sent, "input"), responses.ResponseStream(on_text)
+            body = await self._transport.post(responses.PATH, data, assembler, stall)
+            return responses.as_chat_body(body)
+        last = self._dialect.cached_end(request)
+        data, assembler = transcript.request(sent, "messages", last), chat.ChatStream(on_text)
+        return await self._transport.post(chat.PATH, data, assembler, stall)
 
-    def _reply(self, request: Request, body: Json) -> Reply:
+    def _transcript(self, request: Request, use_responses: bool) -> Transcript:
+        dialect, has_tools = self._dialect, bool(request.tools)
+
+        def translate(message: Message) -> list[Json]:
+            if use_responses:
+                return responses.items(dialect.accepted(message))
+            return [dialect.message(message, has_tools)]
+
+        return self._transcripts.of(
+            request.messages, (dialect, has_tools, use_responses), translate
+        )
+
+    def _reply(self, request: Request, body: Json, use_responses: bool) -> Reply:
         message, finish_reason = chat.read_reply(body, self._endpoint.url)
-        usage = self._meter.usage(as_dict(body.get("usage")), request, message)
+        transcript = self._transcript(request, use_responses)
+        usage = self._meter.usage(as_dict(body.get("usage")), request, transcript, message)
         reply = Reply(message, finish_reason, usage)
         if request.tools:
             self._tool_watch.check_reply(request, body, reply)
+        self._meter.require_whole_prompt(body, request, transcript)
         return reply
 
-    def _body(self, request: Request, use_responses: bool, *, stream: bool) -> Json:
-        if use_responses:
-            body = responses.request_body(request, self._endpoint.model)
-        else:
-            body = chat.request_body(request, self._endpoint)
-        body |= self._sampling(request)
-        if "max_tokens" in body:
-            limit = body.pop("max_tokens")
+    def _fields(self, request: Request, use_responses: bool, *, stream: bool) -> Json:
+        """The request's body, but for its messages."""
+        body = {"model": self._endpoint.model} | self._sampling(request)
+        body |= responses.fields(request) if use_responses else self._dialect.fields(request)
+        if limit := min(filter(None, (body.pop("max_tokens", 0), self._affordable)), default=0):
             body[self._token_limit_name(use_responses)] = limit
+        if "reasoning_effort" in body and (use_responses or self._endpoint.provider is OPENROUTER):
+            body["reasoning"] = {"effort": body.pop("reasoning_effort")}
         if stream and "stream" not in self._refused:
             body["stream"] = True
             if not use_responses:
@@ -124,7 +196,7 @@ class ServedModel:
             sampling = {"temperature": _RESAMPLING_TEMPERATURE, "seed": 0} | sampling
         if "seed" in sampling:
             sampling["seed"] += request.variation
-        return sampling
+        return self._default_sampling | sampling
 
     def _token_limit_name(self, use_responses: bool) -> str:
         if use_responses:
@@ -132,12 +204,37 @@ class ServedModel:
         usual = "max_completion_tokens" if self._endpoint.provider is OPENAI else "max_tokens"
         return _OTHER_NAME[usual] if usual in self._refused else usual
 
-    def _adapt(self, refusal: Refusal, sent: Json, used_responses: bool) -> str | None:
-        """Remembers a way round the refusal, if there is one, and says what it is."""
+    def _adapt_messages(self, refusal: Refusal, request: Request, used: chat.Dialect) -> str | None:
+        """Remembers a form of the conversation that the server may take, and says what it is."""
+        if refusal.wants_reasoning_back() and not used.reasoning_filler:
+            self._dialect = replace(self._dialect, reasoning_filler=" ")
+            return "needs reasoning_content on every turn, so a blank one is sent from now on"
+        if refusal.rejects_old_reasoning() and used.keeps_reasoning:
+            self._dialect = replace(self._dialect, keeps_reasoning=False)
+            return "does not take its earlier reasoning back, so that is left out from now on"
+        has_choice_at_root = "anyOf" in (request.reply_schema or ())
+        if has_choice_at_root and refusal.wants_object_schema() and not used.nests_schema:
+            self._dialect = replace(self._dialect, nests_schema=True)
+            return "does not take anyOf at the root of a schema, so it is nested from now on"
+        shows_images = any(image_urls(message.get("content")) for message in request.messages)
+        if shows_images and refusal.rejects_images() and used.keeps_images:
+            self._dialect, self.takes_images = replace(self._dialect, keeps_images=False), False
+            return "does not take images, so it is told that they are left out"
+        return None
+
+    def _adapt_fields(self, refusal: Refusal, sent: Json, used_responses: bool) -> str | None:
+        """The same for the rest of the request."""
         if not used_responses and refusal.wants_responses_api():
             self._responses_for_tools = True
             self._responses_always = self._responses_always or "tools" not in sent
             return "needs the Responses API, which is used from now on"
+        # Each reply lowers the credit, so some room is left for the next.
+        limit, name = refusal.affordable_tokens() * 4 // 5, self._token_limit_name(used_responses)
+        if name not in self._refused and _SHORTEST_USEFUL_REPLY <= limit < sent.get(
+            name, limit + 1
+        ):
+            self._affordable = limit
+            return f"is short of credit, so its replies are limited to {limit:,} tokens from now on"
         parameter = refusal.refused_parameter(sent)
         if parameter is None:
             return None
@@ -145,4 +242,24 @@ class ServedModel:
         other = _OTHER_NAME.get(parameter)
         if other and other not in self._refused:
             return f"does not take {parameter}, so it is sent as {other} from now on"
-        return f"does not take {parameter}, so it is left out from now on"
+        shown = "reasoning_effort" if parameter == "reasoning" else parameter
+        return f"does not take {shown}, so it is left out from now on"
+
+
+def _notices(endpoint: Endpoint, choice: ModelChoice, facts: ServerFacts) -> list[str]:
+    if endpoint.provider is ANTHROPIC:
+        return [
+            "Anthropic's OpenAI-compatible API has no prompt caching, so a long run costs several "
+            "times more than it need. --model openrouter:anthropic/NAME uses the cache."
+        ]
+    if facts.window and choice.context and choice.context > facts.window:
+        return [
+            f"Ollama gives {endpoint.model} a window of {facts.window:,} tokens, so that is used "
+            f"in place of {choice.context:,}. To raise it, start Ollama with OLLAMA_CONTEXT_LENGTH."
+        ]
+    if facts.assumed_window and not (facts.window or choice.context):
+        return [
+            f"Ollama did not say how large its window is, so {facts.assumed_window:,} tokens are "
+            "assumed. If you know it, set --limit context=TOKENS."
+        ]
+    return []

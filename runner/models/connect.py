@@ -28,11 +28,13 @@ async def open_model(choice: ModelChoice) -> AsyncIterator[Model]:
 
         # These import the SDK, which a mistyped flag should not have to wait for.
         from runner.models.client import ServedModel
+        from runner.models.servers import ServerFacts, ask_ollama
         from runner.models.transport import Transport
 
         transport = Transport(endpoint)
         stack.push_async_callback(transport.close)
-        yield ServedModel(endpoint, transport, choice, timeouts)
+        facts = await ask_ollama(endpoint, transport) if endpoint.is_ollama else ServerFacts()
+        yield ServedModel(endpoint, transport, choice, timeouts, facts)
 
 
 @asynccontextmanager

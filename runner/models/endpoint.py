@@ -1,17 +1,27 @@
 """From what the user typed to where calls go, and with which key."""
 
 import ipaddress
+import os
 import re
 from dataclasses import dataclass, field
 from urllib.parse import SplitResult, parse_qsl, urlsplit
 
 from runner.errors import SetupError, did_you_mean
-from runner.models.choice import ModelChoice, basic_credentials, public_url, read_key, secret_values
-from runner.models.providers import EMBEDDED, GENERIC, PRESETS, Provider
+from runner.models.choice import (
+    ModelChoice,
+    basic_credentials,
+    checked_headers,
+    public_url,
+    read_key,
+    secret_values,
+)
+from runner.models.providers import AZURE, EMBEDDED, GENERIC, OLLAMA, PRESETS, Provider
 
 _FORMS = (
     f"Use local, PROVIDER:NAME (one of {', '.join(PRESETS)}), or a bare name with --base-url URL."
 )
+_OLLAMA_PORT = 11434
+_AZURE_HOST = re.compile(r"\.(?:openai|cognitiveservices|services\.ai)\.azure\.(?:com|us|cn)$")
 
 
 @dataclass(frozen=True)
@@ -27,6 +37,11 @@ class Endpoint:
     authorization: str | None = field(default=None, repr=False)
     query: dict[str, str] = field(default_factory=dict, repr=False)
     secrets: tuple[str, ...] = field(default=(), repr=False)
+    headers: dict[str, str] = field(default_factory=dict, repr=False)
+
+    @property
+    def is_ollama(self) -> bool:
+        return self.provider is OLLAMA or urlsplit(self.url).port == _OLLAMA_PORT
 
     @property
     def is_loopback(self) -> bool:
@@ -64,16 +79,37 @@ def resolve(choice: ModelChoice) -> Endpoint:
     """The outside server that a choice names. Makes no call."""
     name = (choice.model or "").strip()
     provider, model = _split_name(name, has_url=bool(choice.base_url))
-    parts = _parse_url((choice.base_url or provider.base_url).strip())
+    ollama_host = os.environ.get("OLLAMA_HOST", "").strip().strip("\"'")
+    if provider is OLLAMA and ollama_host and not choice.base_url:
+        parts = _parse_url(_ollama_url(ollama_host), "OLLAMA_HOST")
+    else:
+        parts = _parse_url((choice.base_url or provider.base_url).strip(), "--base-url")
+    if provider is GENERIC and _AZURE_HOST.search(parts.hostname or ""):
+        provider = AZURE
+    headers = checked_headers(choice.headers)
     userinfo, _, host = parts.netloc.rpartition("@")
     url = f"{parts.scheme}://{host}{parts.path.rstrip('/').removesuffix('/chat/completions')}"
-    key_env, key = _choose_key(choice, provider, url)
+    has_own_key = "authorization" in map(str.lower, headers)
+    key_env, key = (None, "") if has_own_key else _choose_key(choice, provider, url)
     authorization = f"Bearer {key}" if key else None
-    if userinfo:
+    if userinfo and not has_own_key:
         authorization = f"Basic {basic_credentials(userinfo)}"
     query = dict(parse_qsl(parts.query))
-    secrets = (*secret_values(choice), *([key] if len(key) > 3 else []))
-    return Endpoint(name, model, provider, url, key_env, authorization, query, secrets)
+    secrets = (*secret_values(choice), *(s for s in (key, *headers.values()) if len(s) > 3))
+    return Endpoint(name, model, provider, url, key_env, authorization, query, secrets, headers)
+
+
+def _ollama_url(setting: str) -> str:
+    """OLLAMA_HOST as Ollama reads it: the scheme, the host and the port may each be missing."""
+    scheme, has_scheme, rest = setting.rpartition("://")
+    host, _, path = rest.partition("/")
+    if host.count(":") > 1 and not re.search(r"[\[@]", host):
+        host = f"[{host}]"
+    if not has_scheme and not re.search(r":\w*$", host):
+        host += f":{_OLLAMA_PORT}"
+    # The server is told to listen on every address, and this machine is one of them.
+    host = re.sub(r"^(?:0\.0\.0\.0|\[::\])?(?=:|$)", "127.0.0.1", host)
+    return f"{scheme or 'http'}://{host}/{path}".rstrip("/").removesuffix("/v1") + "/v1"
 
 
 def _split_name(name: str, *, has_url: bool) -> tuple[Provider, str]:
@@ -95,7 +131,7 @@ def _split_name(name: str, *, has_url: bool) -> tuple[Provider, str]:
     raise SetupError(f'--model: "{name}" does not say where the model is.{suggestion} {_FORMS}')
 
 
-def _parse_url(url: str) -> SplitResult:
+def _parse_url(url: str, source: str) -> SplitResult:
     try:
         parts = urlsplit(url)
         (parts.hostname or "").encode("idna")
@@ -106,7 +142,7 @@ def _parse_url(url: str) -> SplitResult:
     except ValueError:
         pass
     raise SetupError(
-        f"--base-url: {public_url(url)!r} is not a usable URL. Write it like "
+        f"{source}: {public_url(url)!r} is not a usable URL. Write it like "
         "http://127.0.0.1:8080/v1, with any password percent-encoded."
     )
 

@@ -25,11 +25,15 @@ _OVERFLOW = (
     r"|(prompt|input) (is )?too (long|large)|input token count.{0,40}exceeds|too many tokens"
     r"|exceed.{0,60}context (size|window|length|limit)|context (size|window|length).{0,30}exceed"
     r"|context length (of|is) only|longer than.{0,30}context|reduce the length of the messages"
+    r"|greater than the context length|n_keep.{0,20}>= ?n_ctx|reached context length"
+    r"|context (the )?overflow|larger context length"
 )
 _WINDOW = (
-    r"(?:context (?:length|size|window|limit)|(?:model|prompt) length|tokens allowed|limit of)"
+    r"(?:context (?:length|size|window|limit)|(?:model|prompt) length|tokens allowed|limit of"
+    r"|n_ctx)"
     r"(?: is| of| only|:)* \(?(\d[\d,]{2,10})(?![\d,]| \+)|> (\d{3,9})"
 )
+_OVER_RATE = r"request too large(?:.*?limit:? (\d{3,9}))?"
 _REFUSES = (
     r"unsupported|(not|n't) (currently |yet )?(be )?(support|allow|permit|accept|implement)"
     r"|unknown|unrecogni[sz]ed|unexpected|unavailable|not available|extra[_ ]|deprecated"
@@ -42,6 +46,8 @@ _GARBLED = (
     r"tool_use_failed|error parsing tool call|failed to parse (input at pos|tool call)"
     r"|output that does not match the expected"
 )
+_EFFORT = r"reasoning.effort|(support|invalid) (thinking|reasoning|think value)"
+_FILTER = r"content.?(filter|policy|management policy)|flagged|prohibited_content"
 _STATUS_OF_KIND = {
     "invalid_request": 400,
     "invalid_prompt": 400,
@@ -61,11 +67,13 @@ _OPTIONAL = (
     "stream",
     "include",
     "store",
+    "reasoning_effort",
+    "reasoning",
 )
 
 
 @dataclass(eq=False)
-class Passing(Exception):
+class TransientError(Exception):
     """A failure that another attempt may not meet."""
 
     message: str
@@ -86,7 +94,7 @@ class Refusal(Exception):
         outer = next(iter(as_dicts(body)), {})  # Gemini wraps its errors in an array
         self.fields = as_dict(outer.get("error")) or outer
         self.text = _wording(self.fields) if outer else as_text(body)
-        self.retry_after = retry_after
+        self.retry_after = retry_after or _retry_delay(self.fields)
         self.status = status
         labels = (self.fields.get(key) for key in ("type", "code", "param"))
         self._evidence = " ".join([*(str(x)[:100] for x in labels if x), self.text[:2000]])
@@ -103,6 +111,8 @@ class Refusal(Exception):
 
     def refused_parameter(self, sent: Json) -> str | None:
         """An optional parameter of the request that the server says it does not take."""
+        if self.meant_status in (400, 422) and self.says(_EFFORT):
+            return next((name for name in ("reasoning_effort", "reasoning") if name in sent), None)
         if self.meant_status == 429 or not self.says(_REFUSES):
             return None
         # An outage's wording ("unexpected end of stream") must not cost a parameter.
@@ -115,9 +125,40 @@ class Refusal(Exception):
     def wants_responses_api(self) -> bool:
         return self.meant_status in (400, 404) and self.says("v1/responses|the responses api")
 
+    def wants_reasoning_back(self) -> bool:
+        return self.says(
+            "reasoning_content.{0,60}(must be passed|missing)|missing .?reasoning_content"
+        )
+
+    def rejects_old_reasoning(self) -> bool:
+        """Signed reasoning is tied to the prompt before it, which compaction changes."""
+        stale = (
+            "signature.{0,20}thinking|thinking.{0,60}cannot be modified|invalid_encrypted_content"
+        )
+        unknown = self.says("reasoning_(content|details)") and self.says(_REFUSES)
+        return self.meant_status in (400, 422) and (unknown or self.says(stale))
+
+    def wants_object_schema(self) -> bool:
+        return self.says(_SCHEMA) and self.says("anyOf|type.{1,6}object")
+
+    def rejects_images(self) -> bool:
+        about_images = self.says("image|vision|multi-?modal")
+        return about_images and self.says(f"{_REFUSES}|only supported|no endpoints|not a multi")
+
+    def affordable_tokens(self) -> int:
+        """OpenRouter reserves credit for the longest reply, and says how much it can cover."""
+        found = re.search(r"can only afford (\d[\d,]{0,11})", self._evidence)
+        return int(found[1].replace(",", "")) if found else 0
+
     def garbled_output(self) -> str | None:
         """What the model wrote, if it was the model's own call that the server could not parse."""
         return as_text(self.fields.get("failed_generation")) if self.says(_GARBLED) else None
+
+
+def _retry_delay(error: Json) -> float | None:
+    """Gemini's wait, which is in the body and not in a header."""
+    delays = (as_text(detail.get("retryDelay")) for detail in as_dicts(error.get("details")))
+    return next((float(d[:-1]) for d in delays if re.fullmatch(r"\d{1,9}(\.\d+)?s", d)), None)
 
 
 def _wording(error: Json) -> str:
@@ -129,25 +170,33 @@ def _wording(error: Json) -> str:
     return f"{text} {upstream}".strip()
 
 
-def diagnose(refusal: Refusal, sent: Json, endpoint: Endpoint) -> Passing | ModelError:
+def diagnose(refusal: Refusal, sent: Json, endpoint: Endpoint) -> TransientError | ModelError:
     status = refusal.meant_status
     words = endpoint.safe(refusal.text).rstrip(".")
     how = f"HTTP {refusal.status}" if refusal.status >= 300 else "with an error"
     said = f"{endpoint.url} answered {how}{': ' if words else ''}{words}."
     if status == 402 or refusal.says(_NO_CREDIT):
         return NoAccess(f"{said} The account has no credit: add some, or choose another model.")
+    if status in (413, 429) and (limit := re.search(_OVER_RATE, refusal.text[:2000], re.I)):
+        remedy = "No wait will let it through: it is more than the account may send in a minute."
+        return ContextOverflow(f"{said} {remedy}", int(limit[1]) if limit[1] else None)
     if status == 429:
-        return Passing(said, "Wait, or run fewer goals at once.", refusal.retry_after)
+        return TransientError(said, "Wait, or run fewer goals at once.", refusal.retry_after)
     if status == 413 or refusal.says(_OVERFLOW):
         remedy = "The prompt does not fit the model's window: set --limit context=TOKENS."
         return ContextOverflow(f"{said} {remedy}", _window(refusal))
+    if status in (400, 403) and refusal.says(_FILTER):
+        return ModelError(
+            f"{said} The provider's content filter refused the prompt. Check the goal and the "
+            "files that it reads against the provider's rules."
+        )
     if status in (401, 403) or refusal.says(_BAD_KEY):
         return NoAccess(f"{said} {_key_remedy(endpoint)}")
     if lacking := _lacking_feature(refusal, sent):
         return Unsupported(f"{said} {endpoint.name} cannot {lacking} here. {USE_TEXT}")
     if status != 501 and (status >= 500 or status in (408, 409, 425)):
         loading = refusal.says("loading model|model is (currently )?loading")
-        return Passing(said, retry_after=refusal.retry_after, starting_up=loading)
+        return TransientError(said, retry_after=refusal.retry_after, starting_up=loading)
     if refusal.says(_NO_MODEL) or (status == 404 and refusal.says(r"\bmodel")):
         pull = f", or run: ollama pull {endpoint.model}" if endpoint.provider is OLLAMA else "."
         return NoAccess(f'{said} Check the model name "{endpoint.model}" in --model{pull}')
@@ -178,13 +227,15 @@ def unreachable_remedy(endpoint: Endpoint) -> str:
     if endpoint.provider is EMBEDDED:
         return "The embedded model has stopped, perhaps for lack of memory. Free some and resume."
     if endpoint.provider is OLLAMA:
-        return "Start Ollama (ollama serve), or give its address with --base-url."
+        return "Start Ollama (ollama serve), or give its address in OLLAMA_HOST or --base-url."
     if endpoint.is_providers_own:
         return "Check this machine's connection, and HTTPS_PROXY if it needs a proxy."
     return "Check that the server is running, and that --base-url and any proxy are right."
 
 
 def _key_remedy(endpoint: Endpoint) -> str:
+    if endpoint.headers and endpoint.authorization is None:
+        return f"Check the headers that you set: {', '.join(endpoint.headers)}."
     if endpoint.authorization is None:
         variable = f"set {endpoint.key_env}, or " if endpoint.key_env else ""
         return f"No API key was sent: {variable}name the key's variable with --api-key-env NAME."

@@ -45,7 +45,7 @@ class Request:
     reply_schema: dict[str, Any] | None = None
     """A JSON Schema that binds the reply, in the model's `schema_style`."""
     sampling: dict[str, Any] = field(default_factory=dict)
-    """Only what the user set: `temperature`, `top_p`, `seed`, `max_tokens`."""
+    """Only what the user set: `temperature`, `top_p`, `seed`, `max_tokens`, `reasoning_effort`."""
     variation: int = 0
     """Above 0, the reply should be sampled afresh rather than repeat an earlier attempt."""
 
@@ -94,6 +94,8 @@ class ContextOverflow(ModelError):
 
 
 class Model(Protocol):
+    """A model may also have `small`, `takes_images` and `notices`: read those with a default."""
+
     name: str
     """As the user would type it after `--model`."""
     context: int | None

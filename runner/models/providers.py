@@ -45,6 +45,8 @@ OLLAMA = Provider("ollama", "http://127.0.0.1:11434/v1", schema_style="grammar")
 
 PRESETS = {each.name: each for each in (OPENAI, ANTHROPIC, GEMINI, DEEPSEEK, OPENROUTER, OLLAMA)}
 
+AZURE = Provider("azure")
+"""A bare name at one of Azure's hosts, which take only strict schemas."""
 EMBEDDED = Provider("local", schema_style="grammar")
 GENERIC = Provider("generic", schema_style="grammar")
 """Whatever serves a bare name: llama.cpp, vLLM, a gateway."""

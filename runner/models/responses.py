@@ -5,11 +5,13 @@ from collections.abc import Callable
 
 from runner.models.failures import Refusal
 from runner.models.interface import Message, Request
-from runner.models.shapes import Json, as_dict, as_dicts, as_text, well_formed
+from runner.models.shapes import Json, as_dict, as_dicts, as_text, image_urls, well_formed
 
 PATH = "/responses"
 REASONING_FIELD = "reasoning_items"
 """The field of an assistant message that carries its encrypted reasoning to the next call."""
+OWN_FIELDS = (REASONING_FIELD, "phase", "commentary")
+"""What an assistant message holds for this API alone."""
 
 
 def needed_for_tools(model: str) -> bool:
@@ -18,10 +20,8 @@ def needed_for_tools(model: str) -> bool:
     return version is not None and (int(version[1]), int(version[2] or 0)) >= (5, 6)
 
 
-def request_body(request: Request, model: str) -> Json:
+def fields(request: Request) -> Json:
     body: Json = {
-        "model": model,
-        "input": [item for message in request.messages for item in _items(message)],
         # The step log is the state, so the provider need keep none.
         "store": False,
         "include": ["reasoning.encrypted_content"],
@@ -37,17 +37,27 @@ def request_body(request: Request, model: str) -> Json:
     return body
 
 
-def _items(message: Message) -> list[Json]:
-    text = as_text(message.get("content"))
+def items(message: Message) -> list[Json]:
+    content: str | list[Json] = as_text(message.get("content"))
+    if urls := image_urls(message.get("content")):
+        text = [{"type": "input_text", "text": content}] if content else []
+        content = text + [{"type": "input_image", "image_url": u, "detail": "auto"} for u in urls]
     if message["role"] == "tool":
         return [
-            {"type": "function_call_output", "call_id": message["tool_call_id"], "output": text}
+            {"type": "function_call_output", "call_id": message["tool_call_id"], "output": content}
         ]
-    items: list[Json] = [{"role": message["role"], "content": text}] if text else []
+    found: list[Json] = [
+        {"role": message["role"], "content": said} | ({"phase": phase} if phase else {})
+        for said, phase in (
+            (message.get("commentary"), "commentary"),
+            (content, message.get("phase")),
+        )
+        if said
+    ]
     for call in message.get("tool_calls") or []:
-        items.append({"type": "function_call", "call_id": call["id"]} | call["function"])
+        found.append({"type": "function_call", "call_id": call["id"]} | call["function"])
     # Reasoning is refused unless the item that it led to follows.
-    return [*message.get(REASONING_FIELD, []), *items] if items else []
+    return [*message.get(REASONING_FIELD, []), *found] if found else []
 
 
 def as_chat_body(response: Json) -> Json:
@@ -56,11 +66,10 @@ def as_chat_body(response: Json) -> Json:
     if not isinstance(response.get("output"), list):
         return {}
     output = as_dicts(response["output"])
-    text = "".join(as_text(item.get("content")) for item in output if item.get("type") == "message")
     calls = [
         {"id": i.get("call_id"), "function": i} for i in output if i.get("type") == "function_call"
     ]
-    message: Message = {"content": text or None, "tool_calls": calls}
+    message: Message = _said(output, has_calls=bool(calls)) | {"tool_calls": calls}
     if reasoning := [item for item in output if item.get("type") == "reasoning"]:
         message[REASONING_FIELD] = reasoning
     finish_reason = "tool_calls" if calls else "stop"
@@ -79,6 +88,23 @@ def as_chat_body(response: Json) -> Json:
     }
 
 
+def _said(output: list[Json], *, has_calls: bool) -> Message:
+    """The text of a response. Commentary may explain a call, but is never part of an answer."""
+    said = [item for item in output if item.get("type") == "message"]
+    asides = [item for item in said if item.get("phase") == "commentary"]
+    main = [item for item in said if item.get("phase") != "commentary"]
+    if has_calls and not main:
+        main, asides = asides, []
+    parts = [part for item in said for part in as_dicts(item.get("content"))]
+    extras = {
+        "phase": main and as_text(main[-1].get("phase")),
+        "commentary": "\n\n".join(as_text(item.get("content")) for item in asides),
+        "refusal": as_text([part for part in parts if part.get("refusal")]),
+    }
+    text = "\n\n".join(filter(None, (as_text(item.get("content")) for item in main)))
+    return {"content": text or None} | {key: value for key, value in extras.items() if value}
+
+
 class ResponseStream:
     """The last event holds the whole response, so the others are only shown."""
 
@@ -86,12 +112,13 @@ class ResponseStream:
         self._on_text = on_text
         self._response: Json | None = None
 
-    def add(self, event: Json) -> None:
+    def add(self, event: Json) -> str:
         kind = event.get("type")
         if kind == "response.output_text.delta" and self._on_text:
             self._on_text(well_formed(as_text(event.get("delta"))))
         elif kind in ("response.completed", "response.incomplete", "response.failed"):
             self._response = as_dict(event.get("response"))
+        return as_text(event.get("delta"))
 
     def result(self, *, ended: bool) -> Json | None:
         return self._response

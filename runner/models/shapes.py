@@ -33,6 +33,12 @@ def _part_text(part: Any) -> str:
     return part if isinstance(part, str) else ""
 
 
+def image_urls(content: Any) -> list[str]:
+    """The images among a message's content parts, mostly as `data:` URLs."""
+    images = (part.get("image_url") for part in as_dicts(content))
+    return [as_text(as_dict(image).get("url", image)) for image in images if image]
+
+
 def well_formed(text: str) -> str:
     """Text that can be encoded: halves of a surrogate pair are joined, and lone ones replaced."""
     if text.isascii():

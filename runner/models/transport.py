@@ -5,7 +5,8 @@ import math
 import re
 import ssl
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any, Protocol
 
@@ -13,26 +14,30 @@ import httpx2
 import openai
 
 from runner.errors import SetupError
-from runner.models.bodies import BodyEncoder
 from runner.models.choice import public_url
 from runner.models.endpoint import Endpoint
-from runner.models.failures import CHECK_URL, Passing, Refusal, unreachable_remedy
+from runner.models.failures import CHECK_URL, Refusal, TransientError, unreachable_remedy
 from runner.models.interface import ModelError
 from runner.models.providers import OPENAI
 from runner.models.shapes import Json, as_dict, parse_json
 
 MAX_REPLY_BYTES = 64 * 2**20
+MAX_STREAMED_CHARS = 600_000  # more than any model may write in one reply
+MAX_REPEATED_CHARS = 20_000
+_LONGEST_REPEAT = 2000
 _CONNECT_SECONDS = 5
 _REMOTE_SILENCE_SECONDS = 600  # a route can die without a word; a slow local server is only slow
 _PROBE_SECONDS = 3
 _DRAIN_SECONDS = 0.2  # reading past [DONE] to the body's end lets the connection be used again
 _EVENT_STARTS = (b"data:", b"event:", b"id:", b"retry:", b"error:")
+_KEEP_ALIVE = re.compile(rb"(?:\s++|\xef\xbb\xbf|:[^\n]*+\n)*+")
 
 
 class Assembler(Protocol):
     """Builds from a stream's events the body that an unstreamed call would have given."""
 
-    def add(self, event: Json) -> None: ...
+    def add(self, event: Json) -> str:
+        """Takes an event, and returns what the model wrote in it."""
 
     def result(self, *, ended: bool) -> Json | None:
         """None if the reply is incomplete. `ended` says that the stream closed with [DONE]."""
@@ -50,7 +55,6 @@ class Transport:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         self._http = _http_client(endpoint)
-        self._bodies = BodyEncoder()
         is_openai = endpoint.provider is OPENAI and endpoint.is_providers_own
         self._client = (openai.AsyncOpenAI if is_openai else _IsolatedClient)(
             api_key="unused",  # every request sets or omits Authorization itself
@@ -61,22 +65,21 @@ class Transport:
             timeout=self._http.timeout,
             http_client=self._http,
         )
-        self._headers: dict[str, str | openai.Omit] = {
-            "Authorization": endpoint.authorization or openai.omit,
-            "Content-Type": "application/json",
-        }
+        key = {"Authorization": endpoint.authorization} if endpoint.authorization else {}
+        own = {name.title(): value for name, value in endpoint.headers.items()}
+        self._headers = {"Content-Type": "application/json"} | key | own
 
     async def close(self) -> None:
         await self._client.close()
 
-    async def post(self, path: str, body: Json, assembler: Assembler, stall: float) -> Json:
-        """The reply's body, whether it came whole or streamed. Raises `Refusal` or `Passing`."""
+    async def post(self, path: str, data: bytes, assembler: Assembler, stall: float) -> Json:
+        """The reply's body, whole or from a stream. Raises `Refusal` or `TransientError`."""
         try:
             response = await self._client.post(
                 self._endpoint.url + path,  # spares the SDK a join, which parses it twice
                 cast_to=httpx2.Response,
-                content=self._bodies.encode(body),
-                options={"headers": self._headers},
+                content=data,
+                options={"headers": {"Authorization": openai.omit, **self._headers}},
                 stream=True,  # leaves the body unread, so that a stall in it can be timed
                 stream_cls=openai.AsyncStream[Any],
             )
@@ -90,68 +93,60 @@ class Transport:
         except (openai.APIConnectionError, httpx2.HTTPError, ssl.SSLError) as error:
             raise self._broken(error) from None
 
-    async def llama_cpp_properties(self) -> Json:
-        """What llama.cpp's server says of itself; empty for any other server."""
-        endpoint = self._endpoint
-        headers = {"Authorization": endpoint.authorization} if endpoint.authorization else {}
+    async def probe(
+        self, path: str, body: Json | None = None, seconds: float = _PROBE_SECONDS
+    ) -> Json:
+        """What one of the server's own routes, beside /v1, answers. Empty if there is none."""
+        url = self._endpoint.url.removesuffix("/v1") + path
         try:
-            async with asyncio.timeout(_PROBE_SECONDS):
-                url = endpoint.url.removesuffix("/v1") + "/props"
-                response = await self._http.get(url, headers=headers)
+            async with asyncio.timeout(seconds):
+                method = "POST" if body else "GET"
+                response = await self._http.request(method, url, json=body, headers=self._headers)
         except (httpx2.HTTPError, OSError):
             return {}
-        return as_dict(parse_json(response.content))
+        return as_dict(parse_json(response.content)) if response.is_success else {}
 
     async def _read(self, response: httpx2.Response, assembler: Assembler, stall: float) -> Json:
         url = self._endpoint.url
-        plain: list[bytes] = []
-        streamed = ended = False
+        ended = False
+        loop = asyncio.get_running_loop()
+
+        async def chunks() -> AsyncGenerator[bytes]:
+            size = 0
+            async for chunk in response.aiter_bytes():
+                if not ended:
+                    silence.reschedule(loop.time() + stall)
+                if (size := size + len(chunk)) > MAX_REPLY_BYTES:
+                    raise _endless(url, f"a reply of over {MAX_REPLY_BYTES >> 20} MB")
+                yield chunk
+
         try:
-            async with asyncio.timeout(None) as silence:
+            async with asyncio.timeout(None) as silence, aclosing(chunks()) as body:
                 # The content decides, since servers mislabel it and ignore `stream` either way.
-                async for line in self._lines(response, silence, stall):
-                    if line.startswith(_EVENT_STARTS):
-                        streamed = True
-                        ended = _take_event(line, assembler) or ended
-                    elif line.strip() and not line.startswith(b":"):
-                        plain.append(line)
-                    if ended:
-                        silence.reschedule(asyncio.get_running_loop().time() + _DRAIN_SECONDS)
+                start = await _first_bytes(body)
+                if not start.startswith(_EVENT_STARTS):
+                    return self._plain_body(b"".join([start, *[chunk async for chunk in body]]))
+                runaway = _RunawayWatch(url)
+                async for event in _events(start, body):
+                    # Some servers leave out the blank line between events.
+                    is_several = "\n" in event.data and parse_json(event.data.encode()) is None
+                    for data in event.data.split("\n") if is_several else [event.data]:
+                        if data.strip() == "[DONE]":
+                            ended = True
+                            silence.reschedule(loop.time() + _DRAIN_SECONDS)
+                        elif data.strip():
+                            runaway.add(assembler.add(_event_body(event.event, data)))
         except TimeoutError:
             if not ended:
                 remedy = "If the server is only slow, set RUNNER_MODEL_STALL to more seconds."
                 message = f"The reply from {url} stalled for {stall:g} s."
-                raise Passing(message, remedy, stalled=True) from None
+                raise TransientError(message, remedy, stalled=True) from None
         except httpx2.TransportError:
             if not ended:
                 raise
-        if not streamed:
-            return self._plain_body(b"\n".join(plain))
-        if body := assembler.result(ended=ended):
-            return body
-        raise Passing(f"The stream from {url} ended before the reply was complete.")
-
-    async def _lines(
-        self, response: httpx2.Response, silence: asyncio.Timeout, stall: float
-    ) -> AsyncIterator[bytes]:
-        pending = bytearray()
-        size = 0
-        async for chunk in response.aiter_bytes():
-            silence.reschedule(asyncio.get_running_loop().time() + stall)
-            size += len(chunk)
-            if size > MAX_REPLY_BYTES:
-                raise ModelError(
-                    f"{self._endpoint.url} sent a reply of over {MAX_REPLY_BYTES >> 20} MB. "
-                    "Set sampling.max_tokens in the goal, and check the base URL."
-                )
-            complete, newline, rest = chunk.rpartition(b"\n")
-            if newline:
-                for line in bytes(pending + complete).splitlines():
-                    yield line
-                pending.clear()
-            pending += rest
-        for line in bytes(pending).splitlines():
-            yield line
+        if whole := assembler.result(ended=ended):
+            return whole
+        raise TransientError(f"The stream from {url} ended before the reply was complete.")
 
     def _plain_body(self, data: bytes) -> Json:
         body = parse_json(data)
@@ -162,7 +157,7 @@ class Transport:
         what = "something other than a JSON object" if data else "an empty body"
         if data.lstrip().startswith(b"<"):
             what = f'an HTML page ("{self._endpoint.safe(_page_text(data), 100)}")'
-        raise Passing(f"{self._endpoint.url} answered with {what}.", CHECK_URL)
+        raise TransientError(f"{self._endpoint.url} answered with {what}.", CHECK_URL)
 
     def _refusal(self, response: httpx2.Response) -> Exception:
         if 300 <= response.status_code < 400:
@@ -192,8 +187,8 @@ class Transport:
         no_route = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
         if any(isinstance(cause, no_route) for cause in causes):
             remedy = unreachable_remedy(self._endpoint)
-            return Passing(f"Cannot connect to {url}: {reason}.", remedy, unreachable=True)
-        return Passing(f"The connection to {url} broke: {reason}.")
+            return TransientError(f"Cannot connect to {url}: {reason}.", remedy, unreachable=True)
+        return TransientError(f"The connection to {url} broke: {reason}.")
 
 
 def _http_client(endpoint: Endpoint) -> httpx2.AsyncClient:
@@ -221,20 +216,72 @@ def _http_client(endpoint: Endpoint) -> httpx2.AsyncClient:
         ) from None
 
 
-def _take_event(line: bytes, assembler: Assembler) -> bool:
-    """Passes on one line of a stream; true if it is the closing [DONE]."""
-    field, _, data = line.partition(b":")
-    if field not in (b"data", b"error") or not data.strip():
-        return False
-    if data.strip() == b"[DONE]":
-        return True
-    event = parse_json(data)
-    if field == b"error" or _is_error(event):
-        raise Refusal(200, event)
-    if not isinstance(event, dict):  # skipping it could drop words from the middle of a file
-        raise Passing("The server's stream held an event that is not a JSON object.")
-    assembler.add(event)
-    return False
+class _RunawayWatch:
+    """Stops a stream that will not end by itself."""
+
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._size = 0
+        self._tail = ""
+
+    def add(self, text: str) -> None:
+        self._size += len(text)
+        if self._size > MAX_STREAMED_CHARS:
+            raise _endless(self._url, f"over {MAX_STREAMED_CHARS:,} characters without an end")
+        self._tail += text
+        if len(self._tail) >= MAX_REPEATED_CHARS + _LONGEST_REPEAT:
+            tail = self._tail = self._tail[-MAX_REPEATED_CHARS:]
+            if tail.find(tail[:-_LONGEST_REPEAT], 1) > 0:
+                raise _endless(self._url, f"the same text for {MAX_REPEATED_CHARS:,} characters")
+
+
+def _endless(url: str, what: str) -> ModelError:
+    return ModelError(
+        f"{url} sent {what}, so the reply was stopped and not used. Set sampling.max_tokens in "
+        "the goal, or choose another model."
+    )
+
+
+async def _first_bytes(body: AsyncIterator[bytes]) -> bytes:
+    """Enough of a body to tell its kind, without what only kept the connection alive."""
+    start = b""
+    async for chunk in body:
+        start = _KEEP_ALIVE.sub(b"", start + chunk, count=1)
+        if start.startswith(b":"):
+            start = b":"
+        elif len(start) >= max(map(len, _EVENT_STARTS)):
+            break
+    return start
+
+
+def _events(start: bytes, rest: AsyncIterator[bytes]) -> httpx2.EventSource:
+    """`openai.AsyncStream` would not do: it cannot tell [DONE] from a stream that was cut."""
+
+    async def mended() -> AsyncIterator[bytes]:
+        chunk: bytes | None = start
+        before = b"\n"
+        while chunk is not None:
+            # llama.cpp has sent errors in a field of its own, which a standard reader skips.
+            yield (before + chunk).replace(b"\nerror:", b"\nevent: error\ndata:")[1:]
+            before, chunk = chunk[-1:] or before, await anext(rest, None)
+        yield b"\n\n"
+
+    labelled = httpx2.Response(
+        200,
+        headers={"Content-Type": "text/event-stream"},
+        content=mended(),
+        request=httpx2.Request("POST", ""),
+    )
+    return httpx2.EventSource(labelled, max_event_size=None)
+
+
+def _event_body(kind: str, data: str) -> Json:
+    body = parse_json(data.encode())
+    if kind == "error" or _is_error(body):
+        raise Refusal(200, body or data)
+    if not isinstance(body, dict):  # skipping it could drop words from the middle of a file
+        raise TransientError("The server's stream held an event that is not a JSON object.")
+    return body
 
 
 def _is_error(body: Any) -> bool:

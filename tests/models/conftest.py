@@ -47,8 +47,8 @@ def chat(clean_environment):
     opened = []
     with asyncio.Runner() as runner:
 
-        def open_chat(replies, model="tiny", *, props=None, url=str, **choice):
-            server = ScriptedServer(replies, props=props).__enter__()
+        def open_chat(replies, model="tiny", *, props=None, routes=None, url=str, **choice):
+            server = ScriptedServer(replies, props=props, routes=routes).__enter__()
             context = open_model(ModelChoice(model, url(server.url), **choice))
             opened.append((server, context))
             return Chat(runner, server, runner.run(context.__aenter__()))

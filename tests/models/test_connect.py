@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runner.errors import SetupError
-from runner.models.choice import ModelChoice, hint_for_unused_keys, secret_values
+from runner.models.choice import ModelChoice, hint_for_unused_keys, parse_headers, secret_values
 from runner.models.connect import open_model
 from runner.models.endpoint import resolve
 from runner.models.interface import ModelError, Request
@@ -193,3 +193,23 @@ def test_interruption_does_not_wait_for_a_download(clean_environment, monkeypatc
         asyncio.run(asyncio.wait_for(only_open(ModelChoice("local:tiny")), 0.05))
     downloaded.set()
     assert stopped.wait(30)
+
+
+def test_custom_headers_are_sent_and_masked(chat, monkeypatch):
+    monkeypatch.setenv("DEEPSEEK_API_KEY", "sk-not-to-be-sent")
+    headers = parse_headers([f"authorization: Token {KEY}", "X-Team:  north-depot "])
+    talk = chat([Status(401, f"No {KEY} for north-depot")], "deepseek:chat", headers=headers)
+    with pytest.raises(ModelError, match=r"No \*\*\* for \*\*\*.*X-Team"):
+        talk.ask()
+    assert talk.server.headers[0].get_all("Authorization") == [f"Token {KEY}"]
+    assert talk.server.headers[0]["X-Team"] == "north-depot"
+    assert KEY not in repr(ModelChoice(headers=headers))
+
+
+@pytest.mark.parametrize(
+    "line", [KEY, f"A: {KEY}\r\nB: c", f"A B: {KEY}", f"Host: {KEY}", f"A: é{KEY}", "A:"]
+)
+def test_bad_header_is_refused_without_showing_it(line):
+    with pytest.raises(SetupError) as raised:
+        parse_headers([line])
+    assert KEY not in str(raised.value)

@@ -1,6 +1,8 @@
 import pytest
 
-from runner.models.interface import ModelError, Unsupported
+from runner.models.choice import ModelChoice
+from runner.models.endpoint import resolve
+from runner.models.interface import ContextOverflow, ModelError, Unsupported
 from tests.support.scripted import Events, Status, tool_call
 
 EXAMPLE = [
@@ -116,3 +118,195 @@ def test_failed_response_is_diagnosed_like_any_error(chat, tools):
     talk = chat([Events([{"type": "response.failed", "response": failed}])], "openai:gpt-6-sol")
     with pytest.raises(ModelError, match="no credit"):
         talk.ask(tools=tools, stream=True)
+
+
+def refusal(status, message, **fields):
+    return Status(status, {"error": {"message": message, **fields}})
+
+
+def said(text, **fields):
+    return {"type": "message", "content": [{"type": "output_text", "text": text}], **fields}
+
+
+def test_commentary_stays_out_of_the_answer_and_goes_back_with_its_phase(chat, tools):
+    aside, answer = said("Looking.", phase="commentary"), said("4", phase="final_answer")
+    outputs = [(aside, answer), (aside, CALL), (aside,)]
+    talk = chat([Status(200, response(*output)) for output in outputs], "openai:gpt-6-sol")
+    first, second = talk.ask(tools=tools).message, talk.ask(tools=tools).message
+    third = talk.ask([first, second], tools=tools).message
+    assert [message["content"] for message in (first, second, third)] == ["4", "Looking.", None]
+    phases = [item.get("phase") for item in talk.server.requests[2]["input"]]
+    assert phases == ["commentary", "final_answer", "commentary", None]
+
+
+def test_cache_writes_are_priced(chat, tools):
+    def writing(tokens):
+        details = {"cached_tokens": 0, "cache_write_tokens": tokens}
+        usage = {"input_tokens": 400, "output_tokens": 1, "input_tokens_details": details}
+        return Status(200, response(TEXT, usage=usage))
+
+    talk = chat([writing(0), writing(400)], "openai:gpt-6-sol")
+    assert talk.ask(tools=tools).usage.cost < talk.ask(tools=tools).usage.cost
+
+
+@pytest.mark.parametrize(
+    ("stopped", "named"),
+    [
+        ({"content": "The report says", "finish_reason": "content_filter"}, "content_filter"),
+        ({"finish_reason": "content_filter: PROHIBITED_CONTENT"}, "PROHIBITED_CONTENT"),
+        (tool_call("read") | {"finish_reason": "refusal"}, "refusal"),
+        ({"refusal": "I cannot."}, "I cannot."),
+        (
+            Status(200, {"choices": [{"finish_reason": "stop", "native_finish_reason": "SAFETY"}]}),
+            "SAFETY",
+        ),
+    ],
+)
+@pytest.mark.parametrize("stream", [False, True])
+def test_filtered_reply_is_asked_for_once_more_and_never_used(chat, stopped, named, stream):
+    talk = chat([stopped, "whole", stopped])
+    assert talk.ask(stream=stream).message["content"] == "whole"
+    with pytest.raises(ModelError, match=named):
+        talk.ask(stream=stream)
+    assert len(talk.server.requests) == 4
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        response({"type": "message", "content": [{"type": "refusal", "refusal": "No."}]}),
+        response(CALL, status="incomplete", incomplete_details={"reason": "content_filter"}),
+    ],
+)
+def test_filtered_response_is_never_used(chat, tools, body):
+    with pytest.raises(ModelError, match=r"refusal|content filter"):
+        chat([Status(200, body)], "openai:gpt-6-sol").ask(tools=tools)
+
+
+@pytest.mark.parametrize(
+    ("status", "words", "window"),
+    [
+        (429, "Request too large for gpt-4o on tokens per min (TPM): Limit 30000", 30000),
+        (400, "Cannot truncate prompt with n_keep (15028) >= n_ctx (7424)", 7424),
+        (400, "greater than the context length (n_keep: 10247 >= n_ctx: 4096)", 4096),
+        (400, "Reached context length of 4096 tokens with model (arch: gpt-oss)", 4096),
+        (400, "The model is loaded with context length of only 7866 tokens", 7866),
+    ],
+)
+def test_request_that_can_never_pass_is_an_overflow(chat, status, words, window):
+    talk = chat([refusal(status, words)])
+    with pytest.raises(ContextOverflow) as raised:
+        talk.ask()
+    assert (raised.value.window, len(talk.server.requests)) == (window, 1)
+
+
+def test_azure_gets_strict_schemas():
+    choice = ModelChoice("deployment", "https://shop.openai.azure.com/openai/v1")
+    assert resolve(choice).provider.schema_style == "strict"  # makes no call
+
+
+def test_schema_is_nested_for_a_gateway_that_refuses_a_choice_at_the_root(chat):
+    words = "Invalid schema for response_format 'reply': schema must have type 'object'"
+    talk = chat([refusal(400, words), "{}"])
+    talk.ask(reply_schema={"anyOf": [{"type": "object"}], "$defs": {}})
+    schema = talk.server.requests[1]["response_format"]["json_schema"]["schema"]
+    assert set(schema) == {"type", "properties", "required", "$defs"}
+    assert schema["properties"] == {"call": {"anyOf": [{"type": "object"}]}}
+
+
+def test_openrouter_is_asked_for_a_reply_that_the_credit_covers(chat):
+    credit = [5000]
+
+    def reply(body):
+        words = f"You requested up to 65536 tokens, but can only afford {credit[0]}."
+        return "ok" if body.get("max_tokens", 65536) <= credit[0] else refusal(402, words)
+
+    talk = chat(reply, "openrouter:a/b")
+    assert [talk.ask().message["content"] for _ in range(2)] == ["ok", "ok"]
+    assert [body.get("max_tokens") for body in talk.server.requests] == [None, 4000, 4000]
+    credit[0] = 20
+    with pytest.raises(ModelError, match="no credit"):
+        talk.ask()
+
+
+def test_geminis_wait_is_read_from_the_body(chat):
+    details = [{"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "0.2s"}]
+    talk = chat([Status(429, [{"error": {"message": "Quota", "details": details}}]), "ok"])
+    talk.ask()
+    assert talk.faults[0].wait_seconds >= 0.2
+
+
+def test_claude_is_cached_where_it_can_be_and_the_user_is_told_where_not(chat):
+    assert "no prompt caching" in chat(["ok"], "anthropic:claude-sonnet-4-5").model.notices[0]
+    talk = chat(["ok"], "openrouter:anthropic/claude-sonnet-4.5")
+    messages = [{"role": "system", "content": "Work."}, *EXAMPLE]
+    for length in (2, 4):
+        talk.ask(messages[:length])
+    marks = [["cache_control" in str(m) for m in r["messages"]] for r in talk.server.requests]
+    assert marks == [[True, True], [True, False, False, True]]
+
+
+def test_reasoning_that_compaction_made_stale_is_left_out(chat):
+    talk = chat([refusal(400, "messages.1: Invalid `signature` in `thinking` block"), "ok"])
+    talk.ask([EXAMPLE[0], EXAMPLE[1] | {"reasoning_details": [{"signature": "s"}]}, EXAMPLE[2]])
+    assert talk.server.requests[1]["messages"] == EXAMPLE
+
+
+def test_gateway_that_insists_on_reasoning_gets_a_blank_one(chat):
+    words = "The `reasoning_content` in the thinking mode must be passed back to the API."
+    talk = chat([refusal(400, words), "ok"])
+    talk.ask(EXAMPLE)
+    assert talk.server.requests[1]["messages"][1]["reasoning_content"] == " "
+
+
+@pytest.mark.parametrize(
+    ("model", "sent"),
+    [
+        ("tiny", {"reasoning_effort": "low"}),
+        ("openrouter:a/b", {"reasoning": {"effort": "low"}}),
+        ("openai:gpt-6-sol", {"reasoning": {"effort": "low"}}),
+        ("anthropic:claude-sonnet-4-5", {}),
+    ],
+)
+def test_reasoning_effort_goes_in_each_apis_form(chat, tools, model, sent):
+    talk = chat([Status(200, response(TEXT)) if "gpt" in model else "ok"], model)
+    talk.ask(tools=tools, sampling={"reasoning_effort": "low"})
+    assert {k: v for k, v in talk.server.requests[0].items() if "reasoning" in k} == sent
+    assert len(talk.faults) == (not sent)
+
+
+def test_refused_reasoning_effort_is_dropped_with_a_note(chat):
+    talk = chat([refusal(400, '"tiny" does not support thinking'), "ok"])
+    talk.ask(sampling={"reasoning_effort": "low"})
+    assert "reasoning_effort" not in talk.server.requests[1]
+    assert "reasoning_effort" in talk.faults[0].message
+
+
+PICTURE = "data:image/png;base64," + "iVBO" * 50_000
+SHOWN = {
+    "role": "user",
+    "content": [
+        {"type": "text", "text": "See."},
+        {"type": "image_url", "image_url": {"url": PICTURE}},
+    ],
+}
+
+
+def test_image_is_translated_for_responses_and_not_counted_as_text(chat, tools):
+    talk = chat([Status(200, response(TEXT, usage=None))], "openai:gpt-6-sol")
+    assert talk.model.takes_images
+    assert 1000 < talk.ask([SHOWN], tools=tools).usage.prompt_tokens < 1200
+    text, image = talk.server.requests[0]["input"][0]["content"]
+    assert (text["type"], image["type"], image["image_url"]) == (
+        "input_text",
+        "input_image",
+        PICTURE,
+    )
+
+
+def test_refused_image_is_replaced_by_a_note(chat):
+    talk = chat([refusal(500, "image input is not supported"), "ok"], "gemma-3-4b")
+    talk.ask([SHOWN])
+    first, second = (body["messages"][0] for body in talk.server.requests)
+    assert (first, talk.model.takes_images) == (SHOWN, False)
+    assert "image is left out" in second["content"]

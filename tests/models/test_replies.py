@@ -1,5 +1,7 @@
 import asyncio
+import itertools
 import json
+import random
 from contextlib import suppress
 
 import pytest
@@ -7,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runner.models import responses
-from runner.models.chat import read_reply
+from runner.models.chat import ChatStream, read_reply
 from runner.models.choice import ModelChoice
 from runner.models.connect import open_model
-from runner.models.failures import Passing, Refusal
-from runner.models.interface import Request
-from runner.models.streaming import ChatStream
+from runner.models.failures import Refusal, TransientError
+from runner.models.interface import ModelError, Request
+from runner.models.transcript import Transcripts
 from tests.support.scripted import Events, ScriptedServer, Stall, Status, tool_call
 
 DONE = "data: [DONE]\n\n"
@@ -84,7 +86,6 @@ def test_plain_json_answers_a_stream_request(chat):
     ("message", "content"),
     [
         ({"content": [{"type": "thinking", "text": "hm"}, {"text": "a"}, "b", 7]}, "ab"),
-        ({"refusal": "I cannot."}, "I cannot."),
         ({"content": 7, "tool_calls": "none"}, None),
         ({"content": "", "tool_calls": []}, ""),
         ({"content": "half \ud83d"}, "half \ufffd"),
@@ -132,7 +133,7 @@ def test_any_shape_gives_a_regular_message_or_a_known_failure(first, second):
         lambda: {"choices": [{"message": first}]},
         lambda: responses.as_chat_body({"output": [first, second]}),
     ):
-        with suppress(Passing, Refusal):
+        with suppress(TransientError, Refusal):
             message, _ = read_reply(build(), "url")
             assert isinstance(message["content"], str | None)
             for call in message.get("tool_calls", []):
@@ -166,3 +167,49 @@ def test_concurrent_calls_each_get_their_own_reply(clean_environment):
 
     with ScriptedServer(lambda body: body["messages"][0]["content"]) as server:
         assert asyncio.run(ask_all(server.url)) == [str(n) for n in range(32)]
+
+
+@pytest.mark.parametrize(
+    ("piece", "told"),
+    [
+        (lambda n: delta(content="and again " * 10), "same text for 20,000 characters"),
+        (lambda n: delta(reasoning_content=f"{n:01000d}"), "over 600,000 characters"),
+    ],
+)
+def test_stream_without_an_end_is_stopped(chat, piece, told):
+    with pytest.raises(ModelError, match=told):
+        chat([Events(map(piece, itertools.count()))]).ask(stream=True)
+
+
+@pytest.mark.parametrize(
+    "error", ['error: {"message": "busy"}\n\n', "event: error\ndata: busy\n\n"]
+)
+def test_error_event_is_not_skipped(chat, error):
+    talk = chat([Events([delta(content="half"), error, DONE]), "whole"])
+    assert talk.ask(stream=True).message["content"] == "whole"
+
+
+def test_events_need_no_blank_line_between_them(chat):
+    lines = [f"data: {json.dumps(delta(content=text))}\n" for text in "ab"]
+    assert chat([Events([*lines, DONE])]).ask(stream=True).message["content"] == "ab"
+
+
+def test_conversations_that_grow_shrink_and_interleave_are_sent_as_they_are():
+    draw, transcripts = random.Random(0), Transcripts()
+    conversations = [[{"content": name}] for name in "abc"]
+    translated = []
+
+    def translate(message):
+        translated.append(message)
+        return [message]
+
+    for number in range(400):
+        messages = draw.choice(conversations)
+        if draw.random() < 0.05:
+            del messages[1 : draw.randint(1, len(messages))]
+        messages.append({"content": f"step {number}"})
+        transcript = transcripts.of(messages, None, translate)
+        sent = json.loads(transcript.request({"model": "tiny"}, "messages"))
+        assert sent == {"model": "tiny", "messages": messages}
+        assert transcript.fewest_tokens() == 2 * len(messages) - 1
+    assert len(translated) < 1000

@@ -67,9 +67,13 @@ def action(name, /, **arguments):
 
 
 class ScriptedServer:
-    """`replies` is a list, or a function of the request's body. `props` answers GET /props."""
+    """`replies` is a list, or a function of the request's body. `props` answers GET /props.
 
-    def __init__(self, replies, *, props=None):
+    `routes` maps other paths to a function of the request's body, which gives the response's.
+    """
+
+    def __init__(self, replies, *, props=None, routes=None):
+        self.routes = routes or {}
         self.replies = replies
         self.props = props
         self.requests = []
@@ -120,6 +124,9 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         script = self.server.script
         script.gets.append(self.path)
+        if self.path in script.routes:
+            self.send(Status(200, script.routes[self.path](None)))
+            return
         found = self.path == "/props" and script.props is not None
         self.send(Status(200, script.props) if found else Status(404))
 
@@ -131,6 +138,9 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
             return
         body = json.loads(data)
+        if self.path in script.routes:
+            self.send(Status(200, script.routes[self.path](body)))
+            return
         reply = script.reply_to(self.path, self.headers, body)
         if isinstance(reply, Reset):
             self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
