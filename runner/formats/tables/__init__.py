@@ -1,0 +1,30 @@
+"""The one reader and writer of tables, and the SQL over them.
+
+DuckDB, pandas and the workbook libraries are imported only when they are used.
+"""
+
+from runner.formats.tables.engine import Tables
+from runner.formats.tables.names import is_table, plain, short_names
+from runner.formats.tables.profile import Column, TableInfo
+from runner.formats.tables.records import NULL, JsonText, Record, as_json
+from runner.formats.tables.results import Rows
+from runner.formats.tables.text import TextRows
+from runner.formats.tables.writing import as_text, defuse_formulas, write_frame
+
+__all__ = [
+    "NULL",
+    "Column",
+    "JsonText",
+    "Record",
+    "Rows",
+    "TableInfo",
+    "Tables",
+    "TextRows",
+    "as_json",
+    "as_text",
+    "defuse_formulas",
+    "is_table",
+    "plain",
+    "short_names",
+    "write_frame",
+]

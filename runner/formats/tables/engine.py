@@ -1,0 +1,326 @@
+"""The tables of a workspace, to describe, to query or to read."""
+
+from __future__ import annotations
+
+import tempfile
+import unicodedata
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Self, TypeVar
+
+from runner.errors import ToolError, did_you_mean
+from runner.formats.tables.database import MEMORY_MB, cause, connect
+from runner.formats.tables.layout import SAMPLE_ROWS
+from runner.formats.tables.names import (
+    JSON,
+    WORKBOOKS,
+    is_glob,
+    is_table,
+    listed,
+    matching,
+    plain,
+    quoted,
+    short_names,
+    suffix,
+)
+from runner.formats.tables.profile import TableInfo, profile_columns
+from runner.formats.tables.records import Record, read_sheet
+from runner.formats.tables.results import Rows, explained, run
+from runner.formats.tables.sources import Source, Table
+from runner.formats.tables.sql import Query
+from runner.formats.tables.text import TextRows, read_text_rows
+from runner.formats.tables.values import MISFIT
+from runner.formats.tables.writing import as_text, stream
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+    from pandas import DataFrame
+
+HUGE = 16 << 20
+_NONE: Mapping[str, str] = MappingProxyType({})
+T = TypeVar("T")
+
+
+class Tables:
+    """`files` are the paths under `root` that may be read. `instead` has stand-ins for some."""
+
+    def __init__(
+        self,
+        root: Path,
+        files: Sequence[str],
+        *,
+        instead: Mapping[str, Path] = MappingProxyType({}),
+        memory_mb: int = MEMORY_MB,
+    ) -> None:
+        self._root, self._instead, self._memory_mb = root, instead, memory_mb
+        self._files = dict.fromkeys([*files, *instead])
+        self._sources: dict[tuple[str, str], Source] = {}
+        self._open = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._open.close()
+
+    def describe(self, name: str) -> TableInfo:
+        with _reading(name):
+            is_huge = sum(self._real(path).stat().st_size for path in self._known(name)[0]) > HUGE
+        table = self._table(name, glimpse=is_huge)
+
+        def look(database: DuckDBPyConnection) -> TableInfo:
+            limit = f" LIMIT {SAMPLE_ROWS}" if is_huge else ""
+            database.execute(f"CREATE TABLE sample AS FROM ({table.sql()}){limit}")
+            columns, twins = profile_columns(database, "sample")
+            rows = sum(source.count(database) for source in table.sources)
+            database.close()
+            notes = [*table.notes, *table.column_notes.values(), *twins]
+            sheets = [] if table.is_union else table.sources[0].sheets
+            return TableInfo(name, rows, columns, notes, sheets, is_huge and rows > SAMPLE_ROWS)
+
+        return self._fitting([table], look, settle_doubts=not is_huge)
+
+    def query(
+        self, sql: str, parameters: Mapping[str, str] = _NONE, aliases: Mapping[str, str] = _NONE
+    ) -> Rows:
+        """`parameters` are bound as `$name`. `aliases` give the file to read for a table's name."""
+        import duckdb
+
+        views: dict[str, Table] = {}
+
+        def view_for(name: str) -> str | None:
+            wanted = self._aliased(name, aliases, parameters)
+            if self._find(wanted) is None:
+                return None
+            view = f"table {wanted}"
+            while view not in views and view.lower() in map(str.lower, views):
+                view += " "
+            views[view] = views.get(view) or self._table(wanted)
+            return view
+
+        query = Query(sql)
+        unknown = query.name_tables(view_for, self._files)  # First, as */*.csv hides what follows.
+        query.take_target()
+        query.as_single_select()
+        if unknown:
+            raise self._no_table(self._aliased(unknown[0], aliases, parameters))
+        tables = list(views.values())
+        query.mend({column for table in tables for column in table.columns})
+        filename = "filename" in query.names
+        if filename:
+            query.hide_filename([view for view, table in views.items() if table.adds_filename])
+
+        def answer(database: DuckDBPyConnection) -> Rows:
+            for view, table in views.items():
+                database.execute(f"CREATE VIEW {quoted(view)} AS {table.sql(filename)}")
+            notes = run(database, query, tables, parameters)
+            for table in tables:
+                about = [n for c, n in table.column_notes.items() if plain(c) in query.names]
+                notes += [f"{table.name}: {note}" for note in table.notes + about]
+            files = dict.fromkeys(source.name for table in tables for source in table.sources)
+            return Rows(database, self._scratch, notes, list(files), query.target)
+
+        def explain(error: duckdb.Error) -> str:
+            return explained(error, query, tables)
+
+        return self._fitting(tables, answer, explain)
+
+    def frame(self, name: str) -> DataFrame:
+        """Its `attrs["notes"]` say what was done or is in doubt."""
+        table = self._table(name)
+
+        def fetch(database: DuckDBPyConnection) -> DataFrame:
+            frame = database.execute(table.sql()).df()
+            database.close()
+            for column in frame.columns:
+                values = frame[column]
+                if values.dtype == object and values.isna().all():
+                    frame[column] = values.astype("str")
+            frame.attrs["notes"] = [*table.notes, *table.column_notes.values()]
+            return frame
+
+        return self._fitting([table], fetch)
+
+    def text_rows(self, name: str, names: Collection[str] = ()) -> TextRows:
+        """`names` are the columns that are hoped for. They tell the header from a title."""
+        paths, sheet, is_union = self._known(name)
+        if is_union or suffix(paths[0]) == ".parquet":
+            table = self._table(name)
+            table.settle()
+            database = self._connect([table])
+            rows = enumerate(stream(database, table.sql(as_text=True)), 1)
+            records = (Record(line, list(map(as_text, row))) for line, row in rows)
+            return TextRows(table.columns, records, table.notes)
+        with _reading(name):
+            found = read_text_rows(self._real(paths[0]), paths[0], sheet, names=names)
+
+        def checked(records: Iterator[Record]) -> Iterator[Record]:
+            for record in records:
+                if found.strays and found.encoding:
+                    raise ToolError(
+                        f"{name}:{found.strays[0]}: this line is not {found.encoding.name} "
+                        "like the rest. Save all as UTF-8."
+                    )
+                yield record
+
+        found.rows = checked(found.rows)
+        return found
+
+    def _fitting(
+        self,
+        tables: list[Table],
+        work: Callable[[DuckDBPyConnection], T],
+        explain: Callable[..., str] = cause,
+        settle_doubts: bool = True,
+    ) -> T:
+        """Does the work on the sampled types, and again on settled ones if they do not hold."""
+        import duckdb
+
+        try:
+            for table in tables:
+                readings = (r for source in table.sources for r in source.readings)
+                if settle_doubts and any(reading.undecided for reading in readings):
+                    table.settle()
+            try:
+                return work(database := self._connect(tables))
+            except (
+                duckdb.DataError,
+                duckdb.InvalidInputException,
+                duckdb.BinderException,
+            ) as error:
+                sources = [s for table in tables for s in table.sources if not s.is_settled]
+                is_blank = any(reading.empty for s in sources for reading in s.readings)
+                if not sources or not (is_blank or MISFIT in str(error) or "CSV" in str(error)):
+                    raise
+                database.close()
+            for table in tables:
+                with _reading(table.name):
+                    table.settle()
+            return work(self._connect(tables))
+        except duckdb.Error as error:
+            raise ToolError(explain(error)) from None
+
+    def _connect(self, tables: list[Table]) -> DuckDBPyConnection:
+        files = [source.path for table in tables for source in table.sources if source.in_place]
+        return self._open.enter_context(connect(self._scratch, files, self._memory_mb))
+
+    @cached_property
+    def _scratch(self) -> Path:
+        return Path(
+            self._open.enter_context(tempfile.TemporaryDirectory(prefix="tables-"))
+        ).resolve()
+
+    def _real(self, path: str) -> Path:
+        return Path(self._instead.get(path) or self._root / path).resolve()
+
+    def _table(self, name: str, glimpse: bool = False) -> Table:
+        paths, sheet, is_union = self._known(name)
+        sources = []
+        for path in paths:
+            with _reading(path):
+                if is_union and len(paths) > 1 and not self._real(path).stat().st_size:
+                    continue
+                source = self._sources.get((path, sheet))
+                if source is None or source.is_partial:
+                    real = self._real(path)
+                    source = Source(real, path, sheet, self._scratch, self._memory_mb, glimpse)
+            self._sources[path, sheet] = source
+            sources.append(source)
+        if not sources:
+            raise ToolError(f"Every file in {name} is empty.")
+        label = name if is_union else f"{paths[0]}#{sheet}" if sheet else paths[0]
+        return Table(label, sources, is_union)
+
+    def _aliased(self, name: str, aliases: Mapping[str, str], parameters: Mapping[str, str]) -> str:
+        if name.startswith("$") and name[1:] in parameters:
+            return parameters[name[1:]]
+        for given, short in short_names(aliases).items():
+            for old in (given, short):
+                if name.removeprefix("./").lower() == old.lower():
+                    return aliases[given]
+                has_sheet = name.startswith((f"{old}#", f"{old}.")) and not is_table(name)
+                if has_sheet and suffix(given) in WORKBOOKS + JSON:
+                    return f"{aliases[given]}#{name[len(old) + 1 :]}"
+        return name
+
+    def _known(self, name: str) -> tuple[list[str], str, bool]:
+        if found := self._find(name):
+            return found
+        raise self._no_table(name)
+
+    def _find(self, name: str) -> tuple[list[str], str, bool] | None:
+        """The files that a name stands for, the sheet, and whether the name is a glob."""
+        name = name.removeprefix(f"{self._root}/").removeprefix("./")
+        if found := self._files_named(name):
+            return found[0], "", found[1]
+        for at, mark in sorted(enumerate(name), key=lambda cut: not is_table(name[: cut[0]])):
+            found = self._files_named(name[:at]) if mark in "#.!:" and not is_table(name) else None
+            if found and (mark == "#" or suffix(found[0][0]) in WORKBOOKS + JSON):
+                return found[0], name[at + 1 :], found[1]
+        books = [path for path in self._files if suffix(path) in WORKBOOKS]
+        if len(books) <= 5 and not is_table(name):  # a sheet by its own name, or as book_sheet
+            sheets = [
+                ([book], sheet, False)
+                for book in books
+                for sheet in self._sheets_of(book)
+                if plain(name) in (plain(sheet), plain(self._short[book] + sheet))
+            ]
+            return sheets[0] if len(sheets) == 1 else None
+        return None
+
+    def _sheets_of(self, book: str) -> list[str]:
+        try:
+            return read_sheet(self._real(book), book, "").sheets
+        except (ToolError, OSError):
+            return []
+
+    def _files_named(self, name: str) -> tuple[list[str], bool] | None:
+        if name in self._files:
+            return [name], False
+        wanted = unicodedata.normalize("NFKC", name).replace("\\", "/").lower()
+        readable = [path for path in self._files if is_table(path)]
+        for same in (
+            [p for p in self._files if unicodedata.normalize("NFKC", p).lower() == wanted],
+            [path for path, short in self._short.items() if short == wanted],
+            [p for p in readable if plain(wanted) in (plain(PurePosixPath(p).stem), plain(p))],
+            [p for p in readable if PurePosixPath(p).name.lower() == wanted],
+        ):
+            if len(same) == 1:
+                name = same[0]
+                if name in self._files:
+                    return same, False
+                break
+        if not is_glob(name):
+            name = f"{name.rstrip('/')}/*"  # A folder stands for the tables in it.
+        found = matching(name, self._files if suffix(name) == ".txt" else readable)
+        # Office leaves ~$book.xlsx beside an open workbook, and macOS leaves ._book.xlsx.
+        found = [path for path in found if not PurePosixPath(path).name.startswith(("~$", "._"))]
+        return (found, True) if found else None
+
+    @cached_property
+    def _short(self) -> dict[str, str]:
+        """Files get their names first; then each folder's tables of one type, as a glob."""
+        paths = [PurePosixPath(path) for path in self._files if is_table(path)]
+        globs = {str(path.parent / f"*{path.suffix}") for path in paths}
+        files = short_names(path for path in self._files if is_table(path))
+        return {g: n for g, n in short_names(globs).items() if n not in files.values()} | files
+
+    def _no_table(self, name: str) -> ToolError:
+        paths = [path for path in self._files if is_table(path)]
+        if not paths:
+            return ToolError(f"No table {quoted(name)}: there are no table files here.")
+        hint = did_you_mean(name, paths) if len(paths) > 8 else ""
+        return ToolError(
+            f"No table {quoted(name)}.{hint} Tables: {listed([*map(quoted, paths)], 8)}."
+        )
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ToolError(f"{name}: cannot read the rows: {error.strerror}.") from None

@@ -1,0 +1,407 @@
+"""Make a file ready for SQL: something that DuckDB can scan as text, and a reading of each column.
+
+Most files are tidied into a private copy. A large delimited file whose sample needs no tidying is
+scanned where it lies. Either way the types come from a sample, and `settle` looks at all the rows
+only when a query meets a value that the sample did not foresee.
+"""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+import os
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from runner.errors import ToolError
+from runner.formats.tables.database import cause, connect
+from runner.formats.tables.formulas import restored_sql
+from runner.formats.tables.layout import NO_DELIMITER, SAMPLE_ROWS, Layout
+from runner.formats.tables.names import (
+    WORKBOOKS,
+    is_glob,
+    literal,
+    plain,
+    quoted,
+    spelled,
+    suffix,
+    unique,
+)
+from runner.formats.tables.records import MAX_CELL, JsonText, Record, glance
+from runner.formats.tables.text import TextRows, read_text_rows
+from runner.formats.tables.values import BY_DELIMITER, MISFIT, Habits, Reading, reading_of
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+LARGE = 2 << 20
+_PROBES, _PROBE_BYTES = 16, 1 << 14
+
+
+class Source:
+    """One file, or one sheet of a workbook."""
+
+    def __init__(
+        self,
+        path: Path,
+        name: str,
+        sheet: str,
+        scratch: Path,
+        memory_mb: int,
+        glimpse: bool = False,
+    ) -> None:
+        """A `glimpse` of a huge file is enough to describe it, but not to query it."""
+        self.path, self.name, self.sheet = path, name, sheet
+        self._scratch, self._memory_mb = scratch, memory_mb
+        self.columns: list[str] = []
+        self.readings: list[Reading] = []
+        self.notes: list[str] = []
+        self.sheets: list[str] = []
+        self.scan = ""
+        """SQL for a relation with the columns c0, c1, and so on."""
+        self.in_place = self.is_partial = False
+        self.is_settled = True
+        self.habits = Habits()
+        self._given = Habits()
+        self._seen: list[dict[str, None]] = []
+        self._native: set[int] = set()
+        self._fixed: dict[int, Reading] = {}
+        self._delimiter, self._lines_above = "", 0
+        if suffix(name) == ".parquet":
+            self._parquet()
+        elif not (path.stat().st_size > LARGE and self._scan_in_place()):
+            self._copy(glimpse)
+
+    def cell(self, at: int, as_text: bool = False) -> str:
+        reading = self.readings[at]
+        if not as_text and (reading.convert or reading.empty):
+            return reading.sql(f"c{at}")
+        if self.in_place and self._delimiter:
+            return restored_sql(f"c{at}")
+        return f"c{at}::VARCHAR" if as_text else f"c{at}"
+
+    def count(self, database: DuckDBPyConnection) -> int:
+        if not self.is_partial:
+            return int(database.execute(f"SELECT count(*) FROM {self.scan}").fetchall()[0][0])
+        with self.path.open("rb") as file:  # Its lines, which is near enough for a description.
+            lines = sum(block.count(b"\n") for block in iter(lambda: file.read(1 << 20), b""))
+        return max(lines - self._lines_above, SAMPLE_ROWS)
+
+    def adopt(self, habits: Habits) -> None:
+        """Takes what like files have shown, for the columns that this one leaves in doubt."""
+        self._given = habits
+        if any(reading.undecided for reading in self.readings):
+            self._read_columns()
+
+    def settle(self) -> None:
+        """Looks at every row, and changes the reading of a column where a value does not fit."""
+        import duckdb
+
+        if self.is_settled:
+            return
+        try:
+            self._look_at_all_rows()
+        except duckdb.Error:
+            if not self.in_place:
+                raise
+            self._copy()
+            self._look_at_all_rows()
+        self.is_settled = True
+
+    def _look_at_all_rows(self) -> None:
+        with connect(self._scratch, [self.path], self._memory_mb) as database:
+            database.execute(f"SELECT count(COLUMNS(*)) FROM {self.scan}")
+            for at in range(len(self.columns)):
+                for attempt in range(6):
+                    reading = self.readings[at]
+                    if reading.convert or reading.empty:
+                        odd, most = reading.misfit_sql(f"c{at}"), 5000
+                    elif reading.undecided and not attempt:
+                        odd, most = f"c{at} IS NOT NULL", 200_000
+                    else:
+                        break
+                    wanted = f"SELECT DISTINCT c{at} FROM {self.scan} WHERE {odd} LIMIT {most}"
+                    values = sorted(value for (value,) in database.execute(wanted).fetchall())
+                    if not values:
+                        break
+                    self._seen[at].update(dict.fromkeys(values))
+                    self._read_columns()
+                    if not reading.undecided and (self.readings[at] == reading or attempt == 5):
+                        note = f"text, as {literal(values[0][:30])} is unlike the rest"
+                        self._fixed[at] = self.readings[at] = Reading(note=note)
+
+    def _read_columns(self) -> None:
+        def read(at: int, habits: Habits) -> Reading:
+            if at in self._native:
+                habits = habits._replace(mark=".", mark_from="")
+            reading = self._fixed.get(at) or reading_of(self.columns[at], self._seen[at], habits)
+            return replace(reading, mark="") if at in self._native else reading
+
+        self.readings = [read(at, Habits()) for at in range(len(self.columns))]
+        self.habits = shown_by(zip(map(spelled, self.columns), self.readings, strict=True))
+        mark, mark_from, order, order_from = self.habits
+        if not order:
+            order, order_from = self._given.order, self._given.order_from
+        if not mark:
+            mark, mark_from = self._given.mark, self._given.mark_from
+        if not order and mark == ",":
+            order, order_from = "dmy", "the decimal commas"
+        if not mark and self._delimiter == ",":
+            mark, mark_from = ".", BY_DELIMITER
+        habits = Habits(mark, mark_from, order, order_from)
+        self.readings = [
+            read(at, habits) if reading.undecided else reading
+            for at, reading in enumerate(self.readings)
+        ]
+
+    def _start(self, table: TextRows, sample: Sequence[Record]) -> None:
+        if not table.columns:
+            raise ToolError(f"{self.name} is empty: it has no header and no rows.")
+        self.columns, self.sheets = unique(table.columns), table.sheets
+        self._delimiter = table.layout.delimiter if table.layout else ""
+        if self._delimiter == NO_DELIMITER:
+            has_commas = any("," in record.cells[0] for record in sample)
+            self._delimiter = (
+                "," if suffix(self.name) == ".csv" and not has_commas else NO_DELIMITER
+            )
+        cells = zip(*(record.cells for record in sample), strict=True)
+        self._seen = [dict.fromkeys(column) for column in cells] or [{} for _ in self.columns]
+        self._native = {
+            at
+            for at, seen in enumerate(self._seen)
+            if not self._delimiter and any(isinstance(cell, JsonText) and cell for cell in seen)
+        }
+
+    def _copy(self, glimpse: bool = False) -> None:
+        copy = self._scratch / f"{os.urandom(8).hex()}.csv"
+        # A workbook or a JSON document is in memory by now, and has no lines to count.
+        glimpse = glimpse and suffix(self.name) not in (*WORKBOOKS, ".json")
+        table = read_text_rows(self.path, self.name, self.sheet, unwrap=True, glimpse=glimpse)
+        sample: list[Record] = []
+        ragged: list[int] = []
+        count = 0
+        with copy.open("w", encoding="utf-8", errors="replace", newline="") as file:
+            writer = csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n")
+            for record in islice(table, SAMPLE_ROWS if glimpse else None):
+                if record.problem and not table.layout:
+                    raise ToolError(f"{self.name}:{record.line}: {record.problem}")
+                if record.problem:
+                    ragged.append(record.line)
+                count += 1
+                if count <= SAMPLE_ROWS:
+                    sample.append(record)
+                writer.writerow(record.cells)
+        self._start(table, sample)
+        self.in_place, self.is_partial = False, glimpse and count == SAMPLE_ROWS
+        self._lines_above = sample[0].line - 1 if sample else 0
+        self.is_settled = count <= SAMPLE_ROWS
+        self.notes = list(table.notes)
+        if ragged:
+            more = f" and {len(ragged) - 1} more" if len(ragged) > 1 else ""
+            self.notes.append(
+                f"Too many cells on line {ragged[0]}{more}: values there may be in the wrong "
+                "columns, and the extra ones are joined to the last"
+            )
+        if table.strays:
+            self.notes.append(f"Line {table.strays[0]} has bytes in another encoding than the rest")
+        options = f"max_line_size = {min(copy.stat().st_size + 99, MAX_CELL)}"
+        self.scan = _read_csv(copy, len(self.columns), ",", options)
+        if not table.layout:
+            self._nest()
+        self._read_columns()
+
+    def _nest(self) -> None:
+        """JSON's lists and objects become DuckDB's, so that `customer.name` and `unnest` work."""
+        for at in self._native:
+            if all(isinstance(c, JsonText) and c[:1] in "[{" for c in self._seen[at] if c):
+                with connect(self._scratch, [], self._memory_mb) as database:
+                    shape = f"SELECT json_group_structure(try_cast(c{at} AS JSON)) FROM {self.scan}"
+                    structure = database.execute(shape).fetchall()[0][0]
+                    structure = re.sub(r'"(UBIGINT|HUGEINT)"(?!:)', '"BIGINT"', structure)
+                    structure = re.sub(r'"NULL"(?!:)', '"VARCHAR"', structure)
+                    if isinstance(json.loads(structure), str):
+                        continue
+                    kind = f"typeof(from_json('null', {literal(structure)}))"
+                    sql_type = database.execute(f"SELECT {kind}").fetchall()[0][0]
+                self._fixed[at] = Reading(sql_type, f"from_json_strict(§, {literal(structure)})")
+
+    def _scan_in_place(self) -> bool:
+        if is_glob(str(self.path)) or suffix(self.name) not in (".csv", ".tsv", ".txt"):
+            return False
+        table = read_text_rows(self.path, self.name, self.sheet, glimpse=True)
+        layout = table.layout
+        if not layout or layout.is_whole or table.padded or table.strays:
+            return False
+        if not table.encoding or table.encoding.name != "utf-8" or layout.width != len(layout.used):
+            return False
+        probes = self._probes(layout)
+        if layout.foot(probes[-1][-12:]) or not all(
+            layout.is_ordinary(record.cells) and '="' not in "".join(record.cells)
+            for record in layout.sample[:2000] + probes[-1]
+        ):
+            return False
+        sample = [
+            record
+            for group in [layout.sample, *probes]
+            for record in group
+            if layout.is_ordinary(record.cells)
+        ]
+        self._start(table, sample)
+        self.notes, self.in_place, self.is_settled = list(layout.notes), True, False
+        skip = f"skip = {layout.first_line - 1}"
+        self.scan = _read_csv(self.path, layout.width, layout.delimiter, skip)
+        # A blank row, a subtotal or a second header shows in a column that is otherwise filled.
+        full = [at for at, seen in enumerate(self._seen) if "" not in seen]
+        self._read_columns()
+        full.sort(key=lambda at: (self.readings[at].type.startswith(("BIG", "DEC", "DOU")), -at))
+        at = full[0] if full else 0
+        odd = f"c{at} IS NULL" if full else "coalesce(*COLUMNS(*)) IS NULL"
+        odd += f" OR c{at} = {literal(table.columns[at])}"
+        check = f"CASE WHEN {odd} THEN error('{MISFIT}') ELSE true END"
+        self.scan = f"(SELECT * FROM {self.scan} WHERE {check})"
+        return True
+
+    def _probes(self, layout: Layout) -> list[list[Record]]:
+        """Rows from all through the file. The last group is its very end."""
+        size, groups = self.path.stat().st_size, []
+        spans_lines = any("\n" in "".join(record.cells) for record in layout.sample)
+        with self.path.open("rb") as file:
+            for step in range(_PROBES if spans_lines else 1, _PROBES + 1):
+                file.seek(max(0, size * step // _PROBES - _PROBE_BYTES))
+                text = file.read(_PROBE_BYTES).decode(errors="replace")
+                lines = io.StringIO(text, newline="").readlines()[
+                    1 : -1 if step < _PROBES else None
+                ]
+                groups.append(list(glance(lines, layout.delimiter)))
+        return groups
+
+    def _parquet(self) -> None:
+        import duckdb
+
+        if is_glob(str(self.path)):  # DuckDB would take the name for a pattern.
+            copy = self._scratch / f"{os.urandom(8).hex()}.parquet"
+            copy.write_bytes(self.path.read_bytes())
+            self.path = copy
+        scan = f"read_parquet({literal(str(self.path))}, hive_partitioning = false)"
+        try:
+            with connect(self._scratch, [self.path], self._memory_mb) as database:
+                described = database.execute(f"DESCRIBE FROM {scan}").fetchall()
+        except duckdb.Error as error:
+            why = cause(error).replace(str(self.path), self.name)
+            raise ToolError(f"{self.name} cannot be read as Parquet: {why}") from None
+        self.columns = unique(row[0] for row in described)
+        self.readings = [Reading(row[1]) for row in described]
+        self.scan = f"{scan} t({', '.join(f'c{at}' for at in range(len(described)))})"
+        self.in_place = True
+
+
+def _read_csv(path: Path, width: int, delimiter: str, options: str) -> str:
+    columns = ", ".join(f"c{at}: 'VARCHAR'" for at in range(width))
+    return (
+        f"read_csv({literal(str(path))}, columns = {{{columns}}}, delim = {literal(delimiter)}, "
+        "auto_detect = false, header = false, quote = '\"', escape = '\"', strict_mode = true, "
+        f"hive_partitioning = false, compression = 'none', {options})"
+    )
+
+
+def shown_by(readings: Iterable[tuple[str, Reading | Habits]]) -> Habits:
+    """The habits on which all the evidence agrees. Each piece comes with its name."""
+    marks: dict[str, str] = {}
+    orders: dict[str, str] = {}
+    for name, shown in readings:
+        marks.setdefault(shown.mark, name)
+        orders.setdefault(shown.order, name)
+    agreed = []
+    for found in (marks, orders):
+        found.pop("", None)
+        agreed += list(found.popitem() if len(found) == 1 else ("", ""))
+    return Habits(*agreed)
+
+
+class Table:
+    """What a name stands for: one source, or like files joined by column name."""
+
+    def __init__(self, name: str, sources: list[Source], is_union: bool) -> None:
+        self.name, self.sources, self.is_union = name, sources, is_union
+        self._join()
+
+    def settle(self) -> None:
+        for source in self.sources:
+            source.settle()
+        self._join()
+
+    def _join(self) -> None:
+        if self.is_union:
+            habits = shown_by((source.name, source.habits) for source in self.sources)
+            for source in self.sources:
+                source.adopt(habits)
+        self._places: dict[str, dict[int, int]] = {}  # a column, and where each source has it
+        spellings: dict[str, str] = {}
+        for number, source in enumerate(self.sources):
+            for at, column in enumerate(source.columns):
+                name = spellings.setdefault(plain(column), column)
+                if number in self._places.get(name, ()):
+                    name = column
+                self._places.setdefault(name, {})[number] = at
+        self.columns = list(self._places)
+        self.notes = [
+            f"{source.name}: {note}" if self.is_union else note
+            for source in self.sources
+            for note in source.notes
+        ]
+        if len(self.notes) > 3 and self.is_union:
+            self.notes[3:] = [f"{len(self.notes) - 3} more notes on other files"]
+        self.column_notes: dict[str, str] = {}
+        self._as_text: set[str] = set()
+        for column, places in self._places.items():
+            found = [(self.sources[n], self.sources[n].readings[at]) for n, at in places.items()]
+            families = {_family(r.type): s.name for s, r in found if not r.empty}
+            if len(families) > 1:
+                self._as_text.add(column)
+                found = [(source, r) for source, r in found if r.type == "VARCHAR"]
+            notes = [
+                f"{reading.note} (in {source.name})" if self.is_union else reading.note
+                for source, reading in found
+                if reading.note
+            ][:1]
+            if len(families) > 1 and "VARCHAR" not in families:
+                notes.append(f"text, as its type differs in {' and '.join(families.values())}")
+            if lacking := [s.name for n, s in enumerate(self.sources) if n not in places]:
+                more = f" and {len(lacking) - 1} more" if len(lacking) > 1 else ""
+                notes.append(f"missing from {lacking[0]}{more}")
+            if notes:
+                self.column_notes[column] = f"{spelled(column)}: {'; '.join(notes)}"
+
+    @property
+    def adds_filename(self) -> bool:
+        return self.is_union and "filename" not in map(str.lower, self.columns)
+
+    def sql(self, filename: bool = False, as_text: bool = False) -> str:
+        selects = []
+        for number, source in enumerate(self.sources):
+            cells = []
+            for column, places in self._places.items():
+                cell = "NULL"
+                if number in places:
+                    cell = source.cell(places[number], as_text or column in self._as_text)
+                    if source.readings[places[number]].empty and self.is_union and not as_text:
+                        # An empty column takes the type that it has in the other files.
+                        cell = f"CASE WHEN {cell} IS NOT NULL THEN NULL END"
+                cells.append(f"{cell} AS {quoted(column)}")
+            if filename and self.adds_filename:
+                cells.append(f"{literal(source.name)} AS filename")
+            selects.append(f"SELECT {', '.join(cells)} FROM {source.scan}")
+        return " UNION ALL ".join(selects)
+
+
+def _family(sql_type: str) -> str:
+    if re.fullmatch(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|DECIMAL\(.*\)|DOUBLE|FLOAT", sql_type):
+        return "number"
+    if sql_type.startswith("STRUCT"):
+        return "STRUCT"
+    return "DATE" if sql_type.startswith("TIMESTAMP") else sql_type

@@ -1,0 +1,168 @@
+import subprocess
+import sys
+from datetime import date
+from decimal import Decimal
+
+import duckdb
+import pytest
+
+from runner.errors import ToolError
+from runner.formats.tables import short_names
+from runner.formats.tables.names import RESERVED
+
+FILES = {
+    "sales.csv": "region,Unit Price,order_date,group\n"
+    "North,1.10,2026-01-05,a\nSouth,2.20,2026-02-20,b\nNorth,3.30,2026-02-21,a\n",
+    "my regions.csv": "region,boss\nNorth,Ada\nSouth,Bo\n",
+    "exports/jan.csv": "id,amount,day\n1,1.50,03/01/2026\n",
+    "exports/feb.csv": "Amount;ID;Day\n1.000,25;2;14/02/2026\n",
+}
+TOTAL = Decimal("6.60")
+
+ANSWERS = {
+    'select sum("Unit Price") from "sales.csv"': TOTAL,
+    "select sum(unit_price) from sales; -- the total": TOTAL,
+    "select sum(`Unit Price`) from `sales.csv`": TOTAL,
+    "select sum([Unit Price]) from [sales.csv]": TOTAL,
+    "select sum(Unit Price) from 'sales.csv'": TOTAL,
+    "select sum('Unit Price') from ./sales.csv": TOTAL,
+    "select sum(sales.csv.unit_price) from sales.csv": TOTAL,
+    'select sum(sales.unit_price) from "sales.csv" s': TOTAL,
+    'select sum("sales.csv"."Unit Price") from "sales.csv"': TOTAL,
+    "select sum(unit_price) from read_csv('sales.csv', header=true)": TOTAL,
+    "```sql\nselect sum(unit_price) from SALES\n```": TOTAL,
+    "with sales as (from sales where region = 'North') select count(*) from sales": 2,
+    "with a(x) as (select 1), b as (from a) select x from b": 1,
+    'select max("order date") from sales': date(2026, 2, 21),
+    'select count(*) from sales where region = "North"': 2,
+    'select count(*) from sales where region in ("North", "South")': 3,
+    "select group from sales order by group desc": "b",
+    "select top 1 region from sales order by unit_price desc": "North",
+    "select max(boss) from sales s, my regions.csv r where s.region = r.region": "Bo",
+    "select max(boss) from (sales join my_regions using (region))": "Bo",
+    "select count(*) from sales where region is distinct from 'North'": 1,
+    "select extract(month from order_date) from sales": 1,
+    "select count(*) from sales where order_date like '2026-02%'": 2,
+    "select substr(order_date, 1, 7) from sales": "2026-01",
+    "select left(order_date, 4) from sales": "2026",
+    "select date_format(order_date, '%e %M %Y') from sales": "5 January 2026",
+    "select to_char(order_date, 'YYYY-MM') from sales": "2026-01",
+    'select strftime("%Y-%m", order_date) from sales': "2026-01",
+    "select datediff(order_date, '2026-01-01') from sales": 4,
+    "select datediff(day, '2026-01-01', order_date) from sales": 4,
+    "select julianday(order_date) - julianday('2026-01-01') from sales": 4,
+    "select dateadd(month, 1, order_date) from sales": date(2026, 2, 5),
+    "select date(order_date, 'start of month', '+1 day') from sales": date(2026, 1, 2),
+    "select date_sub(order_date, interval 5 day) from sales": date(2025, 12, 31),
+    "select strptime(order_date, '%d/%m/%Y') from sales": date(2026, 1, 5),
+    "select to_date('03/04/2026', 'MDY')": date(2026, 3, 4),
+    "select to_date('03/04/2026', 'DD/MM/YYYY')": date(2026, 4, 3),
+    "select to_number('1.234', ',') + to_number('$1,000.50')": 2234.5,
+    "select isnull(null, iif(true, initcap('ada LOVE'), ''))": "Ada Love",
+    "select substring_index('a@b.c', '@', -1)": "b.c",
+    "select cast(1234567.89 as real)": 1234567.89,
+    "select 1 / 0": None,
+    "select count(*) from range(3), unnest([1, 2])": 6,
+    "select North from (pivot sales on region using count(*) group by order_date) order by 1": 0,
+    "select sum(amount) from exports/*.csv": Decimal("1001.75"),
+    "select min(day) from exports": date(2026, 1, 3),
+    """select filename from "exports/*.csv" where id = 1""": "exports/jan.csv",
+}
+
+
+@pytest.mark.parametrize("sql", ANSWERS)
+def test_a_query_that_can_mean_one_thing_is_answered(tables, sql):
+    assert tables(FILES).query(sql).head(1) == [(ANSWERS[sql],)]
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "select region into out.csv from sales",
+        "select region from sales into 'out.csv';",
+        "select region from sales into outfile 'out.csv' fields terminated by ','",
+        "copy (select region from sales) to 'out.csv' (header)",
+        "create table out as select region from sales",
+        'create or replace table "out.csv" as (select region from sales)',
+    ],
+)
+def test_an_output_file_named_in_the_query_is_its_target(tables, tmp_path, sql):
+    rows = tables(FILES).query(sql)
+    assert (rows.target, rows.count, rows.sources) == ("out.csv", 3, ["sales.csv"])
+    assert not (tmp_path / "out.csv").exists()
+
+
+def test_the_filename_of_a_glob_is_no_part_of_a_star(tables):
+    rows = tables(FILES).query("""select * from "exports/*.csv" where filename like '%jan%'""")
+    assert (rows.columns, rows.count) == (["Amount", "ID", "Day"], 1)
+
+
+@pytest.mark.parametrize(
+    ("sql", "said"),
+    [
+        ("select price from sales", 'sales.csv has region, "Unit Price", order_date, "group"'),
+        ("select s.price from sales s", 'No column "price"'),
+        ('select sum("price") from sales', 'No column "price"'),
+        ("select * from orders", 'No table "orders". Tables: "sales.csv"'),
+        ("select replace(unit_price, '.', '') from sales", "already a number"),
+        ("select region, sum(unit_price) from sales", "must be in GROUP BY"),
+        ("select from where", "syntax error"),
+        ("", "Only a SELECT"),
+        ("delete from sales", "Only a SELECT"),
+        ("install httpfs", "Only a SELECT"),
+        ("set enable_external_access = true", "Only a SELECT"),
+        ("select 1; select 2", "one SELECT"),
+        ("select * from 'secret.csv'", "No table"),
+        ("select * from read_csv('secret.csv')", "No table"),
+        ("select * from read_text('secret.csv')", "cannot be used"),
+        ("select * from query('from ''secret.csv''')", "cannot be used"),
+        ("select * from glob('*')", "cannot be used"),
+    ],
+)
+def test_a_query_that_cannot_run_gets_a_short_reason(tables, tmp_path, sql, said):
+    (tmp_path / "secret.csv").write_text("key\nhunter2\n")
+    with pytest.raises(ToolError) as refused:
+        tables(FILES).query(sql)
+    assert said in str(refused.value)
+    assert len(str(refused.value)) < 200
+
+
+def test_the_database_itself_reaches_no_other_file(tmp_path):
+    from runner.formats.tables.database import connect
+
+    (tmp_path / "secret.csv").write_text("key\nhunter2\n")
+    with connect(tmp_path / "scratch") as database:
+        with pytest.raises(duckdb.PermissionException):
+            database.execute(f"from '{tmp_path}/secret.csv'")
+        with pytest.raises(duckdb.Error, match="locked"):
+            database.execute("set enable_external_access = true")
+
+
+def test_parameters_and_aliases_are_never_read_as_sql(tables):
+    found = tables({**FILES, 'it\'s "may" [1].csv': "region,Unit Price\nx' or '1'='1,7\ny,8\n"})
+    rows = found.query(
+        "select sum(sales.unit_price) from sales where region = $who and unit_price > $least",
+        parameters={"who": "x' or '1'='1", "least": "2", "unused": ""},
+        aliases={"sales.csv": 'it\'s "may" [1].csv'},
+    )
+    assert list(rows) == [(7,)]
+
+
+def test_a_stand_in_is_read_in_place_of_a_file(tables, tmp_path):
+    (tmp_path / "blob").write_text("region\nWest\n")
+    found = tables(FILES, instead={"sales.csv": tmp_path / "blob"})
+    assert list(found.query("from sales")) == [("West",)]
+
+
+def test_short_names_are_unique_bare_identifiers():
+    paths = ["sales.csv", "old/sales.csv", "exports/*.csv", "order.csv", "2026 Q1.xlsx", "*.csv"]
+    assert list(short_names(paths).values()) == [
+        *("sales", "old_sales", "exports", "order_csv", "t_2026_q1", "csv_files")
+    ]
+    words = "from duckdb_keywords() where keyword_category in ('reserved', 'type_function')"
+    assert {row[0] for row in duckdb.sql(words).fetchall()} <= RESERVED
+
+
+def test_importing_the_package_loads_no_heavy_library():
+    code = "import sys, runner.formats.tables; print({'duckdb', 'pandas'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
