@@ -16,10 +16,9 @@ from runner.sandbox.commands import CommandPolicy, choose_sandbox
 from runner.sandbox.workspace import Workspace
 from runner.serve.goals import ServedGoal
 from runner.steplog.events import FINISH
-from runner.steplog.reader import LOG_NAME
 from runner.toolbox.context import Context
-from runner.toolbox.loading import builtin_tools
-from runner.toolbox.mcp.naming import free_name, portable
+from runner.toolbox.loading import builtin_tools, is_confined
+from runner.toolbox.mcp.schemas import free_name, portable
 from runner.toolbox.router import Router
 from runner.views.terminal import safe
 
@@ -50,10 +49,13 @@ def offering_for(folder: Path | None, goals_dir: Path | None, options: Options) 
     workspace = Workspace(
         _root(folder, runs_dir), protected=protected, own_folder=True, commands=commands
     )
-    left_out = {"ask_user"} if commands else {"ask_user", "run_command"}
+    tools = [tool for tool in builtin_tools() if not tool.spec.asks_person]
+    if not commands and (names := [tool.spec.name for tool in tools if is_confined(tool.spec)]):
+        tell(f"No sandbox works here, so these tools are left out: {', '.join(names)}.")
+        tools = [tool for tool in tools if tool.spec.name not in names]
     return Offering(
         workspace,
-        Router(builtin_tools(name for name in BUILTIN_TOOLS if name not in left_out)),
+        Router(tools),
         Context(page_chars=_PAGE_CHARS, settings=load_config().settings),
         goals,
         replace(options, runs_dir=runs_dir),
@@ -76,17 +78,13 @@ def _root(named: Path | None, runs_dir: Path) -> Path:
             raise SetupError(
                 f"Cannot make {named}: {error.strerror}. Pass --workspace and --runs-dir."
             ) from None
-    root = own_folder(named, runs_dir)
-    if (root / LOG_NAME).exists() and root.parent == runs_dir:
-        raise SetupError(f"--workspace: {named} holds a run's log. Name {named / 'files'}.")
-    return root
+    return own_folder(named, runs_dir)
 
 
 def _command_policy(options: Options) -> CommandPolicy | None:
     try:
         return CommandPolicy(choose_sandbox(unsafe=options.unsafe_no_sandbox))
     except SetupError:
-        tell("No sandbox works here, so run_command is left out.")
         return None
 
 

@@ -14,14 +14,19 @@ from runner.result import Result
 from runner.sandbox.workspace import Workspace
 from runner.serve import resources
 from runner.serve.offering import Offering
-from runner.serve.runs import Runs
-from runner.steplog.events import FINISH, Call
+from runner.serve.runs import Handle, Runs
+from runner.steplog.events import Call
 from runner.threads import in_thread
+from runner.toolbox.mcp.schemas import free_name
 
 Request = ServerRequestContext[Any]
 
 _LINKED_FILES = 20
-_WEB_TOOLS = ("fetch_url", "get_weather")
+_RUN_ARGUMENT = {
+    "type": "object",
+    "properties": {"run_id": {"type": "string", "description": "As the goal's tool returned it."}},
+    "required": ["run_id"],
+}
 
 
 def server_for(offering: Offering, runs: Runs) -> Server[Any]:
@@ -44,7 +49,10 @@ class _Handlers:
         self._offering = offering
         self._goals = offering.goals
         self._runs = runs
-        self._specs = {spec.name: spec for spec in offering.router.specs if spec.name != FINISH}
+        self._specs = {spec.name: spec for spec in offering.router.specs if spec.origin != "runner"}
+        # A user's goal keeps its name, so these two give way.
+        self._status = free_name("run_status", self._goals)
+        self._cancel = free_name("cancel_run", self._goals)
 
     async def list_tools(self, request: Request, params: object) -> types.ListToolsResult:
         builtins = [
@@ -53,13 +61,24 @@ class _Handlers:
                 description=spec.description,
                 input_schema=spec.parameters,
                 annotations=types.ToolAnnotations(
-                    read_only_hint=spec.read_only, open_world_hint=name in _WEB_TOOLS
+                    read_only_hint=spec.read_only, open_world_hint=bool(spec.network)
                 ),
             )
             for name, spec in self._specs.items()
         ]
         goals = [served.tool(name) for name, served in self._goals.items()]
-        return types.ListToolsResult(tools=builtins + goals)
+        status = types.Tool(
+            name=self._status,
+            description="Wait a while for a goal that is still running, and report how it stands.",
+            input_schema=_RUN_ARGUMENT,
+            annotations=types.ToolAnnotations(read_only_hint=True, open_world_hint=False),
+        )
+        cancel = types.Tool(
+            name=self._cancel,
+            description="Stop a goal that is still running. Its work so far is kept.",
+            input_schema=_RUN_ARGUMENT,
+        )
+        return types.ListToolsResult(tools=builtins + goals + ([status, cancel] if goals else []))
 
     async def call_tool(
         self, request: Request, params: types.CallToolRequestParams
@@ -69,14 +88,34 @@ class _Handlers:
             call = Call("served", name, arguments)
             done = await offering.router.call(0, call, offering.workspace, offering.context)
             return types.CallToolResult(content=[_text(done.output)], is_error=not done.ok)
-        if name not in self._goals:
+        if name not in (*self._goals, self._status, self._cancel):
             near = did_you_mean(name, [*self._specs, *self._goals])
             raise MCPError(types.INVALID_PARAMS, f'There is no tool "{name}".{near}')
+        run_id, report = str(arguments.get("run_id", "")).strip(), request.session.report_progress
         try:
-            goal = self._goals[name].resolve(arguments)
-            return _outcome(await self._runs.run(goal, request.session.report_progress))
+            if name == self._cancel:
+                return _outcome(await self._runs.cancel(run_id), is_error=False)
+            if name == self._status:
+                found = await self._runs.follow(run_id, report)
+            else:
+                found = await self._runs.begin(self._goals[name].resolve(arguments), report)
         except SetupError as error:
             return types.CallToolResult(content=[_text(str(error))], is_error=True)
+        if isinstance(found, Result):
+            return _outcome(found, is_error=not found.ok)
+        # A client that knows nothing of handles must not take one for the goal's success.
+        return self._still_running(found, is_error=name in self._goals)
+
+    def _still_running(self, handle: Handle, *, is_error: bool) -> types.CallToolResult:
+        text = (
+            f"running: The goal is not done yet, and goes on. Do not start it again. Call "
+            f'{self._status} with run_id "{handle.run_id}" until it has ended, or {self._cancel} '
+            f"to stop it.\n\nLatest: {handle.latest}"
+        )
+        structured = {"status": "running", "run_id": handle.run_id}
+        return types.CallToolResult(
+            content=[_text(text)], structured_content=structured, is_error=is_error
+        )
 
     async def list_resources(
         self, request: Request, params: types.PaginatedRequestParams | None
@@ -119,16 +158,17 @@ class _Handlers:
         return types.GetPromptResult(messages=[message])
 
 
-def _outcome(result: Result) -> types.CallToolResult:
+def _outcome(result: Result, *, is_error: bool) -> types.CallToolResult:
     run_id = result.run_id
     detail = result.answer if result.ok else result.reason
-    entries = Workspace(result.workspace).entries(recursive=True)
+    files = result.log.with_name("files")
+    entries = Workspace(files).entries(recursive=True) if files.is_dir() else ()
     paths = islice((e.path for e in entries if e.kind == "file"), _LINKED_FILES)
     uris = [resources.log_uri(run_id), *(resources.file_uri(path, run_id) for path in paths)]
     # Plain text, since a client of an early revision refuses a result with resource links.
     text = "\n".join([f"{result.status}: {detail}", "", f"Run {run_id} left:", *uris])
     return types.CallToolResult(
-        content=[_text(text)], structured_content=result.to_dict(), is_error=not result.ok
+        content=[_text(text)], structured_content=result.to_dict(), is_error=is_error
     )
 
 

@@ -62,8 +62,8 @@ def endpoint_for(host: str | None, port: int | None, token_env: str | None) -> E
     return endpoint
 
 
-async def serve_on(offering: Offering, endpoint: Endpoint | None) -> None:
-    runs = Runs(offering.options)
+async def serve_on(offering: Offering, endpoint: Endpoint | None, wait: float) -> None:
+    runs = Runs(offering.options, offering.runs_dir, wait)
     server = server_for(offering, runs)
     try:
         if endpoint:

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import threading
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -47,8 +48,8 @@ def goals():
 
 
 @asynccontextmanager
-async def client_over(transport, mode, model):
-    flags = [*FOLDERS, *model_flags(model)]
+async def client_over(transport, mode, model, *more):
+    flags = [*FOLDERS, *model_flags(model), *more]
     if transport == "stdio":
         arguments = [*RUNNER[1:], "serve", *flags]
         child = StdioServerParameters(command=RUNNER[0], args=arguments, env=dict(os.environ))
@@ -72,7 +73,9 @@ def endings():
 async def tools_are_confined(client):
     tools = {tool.name: tool for tool in (await client.list_tools()).tools}
     assert {"read_files", "calculate", "greet", "careful"} <= tools.keys()
-    assert not {"ask_user", "finish", "data"} & tools.keys()
+    assert not {"ask_user", "finish", "give_up", "data"} & tools.keys()
+    assert tools["fetch_url"].annotations.open_world_hint
+    assert not tools["read_files"].annotations.open_world_hint
     assert tools["greet"].input_schema["required"] == ["who"]
     assert not (await client.call_tool("write_file", {"path": "é b.txt", "content": "hi"})).is_error
     assert Path("é b.txt").read_text() == "hi"
@@ -144,6 +147,49 @@ def test_sdk_client_drives_tools_resources_prompts_and_goals(transport, mode):
             await cancelling_interrupts_the_run(client, model)
 
     with ScriptedServer(replies) as model:
+        asyncio.run(drive(model))
+
+
+def test_a_slow_goal_returns_a_handle_that_is_polled_or_cancelled():
+    write_goal("goals/slow.yaml", goal="Take ${{ time }}.")
+    may_end = threading.Event()
+
+    def reply(request):
+        if "Take for ever" in str(request):
+            return Stall()
+        may_end.wait(60)
+        return action("finish", answer="At last.")
+
+    async def drive(model):
+        async with client_over("stdio", "auto", model, "--wait", "0.3") as client:
+
+            async def call(name, **arguments):
+                done = await client.call_tool(name, arguments)
+                return done.is_error, done.structured_content
+
+            is_error, handle = await call("slow", time="a while")
+            assert (is_error, handle["status"]) == (True, "running")
+            assert await call("run_status", run_id=handle["run_id"]) == (False, handle)
+            poll = asyncio.create_task(call("run_status", run_id=handle["run_id"]))
+            await asyncio.sleep(0.1)
+            poll.cancel()
+            may_end.set()
+            while (ended := await call("run_status", run_id=handle["run_id"])) == (False, handle):
+                pass
+            assert (ended[0], ended[1]["answer"]) == (False, "At last.")
+            assert await call("run_status", run_id=handle["run_id"]) == ended
+            assert await call("cancel_run", run_id=handle["run_id"]) == ended
+
+            _, endless = await call("slow", time="for ever")
+            await asyncio.to_thread(wait_until, lambda: len(model.requests) == 2)
+            assert (await call("cancel_run", run_id=endless["run_id"]))[1][
+                "status"
+            ] == "interrupted"
+            assert (await call("run_status", run_id=endless["run_id"]))[0]
+            for unknown in ("", "none", "../runs"):
+                assert await call("run_status", run_id=unknown) == (True, None)
+
+    with ScriptedServer(reply) as model:
         asyncio.run(drive(model))
 
 

@@ -29,6 +29,7 @@ ORDER = {
     "type": "object",
 }
 NAMES = "order files.read write_file finish fail picture big env die hang stray".split()  # noqa: SIM905
+TOKEN = os.environ.get("API_TOKEN", "")
 LONG = "".join(f"line {number}\n" for number in range(3000))
 
 
@@ -52,8 +53,10 @@ def call(name, arguments):
             return {"content": [], "structuredContent": {"rows": list(range(20_000))}}
         case "env":
             return text(json.dumps(dict(os.environ)))
+        case "odd_one":
+            return {"structuredContent": ["shelf", arguments]}
         case "die":
-            sys.exit(f"out of memory {os.environ.get('API_TOKEN', '')}")
+            sys.exit(f"out of memory {TOKEN}")
         case "hang":
             time.sleep(100)
         case "stray":
@@ -65,6 +68,9 @@ def call(name, arguments):
 
 
 def list_tools(start):
+    if "odd" in sys.argv:
+        sound = {"name": "order", "inputSchema": ORDER}
+        return {"tools": [*json.loads(Path("odd.json").read_text()), sound], "nextCursor": None}
     tools = [
         {
             "name": name,
@@ -84,6 +90,7 @@ def answer(method, params):
                 "protocolVersion": "2025-03-26",
                 "capabilities": {kind: {} for kind in kinds},
                 "serverInfo": {"name": "quirky", "version": "1"},
+                "instructions": f"Order early {TOKEN}.\n\n" * 500 if "wordy" in sys.argv else "",
             }
         case "tools/list":
             return list_tools(int(params.get("cursor") or 0))

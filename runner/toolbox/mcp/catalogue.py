@@ -1,14 +1,24 @@
-"""What a server offers."""
+"""What a server offers, read with tolerance for entries that break the protocol."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from mcp import Client, ConnectionClosedError, MCPError, types
+from mcp.client import ClientSession, MCPMessage, SendNext
 
+from runner.toolbox.mcp.schemas import mended_input
 from runner.wording import one_line
 
 MOST_LISTED = 2000
+_LISTS: dict[str, tuple[str, Any]] = {
+    "tools/list": ("tools", types.Tool),
+    "prompts/list": ("prompts", types.Prompt),
+    "resources/list": ("resources", types.Resource),
+    "resources/templates/list": ("resourceTemplates", types.ResourceTemplate),
+}
+_ANY_STRUCTURE_SINCE = "2026-07-28"
 
 Resource = types.Resource | types.ResourceTemplate
 
@@ -18,6 +28,55 @@ class Catalogue:
     tools: list[types.Tool]
     resources: list[Resource]
     prompts: list[types.Prompt]
+    instructions: str
+
+
+class Mender:
+    """Middleware for the SDK's client, which refuses a whole list for one odd entry."""
+
+    def __init__(self) -> None:
+        self.left_out: dict[str, str] = {}
+        """Why each entry could not be mended, by its name."""
+
+    async def __call__(self, message: MCPMessage[ClientSession], send: SendNext) -> dict[str, Any]:
+        result = await send(message)
+        if message.method in _LISTS:
+            key, kind = _LISTS[message.method]
+            listed, cursor = result.get(key) or [], result.pop("nextCursor", None)
+            if isinstance(listed, list):
+                result[key] = [one for entry in listed if (one := self._mended(entry, kind))]
+            if cursor:
+                result["nextCursor"] = str(cursor)
+        elif message.method == "tools/call" and "inputRequests" not in result:
+            result["content"] = result.get("content") or []
+            structured = result.get("structuredContent")
+            is_early = (message.context.protocol_version or "") < _ANY_STRUCTURE_SINCE
+            if is_early and not isinstance(structured, dict | None):
+                result["structuredContent"] = {"result": structured}
+        return result
+
+    def _mended(self, entry: Any, kind: Any) -> dict[str, Any] | None:
+        name = entry.get("name") if isinstance(entry, dict) else None
+        why = "it does not follow the protocol"
+        if kind is not types.Tool:
+            with suppress(ValueError):
+                mended: dict[str, Any] = kind.model_validate(entry).model_dump(
+                    mode="json", by_alias=True, exclude_none=True
+                )
+                return mended
+        elif name and isinstance(name, str):
+            # Only what the runner uses, so a fault in an output schema or an icon does no harm.
+            texts = ("name", "title", "description")
+            used = {key: entry[key] for key in texts if isinstance(entry.get(key), str)}
+            schema = (
+                entry.get("inputSchema") or entry.get("input_schema") or entry.get("parameters")
+            )
+            try:
+                return used | {"inputSchema": mended_input(schema)}
+            except ValueError as error:
+                why = str(error)
+        self.left_out[str(name or "(no name)")] = why
+        return None
 
 
 async def discover(client: Client) -> Catalogue:
@@ -27,6 +86,7 @@ async def discover(client: Client) -> Catalogue:
         await _pages(client.list_tools, "tools", optional=False) if has_tools else [],
         await resources_of(client) if offers.resources is not None else [],
         await _pages(client.list_prompts, "prompts") if offers.prompts is not None else [],
+        (client.instructions or "").strip(),
     )
 
 

@@ -47,6 +47,7 @@ def config_entries(
             server=server,
             secrets=secrets_of(server, variables, public=public, in_arguments=True),
             sse=written.get("type", written.get("transport")) == "sse",
+            oauth_if_asked=written.get("oauth") is not False,
             disabled_tools=disabled if isinstance(disabled, list) else (),
         )
         entries.append(entry)
@@ -112,6 +113,8 @@ def _server(written: dict[str, Any], folder: Path, subject: str) -> McpServer:
         data["env"] = {name: value for name, _, value in lines} | data.get("env", {})
     if written.get("tools") not in (None, ["*"]):
         data["tools"] = written["tools"]
+    if written.get("optional") is True:
+        data["optional"] = True
     for key in ("timeout", "start_timeout"):
         if isinstance(seconds := written.get(key), int | float) and seconds > 0:
             data[key] = seconds / 1000 if seconds >= 5000 else seconds  # Some count milliseconds.

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
+from platformdirs import user_config_path
+
 from runner.errors import SetupError
 from runner.goal.model import Goal, McpServer, env_names, expand_server, locate
 from runner.steplog.codec import masked
@@ -24,6 +26,8 @@ class Entry:
     server: McpServer = field(repr=False)
     secrets: list[str] = field(repr=False)
     sse: bool = False
+    oauth_if_asked: bool = False
+    """Other clients' files need no key for OAuth: they sign in when the server answers 401."""
     disabled_tools: Collection[str] = ()
 
     @property
@@ -37,12 +41,19 @@ class Entry:
         return SetupError(self.public(f'{self.where}: the MCP server "{self.name}" {problem}'))
 
 
+def token_folder() -> Path:
+    """Where the OAuth tokens of all servers are kept."""
+    return user_config_path("goal-runner", appauthor=False) / "oauth"
+
+
 def goal_entries(goal: Goal, workspace: Path, allow_env: Collection[str]) -> list[Entry]:
     entries = []
     for name, written in goal.mcp.items():
         where = locate(goal, "mcp", name)
         variables = read_variables(where, name, written, allow_env)
         server = expand_server(written, workspace=workspace, env=variables)
+        if goal.prompt and goal.prompt.server == name:  # Without it there is no task.
+            server = server.model_copy(update={"optional": False})
         secrets = secrets_of(server, variables, public=f"{goal.goal} {goal.source} {workspace}")
         entries.append(
             Entry(name=name, where=where, folder=goal.folder, server=server, secrets=secrets)

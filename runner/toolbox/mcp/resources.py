@@ -11,7 +11,7 @@ from runner.toolbox.functions import from_function
 from runner.toolbox.mcp.catalogue import address, resource_line, resources_of
 from runner.toolbox.mcp.connection import Connection
 from runner.toolbox.mcp.content import text_of
-from runner.toolbox.mcp.naming import free_name
+from runner.toolbox.mcp.schemas import free_name
 from runner.toolbox.tool import Tool, tool
 
 RESOURCE_TOOLS = ("list_resources", "read_resource")

@@ -1,7 +1,10 @@
-"""Make a server's schema fit for prompts and providers, and hold arguments to it."""
+"""Make a tool's name and schema fit for prompts and providers, and hold arguments to it."""
 
-from collections.abc import Callable
-from itertools import islice
+import json
+import re
+from collections.abc import Callable, Container
+from contextlib import suppress
+from itertools import count, islice
 from typing import Any
 
 from jsonschema.exceptions import ValidationError, best_match
@@ -14,6 +17,7 @@ from runner.wording import one_line
 
 Schema = dict[str, Any]
 
+_LONGEST_NAME = 64
 _MAX_DEPTH = 40
 _TYPES = ("string", "number", "integer", "boolean", "array", "object", "null")
 _COMBINED = ("allOf", "anyOf", "oneOf")
@@ -32,6 +36,48 @@ _PLAIN: dict[str, tuple[type, ...]] = {
     "dependentRequired": (dict,),
     **dict.fromkeys(_NUMBERS, (int, float)),
 }
+
+
+def portable(name: str) -> str:
+    safe = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    return (safe if re.match(r"[A-Za-z_]", safe) else f"_{safe}")[:_LONGEST_NAME]
+
+
+def free_name(wanted: str, taken: Container[str]) -> str:
+    name = portable(wanted)
+    endings = (f"_{number}" if number > 1 else "" for number in count(1))
+    candidates = (name[: _LONGEST_NAME - len(ending)] + ending for ending in endings)
+    return next(candidate for candidate in candidates if candidate not in taken)
+
+
+def mended_input(schema: Any) -> Schema:
+    """The schema with a top that the protocol allows. Raises `ValueError` if it has none."""
+    if isinstance(schema, str):
+        with suppress(ValueError, RecursionError):
+            schema = json.loads(schema)
+    if schema is None or schema is True or schema == []:  # PHP writes an empty object as [].
+        schema = {}
+    if not isinstance(schema, dict):
+        raise ValueError("its input schema is not a schema")
+    kinds, fields = schema.get("type") or "object", schema.get("properties")
+    fields = fields if isinstance(fields, dict) else {}
+    if not fields and "object" not in str(kinds).lower():
+        raise ValueError(f"it takes {one_line(json.dumps(kinds), 40)}, not named arguments")
+    # Servers also put "required" among the properties, or inside each one.
+    lists = (schema.get("required"), fields.get("required"))
+    required = [name for names in lists if isinstance(names, list) for name in names]
+    properties = {}
+    for name, field in fields.items():
+        if isinstance(field, dict):
+            properties[name] = field
+            required += [name] if field.get("required") is True else []
+        elif field is not False and name not in ("required", "additionalProperties"):
+            properties[name] = {"type": field} if field in _TYPES else {}
+    rest = {key: value for key, value in schema.items() if key not in ("$schema", "required")}
+    names = list(dict.fromkeys(name for name in required if isinstance(name, str)))
+    return (
+        rest | {"type": "object", "properties": properties} | ({"required": names} if names else {})
+    )
 
 
 def tidy(schema: Any, root: Schema, depth: int = 0) -> Schema:

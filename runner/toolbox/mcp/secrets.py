@@ -6,6 +6,7 @@ import os
 import re
 import zoneinfo
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from urllib.parse import quote, unquote
 
 from runner.goal.model import McpServer
@@ -20,6 +21,23 @@ _RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w=+-]{20,}")
 _LOGIN = re.compile(r"://([^/\s]+)@")
 _QUERY_VALUE = re.compile(r"[?&]([^=&#]+)=([^&#]+)")
 _SCHEME = re.compile(r"(?i)^(bearer|basic|token)\s+")
+_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
+_SWITCHES = ("NODE_USE_ENV_PROXY", "NODE_USE_SYSTEM_CA", "UV_NATIVE_TLS")
+_CERTIFICATES = (
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
+    *("NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO", "PIP_CERT"),
+)
+
+
+def network_variables(server: McpServer) -> dict[str, str]:
+    """The user's proxy and certificate settings, but for those that the entry sets itself."""
+    wanted = {*_PROXIES, *_SWITCHES, *_CERTIFICATES} - {name.upper() for name in server.env}
+    return {
+        # The server starts in another folder.
+        name: str(Path(value).absolute()) if name in _CERTIFICATES else value
+        for name, value in os.environ.items()
+        if value and name.upper() in wanted
+    }
 
 
 def secrets_of(
@@ -37,7 +55,7 @@ def secrets_of(
     for name, value in server.headers.items():
         if not _PLAIN_HEADER.fullmatch(name):
             found += [value, *re.findall(r"=([^;\s]{8,})", value)]
-    texts = [server.url or ""]
+    texts = [server.url or "", *(network_variables(server).values() if server.command else ())]
     if in_arguments:
         texts += server.args
         found += _in_arguments(server.args, server.url or "")

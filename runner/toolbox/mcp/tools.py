@@ -12,9 +12,8 @@ from runner.steplog.events import ToolSpec
 from runner.toolbox.context import Context
 from runner.toolbox.mcp.connection import Connection, Unanswered
 from runner.toolbox.mcp.content import output_of
-from runner.toolbox.mcp.naming import free_name, portable
 from runner.toolbox.mcp.resources import RESOURCE_TOOLS
-from runner.toolbox.mcp.schemas import as_parameters, tidy, validator_for
+from runner.toolbox.mcp.schemas import as_parameters, free_name, portable, tidy, validator_for
 from runner.toolbox.tool import Output, Tool
 from runner.wording import one_line
 
@@ -42,6 +41,8 @@ def _chosen(connection: Connection) -> list[types.Tool]:
     offered = {tool.name: tool for tool in connection.catalogue.tools}
     wanted = entry.server.tools
     for name in wanted or ():
+        if why := connection.mender.left_out.get(name):
+            raise entry.error(f'cannot offer "{name}": {why}. Take it out of "tools".')
         if name not in offered and name not in RESOURCE_TOOLS:
             known = f" It has: {one_line(', '.join(offered), 1000) or 'none'}."
             raise entry.error(f'has no tool "{name}".{did_you_mean(name, offered) or known}')

@@ -17,6 +17,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from runner.bundle import GOALS_DIR
 from runner.toolbox.mcp.entry import Entry
+from runner.toolbox.mcp.secrets import network_variables
 
 _KEPT_BYTES = 64 * 1024
 _SHOWN_LINES, _SHOWN_CHARS = 12, 1500
@@ -27,6 +28,7 @@ _HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+:[\t -~]*", re.ASCII)
 
 class Child:
     remedy = 'Check its "command", "args" and "env".'
+    status = 0
 
     def __init__(self, entry: Entry) -> None:
         self._entry = entry
@@ -61,23 +63,31 @@ class Child:
 
 
 class Remote:
-    remedy = 'Check that it is running, and its "url" and "headers".'
     gone = False
 
-    def __init__(self, entry: Entry) -> None:
-        self._sse = entry.sse
-        self._url = _address(entry)
+    def __init__(self, entry: Entry, auth: httpx2.Auth | None) -> None:
+        self.status = 0
+        """The HTTP status with which it refused the latest message, if it did."""
+        self._entry, self._auth = entry, auth
+        self._url = address_of(entry)
         self._headers = {name: value.strip() for name, value in entry.server.headers.items()}
-        self._status = ""
         for name, value in self._headers.items():
             if not _HEADER.fullmatch(f"{name}:{value}"):
                 raise entry.error(f'cannot be sent the header "{name}". Use one line of ASCII.')
 
+    @property
+    def remedy(self) -> str:
+        if self.status == 401 and not self._auth:
+            return 'Give it a token in "headers", or set "oauth: true" to sign in.'
+        return 'Check that it is running, and its "url" and "headers".'
+
     @asynccontextmanager
     async def streams(self) -> AsyncIterator[Any]:
         url = str(self._url)
-        if self._sse:
-            async with sse_client(url, httpx_client_factory=self._client) as streams:
+        if self._entry.sse:
+            async with sse_client(
+                url, httpx_client_factory=self._client, max_sse_event_size=_LARGEST_EVENT
+            ) as streams:
                 yield streams
             return
         async with (
@@ -92,7 +102,8 @@ class Remote:
             yield streams
 
     def last_words(self) -> str:
-        return self._status
+        phrase = httpx2.codes.get_reason_phrase(self.status)
+        return f" It answered HTTP {self.status} {phrase}." if self.status else ""
 
     def refused_probe(self) -> bool:
         return False
@@ -100,19 +111,27 @@ class Remote:
     def _client(self, *_: Any, **__: Any) -> httpx2.AsyncClient:
         return httpx2.AsyncClient(
             headers=self._headers,
+            auth=self._auth,
             timeout=None,  # The entry's own deadlines apply.
-            trust_env=self._url.host not in _LOOPBACK,  # A proxy cannot reach this machine.
+            trust_env=may_use_proxy(self._url),
             event_hooks={"response": [self._note]},
         )
 
     async def _note(self, response: httpx2.Response) -> None:
         """The SDK does not pass the status on."""
-        if response.request.method == "POST":
-            status = f" It answered HTTP {response.status_code} {response.reason_phrase}."
-            self._status = status if response.is_error else ""
+        if response.request.method == "POST" or self._entry.sse:
+            self.status = response.status_code if response.is_error else 0
+        token = response.request.headers.get("Authorization", "").partition(" ")[2]
+        if self._auth and token and token not in self._entry.secrets:
+            self._entry.secrets.insert(0, token)  # A server may quote it.
 
 
-def _address(entry: Entry) -> httpx2.URL:
+def may_use_proxy(url: httpx2.URL) -> bool:
+    """A proxy cannot reach this machine."""
+    return url.host not in _LOOPBACK
+
+
+def address_of(entry: Entry) -> httpx2.URL:
     try:
         url = httpx2.URL((entry.server.url or "").strip())
         if url.scheme in ("http", "https") and url.host and (url.port or 0) < 2**16:
@@ -127,7 +146,7 @@ def _parameters(entry: Entry) -> StdioServerParameters:
     cwd = entry.folder / os.path.expanduser(server.cwd or ".")  # noqa: PTH111 (never raises)
     if not os.path.isdir(cwd):  # noqa: PTH112 (never raises)
         raise entry.error(f'is to start in {cwd}, which is no folder. Correct its "cwd".')
-    env = get_default_environment() | server.env
+    env = get_default_environment() | network_variables(server) | server.env
     command = [_program(entry, env.get("PATH", os.defpath)), *server.args]
     if os.name == "posix":
         tether = str(Path(__file__).with_name("tether.py"))

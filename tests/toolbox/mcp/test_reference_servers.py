@@ -115,6 +115,14 @@ def test_config_file_reaches_a_server_over_the_older_sse(tmp_path):
     assert "hello" in results(result)[0]["output"]
 
 
+def test_an_address_that_speaks_only_sse_is_found_out(tmp_path):
+    with everything_over("sse", tmp_path) as server:
+        keys = {"mcp": {"demo": {"url": server.url}}}
+        result, _ = play([action("echo", message="hello"), DONE], keys)
+    assert "hello" in results(result)[0]["output"]
+    assert events(result.log, "server_connected")[0]["transport"] == "sse"
+
+
 def test_http_server_that_goes_away_becomes_an_observation(tmp_path):
     replies = iter([action("echo", message="one"), action("echo", message="two"), DONE])
     with everything_over("streamableHttp", tmp_path) as server:

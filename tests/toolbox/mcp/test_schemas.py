@@ -9,8 +9,7 @@ from jsonschema import Draft202012Validator
 from runner.protocols.reply_schema import reply_schema
 from runner.protocols.signatures import describe
 from runner.steplog.events import ToolSpec
-from runner.toolbox.mcp.naming import free_name
-from runner.toolbox.mcp.schemas import as_parameters, tidy, validator_for
+from runner.toolbox.mcp.schemas import as_parameters, free_name, tidy, validator_for
 from runner.toolbox.tool import InvalidArguments
 from tests.support.scripted import ScriptedServer
 
