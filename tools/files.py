@@ -179,11 +179,13 @@ def write_file(path: str, content: str, workspace: Workspace, append: bool = Fal
     size = counted(len(content.splitlines()), "line")
     if not workspace.exists(path):
         _refuse_new_document(path)
+        content, defused = _without_formulas(file, path, content)
         file.write(content)
-        return f"Created {path} ({size})."
+        return f"Created {path} ({size}).{defused}"
     if append:
+        content, defused = _without_formulas(file, path, content)
         file.append(content)
-        return f"Added {size} to the end of {path}."
+        return f"Added {size} to the end of {path}.{defused}"
     try:
         before = _whole(file, path)
     except ToolError:  # either too large to compare, or not text, which write() explains better
@@ -191,8 +193,9 @@ def write_file(path: str, content: str, workspace: Workspace, append: bool = Fal
     else:
         removed = _removed(before, content)
     _refuse_placeholder(path, before, content)
+    content, defused = _without_formulas(file, path, content, kept=before)
     notice = file.write(content)
-    return " ".join(filter(None, [f"Overwrote {path} ({size}).", removed, notice]))
+    return " ".join(filter(None, [f"Overwrote {path} ({size}).", removed, notice])) + defused
 
 
 def _start(file: TextFile) -> str:
@@ -200,6 +203,32 @@ def _start(file: TextFile) -> str:
         return next(file.blocks(), "")
     except ToolError:
         return ""
+
+
+def _without_formulas(file: TextFile, path: str, text: str, kept: str = "") -> tuple[str, str]:
+    """Text for a sheet, in which only the cells of `kept` can run as formulas, and a notice."""
+    usual = {".csv": ",", ".tsv": "\t"}.get(path[-4:].lower())
+    if not usual:
+        return text, ""
+    from runner.formats.tables.formulas import is_formula
+    from runner.formats.tables.layout import NO_DELIMITER, find_delimiter
+
+    sheet = text if kept else _start(file) + text
+    found = find_delimiter(sheet[:100_000].splitlines(keepends=True), (), usual)
+    mark = re.escape(usual if found == NO_DELIMITER else found)
+    cells = re.compile(rf'"((?:[^"]++|"")*+)"([^{mark}\r\n]*)|([^{mark}\r\n]+)')
+    old = {"".join(parts) for parts in cells.findall(kept)}
+
+    def inert(cell: re.Match[str]) -> str:
+        value = "".join(cell.groups(""))
+        if value in old or not is_formula(value):
+            return cell[0]
+        return f"'{value}" if cell[3] else f"\"'{cell[0][1:]}"
+
+    safe = cells.sub(inert, text)
+    count = len(safe) - len(text)
+    notice = f" {counted(count, 'cell')} got a leading ' so as not to run as a formula."
+    return safe, notice * bool(count)
 
 
 def _refuse_new_document(path: str) -> None:
@@ -236,8 +265,10 @@ def append_line(path: str, line: str, workspace: Workspace) -> str:
     """Add a line to the end of a file."""
     if not workspace.exists(path):
         _refuse_new_document(path)
-    TextFile(workspace, path).append_line(line)
-    return f"Added to {path}."
+    file = TextFile(workspace, path)
+    line, defused = _without_formulas(file, path, line)
+    file.append_line(line)
+    return f"Added to {path}.{defused}"
 
 
 def _removed(before: str, after: str) -> str:

@@ -153,6 +153,21 @@ def test_an_edit_finds_text_that_only_looks_the_same(files, workspace):
     assert workspace.read_text("a") == "café at 8\nshut\xa0at 5\n"
 
 
+@pytest.mark.parametrize(("name", "mark"), [("a.csv", ","), ("a.CSV", ";"), ("a.tsv", "\t")])
+def test_new_cells_of_a_sheet_hold_no_live_formula(files, workspace, name, mark):
+    old = f"name{mark}note\nsum{mark}=B1+1\n"
+    workspace.write_text(name, old)
+    assert "1 cell" in files.append_line(name, f"=A1{mark}-5", workspace)
+    files.write_file(name, f'b{mark}"@SUM(1{mark}2)"\n', workspace, append=True)
+    added = f"'=A1{mark}-5\nb{mark}\"'@SUM(1{mark}2)\"\n"
+    assert workspace.read_text(name) == old + added
+    files.write_file(name, f"{old}{added}c{mark}+A1\n", workspace)
+    assert workspace.read_text(name) == f"{old}{added}c{mark}'+A1\n"
+    for new, saved in [(f"new-{name}", "'=A1"), ("new.txt", "=A1")]:
+        files.write_file(new, "=A1", workspace)
+        assert workspace.read_text(new) == saved
+
+
 def test_an_ambiguous_match_changes_nothing_until_all_are_meant(files, workspace):
     workspace.write_text("a", "x\ny\nx\n")
     with pytest.raises(ToolError, match=r"2 times \(line 1, 3\)"):
