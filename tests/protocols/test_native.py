@@ -3,6 +3,7 @@
 import asyncio
 import json
 from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -51,19 +52,21 @@ def test_several_calls_all_run_in_order_and_each_gets_its_result():
     assert [event["ok"] for event in events(result.log, "call_finished")] == [True, True]
 
 
-@pytest.mark.parametrize(
-    "first",
-    [
-        "call:write_file{content:x,path:a.txt}",
-        "I will do it.\n<execute_bash>\ntouch a.txt\n</execute_bash>",
-        {"content": "The report says that the", "finish_reason": "content_filter"},
-        {"tool_calls": [write("half.txt")], "finish_reason": "content_filter"},
-    ],
-)
-def test_reply_that_is_neither_call_nor_answer_is_asked_for_again(first):
-    result, _ = go([first, {"tool_calls": [write("a.txt")]}, FINISH])
-    assert result.answer == "ok"
-    assert [path.name for path in result.workspace.iterdir()] == ["a.txt"]
+ODD_REPLIES = Path(__file__).with_name("odd_replies.jsonl").read_text().splitlines()
+
+
+@pytest.mark.parametrize("case", map(json.loads, ODD_REPLIES), ids=lambda case: case["id"])
+def test_odd_reply_never_ends_a_run_with_the_wrong_result(case):
+    meant, sent = case["expect"], case.get("call")
+    first = tool_call(sent["tool"], **sent["args"]) if sent else {"content": case["reply"]}
+    first["finish_reason"] = case["finish_reason"]
+    if "answer" in meant:
+        result, _ = go([first, meant["answer"]])
+        assert result.answer == meant["answer"]
+    else:
+        result, _ = go([first, tool_call("write_file", **meant), FINISH])
+        assert (result.workspace / meant["path"]).read_text().strip() == meant["content"].strip()
+        assert len(events(result.log, "call_finished")) == 1
 
 
 def test_program_in_the_message_is_neither_run_nor_the_answer():

@@ -43,6 +43,7 @@ class Scanner:
         self.blocks: list[fences.Block] = []
         self.had_reasoning = False
         self._in_fence = False
+        self._blocks_read = 0
         self.visible = ""
         self._kept: list[str] = []
         self._kept_from = 0
@@ -103,7 +104,8 @@ class Scanner:
         self._in_fence = bool(block) or not tokens.MENTION_BEFORE.match(self.text, start)
         if not block:
             return token.end()
-        if len(self.blocks) == MAX_BLOCKS:
+        self._blocks_read += 1
+        if self._blocks_read > MAX_BLOCKS:
             return len(self.text)  # a model in a loop; what it has written so far decides
         if self._holds_calls(block):
             return max(self._functions(start, start), token.end())
