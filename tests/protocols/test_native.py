@@ -55,7 +55,7 @@ def test_several_calls_all_run_in_order_and_each_gets_its_result():
 ODD_REPLIES = Path(__file__).with_name("odd_replies.jsonl").read_text().splitlines()
 
 
-@pytest.mark.parametrize("case", map(json.loads, ODD_REPLIES), ids=lambda case: case["id"])
+@pytest.mark.parametrize("case", [*map(json.loads, ODD_REPLIES)], ids=lambda case: case["id"])
 def test_odd_reply_never_ends_a_run_with_the_wrong_result(case):
     meant, sent = case["expect"], case.get("call")
     first = tool_call(sent["tool"], **sent["args"]) if sent else {"content": case["reply"]}
