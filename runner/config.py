@@ -1,6 +1,7 @@
 """The user's config file: the defaults that flags, the environment and goals override."""
 
 import os
+import re
 import shlex
 from contextlib import suppress
 from pathlib import Path
@@ -11,7 +12,7 @@ from pydantic import Field
 from runner.errors import SetupError
 from runner.goal.complaints import explained
 from runner.goal.document import NULLS, read_document
-from runner.goal.sections import Limits, Price, ProtocolName, Sampling, Section, Word
+from runner.goal.sections import Coaching, Limits, Price, ProtocolName, Sampling, Section, Word
 
 
 class Config(Section):
@@ -19,6 +20,8 @@ class Config(Section):
     base_url: Word | None = None
     api_key_env: Word | None = None
     protocol: ProtocolName | None = None
+    headers: dict[str, str] = Field(default={}, repr=False)
+    coaching: Coaching | None = None
     runs_dir: Path | None = None
     preferences: str = ""
     limits: Limits = Field(default_factory=Limits)
@@ -52,6 +55,14 @@ def load_config() -> Config:
         raise origin.error(
             ("api_key_env",), '"api_key_env" takes the name of a variable, not the key itself.'
         )
+    for name, value in config.headers.items():
+        # The value may be a key, so no message quotes it.
+        if not re.fullmatch(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+", name):
+            raise origin.error(("headers", name), "a header's name is one word, such as X-Team.")
+        if not re.fullmatch(r"[!-~]([ -~]*[!-~])?", value):
+            raise origin.error(
+                ("headers", name), f'the header "{name}" must be one line of ASCII text.'
+            )
     return config
 
 

@@ -36,6 +36,11 @@ def test_settings_are_read_as_typed(config_file):
     assert config.settings == {"code": "007"}
 
 
+def test_coaching_and_headers_are_read(config_file):
+    config_file.write_text("coaching: false\nheaders: {X-Team: 007}")
+    assert (load_config().coaching, load_config().headers) == (False, {"X-Team": "007"})
+
+
 @pytest.mark.parametrize(
     ("text", "said"),
     [
@@ -43,6 +48,9 @@ def test_settings_are_read_as_typed(config_file):
         ("api_key: sk-secret", "api_key_env"),
         ("api_key_env: sk-secret", "not the key itself"),
         ("prices: {m: {input: 1}}", '"output" is missing'),
+        ("coaching: often", "must be auto, true or false"),
+        ('headers: {X-Key: "sk-secret\\nHost: x"}', "one line of ASCII"),
+        ("headers: {X Key: sk-secret}", "one word"),
         ("runs_dir: [a]", "must be a path"),
     ],
 )

@@ -1,24 +1,78 @@
-"""`contains`, `lacks`, `equals`, `matches` and `schema`, applied to a text."""
+"""The predicates on a text: `contains`, `lacks`, `equals`, `matches`, `schema` and `near`."""
 
+import json
+import re
 import unicodedata
+from collections.abc import Iterator
+from decimal import Decimal
+from itertools import islice
 
+from runner.checks.shapes import schema_text
+from runner.goal.check import Check
 from runner.goal.patterns import search
-from runner.goal.sections import Check
+from runner.wording import clip, one_line
+
+_GAPS = " \u00a0\u202f\u2009'’"
+_NUMBER = re.compile(
+    rf"""(?<![A-Za-z0-9_])
+    (?P<sign>[-−–](?:(?:[A-Z]{{0,3}}[$€£¥₹₽]|[A-Z]{{3}})[ \u00a0]?)?|[A-Z]{{3}}(?=[0-9]+[.,]))?
+    (?P<digits>[1-9][0-9]{{0,2}}(?:[{_GAPS}][0-9]{{3}}(?![0-9]))+(?:[.,][0-9]+)?
+        |[0-9]+(?:[.,][0-9]+)*|(?<![.\w])\.[0-9]+)
+    (?P<exponent>[eE][-+]?[0-9]{{1,3}}(?![0-9]))?
+    (?:[ \u00a0]?(?P<scale>%|(?i:thousand|million|billion|bn|per\ ?cent)\b)|(?P<k>[kK]\b))?""",
+    re.VERBOSE,
+)
+_SCALES = {"k": 10**3, "thousand": 10**3, "million": 10**6, "billion": 10**9, "bn": 10**9}
+_ACCOUNTING = re.compile(r"\([^\w()-]*[0-9][^A-Za-z()-]*\)\W*|[^\w-]*[0-9][^A-Za-z-]*[0-9][-−]")
+_MOST_NUMBERS = 10_000
 
 
-def judge(check: Check, text: str) -> str | None:
-    """What is wrong with the text, as the end of a sentence that gives no expected value away."""
+class Failed(Exception):
+    """A check does not hold. The model is told `problem`; people also get `reason`."""
+
+    def __init__(self, problem: str, reason: str = "") -> None:
+        super().__init__(problem)
+        self.problem = problem
+        self.detail = f"{problem} {reason}".strip()
+
+
+def require_predicates(check: Check, text: str, subject: str) -> None:
+    """Raises `Failed`. `subject` starts the sentence, as "The answer" does."""
+    found = f"It is:\n{clip(text.strip(), 600)}" if text.strip() else ""
     try:
         if check.json_schema is not None:
             from runner.goal.json_schemas import json_fault
 
             if fault := json_fault(check.json_schema, text):
-                return fault
-        if _holds(check, _canonical(text)):
-            return None
+                fitting = f"It must be JSON that fits {schema_text(check.json_schema)}"
+                raise Failed(f"{subject} {fault[0]}. {fitting}", f"({fault[1]}) {found}")
+        unmet = " ".join(_unmet(check, _canonical(text)))
     except TimeoutError:
-        return "took too long to check"
-    return "is not right" if text.strip() else "is empty"
+        raise Failed(f"{subject} took too long to check.", "Simplify the pattern.") from None
+    if not text.strip() and (unmet or check.near is not None or check.judge):
+        raise Failed(f"{subject} is empty.", unmet)
+    if unmet:
+        raise Failed(f"{subject} is not right.", f"{unmet} {found}")
+    if check.near is not None:
+        _require_near(check, text, subject)
+
+
+def in_words(check: Check) -> str:
+    """What a text that has passed is known to do, as in "contains "a" and fits the schema"."""
+    within = f"within {check.within:g} of " if check.within else ""
+    claims = [
+        check.contains and f"contains {', '.join(map(_quoted, check.contains))}",
+        check.lacks and f"does not contain {', '.join(map(_quoted, check.lacks))}",
+        check.equals is not None and f"is {_quoted(check.equals)}",
+        check.matches and f"matches the pattern {one_line(check.matches, 80)}",
+        check.json_schema is not None and "fits the schema",
+        check.near is not None and f"gives a number {within or 'equal to '}{check.near:.15g}",
+    ]
+    return " and ".join(str(claim) for claim in claims if claim)
+
+
+def _quoted(text: str, limit: int = 80) -> str:
+    return json.dumps(text if len(text) <= limit else text[:limit] + "…", ensure_ascii=False)
 
 
 def _canonical(text: str) -> str:
@@ -26,17 +80,60 @@ def _canonical(text: str) -> str:
     return unicodedata.normalize("NFC", text.replace("\r\n", "\n"))
 
 
-def _holds(check: Check, text: str) -> bool:
+def _unmet(check: Check, text: str) -> Iterator[str]:
     def comparable(value: str) -> str:
         return _canonical(value).casefold() if check.ignore_case else _canonical(value)
 
     found = comparable(text)
-    return (
-        all(comparable(wanted) in found for wanted in check.contains)
-        and not any(comparable(unwanted) in found for unwanted in check.lacks)
-        and (check.equals is None or comparable(check.equals).strip() == found.strip())
-        and (
-            check.matches is None
-            or search(_canonical(check.matches), text, ignore_case=check.ignore_case)
+    for wanted in check.contains:
+        if comparable(wanted) not in found:
+            yield f"It should contain {_quoted(wanted, 600)}."
+    for unwanted in check.lacks:
+        if comparable(unwanted) in found:
+            yield f"It should not contain {_quoted(unwanted, 600)}."
+    if check.equals is not None and comparable(check.equals).strip() != found.strip():
+        yield f"It should be {_quoted(check.equals, 600)}."
+    if check.matches and not search(_canonical(check.matches), text, ignore_case=check.ignore_case):
+        yield f"It should match the pattern {clip(check.matches, 600)}."
+
+
+def _require_near(check: Check, text: str, subject: str) -> None:
+    wanted = Decimal(repr(check.near))
+    # With no tolerance given, only the noise of floating-point sums is let through.
+    tolerance = max(Decimal(repr(check.within or 0)), abs(wanted) / 10**12, Decimal("1e-12"))
+    reason = f"It should be {check.near:.15g}" + (f" ± {check.within:g}." if check.within else ".")
+    reason += f" It is: {one_line(text, 200)}"
+    written = list(islice(_NUMBER.finditer(text), _MOST_NUMBERS))
+    if not written:
+        raise Failed(f"{subject} has no number in digits.", reason)
+    values = {_value(number) for number in written}
+    if len(values) > 1 or len(written) == _MOST_NUMBERS:
+        raise Failed(f"{subject} has several numbers. Give only the one asked for.", reason)
+    if (value := values.pop()) is None:
+        shown = one_line(written[0][0], 30)
+        raise Failed(f'{subject} has "{shown}", which is not one number.', reason)
+    if _ACCOUNTING.fullmatch(text.strip()[:200]):
+        value = -abs(value)
+    is_percentage = (written[0]["scale"] or "").lower().startswith(("%", "per"))
+    if any(abs(meant - wanted) <= tolerance for meant in (value, value / 100)[: 1 + is_percentage]):
+        return
+    if re.fullmatch(r"[1-9][0-9]{0,2}[.,][0-9]{3}", written[0]["digits"]):
+        advice = f"It was read as {value:f}: use a decimal point, and no thousands mark."
+        raise Failed(f"{subject} is not right. {advice}", reason)
+    raise Failed(f"{subject} is not right.", reason)
+
+
+def _value(number: re.Match[str]) -> Decimal | None:
+    """Where the marks could be read both ways, as in 1,250 and 1.250, the point is decimal."""
+    digits = re.sub(f"[{_GAPS}]", "_", number["digits"])
+    for grouping, point in ((",", "."), (".", ",")):
+        group = f"[_{grouping}]"
+        whole = (
+            f"[0-9]*|[1-9][0-9]{{0,2}}(({group}[0-9]{{2}})*{group}[0-9]{{3}}|({group}[0-9]{{3}})+)"
         )
-    )
+        if len(digits) < 100 and re.fullmatch(f"({whole})([{point}][0-9]+)?", digits):
+            plain = re.sub(group, "", digits).replace(",", ".") + (number["exponent"] or "")
+            sign = -1 if (number["sign"] or "").startswith(tuple("-−–")) else 1
+            scale = _SCALES.get((number["scale"] or number["k"] or "").lower(), 1)
+            return sign * scale * Decimal(plain)
+    return None

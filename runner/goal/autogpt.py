@@ -1,5 +1,7 @@
 """Reads AutoGPT's `ai_settings.yaml` as a goal."""
 
+from collections.abc import Collection
+from difflib import get_close_matches
 from typing import Any
 
 from runner.goal.origin import Origin
@@ -7,9 +9,19 @@ from runner.goal.origin import Origin
 KEYS = ("ai_name", "ai_role", "ai_goals", "api_budget")
 
 
-def translate(data: dict[str, Any], origin: Origin) -> tuple[dict[str, Any], Origin]:
-    """AutoGPT's keys become ours. Any others stay, so such a file can be given checks."""
-    ours = {key: value for key, value in data.items() if key not in KEYS}
+def translate(
+    data: dict[str, Any], origin: Origin, known_keys: Collection[str]
+) -> tuple[dict[str, Any], Origin, list[str]]:
+    """AutoGPT's keys become ours, and our own stay. Each of the rest gets a note."""
+    ours, notes = {}, []
+    for key, value in data.items():
+        if key in KEYS:
+            continue
+        # A misspelt "checks" or "api_budget" stays, to be refused: it must not vanish.
+        if get_close_matches(key.lower(), [*known_keys, *KEYS], n=1, cutoff=0.8):
+            ours[key] = value
+        else:
+            notes.append(f'{origin.where((key,))}: "{key}" means nothing here, and is ignored.')
     if "goal" in ours:
         raise origin.error(("goal",), '"goal" does not mix with AutoGPT\'s keys. Use "ai_goals".')
     goals = data.get("ai_goals") or []
@@ -31,7 +43,7 @@ def translate(data: dict[str, Any], origin: Origin) -> tuple[dict[str, Any], Ori
         raise origin.error(("api_budget",), '"api_budget" must be dollars, or 0 for no cap.')
     if budget and isinstance(limits := ours.get("limits", {}), dict):
         ours["limits"] = {"cost": budget, **limits}
-    return ours, Origin(origin.label, {**origin.lines, "goal": origin.line(("ai_goals",))})
+    return ours, Origin(origin.label, {**origin.lines, "goal": origin.line(("ai_goals",))}), notes
 
 
 def _sentence(value: Any) -> str:

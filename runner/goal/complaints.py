@@ -111,5 +111,8 @@ def _section_in(annotation: Any) -> type[BaseModel] | None:
 
 
 def _section_at(model: type[BaseModel], keys: Keys) -> type[BaseModel]:
-    """Sections lie one key below the top, alone or in a list or mapping."""
-    return (keys and _section_in(_fields(model).get(str(keys[0])))) or model
+    """Positions in a list, and names in a mapping, are passed over."""
+    for key, before in zip(keys, (None, *keys), strict=False):
+        if before not in ("mcp", "prices"):
+            model = _section_in(_fields(model).get(str(key))) or model
+    return model

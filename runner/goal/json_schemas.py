@@ -14,6 +14,7 @@ from referencing.jsonschema import DRAFT202012
 
 from runner.goal.origin import Keys, spell
 from runner.goal.patterns import search, syntax_fault
+from runner.wording import clip
 
 _ANNOTATIONS = (
     "$schema $id id $anchor $dynamicAnchor $defs definitions $comment title description default "
@@ -81,20 +82,20 @@ def timed_validator(schema: dict[str, Any]) -> Any:
     return timed(bare, registry=Registry())
 
 
-def json_fault(schema: dict[str, Any], text: str) -> str | None:
-    """What keeps a text from fitting the schema, as the end of a sentence."""
+def json_fault(schema: dict[str, Any], text: str) -> tuple[str, str] | None:
+    """What keeps a text from fitting: the end of a sentence for the model, and the whole reason."""
     try:
         value = json.loads(text, parse_constant=_refuse)
-    except (ValueError, RecursionError):
-        return "is not valid JSON"
+    except (ValueError, RecursionError) as failure:
+        return "is not valid JSON", str(failure)
     try:
         error = best_match(timed_validator(schema).iter_errors(value))
-    except (RecursionError, Unresolvable, OverflowError, ValueError):
-        return "could not be checked"
+    except (RecursionError, Unresolvable, OverflowError, ValueError) as failure:
+        return "could not be checked", type(failure).__name__
     if error is None:
         return None
     place = f" at {spell(tuple(error.absolute_path))[:80]}" if error.absolute_path else ""
-    return _FAULTS.get(str(error.validator), "is not right") + place
+    return _FAULTS.get(str(error.validator), "is not right") + place, clip(error.message, 600)
 
 
 def _refuse(constant: str) -> None:

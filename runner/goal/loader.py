@@ -1,50 +1,38 @@
-"""Finds a goal file, and turns it and a set of parameters into a `Goal`."""
+"""Loads a goal file once, to make goals from it with one set of parameters after another."""
 
 import os
-import posixpath
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+import re
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
+from runner.errors import SetupError
+from runner.goal.document import parse_document
+from runner.goal.draft import Draft, bundled_goals, find_goal, reading
+from runner.goal.model import Goal, McpServer, build
+from runner.goal.origin import Origin
 
-from runner.bundle import GOALS_DIR
-from runner.errors import SetupError, did_you_mean
-from runner.goal import autogpt
-from runner.goal.document import NULLS, as_json, read_document
-from runner.goal.model import Goal, McpServer, Provenance, assemble
-from runner.goal.origin import Keys, Origin
-from runner.goal.placeholders import fill, is_parameter, parameters_in
-from runner.goal.syntax import MAX_DEPTH, TOO_DEEP
-from runner.goal.vetting import vet
-from runner.sandbox.inputs import neighbours
-
-_PYTHON = Origin("Goal()")
-_NOT_TEXT = ("limits", "sampling", "price", "sandbox", "protocol")
-_MOST_FILLED = 16_000_000
-_LEFT_OUT = object()
+__all__ = [
+    "Template",
+    "bundled_goals",
+    "find_goal",
+    "load_template",
+    "parse_check",
+    "read_template",
+]
 
 
-@dataclass(frozen=True)
-class Template:
-    """A goal as written, before its parameters are filled in."""
-
-    data: dict[str, Any]
-    source: Path | None
-    folder: Path
-    origin: Origin
-
-    @classmethod
-    def from_keywords(cls, keys: Mapping[str, Any]) -> "Template":
-        return cls(_tidy(_as_data(keys, 0)), None, Path.cwd(), _PYTHON)
+class Template(Draft):
+    """A draft that goals can be made from, and that can be stored in a queue."""
 
     @classmethod
     def from_json(cls, record: Mapping[str, Any]) -> "Template":
         source = Path(record["source"]) if record["source"] else None
         origin = Origin(record["label"], record["lines"])
-        return cls(record["data"], source, Path(record["folder"]), origin)
+        return cls(
+            record["data"], source, Path(record["folder"]), origin, tuple(record.get("notes", ()))
+        )
 
     def to_json(self) -> dict[str, Any]:
         """Everything as written, so any literal secret under `mcp` too."""
@@ -54,47 +42,15 @@ class Template:
             "folder": str(self.folder),
             "label": self.origin.label,
             "lines": dict(self.origin.lines),
-        }
-
-    @cached_property
-    def parameters(self) -> dict[str, str | None]:
-        """Each parameter that is declared or used, with its default if it has one."""
-        declared = self.data.get("params", {})
-        if not isinstance(declared, dict):
-            raise self.origin.error(("params",), '"params" must be a mapping: {name: default}.')
-        for name, default in declared.items():
-            if not is_parameter(name):
-                raise self.origin.error(
-                    ("params", name), f'"{name}" cannot name a parameter. Choose a plain word.'
-                )
-            if isinstance(default, dict | list):
-                raise self.origin.error(
-                    ("params", name), f'the default of "{name}" must be text. Put it in quotes.'
-                )
-        defaults = {name: _as_text(value) for name, value in declared.items()}
-        return defaults | {name: None for name in self._uses if name not in declared}
-
-    @property
-    def required(self) -> list[str]:
-        return [name for name, default in self.parameters.items() if default is None]
+        } | ({"notes": list(self.notes)} if self.notes else {})
 
     def resolve(self, params: Mapping[str, object] | None = None) -> Goal:
-        values = self._values(params or {})
-        for name in self.required:
-            if name not in values:
-                declared = self.data.get("params", {})
-                near = "" if name in declared else did_you_mean(name, declared)
-                raise self.origin.error(
-                    self._uses.get(name, [("params", name)])[0],
-                    f'the parameter "{name}" has no value.{near} Pass --set {name}=VALUE, '
-                    'or give it a default under "params".',
-                )
-        return self._goal(values, unknown=())
+        return build(self, self.complete_values(params or {}))
 
     def preview(self, params: Mapping[str, object] | None = None) -> Goal:
         """A goal to show but not to run: `<name>` stands for each parameter that has no value."""
-        values = self._values(params or {})
-        return self._goal(values, unknown=[name for name in self.required if name not in values])
+        values = self.values(params or {})
+        return build(self, values, unknown=[name for name in self.required if name not in values])
 
     def servers(self, params: Mapping[str, object]) -> dict[str, McpServer]:
         """The MCP servers alone, for a run whose inputs may be long gone."""
@@ -103,168 +59,38 @@ class Template:
         values = self.parameters | dict(params)
         return part.resolve({name: values.get(name) for name in part.parameters}).mcp
 
-    @cached_property
-    def secret_parameters(self) -> set[str]:
-        """Those that only ever land in a server's `env` or `headers`."""
-        return {
-            name
-            for name, places in self._uses.items()
-            if all(keys[0] == "mcp" and keys[2:3] in (("env",), ("headers",)) for keys in places)
-        }
-
-    def _values(self, params: Mapping[str, object]) -> dict[str, str]:
-        for name in params:
-            if name not in self.parameters:
-                known = f" It has: {', '.join(self.parameters) or 'none'}."
-                remedy = did_you_mean(name, self.parameters) or known
-                raise SetupError(f'{self.origin.label}: unknown parameter "{name}".{remedy}')
-        given = {name: _as_text(value) for name, value in params.items() if value is not None}
-        return {name: text for name, text in (self.parameters | given).items() if text is not None}
-
-    def _goal(self, values: dict[str, str], unknown: Collection[str]) -> Goal:
-        stand_ins = {name: f"<{name}>" for name in unknown}
-        values = values | stand_ins
-        if sum(len(values[name]) * len(uses) for name, uses in self._uses.items()) > _MOST_FILLED:
-            raise self.origin.error(
-                ("params",), 'the parameters add over 16 MB of text. Pass files, under "inputs".'
-            )
-
-        def filled(text: str, keys: Keys) -> Any:
-            if keys[0] in _NOT_TEXT and stand_ins.keys() & parameters_in(text, keys):
-                return "0" if keys[0] == "price" else _LEFT_OUT
-            return fill(text, keys, values)
-
-        data = self._rewritten(filled) | {"params": values}
-        if self.source:
-            data.setdefault("name", self.source.stem)
-        goal = assemble(data, Provenance(self.source, self.folder, self.origin, self))
-        vet(goal, self.origin, stand_ins.values())
-        return goal
-
-    @cached_property
-    def _uses(self) -> dict[str, list[Keys]]:
-        uses: dict[str, list[Keys]] = {}
-
-        def note(text: str, keys: Keys) -> str:
-            for name in parameters_in(text, keys):
-                uses.setdefault(name, []).append(keys)
-            return text
-
-        self._rewritten(note)
-        return uses
-
-    def _rewritten(self, change: Callable[[str, Keys], Any]) -> dict[str, Any]:
-        """A copy of the data but for `params`, with `change` applied wherever parameters work."""
-
-        def visit(value: Any, keys: Keys) -> Any:
-            if isinstance(value, str):
-                try:
-                    return change(value, keys)
-                except ValueError as error:
-                    raise self.origin.error(keys, str(error)) from None
-            if isinstance(value, list):
-                items = (visit(item, (*keys, index)) for index, item in enumerate(value))
-                return [item for item in items if item is not _LEFT_OUT]
-            if not isinstance(value, dict):
-                return value
-            keys_are_text = keys[0] != "mcp" and (keys[-1] == "files" or "schema" in keys)
-            mapping, seen = {}, set()
-            for key, item in value.items():
-                name = visit(key, (*keys, key, "[key]")) if keys_are_text else key
-                same = posixpath.normpath(name) if keys[-1] == "files" else name
-                if same in seen:
-                    raise self.origin.error((*keys, key), f'"{same}" is there twice. Keep one.')
-                seen.add(same)
-                if (changed := visit(item, (*keys, key))) is not _LEFT_OUT:
-                    mapping[name] = changed
-            return mapping
-
-        top = {key: visit(value, (key,)) for key, value in self.data.items() if key != "params"}
-        return {key: value for key, value in top.items() if value is not _LEFT_OUT}
-
 
 def load_template(path: str | os.PathLike[str]) -> Template:
     """Reads a goal file, and validates all of it that does not depend on a parameter."""
     template = read_template(path)
-    template._goal({}, unknown=template.parameters)
+    build(template, {}, unknown=template.parameters)
     return template
 
 
 def read_template(path: str | os.PathLike[str]) -> Template:
-    file = find_goal(path)
-    data, origin = read_document(file, str(file), _reading)
-    data = _tidy(data)
-    if any(key in data for key in autogpt.KEYS):
-        data, origin = autogpt.translate(data, origin)
-    source = file.resolve()
-    return Template(data, source, source.parent, origin)
+    return Template.from_file(path, Goal.model_fields)
 
 
-def bundled_goals() -> dict[str, Path]:
-    """The example goals, then the suite's, by name."""
-    files = [*sorted(GOALS_DIR.glob("*.yaml")), *sorted(GOALS_DIR.glob("suite/*.yaml"))]
-    return {file.stem: file for file in files}
+def parse_check(text: str) -> dict[str, Any]:
+    """One check, as the flag `--check` gives it: in YAML, with or without its braces."""
+    written = text.strip().removeprefix("- ")
+    try:
+        check = _read_check(written)
+    except SetupError:
+        if written.startswith("{") or not re.match(r"\w+: .*, \w+: ", written):
+            raise
+        check = _read_check(f"{{{written}}}")  # as in `file: a.txt, contains: b`
+    draft = Draft({"goal": "check", "checks": [check]}, None, Path.cwd(), Origin("--check"))
+    try:
+        build(draft, {}, unknown=draft.parameters)
+    except SetupError as error:
+        raise SetupError(str(error).replace(": check 1 ", ": the check ")) from None
+    return check
 
 
-def find_goal(path: str | os.PathLike[str]) -> Path:
-    """The file at this path, or else the bundled goal of this name."""
-    file = Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib's raises for an unknown user)
-    is_folder = os.path.isdir(file)  # noqa: PTH112 (pathlib's raises for a name that is too long)
-    if os.path.lexists(file) and not is_folder:
-        return file
-    bundled = bundled_goals()
-    name = file.as_posix().removeprefix("goals/").removeprefix("suite/").removesuffix(".yaml")
-    if name in bundled:
-        return bundled[name]
-    if is_folder:
-        raise SetupError(f"{file}: this is a folder. Name a goal file in it.")
-    examples = ", ".join(name for name, found in bundled.items() if found.parent == GOALS_DIR)
-    nearby = [near for near in neighbours(Path(), str(file)) if near.endswith((".yaml", ".yml"))]
-    remedy = did_you_mean(str(file), [*nearby, *bundled]) or (
-        f' Start one with "runner init", or name an example: {examples}.'
-    )
-    raise SetupError(f"{file}: no such goal file.{remedy}")
-
-
-def _reading(keys: Keys, text: str) -> Any:
-    """Unquoted text stays as typed, but for a schema's values and a null that means "not set"."""
-    if keys[0] == "checks" and "schema" in keys[1:-1][:2]:
-        return as_json(text)
-    of_server = keys[0] == "mcp" and len(keys) == 3
-    unset = len(keys) == 1 or of_server or keys[0] in ("params", *_NOT_TEXT)
-    return None if unset and text in NULLS else text
-
-
-def _tidy(written: dict[str, Any]) -> dict[str, Any]:
-    """Drops keys that were left blank, and puts a lone check in a list."""
-    data: dict[str, Any] = _without_blanks(written)
-    if isinstance(data.get("mcp"), dict):
-        data["mcp"] = {name: _without_blanks(server) for name, server in data["mcp"].items()}
-    if isinstance(data.get("checks"), dict):
-        data["checks"] = [data["checks"]]
-    return data
-
-
-def _without_blanks(value: Any) -> Any:
-    if not isinstance(value, dict):
-        return value
-    return {key: item for key, item in value.items() if item is not None}
-
-
-def _as_text(value: object) -> str | None:
-    if isinstance(value, bool):
-        return str(value).lower()
-    return None if value is None else str(value)
-
-
-def _as_data(value: Any, depth: int) -> Any:
-    """Python keywords in the form that a file would give."""
-    if depth > MAX_DEPTH:
-        raise _PYTHON.error((), TOO_DEEP)
-    if isinstance(value, BaseModel):
-        value = value.model_dump(exclude_unset=True)
-    if isinstance(value, Mapping):
-        return {str(key): _as_data(item, depth + 1) for key, item in value.items()}
-    if isinstance(value, list | tuple | set):
-        return [_as_data(item, depth + 1) for item in value]
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
+def _read_check(text: str) -> dict[str, Any]:
+    try:
+        return parse_document(text, "--check", lambda at, it: reading(("checks", 0, *at), it))[0]
+    except SetupError as error:
+        example = "--check '{file: total.txt, contains: Total}'"
+        raise SetupError(f"--check:{str(error).split(':', 2)[2]} For example: {example}") from None

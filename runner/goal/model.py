@@ -1,19 +1,24 @@
 """A goal: what is wanted, what may be used, and how to tell that it is done."""
 
 import os
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePosixPath
+from typing import Any, Self
 
 from pydantic import Field, PrivateAttr, model_validator
 
-from runner.errors import SetupError
+from runner.errors import SetupError, did_you_mean
+from runner.goal.builtins import BUILTIN_TOOLS
+from runner.goal.check import Check, CheckFunction, function_label
 from runner.goal.complaints import explained
-from runner.goal.origin import Origin
+from runner.goal.draft import Draft
+from runner.goal.origin import Keys, Origin
+from runner.goal.patterns import pattern_fault
 from runner.goal.placeholders import fill_late, is_late, split
 from runner.goal.sections import (
-    Check,
+    Coaching,
     Limits,
     Many,
     McpServer,
@@ -27,9 +32,7 @@ from runner.goal.sections import (
     WorkspacePath,
     layered,
 )
-
-if TYPE_CHECKING:
-    from runner.goal.loader import Template
+from runner.sandbox.inputs import find_input, neighbours
 
 __all__ = [
     "Check",
@@ -42,11 +45,22 @@ __all__ = [
     "Sampling",
     "Sandbox",
     "assemble",
+    "build",
     "env_names",
     "expand_server",
     "layered",
     "locate",
+    "provenance_of",
+    "with_check_functions",
 ]
+
+# A name, with extras and versions. An address, a path or an option could install anything.
+_VERSION = r"(===?|[<>]=?|[~!]=) *[\w.*+!-]+"
+_REQUIREMENT = rf"(?a)[^\W_][\w.-]*(\[[\w., -]+\])? *({_VERSION}( *, *{_VERSION})*)?"
+_ARCHIVE = r"(?i)\.(whl|zip|tar|tgz|tbz|txz|tlz|gz|bz2|xz|lz|lzma)(?![\w.-])"
+
+Faults = Iterator[tuple[Keys, str]]
+IsKnown = Callable[[str], bool]
 
 
 @dataclass(frozen=True)
@@ -56,7 +70,8 @@ class Provenance:
     source: Path | None
     folder: Path
     origin: Origin = field(compare=False)
-    template: "Template | None" = field(default=None, compare=False)
+    draft: Draft | None = field(default=None, compare=False)
+    functions: Mapping[int, CheckFunction] = field(default_factory=dict, compare=False)
 
 
 class Goal(Section):
@@ -96,7 +111,7 @@ class Goal(Section):
         default=False, description="A second, independent solution must agree."
     )
     recipe: Word | None = Field(default=None, description="Calls to run first, with no model.")
-    coaching: Literal["auto"] | bool | None = Field(
+    coaching: Coaching | None = Field(
         default=None, description="Aids for a small model; by default, for small models only."
     )
     limits: Limits = Field(default_factory=Limits)
@@ -109,27 +124,24 @@ class Goal(Section):
     _provenance: Provenance = PrivateAttr()
 
     def __init__(self, /, **keys: Any) -> None:
-        from runner.goal.loader import Template
-
-        resolved = Template.from_keywords(keys).resolve()
-        self.__setstate__(resolved.__getstate__())
+        draft = Draft.from_keywords(keys)
+        self.__setstate__(build(draft, draft.complete_values({})).__getstate__())
 
     @classmethod
     def load(
         cls, path: str | os.PathLike[str], params: Mapping[str, object] | None = None
     ) -> "Goal":
         """Read a goal file, or a bundled example by its name. Raises `SetupError`."""
-        from runner.goal.loader import read_template
-
-        return read_template(path).resolve(params)
+        draft = Draft.from_file(path, cls.model_fields)
+        return build(draft, draft.complete_values(params or {}))
 
     def with_params(self, params: Mapping[str, object]) -> "Goal":
         """The same goal with other values for some of its parameters."""
         if not params:
             return self
-        if self._provenance.template is None:
+        if (draft := self._provenance.draft) is None:
             raise SetupError("A recorded goal keeps its parameters. Start a new run to set them.")
-        return self._provenance.template.resolve({**self.params, **params})
+        return build(draft, draft.complete_values({**self.params, **params}))
 
     @property
     def source(self) -> Path | None:
@@ -141,6 +153,17 @@ class Goal(Section):
         """What `inputs` and `tool_files` are relative to."""
         return self._provenance.folder
 
+    @property
+    def notes(self) -> list[str]:
+        """What the user should be told of how the goal file was read."""
+        return list(self._provenance.draft.notes) if self._provenance.draft else []
+
+    @property
+    def check_files(self) -> list[Path]:
+        """The files of the `python` checks. They are the user's code, as tool files are."""
+        names = dict.fromkeys(check.python_file for check in self.checks)
+        return [self.folder / os.path.expanduser(name) for name in names if name]  # noqa: PTH111
+
     @model_validator(mode="after")
     def _says_what_is_wanted(self) -> Self:
         if self.prompt is None and not self.goal.strip():
@@ -148,6 +171,20 @@ class Goal(Section):
         if self.prompt and self.goal:
             raise ValueError('"goal" and "prompt" both give the text. Keep one.')
         return self
+
+
+def build(draft: Draft, values: dict[str, str], unknown: Collection[str] = ()) -> Goal:
+    """A validated goal. `<name>` stands for each `unknown` parameter, and is let through."""
+    stand_ins = {name: f"<{name}>" for name in unknown}
+    provenance = Provenance(draft.source, draft.folder, draft.origin, draft, draft.functions)
+    goal = assemble(draft.filled(values | stand_ins, unknown), provenance)
+
+    def is_known(text: str) -> bool:
+        return not any(stand_in in text for stand_in in stand_ins.values())
+
+    for keys, message in _faults(goal, is_known):
+        raise draft.origin.error(keys, message)
+    return goal
 
 
 def assemble(data: Mapping[str, Any], provenance: Provenance) -> Goal:
@@ -162,6 +199,27 @@ def assemble(data: Mapping[str, Any], provenance: Provenance) -> Goal:
 def locate(goal: Goal, *keys: str | int) -> str:
     """`file:line` of a value, as in `locate(goal, "approve", 0)`, to start an error with."""
     return goal._provenance.origin.where(keys)
+
+
+def provenance_of(goal: Goal) -> Provenance:
+    return goal._provenance
+
+
+def with_check_functions(goal: Goal, functions: Iterable[CheckFunction] = ()) -> Goal:
+    """A recorded goal with its callable checks back in place. The log has only their names."""
+    given, found = list(functions), dict(goal._provenance.functions)
+    for index, check in enumerate(goal.checks):
+        if check.python and not check.python_file and index not in found:
+            labels = [function_label(function) for function in given]
+            if check.python not in labels:
+                raise SetupError(
+                    f"The check {check.python} is a function of the program that started this "
+                    "run, and the log cannot keep it. Resume from Python, and pass it in `checks`."
+                )
+            found[index] = given.pop(labels.index(check.python))
+    restored = goal.model_copy()
+    restored._provenance = replace(goal._provenance, functions=found)
+    return restored
 
 
 def env_names(server: McpServer) -> list[str]:
@@ -199,3 +257,79 @@ def _texts(value: Any) -> Iterator[str]:
     elif isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _texts(item)
+
+
+def _faults(goal: Goal, is_known: IsKnown) -> Faults:
+    """What the types cannot show: bad patterns, unknown tools, missing files."""
+    yield from _tool_faults(goal, is_known)
+    yield from _server_faults(goal, is_known)
+    yield from _file_faults(goal, goal, (), is_known)
+    for index, name in enumerate(goal.packages):
+        if is_known(name) and (not re.fullmatch(_REQUIREMENT, name) or re.search(_ARCHIVE, name)):
+            yield (
+                ("packages", index),
+                f'"{name}" is not a plain requirement. Give one name, with a version if you '
+                'like, as in "pillow>=10". Addresses, files and options are refused.',
+            )
+    for index, check in enumerate(goal.checks):
+        keys = ("checks", index)
+        yield from _file_faults(goal, check, keys, is_known)
+        if check.python and is_known(check.python) and index not in goal._provenance.functions:
+            if not check.python_file:
+                yield (
+                    (*keys, "python"),
+                    'write "python" as FILE.py:FUNCTION, as in checks.py:is_ok.',
+                )
+            elif not os.path.isfile(goal.folder / os.path.expanduser(check.python_file)):  # noqa: PTH111, PTH113
+                remedy = f"Give its path from {goal.folder}."
+                yield (*keys, "python"), f'the file "{check.python_file}" does not exist. {remedy}'
+        if check.matches and (fault := pattern_fault(check.matches)):
+            yield (*keys, "matches"), fault
+        if check.json_schema is not None:
+            from runner.goal.json_schemas import schema_fault
+
+            if found := schema_fault(check.json_schema):
+                yield (*keys, "schema", *found[0]), found[1]
+
+
+def _tool_faults(goal: Goal, is_known: IsKnown) -> Faults:
+    for index, name in enumerate(goal.tools or ()):
+        if name not in BUILTIN_TOOLS and name != "finish" and is_known(name):
+            remedy = did_you_mean(name, BUILTIN_TOOLS) or f" Use: {', '.join(BUILTIN_TOOLS)}."
+            if "," in name:
+                remedy = " Write several as a list, in [brackets]."
+            elif goal.tool_files or goal.mcp:
+                remedy += ' Tools from "tool_files" and "mcp" are added without being listed.'
+            yield ("tools", index), f'unknown tool "{name}".{remedy}'
+    for index, name in enumerate(goal.tool_files):
+        if is_known(name) and not os.path.isfile(goal.folder / name):  # noqa: PTH113 (never raises)
+            yield (
+                ("tool_files", index),
+                f'the tool file "{name}" does not exist. Give its path from {goal.folder}.',
+            )
+
+
+def _server_faults(goal: Goal, is_known: IsKnown) -> Faults:
+    if goal.prompt and goal.prompt.server not in goal.mcp and is_known(goal.prompt.server):
+        remedy = did_you_mean(goal.prompt.server, goal.mcp) or ' Add it under "mcp".'
+        yield ("prompt", "server"), f'unknown server "{goal.prompt.server}".{remedy}'
+    for name, server in goal.mcp.items():
+        if server.url and is_known(server.url) and not re.match(r"(?i)https?://.|\$", server.url):
+            yield (
+                ("mcp", name, "url"),
+                '"url" is not an address. Start it with http:// or https://.',
+            )
+
+
+def _file_faults(goal: Goal, owner: Goal | Check, keys: Keys, is_known: IsKnown) -> Faults:
+    for name in owner.files:
+        if name == ".":
+            yield (*keys, "files"), '"." is the workspace itself. Give the file a name.'
+        for folder in map(str, PurePosixPath(name).parents[:-1]):
+            if folder in owner.files:
+                yield (*keys, "files", name), f'"{folder}" is a file and a folder. Rename one.'
+    for index, pattern in enumerate(owner.inputs):
+        if is_known(pattern) and not find_input(goal.folder, pattern):
+            names = neighbours(goal.folder, pattern)
+            remedy = did_you_mean(pattern, names) or f" Give its path from {goal.folder}."
+            yield (*keys, "inputs", index), f'the input "{pattern}" does not exist.{remedy}'

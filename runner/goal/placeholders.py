@@ -15,6 +15,8 @@ _PLACEHOLDER = re.compile(r"\$\{\{\s*+('\$\{\{'|[^{}\n]{0,200}?)\s*+\}\}")
 _PARAMETER = re.compile(r"\w[\w -]*")
 _VARIABLE = re.compile(r"env\.[A-Za-z_][A-Za-z0-9_]*")
 _SHELL_WORD = re.compile(r"[\w@%+:,./-]+")
+_SQL_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
+_SQL_OPENING = re.compile(r"""--|/\*|(?<![\w$])(?:[eE]'|\$(?:[^\W\d]\w*)?\$)|['"]""")
 
 Values = Mapping[str, str]
 
@@ -71,9 +73,22 @@ def fill(text: str, keys: Keys, values: Values) -> str:
             return _join(pieces, names, values, re.escape)
         case ("checks", _, "schema", *_, "patternProperties", _, "[key]"):
             return _join(pieces, names, values, re.escape)
-        case ("inputs" | "outputs", *_) | ("checks", _, "inputs" | "unchanged" | "absent", *_):
+        case ("checks", _, "sql"):
+            return _for_sql(pieces, names, values)
+        case ("inputs" | "outputs" | "read_only", *_) | (
+            "checks",
+            _,
+            "inputs" | "unchanged" | "absent" | "each" | "kept" | "changed",
+            *_,
+        ):
             return _for_path(pieces, names, values, glob.escape)
-        case ("tool_files", *_) | ("checks", _, "file") | (*_, "files", _, "[key]"):
+        case ("checks", _, "table") | ("checks", _, "rows" | "count", "same_as"):
+            return _for_path(pieces, names, values, _without_wildcards)
+        case (
+            ("tool_files" | "recipe", *_)
+            | ("checks", _, "file" | "python")
+            | (*_, "files", _, "[key]")
+        ):
             return _for_path(pieces, names, values, str)
     return _join(pieces, names, values, str)
 
@@ -119,6 +134,49 @@ def _for_path(
             "and no leading slash."
         )
     return path
+
+
+def _without_wildcards(name: str) -> str:
+    if re.search("[*?]", name):
+        raise ValueError(f'"{name}" would match other tables. Give a name with no * or ?.')
+    return name
+
+
+def _for_sql(pieces: list[str], names: list[str], values: Values) -> str:
+    """A value is part of a quoted name or text. Standing bare, it is one number or one text."""
+    query = written = pieces[0]
+    for name, piece in zip(names, pieces[1:], strict=True):
+        value, opening = values[name], _open_in_sql(written)
+        if opening in ("'", '"'):
+            value = value.replace(opening, opening * 2)
+        elif opening in ("--", "/*"):
+            value = " "
+        elif opening:
+            raise ValueError(f'"{name}" cannot be quoted after {opening}. Use plain quotes.')
+        elif _SQL_NUMBER.fullmatch(value):
+            value = f" ({value}) " if value.startswith("-") else f" {value} "
+        else:
+            value = " '" + value.replace("'", "''") + "' "
+        query += value + piece
+        written += " " + piece
+    return query
+
+
+def _open_in_sql(query: str) -> str:
+    """The mark of the quote or comment that is open at the end of a piece of SQL, if any."""
+    at = 0
+    while found := _SQL_OPENING.search(query, at):
+        opening, at, depth = found[0], found.end(), 1
+        # Text goes on in the next quotes if only a line break parts them.
+        closing = {"--": r"[\r\n]", "/*": r"/\*|\*/", "e'": r"(?s)\\.|''|'\s*[\r\n]\s*'|'"}
+        marks = re.compile(closing.get(opening.lower(), re.escape(opening)))
+        while depth:
+            if not (mark := marks.search(query, at)):
+                return opening
+            at = mark.end()
+            if opening.lower() != "e'" or mark[0] == "'":
+                depth += 1 if mark[0] == "/*" else -1
+    return ""
 
 
 def _for_shell(pieces: list[str], names: list[str], values: Values) -> str:

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from runner.errors import SetupError
-from runner.goal.model import Goal, McpServer, Provenance, assemble
+from runner.goal.loader import read_template
+from runner.goal.model import Goal, McpServer, Provenance, assemble, provenance_of
 from runner.goal.origin import Origin
 from runner.goal.placeholders import split
 from runner.steplog.codec import HIDDEN
@@ -25,10 +26,10 @@ def to_record(goal: Goal) -> dict[str, Any]:
             server[key] = {name: _masked(value) for name, value in server[key].items()}
         if server.get("url"):
             server["url"] = mask_url(server["url"])
-    if template := goal._provenance.template:
-        for name in template.secret_parameters:
+    if draft := provenance_of(goal).draft:
+        for name in draft.secret_parameters:
             # A default can be read from the file again; any other value must be given again.
-            if data["params"].pop(name) != template.parameters[name]:
+            if data["params"].pop(name) != draft.parameters[name]:
                 data["params"][name] = MASK
     return data | {"source": goal.source and str(goal.source), "folder": str(goal.folder)}
 
@@ -54,7 +55,6 @@ def unmasked(goal: Goal, params: Mapping[str, str] | None = None) -> Goal:
             "The log does not keep the env and header values of this goal's MCP servers. "
             "Write them as ${{ env.NAME }}, and start a new run."
         )
-    from runner.goal.loader import read_template
 
     values = {**goal.params, **(params or {})}
     for name, value in values.items():

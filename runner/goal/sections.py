@@ -8,7 +8,6 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from runner.goal.complaints import explained
 from runner.goal.origin import Origin
 from runner.goal.paths import inside_workspace
-from runner.steplog.verdict import CheckKind
 
 
 def _listed(value: Any) -> Any:
@@ -23,18 +22,18 @@ def _not_blank(text: str) -> str:
     return text
 
 
-def _not_empty(text: str) -> str:
-    if not text:
-        raise ValueError("is empty, so it checks nothing. Give the text to look for.")
-    return text
+def _coaching(value: Any) -> Any:
+    if str(value).lower() not in ("auto", "true", "false", "yes", "no", "on", "off"):
+        raise ValueError("must be auto, true or false.")
+    return value.lower() if isinstance(value, str) else value
 
 
 _Item = TypeVar("_Item")
 Many = Annotated[list[_Item], BeforeValidator(_listed)]
 """A list, for which one item alone may stand."""
 Word = Annotated[str, AfterValidator(_not_blank)]
-Needle = Annotated[str, AfterValidator(_not_empty)]
 WorkspacePath = Annotated[Word, AfterValidator(inside_workspace)]
+Coaching = Annotated[Literal["auto"] | bool, BeforeValidator(_coaching)]
 ProtocolName = Literal["text", "native", "constrained"]
 
 
@@ -134,66 +133,3 @@ class Prompt(Section):
     server: Word = Field(description="A server under `mcp`.")
     name: Word
     arguments: dict[str, str] = {}
-
-
-_SUBJECTS: tuple[CheckKind, ...] = ("file", "command", "unchanged", "absent", "called")
-
-
-class Check(Section):
-    file: WorkspacePath | None = Field(default=None, description="A file that must exist.")
-    command: Word | None = Field(
-        default=None, description="Must exit with 0, on a copy of the files."
-    )
-    unchanged: WorkspacePath | None = Field(default=None, description="A file, folder or glob.")
-    absent: WorkspacePath | None = Field(default=None, description="A file, folder or glob.")
-    called: Word | None = Field(default=None, description="A tool that must have been used.")
-    contains: Many[Needle] = Field(default=[], min_length=1, description="Each must be there.")
-    lacks: Many[Needle] = Field(default=[], min_length=1, description="None may be there.")
-    equals: str | None = Field(
-        default=None, description="The whole text, but for space at its ends."
-    )
-    matches: Needle | None = Field(default=None, description="A regular expression, unanchored.")
-    json_schema: dict[str, Any] | None = Field(
-        default=None, alias="schema", description="JSON Schema."
-    )
-    ignore_case: bool = False
-    hint: str | None = Field(default=None, description="Shown to the model when the check fails.")
-    files: dict[WorkspacePath, str] = Field(
-        default={}, description="Inline files for the command alone."
-    )
-    inputs: Many[Word] = Field(default=[], description="Copied files for the command alone.")
-    show_output: bool | None = Field(
-        default=None, description="Show a failing command's last lines."
-    )
-
-    @property
-    def kind(self) -> CheckKind:
-        return next((kind for kind in _SUBJECTS if getattr(self, kind) is not None), "answer")
-
-    @property
-    def subject(self) -> str:
-        return "answer" if self.kind == "answer" else str(getattr(self, self.kind))
-
-    @property
-    def has_predicate(self) -> bool:
-        single = (self.equals, self.matches, self.json_schema)
-        return bool(self.contains or self.lacks) or any(value is not None for value in single)
-
-    @model_validator(mode="after")
-    def _makes_sense(self) -> Self:
-        subjects = [kind for kind in _SUBJECTS if getattr(self, kind) is not None]
-        if len(subjects) > 1:
-            raise ValueError(
-                f'has both "{subjects[0]}" and "{subjects[1]}". Make a check of each, '
-                'starting with "- ".'
-            )
-        if self.kind == "answer" and not self.has_predicate:
-            raise ValueError(
-                'has nothing to check. Give it a subject such as "file", '
-                'or a predicate such as "contains".'
-            )
-        if self.kind in ("unchanged", "absent", "called") and self.has_predicate:
-            raise ValueError(f'has a predicate, which "{self.kind}" cannot use. Make two checks.')
-        if self.kind != "command" and (self.files or self.inputs or self.show_output is not None):
-            raise ValueError('has "files", "inputs" or "show_output". Those need a "command".')
-        return self

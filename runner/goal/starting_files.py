@@ -2,16 +2,17 @@
 
 import filecmp
 import os
-import shutil
-import stat
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
-from runner.errors import SetupError
+from runner.atomic import copy_into
+from runner.errors import SetupError, ToolError, did_you_mean
+from runner.globs import covers, is_glob
 from runner.goal.model import Goal, locate
 from runner.goal.origin import Keys
-from runner.goal.paths import is_glob
 from runner.sandbox.inputs import find_input, is_private, is_withheld, landing_name, walk_input
 
 if TYPE_CHECKING:
@@ -53,6 +54,27 @@ def populate(
             f"{locate(goal, *keys or ('inputs',))}: cannot copy {error.filename} "
             f"({error.strerror}). Check its name and permissions, and the free space."
         ) from None
+    for index, pattern in enumerate(goal.read_only):
+        require_starting_file(goal, workspace, pattern, ("read_only", index))
+
+
+def require_starting_file(
+    goal: Goal, workspace: "Workspace", pattern: str, keys: Keys, otherwise: str = ""
+) -> None:
+    """A mistyped name would guard or check nothing, so it stops the run before the first step."""
+    with suppress(ToolError):
+        if workspace.exists(pattern):
+            return
+    paths = (entry.path for entry in workspace.entries(recursive=True))
+    if is_glob(pattern) and any(covers(pattern, path) for path in paths):
+        return
+    names = [entry.path for entry in islice(workspace.entries(recursive=True), 2000)]
+    landed = PurePosixPath(pattern).name
+    near = f' It was copied in as "{landed}".' if landed in names else did_you_mean(pattern, names)
+    raise SetupError(
+        f'{locate(goal, *keys)}: "{pattern}" is not among the starting files.{near} '
+        f"Give its name in the workspace{otherwise}."
+    )
 
 
 class _Refusal(Exception):
@@ -119,6 +141,7 @@ def _hidden_inputs(goal: Goal) -> set[Path]:
         return {path.resolve() for name in patterns for path in find_input(goal.folder, name)}
 
     hidden = found(pattern for check in goal.checks for pattern in check.inputs)
+    hidden |= {path.resolve() for path in goal.check_files}
     return hidden - found(pattern for pattern in goal.inputs if not is_glob(pattern))
 
 
@@ -159,7 +182,6 @@ def _write(target: Path, content: Content) -> None:
     elif content.is_dir():
         target.mkdir(exist_ok=True)
     else:
-        shutil.copyfile(content, target)
-        original = content.stat()
-        target.chmod(stat.S_IMODE(original.st_mode) & 0o777)
-        os.utime(target, ns=(original.st_atime_ns, original.st_mtime_ns))
+        with content.open("rb") as source, target.open("wb") as copy:
+            copy_into(source, copy)
+        target.chmod(content.stat().st_mode & 0o777)

@@ -1,7 +1,8 @@
 """The outcome of one check."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 CheckKind = Literal[
     "file", "answer", "command", "unchanged", "absent", "called",
@@ -26,3 +27,14 @@ class CheckResult:
     """What it proves when it passes. Format 1 lacks it."""
     proven: str = ""
     """What a pass shows and leaves open, as a sentence for people."""
+
+
+def evidence_of(results: Iterable[CheckResult]) -> Evidence:
+    """The strongest ground among the checks that passed."""
+    grounds = {
+        # Format 1 does not say whether a `file` check had a predicate, so it counts for less.
+        result.evidence or ("content" if result.kind in ("answer", "command") else "existence")
+        for result in results
+        if result.passed
+    }
+    return next((ground for ground in get_args(Evidence) if ground in grounds), "none")

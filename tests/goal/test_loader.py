@@ -243,3 +243,20 @@ def test_loading_a_plain_goal_imports_nothing_heavy(goal_file):
         "print({'jsonschema', 'regex', 'charset_normalizer', 'openai', 'mcp'} & {*sys.modules})"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_autogpt_keys_that_mean_nothing_here_are_ignored_with_a_note(load):
+    path = Path(__file__).parent / "data/ai_settings.yaml"
+    goal = Goal.load(path)
+    assert goal.goal == "List the files in the pantry folder"
+    assert goal.notes == [f'{path}:6: "plugins" means nothing here, and is ignored.']
+    with pytest.raises(SetupError, match='Did you mean "checks"'):
+        load("ai_goals: [x]\ncheck: {file: a}")
+
+
+@pytest.mark.parametrize("text", ["Total sales.csv by region", "Sum a/b.csv and put it in c.yaml"])
+def test_a_sentence_in_place_of_a_file_points_to_runner_do(text):
+    with pytest.raises(SetupError, match=f'runner do "{text}" FILE'):
+        Goal.load(text)
+    with pytest.raises(SetupError, match="runner init"):
+        Goal.load("my own things.yaml")

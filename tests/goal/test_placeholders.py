@@ -5,9 +5,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from runner import Goal, SetupError
-from runner.checks.predicates import judge
+from runner.checks.predicates import Failed, require_predicates
+from runner.globs import covers
 from runner.goal.model import env_names, expand_server
-from runner.goal.paths import covers
 
 AWKWARD = st.text("a \"'`$(){}\\;*?[]#\n-é.", max_size=8)
 
@@ -37,8 +37,9 @@ def test_a_value_that_needs_quotes_is_refused_in_a_here_document():
 @given(AWKWARD)
 def test_a_value_in_a_pattern_matches_itself_alone(value):
     check = Goal(goal="x", params={"v": value}, checks={"matches": "^<${{ v }}>$"}).checks[0]
-    assert judge(check, f"<{value}>") is None
-    assert judge(check, f"<{value}b>")
+    require_predicates(check, f"<{value}>", "It")
+    with pytest.raises(Failed):
+        require_predicates(check, f"<{value}b>", "It")
 
 
 @pytest.mark.parametrize("value", ["..", "../x", "a/../../x", "/tmp", "..\\x", "~/x", "", "."])

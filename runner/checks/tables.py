@@ -1,0 +1,311 @@
+"""The `table` and `sql` checks, and the counts that `same_as` takes from the starting files."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from decimal import Decimal, InvalidOperation
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory, mkdtemp
+from typing import Any
+
+from runner.checks.files import Files, selects
+from runner.checks.predicates import Failed
+from runner.errors import SetupError, ToolError
+from runner.formats.tables import Rows, Tables, is_table
+from runner.formats.tables.names import quoted
+from runner.globs import covers, is_glob
+from runner.goal.model import Check, Goal, locate
+from runner.sandbox.snapshots import DEFAULT_MAX_FILE_BYTES
+from runner.wording import counted, one_line
+
+Query = Callable[[str], Rows]
+_QUOTED = re.compile(
+    r"""(?i)(?P<clause>\b(?:from|join)\s+)?(?:"(?P<name>(?:[^"]|"")+)"|'(?P<text>(?:[^']|'')*)')"""
+)
+_MOST_VALUES = 20
+
+
+def baseline(goal: Goal, files: Files) -> dict[str, str]:
+    """The digests that a snapshot may lack: of files that are counted, or too large to store."""
+    digests: dict[str, str] = {}
+    for index, check in enumerate(goal.checks):
+        if (count := check.rows or check.count) and count.same_as:
+            digests |= files.digests(count.same_as)
+        if check.sql:
+            _require_select(check.sql, locate(goal, "checks", index, "sql"))
+            for entry in files.workspace.entries(recursive=True):
+                may_be_read = is_table(entry.path) or entry.path in check.sql
+                if entry.size > DEFAULT_MAX_FILE_BYTES and may_be_read:
+                    digests[entry.path] = files.digest(entry)
+    return digests
+
+
+def _require_select(sql: str, where: str) -> None:
+    import duckdb
+
+    try:
+        kinds = [statement.type.name for statement in duckdb.extract_statements(sql)]
+    except duckdb.Error as error:
+        fault = str(error).partition("\n")[0]
+        raise SetupError(f'{where}: "sql" cannot be read. {fault}. Correct the query.') from None
+    if kinds != ["SELECT"]:
+        raise SetupError(f'{where}: "sql" must be one SELECT, which gives true or false.')
+
+
+def check_sql(goal: Goal, check: Check, files: Files) -> str:
+    sql = check.subject.strip()
+    names = list(dict.fromkeys(_table_names(sql)))
+    results = [name for name in names if not _is_input(goal, files, name)]
+    about = f"A check on {_joined(results)}" if results else "A check on the tables"
+    try:
+        for name in filter(is_table, results):
+            _require_table_file(name, files)  # A query alone would settle for a similar name.
+        with _querying(goal, files, names) as query:
+            found = query(sql)
+            # For a model's sake, a missing column may be taken for text. A check must not guess.
+            if guess := next((note for note in found.notes if "is no column" in note), ""):
+                raise ToolError(guess)
+            rows = found.head(2)
+    except Failed as failure:
+        failure.detail += f" The query: {sql}"
+        raise
+    except ToolError as error:
+        # The database's message may quote the query, and with it an expected value.
+        missing = re.match(r'(?:No column |(?=.* is no column))"(.*?)"', str(error))
+        cause = f"it needs a column `{missing[1]}`" if missing else "check the columns' values"
+        raise Failed(f"{about} could not run: {cause}.", f"{error}\nThe query: {sql}") from None
+    if len(rows) == 1 and len(rows[0]) == 1 and rows[0][0] is True:
+        return f"This query is true: {one_line(sql, 300)}"
+    if len(rows) != 1 or len(rows[0]) != 1:
+        gave = "several values" if rows else "no row"
+    else:
+        gave = {"None": "NULL", "False": "false"}.get(
+            str(rows[0][0]), one_line(str(rows[0][0]), 80)
+        )
+    raise Failed(f"{about} failed: the values are not right.", f"This gave {gave}, not true: {sql}")
+
+
+def _table_names(sql: str) -> Iterator[str]:
+    """The quoted names that stand where a table does. Elsewhere, 'a.csv' is a value."""
+    for found in _QUOTED.finditer(sql):
+        name = (found["name"] or "").replace('""', '"') or found["text"].replace("''", "'")
+        if found["clause"] or (found["name"] and is_table(name)):
+            yield name.removeprefix("./")
+
+
+def _require_table_file(name: str, files: Files) -> None:
+    path = name if files.entry(name) or is_table(name) else name.rsplit("#", 1)[0]
+    if is_glob(path) and not files.entry(path):
+        if not files.selected(path):
+            raise Failed(f"No file matches {path}.")
+    elif not files.require_file(path).size:
+        raise Failed(f"{path} is empty.")
+
+
+def check_table(goal: Goal, check: Check, files: Files) -> str:
+    path = check.subject
+    _require_table_file(path, files)
+    try:
+        with _querying(goal, files, [path]) as query:
+            header = query(f"select * from {quoted(path)} limit 0").columns
+            named = _columns(check, header)
+            ((rows,),) = query(f"select count(*) from {quoted(path)}")
+            found = f"{path} has {counted(rows, 'row')}" if rows else f"{path} has no rows"
+            faults = [*_value_faults(check, named, query)] if rows else []
+    except ToolError as error:
+        raise Failed(f"{path} cannot be read as a table. {one_line(str(error), 300)}") from None
+    try:
+        require_count(goal, check, files, rows, found)
+    except Failed as failure:
+        faults.insert(0, failure)
+    if faults:
+        reasons = " ".join(fault.detail.removeprefix(fault.problem).strip() for fault in faults)
+        raise Failed(" ".join(fault.problem for fault in faults), reasons)
+    others = [name for name in header if name not in named.values()]
+    claims = [
+        check.columns and f"the column{'s' * (len(check.columns) > 1)} {_joined(check.columns)}",
+        check.rows and counted(rows, "row"),
+        check.unique and f"no {_joined(check.unique)} twice",
+        check.not_null and f"no gap in {_joined(check.not_null)}",
+        check.accepted_values and f"only accepted values in {_joined([*check.accepted_values])}",
+    ]
+    if not (proven := [str(claim) for claim in claims if claim]):
+        return f"{path} is a table with {counted(rows, 'row')}. Its content was not checked."
+    listed = ", and ".join(filter(None, [", ".join(proven[:-1]), proven[-1]]))
+    also = f" It also has {_joined(others[:10])}." if check.columns and others else ""
+    further = " further" if check.accepted_values else ""
+    return f"{path} has {listed}.{also} Its values were not checked{further}."
+
+
+def _columns(check: Check, header: list[str]) -> dict[str, str]:
+    """Each column that the check names, as the table spells it."""
+    spelled = {_folded(name): name for name in header}
+    wanted = dict.fromkeys([*check.columns, *check.unique, *check.not_null, *check.accepted_values])
+    has = "it has " + ", ".join(f"`{one_line(name, 40)}`" for name in header[:20])
+    has += ", …" if header[20:] else ""
+    if missing := [f"`{name}`" for name in wanted if _folded(name) not in spelled]:
+        raise Failed(f"{check.table} has no column {' or '.join(missing)}; {has}.")
+    if check.exact and header != [unicodedata.normalize("NFC", name) for name in check.columns]:
+        listed = ", ".join(f"`{name}`" for name in check.columns)
+        raise Failed(f"{check.table} must have exactly the columns {listed}, in that order; {has}.")
+    return {name: spelled[_folded(name)] for name in wanted}
+
+
+def _value_faults(check: Check, named: dict[str, str], query: Query) -> Iterator[Failed]:
+    path, table = check.subject, quoted(check.subject)
+    # Text of spaces is as empty as NULL, and spaces round a value do not make it another.
+    cell = {name: f"nullif(trim({quoted(named[name])}::VARCHAR), '')" for name in named}
+    for name in dict.fromkeys([*check.not_null, *check.unique]):
+        ((rows, filled),) = query(f"select count(*), count({cell[name]}) from {table}")
+        if not filled or (filled < rows and name in check.not_null):
+            yield Failed(f"{path}: {counted(rows - filled, 'row has', 'rows have')} no {name}.")
+    if check.unique:
+        cells = ", ".join(cell[name] for name in check.unique)
+        given = f"where {cells} is not null" if len(check.unique) == 1 else ""
+        groups = (
+            f"select concat_ws(', ', {cells}) k, count(*) n from {table} {given} group by {cells}"
+        )
+        ((repeats, example),) = query(f"select sum(n - 1), min(k) from ({groups}) where n > 1")
+        if repeats:
+            what = _joined(check.unique)
+            what = f"{'an' if what[0].lower() in 'aeio' else 'a'} {what}"
+            rows_repeat = counted(int(repeats), "row repeats", "rows repeat")
+            yield Failed(f'{path}: {rows_repeat} {what}, such as "{one_line(example, 40)}".')
+    for name, accepted in check.accepted_values.items():
+        most = len(accepted) + _MOST_VALUES
+        # Letter case can give one accepted value any number of spellings.
+        group = f"lower({cell[name]})" if check.ignore_case else quoted(named[name])
+        distinct = f"select min({quoted(named[name])}) from {table} group by {group} order by 1"
+        values = query(distinct).head(most)
+        if odd := [v for (v,) in values if not any(_is(v, a, check.ignore_case) for a in accepted)]:
+            shown = ["empty" if v is None else f'"{one_line(str(v), 40)}"' for v in odd[:3]]
+            reason = f"It may be: {', '.join(accepted)}."
+            yield Failed(f"{path}: {name} may not be {' or '.join(shown)}.", reason)
+
+
+def _is(value: Any, written: str, ignore_case: bool) -> bool:
+    """Whether a typed cell has the value that a goal file wrote as text."""
+    if isinstance(value, int | float | Decimal) and not isinstance(value, bool):
+        with suppress(InvalidOperation):
+            scale = 100 if written.endswith("%") else 1
+            return Decimal(str(value)) * scale == Decimal(written.removesuffix("%"))
+    text = "" if value is None else str(value)
+    if ignore_case or isinstance(value, bool):
+        return _folded(text) == _folded(written)
+    return unicodedata.normalize("NFC", text) == unicodedata.normalize("NFC", written)
+
+
+def require_count(goal: Goal, check: Check, files: Files, number: int, found: str) -> None:
+    """Holds the rows of `table`, or the files of `each`, to their count. Zero must be asked for."""
+    count = check.rows or check.count
+    least, most, source = 1, None, ""
+    if count and count.same_as:
+        least, noun = _size_of(goal, check, files, count.same_as)
+        most, source = least, f" It needs one for each {noun} of {count.same_as}."
+    elif count:
+        least, most = (min(1, count.max or 0) if count.min is None else count.min), count.max
+    if least <= number and (most is None or number <= most):
+        return
+    span = (
+        f"at least {least}" if most is None else f"{least} to {most}".removesuffix(f" to {least}")
+    )
+    verdict = f", which is too {'few' if number < least else 'many'}" if number else ""
+    raise Failed(f"{found}{verdict}.{source}", f"It should be {span}.")
+
+
+def _size_of(goal: Goal, check: Check, files: Files, pattern: str) -> tuple[int, str]:
+    """How many rows or files a `same_as` stands for, and which of the two."""
+    paths = [path for path in files.starting if selects(pattern, path) and path != check.table]
+    if pattern in files.starting or "#" in pattern:
+        paths = [pattern]
+    elif not paths or any(one.changed and covers(one.changed, pattern) for one in goal.checks):
+        paths = [entry.path for entry in files.selected(pattern) if entry.path != check.table]
+    if not paths:
+        raise Failed(f"{pattern} does not exist, so {check.subject} cannot be compared with it.")
+    if paths != [pattern] and not (check.table and is_glob(pattern) and all(map(is_table, paths))):
+        return len(paths), "file"
+    try:
+        with _querying(goal, files, [pattern]) as query:
+            return sum(
+                query(f"select count(*) from {quoted(p)}").head(1)[0][0] for p in paths
+            ), "row"
+    except ToolError as error:
+        raise Failed(f"The rows of {pattern} could not be counted.", str(error)) from None
+
+
+def _is_result(goal: Goal, path: str) -> bool:
+    """Whether a check names the file as one that the run is to change."""
+    names = (name for check in goal.checks for name in (check.table, check.changed) if name)
+    return any(covers(name, path) or name.startswith(f"{path}#") for name in names)
+
+
+def _is_input(goal: Goal, files: Files, name: str) -> bool:
+    paths = (path for path in files.starting if covers(name, path) or name.startswith(f"{path}#"))
+    return any(not _is_result(goal, path) for path in paths)
+
+
+class _Sources(Mapping[str, Path]):
+    """Where a query reads each file: a result in the workspace, an input as it was at the start.
+
+    An input is compared only when a query opens it, and copied only if it has changed.
+    """
+
+    def __init__(self, goal: Goal, files: Files, names: list[str], scratch: Path) -> None:
+        self._files, self._scratch = files, scratch
+        self._inputs = {path for path in files.starting if not _is_result(goal, path)}
+        # A glob of inputs stands for the inputs, so a file added beside them changes nothing.
+        closed = [name for name in names if is_glob(name) and _is_input(goal, files, name)]
+        named = [name for check in goal.checks for name in (check.file, check.each) if name]
+        named += [name for name in names if name not in closed]
+        present = [
+            entry.path
+            for entry in files.workspace.entries(recursive=True)
+            if entry.kind == "file"
+            and (
+                not any(selects(name, entry.path) for name in closed)
+                or any(selects(name, entry.path) for name in named)
+                or _is_result(goal, entry.path)
+            )
+        ]
+        self._real: dict[str, Path | None] = dict.fromkeys(sorted({*present, *self._inputs}))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._real)
+
+    def __len__(self) -> int:
+        return len(self._real)
+
+    def __getitem__(self, path: str) -> Path:
+        self._real[path] = real = self._real[path] or self._find(path)
+        return real
+
+    def _find(self, path: str) -> Path:
+        files, entry = self._files, self._files.entry(path)
+        if path not in self._inputs:
+            return files.workspace.root / files.require_file(path, named=False).path
+        if entry and entry.kind == "file" and files.digest(entry) == files.starting[path]:
+            return files.workspace.root / entry.path
+        if not files.start or path not in files.stored:
+            reason = "No copy of it was kept, so it cannot be read as it was."
+            raise Failed(f"{path} must stay as it was at the start.", reason)
+        copy = Path(mkdtemp(dir=self._scratch), PurePosixPath(path).name)
+        copy.write_bytes(files.start[0].read(files.stored[path]))
+        return copy
+
+
+@contextmanager
+def _querying(goal: Goal, files: Files, names: list[str]) -> Iterator[Query]:
+    """`names` are the tables that the queries will name."""
+    with TemporaryDirectory(prefix="runner-check-") as scratch:
+        sources = _Sources(goal, files, names, Path(scratch))
+        with Tables(files.workspace.root, [], instead=sources) as tables:
+            yield tables.query
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", " ".join(name.split())).casefold()
+
+
+def _joined(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

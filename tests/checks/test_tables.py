@@ -1,0 +1,170 @@
+import pytest
+
+from runner import SetupError
+from tests.checks.test_files import workbook
+
+SALES = {"sales.csv": "region,amount\nNorth,4.50\nSouth,8\nNorth,1\n"}
+RIGHT = "region,total\nNorth,5.5\nSouth,8\n"
+ADDS_UP = 'select (select sum(total) from "t.csv") = (select sum(amount) from "sales.csv")'
+
+
+@pytest.mark.parametrize(
+    ("predicate", "wrong", "problem"),
+    [
+        ({}, "region,total\n", "t.csv has no rows."),
+        (
+            {"columns": ["Region", "total"]},
+            "region,sum\nN,1\n",
+            "t.csv has no column `total`; it has `region`, `sum`.",
+        ),
+        (
+            {"not_null": "total"},
+            "region,sum\nN,1\n",
+            "t.csv has no column `total`; it has `region`, `sum`.",
+        ),
+        (
+            {"columns": ["region", "total"], "exact": True},
+            "total,region\n1,N\n",
+            "t.csv must have exactly the columns `region`, `total`, in that order; it has `total`, `region`.",
+        ),
+        ({"rows": 2}, "region,total\nN,1\n", "t.csv has 1 row, which is too few."),
+        (
+            {"rows": {"max": 2}},
+            "region,total\nN,1\nS,2\nE,3\n",
+            "t.csv has 3 rows, which is too many.",
+        ),
+        (
+            {"unique": "region"},
+            "region,total\nN,1\nN,2\nN,3\nS,1\n",
+            't.csv: 2 rows repeat a region, such as "N".',
+        ),
+        ({"unique": "region"}, "region,total\n,1\n,2\n", "t.csv: 2 rows have no region."),
+        (
+            {"unique": ["region", "total"]},
+            "region,total\nN,1\nN,2\nN,2\n",
+            't.csv: 1 row repeats a region and total, such as "N, 2".',
+        ),
+        (
+            {"not_null": ["region", "total"]},
+            "region,total\nN,1\nS,\n",
+            "t.csv: 1 row has no total.",
+        ),
+        ({"not_null": "region"}, "region,total\nN,1\n ,2\n", "t.csv: 1 row has no region."),
+        (
+            {"accepted_values": {"region": ["North", "South"]}},
+            "region,total\nNord,1\nSouth,2\n",
+            't.csv: region may not be "Nord".',
+        ),
+        (
+            {"accepted_values": {"region": ["North", "South"]}},
+            "region,total\n,1\nSouth,2\n",
+            "t.csv: region may not be empty.",
+        ),
+        (
+            {"accepted_values": {"total": [5.5, 8]}},
+            "region,total\nN,6\n",
+            't.csv: total may not be "6".',
+        ),
+    ],
+)
+def test_a_table_check_says_what_is_wrong_with_the_shape(begin, predicate, wrong, problem):
+    check = begin({"table": "t.csv", **predicate})
+    assert check({"t.csv": wrong}).problem == problem
+    assert check({"t.csv": RIGHT}).passed
+
+
+def test_a_table_check_says_what_it_left_open(begin):
+    shaped = {"table": "t.csv", "columns": ["region", "total"], "unique": "region"}
+    result, bare = begin([shaped, {"table": "t.csv"}])({"t.csv": RIGHT})
+    assert result.proven == (
+        "t.csv has the columns region and total, and no region twice. Its values were not checked."
+    )
+    assert (result.evidence, bare.evidence) == ("content", "existence")
+
+
+def test_a_table_may_be_empty_when_the_check_allows_it(begin):
+    check = begin({"table": "t.csv", "columns": "a", "rows": {"min": 0}, "unique": "a"})
+    assert check({"t.csv": "a,b\n"}).passed
+
+
+def test_a_workbook_must_be_real(begin):
+    check = begin([{"table": "t.xlsx", "rows": 1}, {"sql": 'select count(*) = 1 from "t.xlsx"'}])
+    assert not any(result.passed for result in check({"t.xlsx": "a,b\n1,2\n"}))
+    assert all(result.passed for result in check({"t.xlsx": workbook(["a", "b"], [1, 2])}))
+
+
+@pytest.mark.parametrize("name", ['"sales.csv"', "sales", '"s*.csv"'])
+@pytest.mark.parametrize("tampered", ["region,amount\nNorth,1\n", None])
+def test_editing_the_input_does_not_pass_a_check(begin, name, tampered):
+    query = ADDS_UP.replace('"sales.csv"', name)
+    check = begin([{"sql": query}, {"table": "t.csv", "rows": {"same_as": "sales.csv"}}], SALES)
+    assert not any(
+        r.passed for r in check({"t.csv": "region,total\nNorth,1\n", "sales.csv": tampered})
+    )
+    assert all(r.passed for r in check({"t.csv": "region,total\nN,4.5\nS,8\nN,1\n"}))
+
+
+def test_a_file_added_among_the_inputs_does_not_pass_a_check(begin):
+    check = begin({"sql": ADDS_UP.replace("sales.csv", "in/*.csv")}, {"in/a.csv": "amount\n5\n"})
+    assert not check({"t.csv": "total\n6\n", "in/b.csv": "amount\n1\n"}).passed
+    assert check({"t.csv": "total\n5\n"}).passed
+
+
+@pytest.mark.parametrize("naming", [{"changed": "sales.csv"}, {"table": "sales.csv"}])
+def test_a_file_that_is_meant_to_change_is_read_as_it_is_now(begin, naming):
+    check = begin([{"sql": 'select count(*) = 1 from "sales.csv"'}, naming], SALES)
+    assert not check()[0].passed
+    assert check({"sales.csv": "region,amount\nNorth,1\n"})[0].passed
+
+
+def test_rows_can_be_counted_against_several_tables_or_a_folder(begin):
+    files = {"in/a.csv": "n\n1\n2\n", "in/b.csv": "n\n3\n"}
+    check = begin(
+        [{"table": "in/all.csv", "rows": {"same_as": it}} for it in ("in/*.csv", "in")], files
+    )
+    assert [result.passed for result in check({"in/all.csv": "n\n1\n2\n3\n"})] == [True, False]
+    assert [result.passed for result in check({"in/all.csv": "n\n1\n2\n"})] == [False, True]
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "select null::boolean",
+        "select true where false",
+        "select 1",
+        "select true, false",
+        "select true union all select false",
+        'select count(*) = 0 from "none/*.csv"',
+        'select sum(total) = 4217 from "t.csv"',
+        'select sum(totl) = 4217 from "t.csv"',
+        'select count(*) = 0 from "t.csv" where region = "missing"',
+        'select max(region) = 4217 from "t.csv"',
+    ],
+)
+def test_sql_passes_on_one_true_value_alone_and_keeps_its_query_to_itself(begin, query):
+    result = begin({"sql": query})({"t.csv": RIGHT})
+    assert not result.passed
+    assert "4217" not in result.problem
+    assert query in result.detail
+
+
+@pytest.mark.parametrize("query", ["selec true", "select 1; select 2", "create table t (a int)"])
+def test_a_query_that_could_never_pass_stops_the_run_at_its_start(begin, query):
+    with pytest.raises(SetupError, match='"sql"'):
+        begin({"sql": query})
+
+
+def test_a_link_out_of_the_workspace_is_not_read(begin, workspace, tmp_path):
+    check = begin([{"table": "t.csv"}, {"sql": 'select count(*) = 2 from "t.csv"'}])
+    (tmp_path / "outside.csv").write_text(RIGHT)
+    (workspace.root / "t.csv").symlink_to(tmp_path / "outside.csv")
+    assert not any(result.passed for result in check())
+
+
+@pytest.mark.parametrize(
+    "value", ["O'Brien", 'a" or true --', "x' or '1'='1", "1 or true", "*/ \\"]
+)
+def test_a_parameter_stays_data_in_a_query(begin, value):
+    query = """select /* ${{ v }} */ "${{ v }}" = '${{ v }}' and length(${{ v }}) = ${{ n }} -- it's
+        from (select ${{ v }} as "${{ v }}")"""
+    assert begin({"sql": query}, params={"v": value, "n": len(value)})().passed
