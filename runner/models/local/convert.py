@@ -1,6 +1,7 @@
-"""Turns SmolLM2's safetensors checkpoint into a 4-bit GGUF file, without PyTorch."""
+"""Turns a safetensors checkpoint into a GGUF file of 8-bit or 4-bit weights, without PyTorch."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,9 @@ Quant = gguf.GGMLQuantizationType
 # This tensor is also the output layer, where rounding changes the chosen token most.
 EMBEDDING_TYPE = Quant.Q8_0
 # The other added tokens, such as <filename>, occur in ordinary text and must survive a copy.
-CONTROL_TOKENS = ("<|endoftext|>", "<|im_start|>", "<|im_end|>")
+CONTROL_TOKEN = re.compile(r"<\|(?!tool_call)\w+\|>")
+MARKUP_TOKENS = ("<think>", "</think>", "<tool_call>", "</tool_call>", "<|tool_call|>")
+PRE_TOKENIZERS = {"llama": "smollm", "smollm3": "smaug-bpe", "granite": "refact"}
 
 
 def convert(
@@ -29,7 +32,7 @@ def convert(
 ) -> None:
     """Write `target` from the files in `checkpoint`, reporting (tensors done, tensors in all)."""
     config = json.loads(checkpoint["config.json"].read_bytes())
-    writer = gguf.GGUFWriter(target, "llama")
+    writer = gguf.GGUFWriter(target, config.setdefault("model_type", "llama"))
     try:
         writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{quant}"])
         _describe_network(writer, config)
@@ -59,24 +62,28 @@ def _describe_network(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     writer.add_rope_freq_base(config["rope_theta"])
     writer.add_rope_dimension_count(config["hidden_size"] // config["num_attention_heads"])
+    if config["model_type"] == "granite":
+        writer.add_attention_scale(config["attention_multiplier"])
+        writer.add_embedding_scale(config["embedding_multiplier"])
+        writer.add_residual_scale(config["residual_multiplier"])
+        writer.add_logit_scale(config["logits_scaling"])
 
 
 def _describe_tokenizer(
     writer: gguf.GGUFWriter, checkpoint: Checkpoint, config: dict[str, Any]
 ) -> None:
     tokenizer = json.loads(checkpoint["tokenizer.json"].read_bytes())
-    vocabulary = tokenizer["model"]["vocab"]
+    added = {token["content"]: token["id"] for token in tokenizer.get("added_tokens", ())}
+    vocabulary = tokenizer["model"]["vocab"] | added
     tokens = sorted(vocabulary, key=vocabulary.get)
+    kinds = {token: gguf.TokenType.USER_DEFINED for token in MARKUP_TOKENS if token in added}
+    kinds |= {token: gguf.TokenType.CONTROL for token in tokens if CONTROL_TOKEN.fullmatch(token)}
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre(PRE_TOKENIZERS[config["model_type"]])
     writer.add_token_list(tokens)
-    writer.add_token_types(
-        [
-            gguf.TokenType.CONTROL if token in CONTROL_TOKENS else gguf.TokenType.NORMAL
-            for token in tokens
-        ]
-    )
-    writer.add_token_merges(tokenizer["model"]["merges"])
+    writer.add_token_types([kinds.get(token, gguf.TokenType.NORMAL) for token in tokens])
+    merges = tokenizer["model"]["merges"]
+    writer.add_token_merges([pair if isinstance(pair, str) else " ".join(pair) for pair in merges])
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
@@ -86,16 +93,17 @@ def _tensors(
     checkpoint: Checkpoint, config: dict[str, Any], progress: Callable[[int, int], None]
 ) -> Iterator[tuple[str, Weights]]:
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    with safe_open(checkpoint["model.safetensors"], framework="numpy") as source:
-        keys = source.keys()
-        for done, key in enumerate(keys, 1):
-            weights = source.get_tensor(key).astype(np.float32)
-            if key.endswith("q_proj.weight"):
-                weights = _interleave_halves(weights, config["num_attention_heads"])
-            elif key.endswith("k_proj.weight"):
-                weights = _interleave_halves(weights, config["num_key_value_heads"])
-            yield f"{names[key.removesuffix('.weight')]}.weight", weights
-            progress(done, len(keys))
+    files = [path for name, path in checkpoint.items() if name.endswith(".safetensors")]
+    shards: list[Any] = [safe_open(path, framework="numpy") for path in files]
+    tensors = [(shard, key) for shard in shards for key in shard.keys()]  # noqa: SIM118 (no dict)
+    for done, (shard, key) in enumerate(tensors, 1):
+        weights = shard.get_tensor(key).astype(np.float32)
+        if key.endswith("q_proj.weight"):
+            weights = _interleave_halves(weights, config["num_attention_heads"])
+        elif key.endswith("k_proj.weight"):
+            weights = _interleave_halves(weights, config["num_key_value_heads"])
+        yield f"{names[key.removesuffix('.weight')]}.weight", weights
+        progress(done, len(tensors))
 
 
 def _interleave_halves(weights: Weights, heads: int) -> Weights:

@@ -40,7 +40,7 @@ import sys
 from runner.errors import SetupError
 from runner.models.local.weights import find_weights
 try:
-    print(find_weights("").name)
+    print(find_weights(sys.argv[1]).name)
 except SetupError as error:
     sys.exit(str(error))
 """
@@ -82,8 +82,8 @@ def hub(tmp_path):
         "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
         "RUNNER_CACHE_DIR": str(tmp_path / "cache"),
     }
-    server.find = lambda: subprocess.run(
-        [sys.executable, "-c", FIND], env=env, capture_output=True, text=True
+    server.find = lambda spec="smollm2": subprocess.run(
+        [sys.executable, "-c", FIND, spec], env=env, capture_output=True, text=True
     )
     threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
     yield server
@@ -91,10 +91,9 @@ def hub(tmp_path):
     server.server_close()
 
 
-def test_default_falls_back_aloud_then_needs_no_hub(hub, tmp_path):
+def test_a_preset_is_fetched_aloud_then_needs_no_hub(hub, tmp_path):
     first = hub.find()
     assert first.stdout == "smollm2\n"
-    assert "does not serve Qwen/Qwen3-4B-GGUF" in first.stderr
     assert "model.safetensors (0 MB): 100%" in first.stderr
     assert "\r" not in first.stderr
     types = gguf.GGUFReader(tmp_path / "cache/models/smollm2-q8_0.gguf").fields
@@ -104,9 +103,42 @@ def test_default_falls_back_aloud_then_needs_no_hub(hub, tmp_path):
     assert (second.stdout, second.stderr, hub.requests) == ("smollm2\n", "", 0)
 
 
-def test_default_prefers_qwen_where_it_is_served(hub):
+def test_a_preset_that_is_already_gguf_is_only_downloaded(hub):
     hub.files[QWEN] = b"GGUF"
-    assert hub.find().stdout == "qwen3-4b\n"
+    assert hub.find("qwen3-4b").stdout == "qwen3-4b\n"
+
+
+def test_the_default_comes_in_shards_with_added_tokens(hub, tmp_path):
+    preset = PRESETS[weights.DEFAULT_PRESET]
+    added = [{"id": 2, "content": "<|im_start|>"}, {"id": 3, "content": "<think>"}]
+    contents = [
+        json.dumps(CONFIG | {"model_type": "smollm3"}).encode(),
+        json.dumps(TOKENIZER | {"added_tokens": added}).encode(),
+        safetensors.numpy.save({"model.embed_tokens.weight": np.ones((4, 32), np.float32)}),
+        safetensors.numpy.save({"model.norm.weight": np.ones(32, np.float32)}),
+    ]
+    for name, content in zip(preset.checkpoint_files, contents, strict=True):
+        hub.files[f"/{preset.repo}/resolve/main/{name}"] = content
+    assert hub.find("").stdout == f"{weights.DEFAULT_PRESET}\n"
+    model = gguf.GGUFReader(next((tmp_path / "cache/models").glob("*.gguf")))
+    assert [tensor.name for tensor in model.tensors] == ["token_embd.weight", "output_norm.weight"]
+    assert model.fields["tokenizer.ggml.token_type"].contents() == [3, 1, 3, 4]
+
+
+def test_too_little_memory_names_the_presets_that_fit(tmp_path):
+    (tmp_path / "sys/fs/cgroup").mkdir(parents=True)
+    (tmp_path / "sys/fs/cgroup/memory.max").write_text("3200000000\n")
+    with pytest.raises(SetupError, match=r"has 3\.2 GB, so nothing was downloaded.*smollm2-q4"):
+        weights.require_memory("smollm3", tmp_path)
+
+
+def test_a_missing_libgomp_is_named_before_any_download(monkeypatch):
+    def missing(name):
+        raise OSError(name)
+
+    monkeypatch.setattr(weights.ctypes, "CDLL", missing)
+    with pytest.raises(SetupError, match="apt install libgomp1"):
+        find_weights("smollm3")
 
 
 def test_broken_download_and_conversion_start_again(hub, tmp_path):
