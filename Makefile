@@ -17,6 +17,7 @@ lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict runner tools
+	$(BIN)/lint-imports --no-cache
 
 # The stamp is named for an extra, and made last, so that an interrupted install is done again.
 $(VENV)/installed-%: pyproject.toml constraints.txt | $(BIN)/pip

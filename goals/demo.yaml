@@ -1,17 +1,11 @@
-# Read two files, write a third, and prove the result.
-goal: Put the names in family.txt and friends.txt together in guests.txt.
-files:
-  family.txt: |
-    Amara
-    Jonas
-  friends.txt: |
-    Keiko
-    Tomas
-tools: [read_files, write_file]
+# 3,000 made-up orders, saved as a European spreadsheet saves them. No check knows the answer.
+goal: >-
+  Total the amounts of the paid orders in shop.csv by city. Save them to cities.csv, with the
+  columns city and total.
+inputs: [data/shop.csv]
+read_only: [shop.csv]
 checks:
-  - file: guests.txt
-    contains: [Amara, Jonas, Keiko, Tomas]
-    matches: '\A(\w+\n){3}\w+\s*\Z'
-    hint: Each name on its own line, and nothing else.
-  - unchanged: family.txt
-  - unchanged: friends.txt
+  - {table: cities.csv, columns: [city, total], unique: city}
+  - sql: >-
+      select (select sum(total) from "cities.csv")
+      = (select sum(amount) from "shop.csv" where status = 'paid')

@@ -5,15 +5,21 @@ import os
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
+from runner.checks.typed_answers import TypedAnswer
+from runner.coaching import Setting
 from runner.config import runs_dir_for
 from runner.engine import launch, resuming
+from runner.engine.frontend import Caller, Watcher
 from runner.engine.options import Options
 from runner.errors import did_you_mean
 from runner.goal.model import Goal
 from runner.result import Result
+from runner.steplog.codec import to_data
+from runner.steplog.events import Event
 from runner.steplog.folders import find_run
 
 Place = str | os.PathLike[str]
@@ -23,6 +29,7 @@ class Keywords(TypedDict, total=False):
     model: str | None
     base_url: str | None
     api_key_env: str | None
+    headers: Mapping[str, str]
     protocol: str | None
     runs_dir: Place | None
     workspace: Place | None
@@ -31,19 +38,28 @@ class Keywords(TypedDict, total=False):
     price: tuple[float, float] | None
     seed: int | None
     temperature: float | None
+    coaching: Setting | None
+    cross_check: bool | None
+    cross_check_model: str | None
     yes: bool
     allow_env: Sequence[str]
     mcp_config: Place | None
     unsafe_no_sandbox: bool
     tools: Sequence[Callable[..., Any]]
+    output_type: Any
+    on_event: Callable[[dict[str, Any]], object] | None
 
 
 async def arun(
-    goal: Goal | Place, *, params: Mapping[str, object] | None = None, **keywords: Unpack[Keywords]
+    goal: Goal | Place,
+    *,
+    params: Mapping[str, object] | None = None,
+    **keywords: Unpack[Keywords],
 ) -> Result:
     """Work on a goal until it ends, however it ends. Raises `SetupError` if it cannot start."""
     loaded = goal.with_params(params or {}) if isinstance(goal, Goal) else Goal.load(goal, params)
-    return await launch.start(loaded, _options(keywords))
+    options = _options(keywords)
+    return _typed(await launch.start(loaded, options, _caller(keywords)), options)
 
 
 async def aresume(
@@ -55,14 +71,16 @@ async def aresume(
     **keywords: Unpack[Keywords],
 ) -> Result:
     """Go on with a run, named by its result, id or folder."""
-    options = _options(keywords)
-    name = run.log if isinstance(run, Result) else run
-    folder = find_run(runs_dir_for(options.runs_dir), os.fspath(name))
-    return await resuming.resume(folder, options, response=resuming.Response(approve, deny, answer))
+    options, response = _options(keywords), resuming.Response(approve, deny, answer)
+    result = await resuming.resume(_folder(run, options), options, _caller(keywords), response)
+    return _typed(result, options)
 
 
 def run(
-    goal: Goal | Place, *, params: Mapping[str, object] | None = None, **keywords: Unpack[Keywords]
+    goal: Goal | Place,
+    *,
+    params: Mapping[str, object] | None = None,
+    **keywords: Unpack[Keywords],
 ) -> Result:
     """`arun`, for code that is not async."""
     return _wait_for(arun(goal, params=params, **keywords))
@@ -80,12 +98,38 @@ def resume(
     return _wait_for(aresume(run, approve=approve, deny=deny, answer=answer, **keywords))
 
 
+def _folder(run: Result | Place, options: Options) -> Path:
+    name = run.log if isinstance(run, Result) else run
+    return find_run(runs_dir_for(options.runs_dir), os.fspath(name))
+
+
+def _typed(result: Result, options: Options) -> Result:
+    if options.typed_answer is None or not result.ok:
+        return result
+    return replace(result, output=options.typed_answer.read(result.answer or ""))
+
+
+class _Listener(Watcher):
+    def __init__(self, on_event: Callable[[dict[str, Any]], object]) -> None:
+        self._on_event = on_event
+
+    def event(self, event: Event) -> None:
+        self._on_event(to_data(event))
+
+
+def _caller(keywords: Mapping[str, Any]) -> Caller:
+    return Caller(_Listener(keywords["on_event"])) if keywords.get("on_event") else Caller()
+
+
 def _options(keywords: Mapping[str, Any]) -> Options:
     known = list(Keywords.__annotations__)
     for name in keywords.keys() - known:
         near = did_you_mean("params" if name == "set" else name, [*known, "params"])
         raise TypeError(f'Unknown keyword "{name}".{near}')
     given = {name: value for name, value in keywords.items() if value is not None}
+    given.pop("on_event", None)
+    if "output_type" in given:
+        given["typed_answer"] = TypedAnswer(given.pop("output_type"))
     for name in given.keys() & {"runs_dir", "workspace", "out", "mcp_config"}:
         given[name] = Path(given[name])
     if isinstance(given.get("allow_env"), str):

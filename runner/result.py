@@ -1,14 +1,19 @@
 """How a run ended."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
+from runner.errors import SetupError
 from runner.models.interface import Usage
+from runner.sandbox.changes import FileChanges, summarize
+from runner.sandbox.snapshots import SnapshotStore
 from runner.steplog.events import Status
-from runner.steplog.folders import files_of
+from runner.steplog.folders import SNAPSHOTS, files_of
 from runner.steplog.reader import LOG_NAME
 from runner.steplog.state import RunState
+from runner.steplog.timeline import own_changes
+from runner.steplog.verdict import Evidence, evidence_of
 
 EXIT_CODES: dict[Status, int] = {
     "verified": 0,
@@ -42,6 +47,13 @@ class Result:
     protocol: str
     workspace: Path
     log: Path
+    evidence: Evidence = "none"
+    """The strongest ground for a result that succeeded."""
+    already_met: bool = False
+    changes: FileChanges = field(default_factory=FileChanges)
+    recipe: Literal["used", "repaired"] | None = None
+    output: Any = None
+    """The answer as a value of `output_type`. It is no part of the JSON."""
 
     @property
     def ok(self) -> bool:
@@ -50,11 +62,13 @@ class Result:
     def to_dict(self) -> dict[str, Any]:
         usage = asdict(self.usage) | {"total_tokens": self.usage.total_tokens}
         paths = {"workspace": str(self.workspace), "log": str(self.log)}
-        return {**asdict(self), "usage": usage, **paths}
+        data = {name: value for name, value in vars(self).items() if name != "output"}
+        return {**data, "usage": usage, "changes": asdict(self.changes), **paths}
 
 
 def result_of(folder: Path, state: RunState) -> Result:
     ended = state.ended
+    succeeded = ended is not None and EXIT_CODES[ended.status] == 0
     return Result(
         run_id=folder.name,
         status=ended.status if ended else "interrupted",
@@ -69,4 +83,21 @@ def result_of(folder: Path, state: RunState) -> Result:
         protocol=state.config.protocol,
         workspace=files_of(folder, state),
         log=folder / LOG_NAME,
+        evidence=_evidence(state) if succeeded else "none",
+        already_met=state.already_met,
+        changes=ended.changes if ended and ended.changes is not None else _changes(folder, state),
     )
+
+
+def _evidence(state: RunState) -> Evidence:
+    checked = evidence_of(state.checked.results if state.checked else [])
+    agreed = state.cross_check and state.cross_check.verdict in ("agreed", "outvoted")
+    return "agreement" if agreed and checked != "content" else checked
+
+
+def _changes(folder: Path, state: RunState) -> FileChanges:
+    """For a run that has not ended, or whose log is of format 1."""
+    try:
+        return summarize(own_changes(state, SnapshotStore(folder / SNAPSHOTS)))
+    except (SetupError, OSError, IndexError):
+        return FileChanges()

@@ -1,5 +1,9 @@
 """Put things into few words, without hiding that something was left out."""
 
+import json
+import re
+from collections.abc import Iterable
+
 
 def clip(text: str, limit: int) -> str:
     """Keep the head and the tail, and say how much was cut between them."""
@@ -16,3 +20,11 @@ def one_line(text: str, limit: int) -> str:
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def csv_lines(rows: Iterable[Iterable[str]]) -> list[str]:
+    """Each row as a line to be read, with quotes only round a cell that needs them."""
+    return [
+        ",".join(json.dumps(c, ensure_ascii=False) if re.search('[,"\n]', c) else c for c in row)
+        for row in rows
+    ]

@@ -1,15 +1,10 @@
 """The `runner` command. Each command's module is imported only when it is called."""
 
-import atexit
-import gc
 import io
 import os
 import sys
-import threading
 from collections.abc import Sequence
-from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
-from types import ModuleType
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from runner.errors import SetupError
 
@@ -45,8 +40,6 @@ _COMMANDS = {
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    if arguments is None:  # Else the process is a caller's, and not ours to tune.
-        _start_lean()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -100,68 +93,3 @@ def _version() -> str:
     from importlib.metadata import version
 
     return version("goal-runner")
-
-
-def _start_lean() -> None:
-    """Most of a short run is imports. `python -m benchmarks.overhead` measures what this saves."""
-    # They make objects that never die, which the collector would look over again and again,
-    # and several times more at exit.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
-    sys.meta_path.insert(0, _LeanImports)
-
-
-class _LeanImports:
-    """Spares the process two parts of its libraries that the runner never uses."""
-
-    @staticmethod
-    def find_spec(
-        name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        if name != "structlog" and not f"{name}.".startswith("openai.types."):
-            return None
-        spec = PathFinder.find_spec(name, path)
-        if spec and spec.submodule_search_locations and isinstance(spec.loader, SourceFileLoader):
-            loader = _WithoutRich if name == "structlog" else _OnFirstUse
-            spec.loader = loader(name, spec.loader.path)
-        return spec
-
-
-class _OnFirstUse(SourceFileLoader):
-    """Runs a package's `__init__` only when one of its names is asked for.
-
-    Those of `openai.types` only gather hundreds of classes, and we send and read raw JSON. A user's
-    tool that wants the classes still gets them.
-    """
-
-    def exec_module(self, module: ModuleType) -> None:
-        execute, names = super().exec_module, vars(module)
-        # No lock, which could deadlock with Python's own: gathering twice does no harm.
-        busy: set[int] = set()
-
-        def load(name: str) -> object:
-            if (thread := threading.get_ident()) in busy:
-                raise AttributeError(name)
-            busy.add(thread)
-            try:
-                execute(module)
-            finally:
-                busy.discard(thread)
-            if names.get("__getattr__") is load:
-                names.pop("__getattr__", None)
-            return getattr(module, name)
-
-        names["__getattr__"] = load
-
-
-class _WithoutRich(SourceFileLoader):
-    """`structlog` loads much of `rich`, if it can, for a console that the log does not use."""
-
-    def exec_module(self, module: ModuleType) -> None:
-        modules: dict[str, Any] = sys.modules
-        modules.setdefault("rich", None)
-        try:
-            super().exec_module(module)
-        finally:
-            if modules["rich"] is None:
-                del modules["rich"]

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -25,6 +25,10 @@ Settings = Annotated[
 AllowEnv = Annotated[
     tuple[str, ...], Repeated, Parameter(help="Let the goal read this environment variable.")
 ]
+Coaching = Annotated[
+    Literal["auto", "true", "false"] | None,
+    Parameter(help="Worked examples and restarts. auto gives them to small models only."),
+]
 McpConfig = Annotated[Path | None, Parameter(help="A JSON file of `mcpServers` to add.")]
 
 
@@ -35,14 +39,19 @@ class CommonFlags:
 
     base_url: Annotated[str | None, Parameter(help="An OpenAI-compatible server.")] = None
     api_key_env: Annotated[str | None, Parameter(help="The variable that holds its key.")] = None
+    header: Annotated[
+        tuple[str, ...], Repeated, Parameter(help='"Name: value", to send to the model\'s server.')
+    ] = ()
     price: Annotated[str | None, Parameter(help="INPUT,OUTPUT dollars per million tokens.")] = None
     limit: Annotated[
         tuple[str, ...],
         Repeated,
         Parameter(
-            help="NAME=VALUE: steps, retries, rejections, restarts, seconds, tokens, cost, context."
+            help="NAME=VALUE: steps, retries, rejections, restarts, asks, seconds, tokens, cost, "
+            "context."
         ),
     ] = ()
+    coaching: Coaching = None
     runs_dir: RunsDir = None
     yes: Annotated[bool, Parameter(help="Approve every call.")] = False
     allow_env: AllowEnv = ()
@@ -53,11 +62,16 @@ class CommonFlags:
 
     def options(self) -> "Options":
         from runner.engine.options import Options
+        from runner.models.choice import parse_headers
 
-        # Every flag but these two is an option of the same name, in subclasses too.
+        # Every other flag is an option of the same name, in subclasses too.
         alike = {
-            name: value for name, value in vars(self).items() if name not in ("limit", "price")
+            name: value
+            for name, value in vars(self).items()
+            if name not in ("limit", "price", "header")
         }
+        alike["headers"] = dict(parse_headers(self.header))
+        alike["coaching"] = coaching_setting(self.coaching)
         return Options(**alike, limits=pairs("--limit", self.limit), price=_price(self.price))
 
 
@@ -72,6 +86,13 @@ class ModelFlags(CommonFlags):
     ] = None
     protocol: Annotated[str | None, Parameter(help="text, native or constrained.")] = None
     seed: Annotated[int | None, Parameter(help="The sampling seed.")] = None
+    cross_check: Annotated[
+        bool | None,
+        Parameter(negative="--no-cross-check", help="A second, independent solution must agree."),
+    ] = None
+    cross_check_model: Annotated[
+        str | None, Parameter(help="Cross-check, and have this model make the other solutions.")
+    ] = None
 
 
 @Parameter(name="*", show_default=False)
@@ -81,6 +102,10 @@ class RunFlags(ModelFlags):
 
     workspace: Annotated[Path | None, Parameter(help="Work in this folder of yours.")] = None
     out: Annotated[Path | None, Parameter(help="Copy the results here when done.")] = None
+
+
+def coaching_setting(flag: str | None) -> Any:
+    return {"true": True, "false": False}.get(flag or "", flag)
 
 
 def pairs(flag: str, given: tuple[str, ...]) -> dict[str, str]:

@@ -8,7 +8,16 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from runner.bundle import GOALS_DIR
-from runner.cli.flags import AllowEnv, AsJson, GoalName, McpConfig, Settings, pairs
+from runner.cli.flags import (
+    AllowEnv,
+    AsJson,
+    Coaching,
+    GoalName,
+    McpConfig,
+    Settings,
+    coaching_setting,
+    pairs,
+)
 from runner.errors import SetupError
 from runner.views.terminal import print_json, safe
 from runner.wording import counted
@@ -64,20 +73,28 @@ def prompt(
     /,
     *,
     protocol: Annotated[str | None, Parameter(help="text, native or constrained.")] = None,
+    model: Annotated[str | None, Parameter(help="As for run. It is not loaded.")] = None,
+    coaching: Coaching = None,
     params: Settings = (),
     allow_env: AllowEnv = (),
     mcp_config: McpConfig = None,
     as_json: AsJson = False,
 ) -> None:
     from runner.cli.driving import until_interrupted
-    from runner.engine.dry_run import opening_request
+    from runner.engine.launch import preview
     from runner.engine.options import Options
     from runner.goal.model import Goal
     from runner.views.prompt import show_request
 
     loaded = Goal.load(goal, pairs("--set", params))
-    options = Options(protocol=protocol, allow_env=allow_env, mcp_config=mcp_config)
-    request = until_interrupted(lambda: opening_request(loaded, options))
+    options = Options(
+        model=model,
+        coaching=coaching_setting(coaching),
+        protocol=protocol,
+        allow_env=allow_env,
+        mcp_config=mcp_config,
+    )
+    _, request = until_interrupted(lambda: preview(loaded, options))
     if as_json:
         parts = ("messages", "tools", "reply_schema")
         print_json({part: getattr(request, part) for part in parts})
@@ -95,7 +112,7 @@ def tools(
     as_json: AsJson = False,
 ) -> None:
     from runner.cli.driving import until_interrupted
-    from runner.engine.dry_run import toolkit_of
+    from runner.engine.launch import preview
     from runner.engine.options import Options
     from runner.goal.builtins import BUILTIN_TOOLS
     from runner.goal.model import Goal
@@ -104,4 +121,4 @@ def tools(
     everything = {"goal": "List the tools.", "tools": list(BUILTIN_TOOLS)}
     loaded = Goal.load(goal, pairs("--set", params)) if goal else Goal(**everything)
     options = Options(allow_env=allow_env, mcp_config=mcp_config)
-    show_toolkit(until_interrupted(lambda: toolkit_of(loaded, options)), as_json=as_json)
+    show_toolkit(until_interrupted(lambda: preview(loaded, options))[0], as_json=as_json)

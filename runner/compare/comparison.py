@@ -11,7 +11,7 @@ from runner.compare.record import Record, earlier_relative
 from runner.engine.frontend import Caller, Watcher
 from runner.engine.launch import start
 from runner.engine.resuming import resume
-from runner.engine.setup import model_for
+from runner.engine.setup import require_price
 from runner.errors import SetupError
 from runner.models.choice import hint_for_unused_keys
 from runner.models.connect import open_model
@@ -92,8 +92,7 @@ class Comparison:
             observer.notice(hint)
         model = await stack.enter_async_context(open_model(choice))
         for plan in self.design.plans(name):
-            async with model_for(plan, model, observer):
-                pass  # It refuses a cost limit that cannot be kept, and now is the time for that.
+            require_price(plan, model)
         earlier = {run.model for t in self.trials if t.arm.model == name for run in self.runs(t)}
         if others := earlier - {model.name}:
             raise SetupError(

@@ -11,7 +11,7 @@ from pathlib import Path
 from runner.bundle import GOALS_DIR
 from runner.checks.running import baseline
 from runner.config import config_path
-from runner.engine.dry_run import opening_request
+from runner.engine.launch import preview
 from runner.engine.options import Options, plan_for
 from runner.engine.workspaces import open_workspace, sandbox_for
 from runner.errors import SetupError, did_you_mean
@@ -91,7 +91,7 @@ async def pin(
     workspace = open_workspace(goal, place, None)
     populate(goal, workspace, exclude=[plan_for(goal, options).runs_dir])
     baseline(goal, workspace)
-    openings = [await opening_request(goal, replace(options, protocol=p)) for p in protocols]
+    openings = [(await preview(goal, replace(options, protocol=p)))[1] for p in protocols]
     live = {path: digest_of_path(path) for path in _read_by_each_run(goal, options)}
     parts = [
         goal.model_dump(mode="json"),

@@ -6,12 +6,19 @@ from pathlib import PurePosixPath
 
 from runner.engine.approvals import answer_to, needs_approval, refusal_of
 from runner.engine.compaction import page_chars
+from runner.engine.consulting import consult
 from runner.engine.run import Run
+from runner.formats.effects import describe
+from runner.formats.tables import is_table
+from runner.sandbox.changes import FileChanges, summarize
+from runner.sandbox.names import spelt_out
 from runner.steplog.codec import HIDDEN
-from runner.steplog.events import Call, CallFinished, CallStarted, ToolSpec
+from runner.steplog.events import Call, CallFinished, CallStarted, Observed, ToolSpec
 from runner.steplog.state import RunState
+from runner.threads import in_thread
 from runner.toolbox.context import Context
 
+_NAMED_PATHS = 50
 _SECRET_LOST = (
     f"This call was not made: it held a secret, which the log keeps only as {HIDDEN}. "
     "Look the real value up again, then repeat the call."
@@ -59,6 +66,7 @@ async def _make(run: Run, call: Call) -> None:
     if refusal := call.problem or _lost_secret(state, call) or await refusal_of(run, call):
         run.record(CallFinished(step=step, call_id=call.id, ok=False, output=refusal))
         return
+    run.journal.before_call(spec)
     run.record(CallStarted(step=step, call_id=call.id, tool=call.tool))
     if not read_only:
         run.journal.log.sync()
@@ -67,10 +75,31 @@ async def _make(run: Run, call: Call) -> None:
         page_chars=page_chars(state),
         settings=run.settings,
         ask=partial(answer_to, run, call),
+        consult=partial(consult, run, call),
     )
     run.record(await run.router.call(step, call, run.workspace, context))
-    if not spec.leaves_files_alone:
-        run.journal.snapshot("call", full_scan=spec.scope != "files")
+    if changes := summarize(run.journal.after_call(spec)):
+        await _observe(run, call, spec, changes)
+
+
+async def _observe(run: Run, call: Call, spec: ToolSpec, changes: FileChanges) -> None:
+    """A file tool has said what it did, so its result gains only the warnings and any table."""
+    starting = run.journal.store.tree(run.state.snapshots[0].id) if changes.modified else ()
+    is_plain = spec.scope == "files"
+    if is_plain and not any(map(is_table, changes.created)):
+        return
+    effects = await in_thread(lambda: describe(run.workspace, changes, starting))
+    lines = [*effects.lines, *(f"Warning: {warning}" for warning in effects.warnings)]
+    run.record(
+        Observed(
+            step=run.state.step_count,
+            call_id=call.id,
+            changes=changes.first(_NAMED_PATHS),
+            tables=effects.tables,
+            warnings=effects.warnings,
+            text=spelt_out("\n".join(lines)),
+        )
+    )
 
 
 def _lost_secret(state: RunState, call: Call) -> str | None:
@@ -85,7 +114,9 @@ def _spec(state: RunState, call: Call) -> ToolSpec:
 
 def _never_happened(state: RunState, call: Call) -> bool:
     """Whether the snapshots prove that a call, cut off by a crash, had no effect."""
-    if _spec(state, call).scope != "files":
+    spec = _spec(state, call)
+    # A program's changes are kept whole or not at all, like a file tool's.
+    if not (spec.scope == "files" or spec.language) or state.reaches_outside(call.tool):
         return False
     unseen = {PurePosixPath(path).name for shot in state.snapshots for path in shot.skipped}
     named = {PurePosixPath(str(value)).name for value in call.args.values()}

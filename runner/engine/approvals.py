@@ -9,8 +9,15 @@ from runner.wording import one_line
 
 
 def needs_approval(run: Run, call: Call) -> bool:
-    names = {*run.router.names_of(call.tool), *run.router.traits(call.tool).get("approved_as", ())}
-    return not names.isdisjoint(run.goal.approve)
+    traits, guarded = run.router.traits(call.tool), run.goal.approve
+    if not {*run.router.names_of(call.tool), *traits.get("approved_as", ())}.isdisjoint(guarded):
+        return True
+    if not (guarded and run.goal.tools is None and traits.get("language")):
+        return False
+    # The goal never asked for this tool, so it must be no way round what the goal guards.
+    writes = traits.get("writes_if", bool)(call.args)
+    specs = [spec for spec in run.router.specs if spec.name in guarded]
+    return any(spec.scope == "files" if spec.read_only else writes for spec in specs)
 
 
 async def refusal_of(run: Run, call: Call) -> str | None:
@@ -19,7 +26,7 @@ async def refusal_of(run: Run, call: Call) -> str | None:
     if not needs_approval(run, call):
         return None
     given = [a for a in state.current.answers if a.call_id == call.id and a.about == "approval"]
-    if not given and (run.approve_all or call.tool in state.always_approved):
+    if not given and (run.options.yes or call.tool in state.always_approved):
         return None
     answer = given[-1] if given else await _approval(run, call)
     if answer.approved:

@@ -7,9 +7,9 @@ from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt
 
 from runner.engine.budgets import stop_at_limits
 from runner.engine.compaction import fitted, shrink
-from runner.engine.offer import offer
 from runner.engine.run import Run, Stop
 from runner.models.interface import ContextOverflow, Fault, Request
+from runner.protocols.interface import Offer
 from runner.protocols.parser import UnusableReply
 from runner.steplog.events import ProviderFault, Replied, ReplyRefused
 
@@ -54,7 +54,8 @@ async def _complete(run: Run) -> Replied:
 
     while True:
         conversation = fitted(run)
-        request = _sampled(run, run.protocol.request(conversation.messages, offer(run)))
+        offer = Offer(run.router.specs, run.model.schema_style)
+        request = _sampled(run, run.protocol.request(conversation.messages, offer))
         try:
             reply = await run.model.complete(
                 request, on_text=watcher.text if watcher.streaming else None, on_fault=on_fault
@@ -75,5 +76,5 @@ async def _complete(run: Run) -> Replied:
 def _sampled(run: Run, request: Request) -> Request:
     state = run.state
     # A second retry may be sent just what the first was, and a greedy model would reply alike.
-    variation = state.restarts + max(len(state.attempts) - 1, 0)
+    variation = run.options.variation + state.restarts + max(len(state.attempts) - 1, 0)
     return replace(request, sampling=state.config.sampling, variation=variation)

@@ -3,11 +3,14 @@
 from runner.engine.run import Run, Stop
 
 
-def stop_at_limits(run: Run) -> None:
+def stop_at_limits(run: Run, *, steps: bool = True) -> None:
     """Called before each model call. An unusable reply uses up a step like any other."""
     state, limits = run.state, run.limits
     spent: dict[str, tuple[float, float | None]] = {
-        "steps": (state.step_count - state.inherited + state.unusable, limits.steps),
+        "steps": (
+            state.step_count - state.inherited + state.unusable,
+            limits.steps if steps else None,
+        ),
         "tokens": (state.usage.total_tokens, limits.tokens),
         "cost": (state.usage.cost or 0, limits.cost),
         "seconds": (run.journal.clock.elapsed, limits.seconds),

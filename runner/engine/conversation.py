@@ -3,16 +3,15 @@
 import json
 from dataclasses import dataclass, replace
 
+from runner.coaching.reminders import needs_reminder, with_reminder
 from runner.models.interface import Message
 from runner.protocols.interface import Protocol, Turn, provider_fields
-from runner.protocols.prompt import with_reminder
 from runner.steplog.events import Call
 from runner.steplog.state import RunState, Step
 from runner.wording import clip
 
 # Fewer than any common tokenizer gets out of prose, so the estimate errs on the safe side.
 _BYTES_PER_TOKEN = 3
-_REMINDED_STEPS = 8
 
 
 def estimate_tokens(value: object) -> int:
@@ -80,37 +79,29 @@ class Conversation:
     def step(self, step: Step) -> list[Message]:
         compaction = self._state.compaction
         limit = compaction.text_chars if compaction and step.number < compaction.step else None
-        turn = turn_of(step, limit)
-        if not limit and self._needs_reminder(step):
+        turn = replace(turn_of(step, limit), tools=self._state.config.tools)
+        if not limit and needs_reminder(self._state, step):
             turn.results[-1] = with_reminder(turn.results[-1], self._state.started.reminder)
         return self._protocol.render(turn)
-
-    def _needs_reminder(self, step: Step) -> bool:
-        state = self._state
-        specs = [state.spec(call.tool) for call in step.calls]
-        return bool(
-            state.started.reminder
-            and not step.notes
-            and step.number - (state.restart.step if state.restart else 0) <= _REMINDED_STEPS
-            and all(spec and spec.read_only for spec in specs)
-        )
 
 
 def turn_of(step: Step, text_chars: int | None = None) -> Turn:
     """A finished step, with each text clipped to `text_chars` if that is given."""
-    outcomes = [step.results[call.id] for call in step.calls]
     thought = step.action.thought if step.action else ""
     calls = step.calls
-    results = [
-        (outcome.output or "(no output)") if outcome.ok else f"Error: {outcome.output}"
-        for outcome in outcomes
-    ]
+    results = [_observation(step, call) for call in calls]
     if text_chars:
         thought = clip(thought, text_chars)
         calls = [_clipped(call, text_chars) for call in calls]
         results = [clip(result, text_chars) for result in results]
     results[-1] = "\n\n".join([results[-1], *(note.text for note in step.notes)])
     return Turn(thought, calls, results, provider_fields(step.attempts[-1].reply.message))
+
+
+def _observation(step: Step, call: Call) -> str:
+    outcome, effects = step.results[call.id], step.effects.get(call.id)
+    output = outcome.output if outcome.ok else f"Error: {outcome.output}"
+    return "\n".join(filter(None, [output, effects.text if effects else ""])) or "(no output)"
 
 
 def _clipped(call: Call, limit: int) -> Call:

@@ -11,6 +11,7 @@ from runner.engine.run import Run, Stop
 from runner.errors import SetupError
 from runner.models.interface import ModelError
 from runner.result import Result, result_of
+from runner.sandbox.changes import summarize
 from runner.steplog.events import RunEnded
 
 
@@ -65,6 +66,7 @@ def _end(run: Run, stop: Stop) -> Result:
             reason=stop.reason,
             answer=stop.answer,
             cause=stop.cause,
+            changes=summarize(journal.own_changes()),
         )
     )
     journal.log.sync()

@@ -1,44 +1,49 @@
-"""Start a new run."""
+"""Start a new run, or set one up only to see what the model would be offered."""
 
 import shutil
-from contextlib import AsyncExitStack, closing
+from contextlib import AsyncExitStack
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from runner.checks.running import baseline
-from runner.coaching.chores import chore_of
+from runner.coaching.examples import kind_of
+from runner.coaching.reminders import reminder_of
 from runner.engine.delivery import usable_out
 from runner.engine.ending import run_to_end
-from runner.engine.frontend import Caller, Person
-from runner.engine.journal import Journal
+from runner.engine.frontend import Caller
+from runner.engine.judging import note_if_already_met
 from runner.engine.options import Options, Plan, plan_for
 from runner.engine.run import Run
 from runner.engine.setup import (
     Toolkit,
-    announce_reach,
     configuration,
-    model_for,
+    first_prompt,
+    instructions,
+    open_run,
     open_toolkit,
 )
-from runner.engine.workspaces import open_workspace, own_folder, sandbox_for
+from runner.engine.workspaces import open_workspace, own_folder
 from runner.errors import SetupError
 from runner.goal.model import Goal
 from runner.goal.record import to_record
 from runner.goal.starting_files import populate
-from runner.models.choice import secret_values
-from runner.models.interface import Model
+from runner.models.interface import Request
 from runner.protocols import protocol_named
-from runner.protocols.prompt import file_list, reminder_of, user_prompt
+from runner.protocols.interface import Offer
 from runner.result import Result
+from runner.sandbox.workspace import Workspace
 from runner.steplog.events import RunStarted
 from runner.steplog.folders import create_run_folder, locked
+from runner.threads import in_thread
 
 
 async def start(
     goal: Goal, options: Options, caller: Caller | None = None, *, run_id: str | None = None
 ) -> Result:
     """Raises `SetupError`, leaving no run behind, if the goal cannot be started."""
+    if options.cross_check is not None or options.cross_check_model:
+        goal = goal.model_copy(update={"cross_check": options.cross_check is not False})
     plan = plan_for(goal, options)
-    protocol_named(plan.protocol)
     folder = create_run_folder(plan.runs_dir, run_id)
     async with AsyncExitStack() as stack:
         try:
@@ -56,69 +61,68 @@ async def start(
         return await run_to_end(run)
 
 
+async def preview(
+    goal: Goal, options: Options, caller: Caller | None = None
+) -> tuple[Toolkit, Request]:
+    """The tools and the first request, from a throwaway workspace. Its servers have stopped."""
+    plan = plan_for(goal, options)
+    with TemporaryDirectory() as name:
+        async with AsyncExitStack() as stack:
+            toolkit = await _fresh_toolkit(
+                goal, options, plan, caller or Caller(), Path(name), stack
+            )
+            system, examples = instructions(goal, plan, toolkit, kind_of(toolkit.workspace))
+            task = first_prompt(goal, plan, toolkit)
+    messages = [{"role": "system", "content": system}, *examples, {"role": "user", "content": task}]
+    offer = Offer(toolkit.router.specs, "grammar")
+    return toolkit, protocol_named(plan.protocol).request(messages, offer)
+
+
+async def _fresh_toolkit(
+    goal: Goal, options: Options, plan: Plan, caller: Caller, folder: Path, stack: AsyncExitStack
+) -> Toolkit:
+    own = own_folder(options.workspace, plan.runs_dir) if options.workspace else None
+
+    def with_starting_files(sandbox: str | None) -> Workspace:
+        if not own:
+            (folder / "files").mkdir()
+        configs = [options.mcp_config] if options.mcp_config else []
+        workspace = open_workspace(goal, folder, own, sandbox, mcp_configs=configs)
+        if options.starting_files:
+            shutil.copytree(options.starting_files, workspace.root, dirs_exist_ok=True)
+        else:
+            populate(goal, workspace, exclude=[plan.runs_dir], keep_existing=bool(own))
+        return workspace
+
+    return await open_toolkit(goal, options, caller.watcher, with_starting_files, stack)
+
+
 async def _set_up(
     goal: Goal, options: Options, plan: Plan, caller: Caller, folder: Path, stack: AsyncExitStack
 ) -> Run:
     out = usable_out(options.out)
-    own = own_folder(options.workspace, plan.runs_dir) if options.workspace else None
-    sandbox = sandbox_for(goal, unsafe=options.unsafe_no_sandbox, has_own_tools=bool(options.tools))
-    announce_reach(goal, caller.watcher)
-    if not own:
-        (folder / "files").mkdir()
-    configs = [options.mcp_config] if options.mcp_config else []
-    workspace = open_workspace(goal, folder, own, sandbox, mcp_configs=configs)
-    if options.starting_files:
-        shutil.copytree(options.starting_files, workspace.root, dirs_exist_ok=True)
-    else:
-        populate(goal, workspace, exclude=[plan.runs_dir], keep_existing=bool(own))
-    toolkit = await stack.enter_async_context(
-        open_toolkit(goal, workspace, options, caller.watcher)
-    )
+    toolkit = await _fresh_toolkit(goal, options, plan, caller, folder, stack)
+    workspace = toolkit.workspace
     unchanged = baseline(goal, workspace)
-    model = await stack.enter_async_context(model_for(plan, caller.model, caller.watcher))
-
-    journal = stack.enter_context(closing(Journal(folder, workspace, caller.watcher)))
-    run = assemble(goal, options, plan, caller.person, toolkit, model, journal)
-    specs, chore = toolkit.router.specs, chore_of(goal, toolkit.task, workspace)
-    journal.record(
+    run = await open_run(goal, options, plan, caller, toolkit, folder, stack, start)
+    chore = kind_of(workspace) if plan.coaching else "any"
+    run.record(
         RunStarted(
             run_id=folder.name,
             goal=to_record(goal),
             name=goal.name,
-            prompt=user_prompt(toolkit.task, file_list(workspace, specs), toolkit.attachments),
+            prompt=await in_thread(lambda: first_prompt(goal, plan, toolkit)),
             chore=chore,
             reminder=reminder_of(toolkit.task),
             limits=plan.limits.model_dump(),
-            workspace=str(own) if own else None,
+            workspace=str(workspace.root) if options.workspace else None,
             baseline=unchanged,
             out=out,
             mcp_config=str(options.mcp_config.resolve()) if options.mcp_config else None,
         )
     )
-    for event in (configuration(goal, plan, model, specs, sandbox, chore), *toolkit.servers):
-        journal.record(event)
-    journal.snapshot("start")
+    for event in (configuration(run, plan, toolkit), *toolkit.servers):
+        run.record(event)
+    run.journal.snapshot("start")
+    await note_if_already_met(run)
     return run
-
-
-def assemble(
-    goal: Goal,
-    options: Options,
-    plan: Plan,
-    person: Person | None,
-    toolkit: Toolkit,
-    model: Model,
-    journal: Journal,
-) -> Run:
-    journal.hide([*secret_values(plan.choice), *toolkit.secrets])
-    return Run(
-        goal=goal,
-        limits=plan.limits,
-        model=model,
-        protocol=protocol_named(plan.protocol),
-        router=toolkit.router,
-        journal=journal,
-        person=person,
-        approve_all=options.yes,
-        settings=plan.config.settings,
-    )

@@ -7,7 +7,8 @@ from typing import NoReturn
 
 from runner.engine.acting import act
 from runner.engine.asking import ask
-from runner.engine.judging import judge, stop_if_settled
+from runner.engine.cross_check import cross_check
+from runner.engine.judging import give_up, judge, stop_if_settled
 from runner.engine.restarting import restart_if_stuck
 from runner.engine.run import Run
 from runner.engine.stalling import watch_for_stall
@@ -17,12 +18,16 @@ from runner.steplog.events import FINISH
 async def work(run: Run) -> NoReturn:
     """Work on the goal until something raises `Stop` with the run's status."""
     while True:
+        if run.goal.cross_check and run.state.accepted and not run.state.cross_check:
+            await cross_check(run)  # an independent solution must agree
         stop_if_settled(run)  # the checks have passed, or have failed too often
         if not run.state.current.open_calls:
             await restart_if_stuck(run)  # a short, lost attempt is undone and tried afresh
             await watch_for_stall(run)  # circling earns one warning
             await ask(run)  # within the budgets; tenacity retries a reply that cannot be used
         calls = run.state.current.open_calls
-        await act(run, [call for call in calls if call.tool != FINISH or call.problem])
-        for finish in run.state.current.open_calls[:1]:
-            await judge(run, finish)  # a failed check goes back to the model
+        await act(run, [call for call in calls if call.problem or not run.router.ends(call)])
+        for last in run.state.current.open_calls[:1]:
+            if last.tool != FINISH:
+                give_up(run, last)
+            await judge(run, last)  # a failed check goes back to the model

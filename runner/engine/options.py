@@ -6,10 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from runner.checks.typed_answers import TypedAnswer
+from runner.coaching import Setting, applies
 from runner.config import Config, load_config, runs_dir_for
 from runner.goal.model import Goal, Limits, layered
-from runner.models.choice import ModelChoice
+from runner.models.choice import ModelChoice, checked_headers
 from runner.models.providers import PRESETS
+from runner.protocols import protocol_named
 from runner.steplog.events import Configured
 from runner.steplog.state import RunState
 
@@ -29,11 +32,19 @@ class Options:
     price: tuple[float, float] | None = None
     seed: int | None = None
     temperature: float | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
     yes: bool = False
     allow_env: Sequence[str] = ()
     mcp_config: Path | None = None
     unsafe_no_sandbox: bool = False
     tools: Sequence[Callable[..., Any]] = ()
+    coaching: Setting | None = None
+    cross_check: bool | None = None
+    cross_check_model: str | None = None
+    variation: int = 0
+    """Above 0, a greedy model is sampled, so that this run differs from others of its goal."""
+    no_model: bool = False
+    typed_answer: TypedAnswer | None = None
     starting_files: Path | None = None
     """A copy of the goal's files and inputs, made earlier, to start from in their place."""
 
@@ -46,6 +57,7 @@ class Plan:
     sampling: dict[str, Any]
     runs_dir: Path
     config: Config
+    coaching: bool
 
 
 def plan_for(goal: Goal, options: Options) -> Plan:
@@ -54,15 +66,21 @@ def plan_for(goal: Goal, options: Options) -> Plan:
     sampling = layered(config.sampling, goal.sampling).model_dump(exclude_none=True)
     model = options.model or os.environ.get("RUNNER_MODEL") or goal.model or config.model
     base_url, api_key_env = _server(model, options, config)
+    headers = _headers(options, config, base_url)
     listed = goal.price or config.prices.get(model or "")
     price = options.price or ((listed.input, listed.output) if listed else None)
+    settings = (options.coaching, goal.coaching, config.coaching)
+    coached = applies(next((one for one in settings if one is not None), "auto"), model)
+    if not coached and "restarts" not in limits.model_fields_set:
+        limits = limits.overridden({"restarts": 0})
     return Plan(
-        ModelChoice(model, base_url, api_key_env, price, limits.context),
-        options.protocol or goal.protocol or config.protocol or "text",
+        ModelChoice(model, base_url, api_key_env, price, limits.context, headers=headers),
+        protocol_named(options.protocol or goal.protocol or config.protocol or "text").name,
         limits,
         _sampling(sampling, options),
         runs_dir_for(options.runs_dir),
         config,
+        coached,
     )
 
 
@@ -72,16 +90,22 @@ def plan_to_continue(state: RunState, runs_dir: Path, options: Options) -> Plan:
     limits = Limits.model_validate(state.limits).overridden(options.limits)
     model = options.model or os.environ.get("RUNNER_MODEL") or before.model
     base_url, api_key_env = _server(model, options, before)
+    config = load_config()
+    headers = _headers(options, config, base_url)
+    setting = options.coaching
+    if setting is None and model != before.model:
+        setting = state.started.goal.get("coaching", "auto")
     price = options.price
     if model == before.model and before.price:
         price = price or (before.price[0], before.price[1])
     return Plan(
-        ModelChoice(model, base_url, api_key_env, price, limits.context),
-        options.protocol or before.protocol,
+        ModelChoice(model, base_url, api_key_env, price, limits.context, headers=headers),
+        protocol_named(options.protocol or before.protocol).name,
         limits,
         _sampling(before.sampling, options),
         runs_dir,
-        load_config(),
+        config,
+        before.coaching if setting is None else applies(setting, model),
     )
 
 
@@ -93,6 +117,12 @@ def _server(
     if base_url in (None, "", usual.base_url) and (model == usual.model or is_bare(model)):
         return usual.base_url, options.api_key_env or usual.api_key_env
     return base_url or None, options.api_key_env
+
+
+def _headers(options: Options, config: Config, base_url: str | None) -> dict[str, str]:
+    """Those in the config file may be secrets, and are for the server that it names."""
+    usual = config.headers if base_url == config.base_url else {}
+    return checked_headers({**usual, **options.headers})
 
 
 def _sampling(sampling: dict[str, Any], options: Options) -> dict[str, Any]:

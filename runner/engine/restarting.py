@@ -3,16 +3,15 @@
 A small model seldom climbs out of its own mistakes, since it copies whatever its history holds.
 """
 
-from runner.checks.running import run_checks
-from runner.engine.judging import feedback
+from runner.engine.judging import check, feedback
 from runner.engine.run import Run
 from runner.steplog.events import Restarted
 from runner.steplog.state import RunState, Step
 
 _LONGEST_ATTEMPT = 10
 _STEPS_NEEDED = 2
-_WORK_CHECKS = ("file", "command", "absent")
-_UNDONE_CHECKS = ("unchanged", "absent")
+_WORK_CHECKS = ("file", "command", "absent", "table", "sql", "each", "python")
+_UNDONE_CHECKS = ("unchanged", "absent", "kept")
 
 
 async def restart_if_stuck(run: Run) -> None:
@@ -47,7 +46,7 @@ def _is_cheap_to_repeat(run: Run) -> bool:
     """Short, with no effect outside the workspace, and with no person's hand in it."""
     state, steps = run.state, _attempt(run.state)
     steps_left = run.limits.steps - state.step_count + state.inherited - state.unusable
-    harmless = {spec.name for spec in state.config.tools if spec.read_only or spec.scope == "files"}
+    harmless = {spec.name for spec in state.config.tools if not state.reaches_outside(spec.name)}
     return (
         state.restarts < run.limits.restarts
         and steps_left >= _STEPS_NEEDED
@@ -66,9 +65,7 @@ async def _holds_work(run: Run) -> bool:
     foreign = any(shot.skipped or shot.cause in ("outside", "undo") for shot in state.snapshots)
     if state.started.workspace or foreign:
         return True
-    results = await run_checks(
-        run.goal, run.workspace, answer="", called=state.called, baseline=state.started.baseline
-    )
+    results = await check(run)
     on_files = [result for result in results if result.kind in (*_WORK_CHECKS, "unchanged")]
     is_right_in_part = any(result.passed for result in on_files if result.kind in _WORK_CHECKS)
     return is_right_in_part or all(result.passed for result in on_files)

@@ -1,7 +1,7 @@
 """Go on with a run from its log."""
 
 from collections.abc import Mapping
-from contextlib import AsyncExitStack, closing
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,18 +10,19 @@ from runner.engine.ending import run_to_end
 from runner.engine.frontend import Caller
 from runner.engine.handover import taking_over
 from runner.engine.journal import Journal
-from runner.engine.launch import assemble
+from runner.engine.launch import start
 from runner.engine.options import Options, plan_to_continue
 from runner.engine.restarting import restart
 from runner.engine.run import Run
-from runner.engine.setup import announce_reach, configuration, model_for, open_toolkit
-from runner.engine.workspaces import sandbox_for, workspace_of
+from runner.engine.setup import configuration, open_run, open_toolkit
+from runner.engine.workspaces import workspace_of
 from runner.errors import SetupError
 from runner.goal.model import Goal
 from runner.goal.record import MASK, from_record, unmasked
 from runner.protocols import protocol_named
 from runner.protocols.parser import UnusableReply
 from runner.result import Result, result_of
+from runner.sandbox.workspace import Workspace
 from runner.steplog.events import (
     Answered,
     Configured,
@@ -99,20 +100,17 @@ async def reopen(
         options = replace(options, mcp_config=Path(state.mcp_configs[-1]))
     goal = _goal(state, params)
     plan = plan_to_continue(state, folder.parent, options)
-    protocol_named(plan.protocol)
     out = usable_out(options.out) or state.out
-    sandbox = sandbox_for(goal, unsafe=options.unsafe_no_sandbox, has_own_tools=bool(options.tools))
-    announce_reach(goal, caller.watcher)
-    workspace = workspace_of(past, goal, sandbox, new_config)
-    toolkit = await stack.enter_async_context(
-        open_toolkit(goal, workspace, options, caller.watcher, resuming=True)
+
+    def as_it_was_left(sandbox: str | None) -> Workspace:
+        return workspace_of(past, goal, sandbox, new_config)
+
+    toolkit = await open_toolkit(
+        goal, options, caller.watcher, as_it_was_left, stack, resuming=True
     )
     _require_python_tools(state, toolkit.router.specs)
-    model = await stack.enter_async_context(model_for(plan, caller.model, caller.watcher))
-
-    journal = stack.enter_context(closing(Journal(folder, workspace, caller.watcher, past)))
-    run = assemble(goal, options, plan, caller.person, toolkit, model, journal)
-    run.model = taking_over(model, past.events, state)
+    run = await open_run(goal, options, plan, caller, toolkit, folder, stack, start, past)
+    run.model, journal = taking_over(run.model, past.events, state), run.journal
     step, was_cut_off = state.step_count, owes_snapshot(past)
     journal.record(
         Resumed(step=step, limits=plan.limits.model_dump(), out=out, mcp_config=new_config)
@@ -122,9 +120,7 @@ async def reopen(
         journal.snapshot("call" if state.snapshots else "start")
     else:
         _take_in_outside_changes(journal)
-    configured = configuration(
-        goal, plan, model, toolkit.router.specs, sandbox, state.started.chore
-    )
+    configured = configuration(run, plan, toolkit)
     _settle_last_reply(run, configured)
     if not _same(journal.public(configured), state.config):
         journal.record(replace(configured, step=state.step_count))

@@ -1,14 +1,16 @@
 """Everything that the loop works with."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 
 from runner.engine.conversation import Conversation
 from runner.engine.frontend import Person
 from runner.engine.journal import Journal
+from runner.engine.options import Options
 from runner.goal.model import Goal, Limits
 from runner.models.interface import ErrorCause, Model
 from runner.protocols.interface import Protocol
+from runner.result import Result
 from runner.sandbox.workspace import Workspace
 from runner.steplog.events import Event, Status
 from runner.steplog.state import RunState
@@ -41,7 +43,9 @@ class Run:
     router: Router
     journal: Journal
     person: Person | None
-    approve_all: bool
+    options: Options
+    start: Callable[..., Awaitable[Result]]
+    """Starts another run, as `launch.start` does."""
     settings: Mapping[str, str]
     conversation: Conversation = field(init=False)
 

@@ -1,30 +1,34 @@
-"""Gather what a run needs: its tools, its servers and its model."""
+"""Set a run up, whether it is new or resumed: its tools, its servers, its model and its prompt."""
 
-from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, closing, suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from pathlib import Path
 
-from runner.coaching.examples import worked_example
-from runner.engine.frontend import Watcher
+from runner.checks import answer_schema
+from runner.coaching.examples import worked_examples
+from runner.engine.frontend import Caller, Watcher
+from runner.engine.journal import Journal
 from runner.engine.options import Options, Plan
 from runner.engine.reach import reach
-from runner.errors import SetupError, did_you_mean
+from runner.engine.run import Run
+from runner.engine.workspaces import sandbox_for
+from runner.errors import SetupError, ToolError, did_you_mean
+from runner.formats.profile import profile
 from runner.goal.builtins import BUILTIN_TOOLS
 from runner.goal.model import Goal, locate
-from runner.models.choice import hint_for_unused_keys, public_url
+from runner.models.choice import hint_for_unused_keys, public_url, secret_values
 from runner.models.connect import open_model
-from runner.models.interface import Model
+from runner.models.interface import Message, Model
 from runner.protocols import protocol_named
-from runner.protocols.prompt import system_prompt
+from runner.protocols.prompt import system_prompt, user_prompt
+from runner.result import Result
 from runner.sandbox.workspace import Workspace
-from runner.steplog.events import Configured, ServerConnected, ToolSpec
+from runner.steplog.events import Configured, ServerConnected
+from runner.steplog.reader import LogReader
 from runner.toolbox.loading import python_tools
 from runner.toolbox.router import Router
 from runner.wording import one_line
-
-if TYPE_CHECKING:
-    from runner.toolbox.mcp.entry import Entry
 
 _ANNOUNCED = {
     "tool_file": "Loading code from",
@@ -34,8 +38,13 @@ _ANNOUNCED = {
 }
 
 
+_PROFILE_CHARS = 6000
+
+
 @dataclass
 class Toolkit:
+    workspace: Workspace
+    sandbox: str | None
     router: Router
     task: str
     """The goal's own text, or its server's prompt."""
@@ -44,61 +53,55 @@ class Toolkit:
     secrets: list[str] = field(default_factory=list)
 
 
-def announce_reach(goal: Goal, watcher: Watcher) -> None:
+async def open_toolkit(
+    goal: Goal,
+    options: Options,
+    watcher: Watcher,
+    open_workspace: Callable[[str | None], Workspace],
+    stack: AsyncExitStack,
+    *,
+    resuming: bool = False,
+) -> Toolkit:
+    """`open_workspace` is given the sandbox's name.
+
+    When `resuming`, the log has the first message, so no server is asked for its parts.
+    """
+    sandbox = sandbox_for(goal, unsafe=options.unsafe_no_sandbox, has_own_tools=bool(options.tools))
     for item in reach(goal):
         if item.kind in _ANNOUNCED:
             watcher.notice(f"{_ANNOUNCED[item.kind]} {item.detail}")
+    workspace = open_workspace(sandbox)
+    tools = python_tools(goal, options.tools, has_sandbox=sandbox is not None)
+    schema = answer_schema(goal) or {}
+    if options.typed_answer:
+        schema = options.typed_answer.schema
+    elif schema.get("type") not in ("object", "array"):
+        schema = {}  # The check reads the answer as JSON, in which bare text would be no string.
+    toolkit = Toolkit(workspace, sandbox, Router(tools, schema), goal.goal)
+    missing: Sequence[str] = ()
+    if goal.mcp or options.mcp_config:
+        from runner.toolbox.mcp.servers import open_servers
 
-
-@asynccontextmanager
-async def open_toolkit(
-    goal: Goal,
-    workspace: Workspace,
-    options: Options,
-    watcher: Watcher | None = None,
-    *,
-    resuming: bool = False,
-) -> AsyncIterator[Toolkit]:
-    """When `resuming`, the log has the first message, so no server is asked for its parts."""
-    entries = _server_entries(goal, workspace, options, watcher or Watcher())
-    tools = python_tools(goal, options.tools)
-    async with AsyncExitStack() as stack:
-        toolkit = Toolkit(Router(tools), goal.goal)
-        if entries:
-            from runner.toolbox.mcp import opening, servers
-
-            live = await stack.enter_async_context(servers.connected(entries, workspace.root))
-            served = servers.tools_of(live, toolkit.router.schemas)
-            toolkit.router = Router([*tools, *served])
-            toolkit.servers = [servers.event_for(connection, served) for connection in live]
-            toolkit.secrets = [secret for entry in entries for secret in entry.secrets]
-            if not resuming:
-                toolkit.attachments = await opening.attachments(live, workspace)
-            if goal.prompt and not resuming:
-                source = next(one for one in live if one.name == goal.prompt.server)
-                toolkit.task = await opening.prompt_text(source, goal.prompt, workspace)
+        served = await stack.enter_async_context(
+            open_servers(
+                goal,
+                workspace,
+                taken=toolkit.router.schemas,
+                mcp_config=options.mcp_config,
+                allow_env=options.allow_env,
+                notice=watcher.notice,
+                resuming=resuming,
+            )
+        )
+        toolkit.router = Router([*tools, *served.tools], schema)
+        toolkit.servers, toolkit.secrets = served.events, served.secrets
+        toolkit.attachments, missing = served.attachments, served.missing
+        toolkit.task = served.task or toolkit.task
+    if not missing:  # Else a name may be that of a missing server's tool.
         _require_known_approvals(goal, toolkit.router)
-        if not resuming:  # By then the call may have been made.
-            _require_callable_checks(goal, toolkit.router)
-        yield toolkit
-
-
-def _server_entries(
-    goal: Goal, workspace: Workspace, options: Options, watcher: Watcher
-) -> "list[Entry]":
-    if not (goal.mcp or options.mcp_config):
-        return []
-    from runner.toolbox.mcp.config_file import announcement, config_entries
-    from runner.toolbox.mcp.entry import goal_entries
-
-    entries = goal_entries(goal, workspace.root, options.allow_env)
-    if options.mcp_config:
-        for entry in config_entries(
-            options.mcp_config, workspace.root, options.allow_env, goal.mcp
-        ):
-            watcher.notice(announcement(entry))
-            entries.append(entry)
-    return entries
+    if not resuming:  # By then the call may have been made.
+        _require_callable_checks(goal, toolkit.router)
+    return toolkit
 
 
 def _require_callable_checks(goal: Goal, router: Router) -> None:
@@ -133,35 +136,82 @@ def _suggestion(name: str, router: Router) -> str:
     return did_you_mean(name, offered) or f" Use one of: {one_line(', '.join(offered), 1000)}."
 
 
-@asynccontextmanager
-async def model_for(plan: Plan, shared: Model | None, watcher: Watcher) -> AsyncIterator[Model]:
-    async with AsyncExitStack() as stack:
-        if not (shared or plan.choice.model) and (hint := hint_for_unused_keys()):
-            watcher.notice(hint)
-        model = shared or await stack.enter_async_context(open_model(plan.choice))
-        if plan.limits.cost is not None and not model.priced:
-            raise SetupError(
-                f"There is a cost limit, but the price of {model.name} is not known. Give it in "
-                "dollars for a million tokens with --price INPUT,OUTPUT (or `price` in the goal), "
-                "or lift the limit with --limit cost=none."
-            )
-        yield model
+async def open_run(
+    goal: Goal,
+    options: Options,
+    plan: Plan,
+    caller: Caller,
+    toolkit: Toolkit,
+    folder: Path,
+    stack: AsyncExitStack,
+    start: Callable[..., Awaitable[Result]],
+    past: LogReader | None = None,
+) -> Run:
+    """Open the model and the journal. Nothing is logged yet."""
+    if not (caller.model or plan.choice.model) and (hint := hint_for_unused_keys()):
+        caller.watcher.notice(hint)
+    model = caller.model or await stack.enter_async_context(open_model(plan.choice))
+    require_price(plan, model)
+    for notice in (*goal.notes, *getattr(model, "notices", ())):
+        caller.watcher.notice(notice)
+    journal = stack.enter_context(closing(Journal(folder, toolkit.workspace, caller.watcher, past)))
+    journal.hide([*secret_values(plan.choice), *toolkit.secrets])
+    return Run(
+        goal=goal,
+        limits=plan.limits,
+        model=model,
+        protocol=protocol_named(plan.protocol),
+        router=toolkit.router,
+        journal=journal,
+        person=caller.person,
+        options=options,
+        start=start,
+        settings=plan.config.settings,
+    )
 
 
-def configuration(
-    goal: Goal, plan: Plan, model: Model, tools: Sequence[ToolSpec], sandbox: str | None, chore: str
-) -> Configured:
-    protocol, choice = protocol_named(plan.protocol), plan.choice
+def require_price(plan: Plan, model: Model) -> None:
+    if plan.limits.cost is not None and not model.priced:
+        raise SetupError(
+            f"There is a cost limit, but the price of {model.name} is not known. Give it in "
+            "dollars for a million tokens with --price INPUT,OUTPUT (or `price` in the goal), "
+            "or lift the limit with --limit cost=none."
+        )
+
+
+def first_prompt(goal: Goal, plan: Plan, toolkit: Toolkit) -> str:
+    """The files' content is described only to a model that could read it unasked."""
+    tools, described = toolkit.router.specs, ""
+    if any(tool.scope != "anywhere" for tool in tools):
+        room = min(plan.limits.context or _PROFILE_CHARS, _PROFILE_CHARS) // (1 + plan.coaching)
+        is_guarded = any(tool.read_only and tool.name in goal.approve for tool in tools)
+        contents = not is_guarded and any(t.language and t.name not in goal.approve for t in tools)
+        with suppress(ToolError):
+            described = profile(toolkit.workspace, toolkit.task, room, contents=contents)
+    return user_prompt(toolkit.task, described, toolkit.attachments)
+
+
+def instructions(goal: Goal, plan: Plan, toolkit: Toolkit, chore: str) -> tuple[str, list[Message]]:
+    """The system prompt, and any worked examples."""
+    protocol, tools = protocol_named(plan.protocol), toolkit.router.specs
+    system = system_prompt(goal, plan.config.preferences, protocol, tools)
+    return system, worked_examples(protocol, tools, chore) if plan.coaching else []
+
+
+def configuration(run: Run, plan: Plan, toolkit: Toolkit) -> Configured:
+    choice = plan.choice
+    system, examples = instructions(run.goal, plan, toolkit, run.state.started.chore)
     return Configured(
-        model=model.name,
+        model=run.model.name,
         base_url=choice.base_url and public_url(choice.base_url),
         api_key_env=choice.api_key_env,
-        protocol=protocol.name,
+        protocol=plan.protocol,
         sampling=plan.sampling,
         price=list(choice.price) if choice.price else None,
-        window=plan.limits.context or model.context,
-        sandbox=sandbox,
-        system=system_prompt(goal, plan.config.preferences, protocol, tools),
-        example=worked_example(protocol, tools, chore),
-        tools=list(tools),
+        window=min(filter(None, (plan.limits.context, run.model.context)), default=None),
+        sandbox=toolkit.sandbox,
+        system=system,
+        example=examples,
+        tools=list(toolkit.router.specs),
+        coaching=plan.coaching,
     )

@@ -12,10 +12,11 @@ _MEMORY = 8
 """How many steps back a repeat is recognised."""
 _WARN_AFTER = 2
 _GIVE_UP_AFTER = 4
-# The same number can come up twice and still be news.
-_NEVER_STALE = {"get_random"}
 
-_WARNING = "Warning: you are repeating calls that bring nothing new. Take a different step: {}."
+_WARNING = (
+    "Warning: you are repeating calls that bring nothing new. Take a different step: "
+    "use another tool or other arguments, or call finish."
+)
 
 
 async def watch_for_stall(run: Run) -> None:
@@ -27,21 +28,9 @@ async def watch_for_stall(run: Run) -> None:
         return
     if (warned and len(circling) >= _GIVE_UP_AFTER) or (ignored and state.restarts):
         raise Stop("stalled", _diagnosis(circling))
-    is_echo = bool(circling) and _repeats(state.current, [state.steps[state.step_count - 1]])
+    is_echo = bool(circling) and _repeats(state, state.current, [state.steps[state.step_count - 1]])
     if (is_echo or len(circling) >= _WARN_AFTER) and not warned:
-        run.record(
-            Noted(step=state.step_count, about="stall", text=_WARNING.format(_way_on(state)))
-        )
-
-
-def _way_on(state: RunState) -> str:
-    """A small model needs the next move named."""
-    writers = {"extract": "write_file", "combine": "write_file", "change": "edit_file"}
-    writer = writers.get(state.started.chore, "")
-    tried = {call.tool for call in state.current.calls}
-    if writer not in tried and state.spec(writer) and state.snapshot_id == state.snapshots[0].id:
-        return f"use what you have read, and call {writer}"
-    return "use another tool or other arguments, or call finish"
+        run.record(Noted(step=state.step_count, about="stall", text=_WARNING))
 
 
 def _stale_steps(state: RunState) -> list[Step]:
@@ -53,12 +42,12 @@ def _stale_steps(state: RunState) -> list[Step]:
         if any(call.tool != FINISH for call in step.calls)
     ]
     stale: list[Step] = []
-    while steps and _repeats(steps[-1], steps[-1 - _MEMORY : -1]):
+    while steps and _repeats(state, steps[-1], steps[-1 - _MEMORY : -1]):
         stale.insert(0, steps.pop())
     return stale
 
 
-def _repeats(step: Step, earlier: list[Step]) -> bool:
+def _repeats(state: RunState, step: Step, earlier: list[Step]) -> bool:
     seen = [
         (call.tool, call.args, other.results[call.id].output)
         for other in earlier
@@ -67,7 +56,7 @@ def _repeats(step: Step, earlier: list[Step]) -> bool:
     ]
     return all(
         (call.tool, call.args, step.results[call.id].output) in seen
-        and not (call.tool in _NEVER_STALE and step.results[call.id].ok)
+        and not ((spec := state.spec(call.tool)) and spec.varies and step.results[call.id].ok)
         for call in step.calls
     )
 

@@ -1,23 +1,14 @@
 """The built-in tools by name, so that a goal can be validated without importing any of them."""
 
-BUILTIN_TOOLS = {
-    "list_files": "folders.py",
-    "read_files": "files.py",
-    "write_file": "files.py",
-    "edit_file": "files.py",
-    "append_line": "files.py",
-    "search_files": "folders.py",
-    "move_file": "folders.py",
-    "delete_file": "folders.py",
-    "get_time": "clock.py",
-    "get_random": "chance.py",
-    "get_weather": "weather.py",
-    "calculate": "arithmetic.py",
-    "run_command": "commands.py",
-    "fetch_url": "web.py",
-    "ask_user": "person.py",
-}
+import re
+
+from runner.bundle import TOOLS_DIR
+
+_TOOL = re.compile(r"^@tool\b.*?^(?:async )?def (\w+)", re.MULTILINE | re.DOTALL)
+
 DEFAULT_TOOLS = (
+    "query_tables",
+    "run_python",
     "list_files",
     "read_files",
     "write_file",
@@ -25,3 +16,10 @@ DEFAULT_TOOLS = (
     "append_line",
     "search_files",
 )
+_FILES = {
+    name: file.name
+    for file in sorted(TOOLS_DIR.glob("*.py"))
+    for name in _TOOL.findall(file.read_text("utf-8"))
+}
+BUILTIN_TOOLS = {name: _FILES[name] for name in (*DEFAULT_TOOLS, *_FILES)}
+"""Each tool's file in `tools/`, the default tools first."""

@@ -19,6 +19,7 @@ class Turn:
     """One for each call; none for the `finish` that ends a worked example."""
     extras: dict[str, Any] = field(default_factory=dict)
     """Provider fields of the assistant message."""
+    tools: Sequence[ToolSpec] = ()
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Offer:
 
 class Validator(typing.Protocol):
     schemas: dict[str, dict[str, Any]]
+    languages: dict[str, str]
+    """For the language of a fenced block, the tool that runs it."""
 
     def validate(self, name: str, args: dict[str, Any]) -> None: ...
 

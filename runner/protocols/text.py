@@ -1,18 +1,20 @@
 """The text protocol: tools are described in the prompt, and the reply is one JSON action."""
 
 import json
+import re
 from collections.abc import Container, Sequence
 from typing import Any
 
 from runner.models.interface import Message, Request
 from runner.protocols.interface import Offer, Turn, Validator, call_id
-from runner.protocols.parser import SeveralCalls, UnusableReply, parse_reply
+from runner.protocols.parser import SeveralCalls, UnusableReply, parse_message
 from runner.protocols.signatures import describe
 from runner.steplog.events import Call, Decided, Replied, ToolSpec
 from runner.toolbox.tool import InvalidArguments
 from runner.wording import clip
 
 FORM = '{"thought": "...", "action": "tool name", "args": {...}}'
+_BARE = re.compile(r"[\w./-]+")
 ECHO_CHARS = 600
 """How much of an unusable reply the model is shown again."""
 
@@ -22,7 +24,13 @@ class TextProtocol:
 
     def instructions(self, tools: Sequence[ToolSpec]) -> str:
         listing = "\n".join(f"- {describe(tool)}" for tool in tools)
-        return f"Tools:\n{listing}\n\nReply with one JSON action, then wait for its result:\n{FORM}"
+        text = f"Tools:\n{listing}\n\nReply with one JSON action, then wait for its result:\n{FORM}"
+        if self.name == "text" and (fenced := [tool for tool in tools if tool.language]):
+            forms = " or ".join(
+                f"a {_opening_fence(tool)} block for {tool.name}" for tool in fenced
+            )
+            text += f"\nIn place of JSON, send {forms}."
+        return text
 
     def request(self, messages: list[Message], offer: Offer) -> Request:
         return Request(messages)
@@ -33,6 +41,8 @@ class TextProtocol:
         except SeveralCalls as several:
             # A small model that is only told "one at a time" sends them all again.
             first = _action("First this.", several.tool, several.arguments)
+            if several.tool in tools.languages.values():
+                raise UnusableReply(f"{several} Send one block, and wait for its result.") from None
             if len(first) > ECHO_CHARS:
                 raise
             raise UnusableReply(f"{several} To run the first, send it alone:\n{first}") from None
@@ -40,7 +50,11 @@ class TextProtocol:
     def render(self, turn: Turn) -> list[Message]:
         messages: list[Message] = []
         for index, call in enumerate(turn.calls):
-            content = _action("" if index else turn.thought, call.tool, call.args)
+            thought = "" if index else turn.thought
+            block = self.name == "text" and _block(call, turn.tools)
+            content = (
+                f"{thought}\n{block}".lstrip() if block else _action(thought, call.tool, call.args)
+            )
             messages.append({"role": "assistant", "content": content})
             if turn.results:
                 messages.append({"role": "user", "content": f"Result:\n{turn.results[index]}"})
@@ -49,7 +63,7 @@ class TextProtocol:
     def correction(self, reply: Replied, problem: str, number: int) -> list[Message]:
         return [
             {"role": "assistant", "content": echo(reply)},
-            {"role": "user", "content": f"{not_run(problem)} Send one corrected JSON action."},
+            {"role": "user", "content": f"{not_run(problem)} Send one corrected action."},
         ]
 
 
@@ -57,9 +71,36 @@ def _action(thought: str, tool: str, args: dict[str, Any]) -> str:
     return json.dumps({"thought": thought, "action": tool, "args": args}, ensure_ascii=False)
 
 
+def _opening_fence(tool: ToolSpec) -> str:
+    _, *others = tool.parameters["properties"]
+    return " ".join([f"```{tool.language}", *(f"[{name}=...]" for name in others)])
+
+
+def _block(call: Call, tools: Sequence[ToolSpec]) -> str | None:
+    """A program as the model is meant to write it, if a fence can hold it."""
+    tool = next((tool for tool in tools if tool.name == call.tool and tool.language), None)
+    if tool is None:
+        return None
+    others = {name: value for name, value in call.args.items() if value is not None}
+    code = others.pop(next(iter(tool.parameters["properties"])), None)
+    if not isinstance(code, str) or "```" in code:
+        return None
+    words = [f"{name}={_word(str(value))}" for name, value in others.items()]
+    return f"```{' '.join([str(tool.language), *words])}\n{code.rstrip()}\n```"
+
+
+def _word(text: str) -> str:
+    return text if _BARE.fullmatch(text) else json.dumps(text, ensure_ascii=False)
+
+
 def read_text(reply: Replied, tools: Validator) -> Decided:
     cut_off = reply.finish_reason == "length"
-    parsed = parse_reply(reply.message.get("content") or "", tools.schemas, cut_off=cut_off)
+    parsed = parse_message(
+        reply.message,
+        tools.schemas,
+        cut_off=cut_off,
+        languages=tools.languages,
+    )
     calls = []
     for index, call in enumerate(parsed.calls):
         require_valid(tools, call.tool, call.args)
@@ -80,7 +121,7 @@ def not_run(problem: str) -> str:
 
 def echo(reply: Replied) -> str:
     # Some providers refuse an empty assistant message.
-    return clip((reply.message.get("content") or "").strip(), ECHO_CHARS) or "(no reply)"
+    return clip(reply.raw.strip(), ECHO_CHARS) or "(no reply)"
 
 
 PROTOCOL = TextProtocol()

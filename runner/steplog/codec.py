@@ -17,7 +17,7 @@ HIDDEN = "[hidden]"
 # Names that the runner chose itself. A placeholder key such as "ollama" must not break them.
 _OWN_FIELDS = {
     "about", "by", "cause", "evidence", "kind", "model", "origin", "protocol", "scope", "status",
-    "time",
+    "time", "verdict",
 }  # fmt: skip
 # A shorter one may be a placeholder, such as "content", that is also the name of a field.
 _SHORTEST_SECRET_IN_A_KEY = 16

@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
+from runner.formats.effects import TablePreview
 from runner.models.interface import ErrorCause, Message, Usage
 from runner.sandbox.changes import FileChanges
 from runner.steplog.verdict import CheckResult
@@ -37,7 +38,7 @@ class ToolSpec:
     parameters: dict[str, Any]
     read_only: bool = False
     origin: str = "python"
-    """`builtin`, `python`, `mcp:SERVER`, or `runner` for `finish`."""
+    """`builtin`, `python`, `mcp:SERVER`, or `runner` for `finish` and `give_up`."""
     advanced: list[str] = field(default_factory=list)
     """Optional parameters that the text prompt leaves out."""
     source: str | None = None
@@ -99,8 +100,6 @@ class RunStarted(Event):
     mcp_config: str | None = None
     forked_from: str | None = None
     forked_at: int | None = None
-    already_met: bool = False
-    """The checks passed before the first step."""
 
 
 @dataclass(kw_only=True)
@@ -130,6 +129,13 @@ class ServerConnected(Event):
     tools: list[str]
     resources: list[str]
     prompts: list[str]
+
+
+@dataclass(kw_only=True)
+class AlreadyMet(Event):
+    """The checks passed before the first step."""
+
+    kind = "already_met"
 
 
 @dataclass(kw_only=True)
@@ -244,14 +250,6 @@ class Consulted(Event):
     seconds: float = 0.0
 
 
-@dataclass(frozen=True)
-class TablePreview:
-    path: str
-    columns: list[str]
-    rows: int
-    first_rows: list[list[str]]
-
-
 @dataclass(kw_only=True)
 class Observed(Event):
     """What a call did to the files. Each list holds at most 50 entries."""
@@ -278,6 +276,30 @@ class Checked(Event):
     @property
     def passed(self) -> bool:
         return all(result.passed for result in self.results)
+
+
+@dataclass(frozen=True)
+class Solution:
+    folder: str
+    """Its own run's folder, from this run's."""
+    route: str
+    model: str
+    status: Status
+    answer: str | None = None
+
+
+@dataclass(kw_only=True)
+class CrossChecked(Event):
+    """What further solutions made of the accepted one, which is solution 1."""
+
+    kind = "cross_checked"
+    verdict: Literal["agreed", "outvoted", "disputed", "skipped"]
+    """`outvoted`: the other two agreed, and the last one's files and `answer` took its place."""
+    detail: str = ""
+    """Where they differ, or why none was made."""
+    solutions: list[Solution] = field(default_factory=list)
+    answer: str | None = None
+    usage: Usage = field(default_factory=Usage)
 
 
 @dataclass(kw_only=True)

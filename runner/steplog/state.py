@@ -80,6 +80,8 @@ class RunState:
         self.always_approved: set[str] = set()
         self.checked: ev.Checked | None = None
         self.accepted = False
+        self.already_met = False
+        self.cross_check: ev.CrossChecked | None = None
         self.compaction: ev.Compacted | None = None
         self.restart: ev.Restarted | None = None
         self.resumed_at = 0
@@ -141,6 +143,8 @@ class RunState:
                 self.config, self.compaction = event, None
             case ev.ServerConnected():
                 self.servers.append(event)
+            case ev.AlreadyMet():
+                self.already_met = True
             case ev.Resumed():
                 self.limits, self.out = event.limits, event.out
                 self.mcp_configs += filter(None, [event.mcp_config])
@@ -197,6 +201,10 @@ class RunState:
                 )
                 self.checked, self.accepted = event, event.passed
                 self.rejections += not event.passed
+                self.cross_check = None
+            case ev.CrossChecked():
+                self.cross_check = event
+                self.usage += event.usage
             case ev.SnapshotTaken():
                 step.snapshots.append(event)
                 step.snapshot_id = event.id

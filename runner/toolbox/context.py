@@ -2,10 +2,13 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any
 
 from runner.errors import ToolError
 from runner.threads import suspended
+
+Consult = Callable[[Sequence[str], Sequence[str] | None, str], Awaitable[list[Any]]]
 
 
 class Context:
@@ -18,14 +21,23 @@ class Context:
         page_chars: int = 8000,
         settings: Mapping[str, str] | None = None,
         ask: Callable[[str], Awaitable[str]] | None = None,
+        consult: Consult | None = None,
+        parameters: Mapping[str, str] | None = None,
+        aliases: Mapping[str, str] | None = None,
     ) -> None:
         self.hosts = hosts
         """The hosts that the goal lists under `sandbox.hosts`."""
         self.page_chars = page_chars
         """The most characters that one result should hold."""
+        self.parameters = parameters or {}
+        """Values for a program: `$name` in a query, and `params["name"]` in a script."""
+        self.aliases = aliases or {}
+        """For a table's name in a query, the file to read in its place."""
+        self._consult = consult
         self._settings = settings or {}
         self._ask = ask
-        self._deadline: asyncio.Timeout | None = None
+        self.deadline: asyncio.Timeout | None = None
+        """When the call times out."""
 
     def setting(self, name: str, default: str) -> str:
         """The variable RUNNER_<NAME>, else the entry under `settings` in the config file."""
@@ -35,5 +47,14 @@ class Context:
         """Ask the person. Ask before acting: if the run has to wait, the call starts over."""
         if self._ask is None:
             raise ToolError("Nobody is here to answer. Decide for yourself.")
-        with suspended(self._deadline):  # A person's time is not the tool's.
+        with suspended(self.deadline):  # A person's time is not the tool's.
             return await self._ask(question)
+
+    async def consult(
+        self, questions: Sequence[str], choices: Sequence[str] | None = None, returns: str = "str"
+    ) -> list[Any]:
+        """Have the run's model answer each question in a fresh context, as `ask_each` does."""
+        if self._consult is None:
+            raise ToolError("No model is here to ask. Decide by a rule.")
+        with suspended(self.deadline):
+            return await self._consult(questions, choices, returns)

@@ -139,6 +139,8 @@ def _explain(name: str, error: pydantic.ValidationError) -> str:
 
 
 def _as_output(value: Any) -> Output:
+    if isinstance(value, Output):
+        return value
     if value is None:
         return Output("Done.")
     if isinstance(value, str):

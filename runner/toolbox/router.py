@@ -4,12 +4,13 @@ import asyncio
 import copy
 import time
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from runner.errors import ToolError
 from runner.sandbox.names import spelt_out
 from runner.sandbox.workspace import Workspace
-from runner.steplog.events import FINISH, Call, CallFinished, ToolSpec
+from runner.steplog.events import FINISH, GIVE_UP, Call, CallFinished, ToolSpec
 from runner.toolbox.context import Context
 from runner.toolbox.tool import InvalidArguments, Output, Tool, Traits
 from runner.wording import clip
@@ -26,27 +27,46 @@ FINISH_SPEC = ToolSpec(
     read_only=True,
     origin="runner",
 )
+GIVE_UP_SPEC = ToolSpec(
+    name=GIVE_UP,
+    description="End the task if it cannot be done, as when data is missing. Never invent data.",
+    parameters={
+        "type": "object",
+        "properties": {"reason": {"type": "string"}},
+        "required": ["reason"],
+        "additionalProperties": False,
+    },
+    read_only=True,
+    origin="runner",
+)
 
 # A tool that fills its page still needs room to say how to get the next.
 _FOOTER_CHARS = 1000
 
 
 class Router:
-    def __init__(self, tools: Iterable[Tool]) -> None:
+    def __init__(self, tools: Iterable[Tool], answer_schema: dict[str, Any] | None = None) -> None:
         self._tools = {tool.spec.name: tool for tool in tools}
-        self.specs = [*(tool.spec for tool in self._tools.values()), FINISH_SPEC]
+        self.specs = [tool.spec for tool in self._tools.values()]
+        # A user's tool may have had the name first.
+        self.specs += [GIVE_UP_SPEC] * (GIVE_UP not in self._tools) + [_finish(answer_schema)]
+        self.languages = {spec.language: spec.name for spec in self.specs if spec.language}
         self.schemas = {spec.name: spec.parameters for spec in self.specs}
 
     def names_of(self, name: str) -> set[str]:
         """A tool's name and its aliases."""
         return {name, *(self._tools[name].aliases if name in self._tools else ())}
 
+    def ends(self, call: Call) -> bool:
+        """Whether it is the runner's own `finish` or `give_up`."""
+        return call.tool in self.schemas and call.tool not in self._tools
+
     def traits(self, name: str) -> Traits:
         return self._tools[name].traits if name in self._tools else {}
 
     def validate(self, name: str, args: dict[str, Any]) -> None:
         """Raise `InvalidArguments` unless the call can be made."""
-        if name != FINISH:
+        if name in self._tools or name not in self.schemas:
             self._find(name).validate(args)
 
     async def call(
@@ -59,7 +79,7 @@ class Router:
             tool = self._find(call.tool)
             async with asyncio.timeout(tool.timeout) as deadline:
                 context = copy.copy(context)  # The caller may share its own between calls.
-                context._deadline = deadline
+                context.deadline = deadline
                 output = await tool.invoke(call.args, workspace, context)
         except (ToolError, InvalidArguments) as error:
             output = Output(str(error), ok=False)
@@ -87,6 +107,16 @@ class Router:
         if name not in self._tools:
             raise InvalidArguments(f'There is no tool "{name}". Use: {", ".join(self.schemas)}.')
         return self._tools[name]
+
+
+def _finish(answer_schema: dict[str, Any] | None) -> ToolSpec:
+    if not answer_schema:
+        return FINISH_SPEC
+    # References start from the root, which is now the call's arguments.
+    shared = {key: answer_schema[key] for key in ("$defs", "definitions") if key in answer_schema}
+    answer = {key: part for key, part in answer_schema.items() if key not in (*shared, "$schema")}
+    fields = {"properties": {"answer": answer}}
+    return replace(FINISH_SPEC, parameters=FINISH_SPEC.parameters | fields | shared)
 
 
 def _timed_out(tool: Tool) -> str:

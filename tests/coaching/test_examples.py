@@ -1,11 +1,9 @@
 import json
-from typing import get_args
 
 import pytest
 
 from runner import Goal, Workspace
-from runner.coaching.chores import Chore, chore_of
-from runner.coaching.examples import worked_example
+from runner.coaching.examples import kind_of, worked_examples
 from runner.protocols import protocol_named
 from runner.protocols.parser import parse_reply
 from runner.toolbox.loading import python_tools
@@ -13,8 +11,7 @@ from runner.toolbox.router import Router
 from tests.support.running import last_told, play
 from tests.support.scripted import action
 
-CHORES = [chore for chore in get_args(Chore) if chore != "tools"]
-FILE_TOOLS = ["read_files", "write_file", "edit_file", "append_line", "search_files", "move_file"]
+KINDS = ["tables", "folders", "notes"]
 
 
 def router_for(tools):
@@ -22,55 +19,46 @@ def router_for(tools):
 
 
 @pytest.mark.parametrize(
-    ("task", "check", "chore"),
+    ("names", "size", "kind"),
     [
-        ("Что написано в a.txt?", {"contains": "x"}, "look_up"),
-        ("请看a.txt的内容", {"contains": "x"}, "look_up"),
-        ("Что написано в счёт.txt?", {"contains": "x"}, "look_up"),
-        ("请比较通知.txt和a.txt", {"contains": "x"}, "relate"),
-        ("Compare a.txt with old.v2/c.tar.gz.", {"contains": "x"}, "relate"),
-        ("Read a.txt, and a.txt again.", {"contains": "x"}, "look_up"),
-        ("Where is it? Not in gone.txt or ../../a.txt.", {"contains": "x"}, "find"),
-        ("Copy part of a.txt.", {"file": "new.txt"}, "extract"),
-        ("Join a.txt, b.txt.", {"file": "new.txt"}, "combine"),
-        ("Mend it.", {"file": "a.txt", "contains": "x"}, "change"),
-        ("Mend a.txt.", {"file": "a.txt", "contains": "x"}, "change"),
-        ("Mend a.txt as b.txt says.", {"file": "a.txt", "contains": "x"}, "update"),
-        ("Tidy up.", {"absent": "a.txt"}, "move"),
-        ("Think.", {"called": "read_files"}, "any"),
+        (["a.csv", "b.txt"], 10, "notes"),
+        (["a.csv", "b.txt"], 1000, "tables"),
+        (["a.log"], 1000, "folders"),
+        ([f"{n}.txt" for n in range(20)], 10, "folders"),
     ],
 )
-def test_the_chore_follows_from_the_checks_and_the_files_named(tmp_path, task, check, chore):
-    (tmp_path / "old.v2").mkdir()
-    for name in ("a.txt", "b.txt", "счёт.txt", "通知.txt", "old.v2/c.tar.gz"):
-        (tmp_path / name).write_text("text")
-    goal = Goal(goal=task, tools=FILE_TOOLS, checks=[check])
-    assert chore_of(goal, task, Workspace(tmp_path)) == chore
+def test_the_examples_follow_from_the_inputs(tmp_path, names, size, kind):
+    for name in names:
+        (tmp_path / name).write_text("x" * size)
+    assert kind_of(Workspace(tmp_path)) == kind
 
 
-@pytest.mark.parametrize("chore", CHORES)
-def test_every_action_in_an_example_is_one_that_would_run(chore):
-    router = router_for(FILE_TOOLS if chore == "move" else FILE_TOOLS[:-1])
-    example = worked_example(protocol_named("text"), router.specs, chore)
+@pytest.mark.parametrize("tools", [None, ["read_files", "write_file"]])
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_action_in_an_example_is_one_that_would_run(kind, tools):
+    router = router_for(tools)
+    example = worked_examples(protocol_named("text"), router.specs, kind)
     for reply in (message["content"] for message in example if message["role"] == "assistant"):
-        parsed = parse_reply(reply, router.schemas)
+        parsed = parse_reply(reply, router.schemas, languages=router.languages)
         assert not parsed.repairs
         router.validate(parsed.calls[0].tool, parsed.calls[0].args)
     assert len(example) >= 4
 
 
 @pytest.mark.parametrize("protocol", ["text", "native"])
-@pytest.mark.parametrize("chore", CHORES)
-def test_no_example_shows_a_built_in_that_is_not_on_offer(protocol, chore):
-    example = worked_example(protocol_named(protocol), router_for(["get_time"]).specs, chore)
-    assert not [name for name in FILE_TOOLS if name in json.dumps(example)]
+@pytest.mark.parametrize("kind", KINDS)
+def test_no_example_shows_a_built_in_that_is_not_on_offer(protocol, kind):
+    example = worked_examples(protocol_named(protocol), router_for(["get_time"]).specs, kind)
+    assert not [word for word in ("_file", "```", "query_") if word in json.dumps(example)]
 
 
-@pytest.mark.parametrize("can_delete", [True, False])
-def test_one_example_of_moving_deletes_only_where_that_is_offered(can_delete):
-    specs = router_for(["move_file", *["delete_file"] * can_delete]).specs
-    shown = json.dumps(worked_example(protocol_named("text"), specs, "move"))
-    assert ("delete_file" in shown, shown.count("Files:")) == (can_delete, 1)
+@pytest.mark.parametrize(
+    ("goal_says", "flag_says", "is_coached"),
+    [(None, None, False), (True, None, True), (True, False, False), (True, "auto", False)],
+)
+def test_a_model_of_unknown_size_is_coached_only_on_request(goal_says, flag_says, is_coached):
+    _, server = play([action("finish", answer="")], {"coaching": goal_says}, coaching=flag_says)
+    assert (len(server.requests[0]["messages"]) > 2) == is_coached
 
 
 def test_a_reply_with_several_actions_runs_none_and_is_shown_its_first():
@@ -83,5 +71,7 @@ def test_a_reply_with_several_actions_runs_none_and_is_shown_its_first():
 
 @pytest.mark.parametrize(("task", "is_restated"), [("Count figs.", True), ("Figs. " * 99, False)])
 def test_a_short_task_is_restated_after_a_read(task, is_restated):
-    _, server = play([action("list_files"), action("finish", answer="2")], {"goal": task})
+    _, server = play(
+        [action("list_files"), action("finish", answer="2")], {"goal": task}, coaching=True
+    )
     assert last_told(server).endswith(task.strip()) == is_restated

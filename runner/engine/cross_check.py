@@ -1,0 +1,198 @@
+"""Have the goal solved again, with no sight of the first solution, and compare the results.
+
+Each further solution is an ordinary run, kept in the first one's folder.
+"""
+
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from runner.checks import agreement
+from runner.engine.budgets import stop_at_limits
+from runner.engine.frontend import Caller
+from runner.engine.run import Run, Stop
+from runner.errors import SetupError, ToolError
+from runner.formats.tables import is_table
+from runner.goal.builtins import BUILTIN_TOOLS
+from runner.result import Result, result_of
+from runner.sandbox.changes import FileChanges, summarize
+from runner.sandbox.snapshots import SnapshotStore
+from runner.sandbox.workspace import Workspace
+from runner.steplog.events import CrossChecked, Solution, ToolSpec
+from runner.steplog.folders import SNAPSHOTS
+from runner.steplog.reader import read_state
+from runner.threads import in_thread
+
+SOLUTIONS = "solutions"
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    files: Workspace
+    changes: FileChanges
+    answer: str
+
+
+async def cross_check(run: Run) -> None:
+    """Record whether a second solution agrees with the accepted one. If not, a third decides."""
+    state = run.state
+    assert state.checked
+    first = _Outcome(run.workspace, summarize(run.journal.own_changes()), state.checked.answer)
+    prose = _prose(run, first)
+    if reason := _why_not(run, first, prose):
+        run.record(CrossChecked(step=state.step_count, verdict="skipped", detail=reason))
+        return
+    event = CrossChecked(step=state.step_count, verdict="disputed")
+    outcomes, differences = {1: first}, []
+    for number in (2, 3):
+        solution, result = await _solve(run, number, _other_route(run, first, event.solutions))
+        event.solutions.append(solution)
+        event.usage += result.usage
+        if not result.ok:
+            differences.append(f"Solution {number} ended as {result.status}. {result.reason}")
+            continue
+        new = _Outcome(Workspace(result.workspace), result.changes, result.answer or "")
+        for earlier, outcome in outcomes.items():
+            found = await in_thread(lambda: _difference(outcome, new, prose))  # noqa: B023
+            if found:
+                differences.append(f"Solutions {earlier} and {number} differ: {found}.")
+            elif earlier == 1 or _adopt(run, result):
+                event.verdict = "agreed" if earlier == 1 else "outvoted"
+                event.answer = None if earlier == 1 else new.answer
+                break
+        outcomes[number] = new
+        if event.verdict != "disputed":
+            break
+    event.detail = " ".join(differences)
+    run.record(event)
+
+
+def _prose(run: Run, first: _Outcome) -> set[str]:
+    """The files that the model wrote in its own words."""
+    state, found = run.state, set()
+    for step in state.steps[1:]:
+        if step.asks or any(spec.scope == "files" for spec in _specs(run, step.number)):
+            for path in {path for shot in step.snapshots for path in shot.changed}:
+                with suppress(ToolError):
+                    if not is_table(path) and agreement.is_prose(first.files.read_text(path)):
+                        found.add(path)
+    return found
+
+
+def _specs(run: Run, step: int) -> list[ToolSpec]:
+    specs = (run.state.spec(call.tool) for call in run.state.steps[step].calls)
+    return [spec for spec in specs if spec]
+
+
+def _why_not(run: Run, first: _Outcome, prose: set[str]) -> str | None:
+    state = run.state
+    for spec in state.config.tools:
+        if state.reaches_outside(spec.name):
+            return f"{spec.name} can act outside the workspace, so the goal is not run twice."
+        if spec.name in state.called and (spec.varies or spec.network or spec.asks_person):
+            return f"{spec.name} would not give the same result twice."
+    if any(step.answers for step in state.steps) or (run.goal.approve and not run.options.yes):
+        return "A second solution would need a person's approval."
+    if first.changes and not _paths(first.changes) - prose:
+        return "The result is prose, which is not compared."
+    if not first.changes and not agreement.is_comparable(first.answer):
+        return "The answer is prose, which is not compared."
+    return None
+
+
+def _other_route(run: Run, first: _Outcome, tried: list[Solution]) -> str | None:
+    """The language to do without: the first solution's, where another can do the same work."""
+    steps = range(run.state.first_kept, run.state.step_count + 1)
+    used = [spec.language for n in steps for spec in _specs(run, n) if spec.language]
+    if len(run.router.languages) < 2 or not used or tried:
+        return None
+    if used[-1] == "sql":
+        return "sql"
+    inputs = run.journal.store.tree(run.state.snapshots[0].id)
+    only_tables = all(is_table(path) for path, node in inputs.items() if node.kind == "file")
+    made, changed = first.changes.created, _paths(first.changes)
+    suits_sql = only_tables and len(made) == len(changed) <= 1 and not run.state.asks
+    return used[-1] if suits_sql else None
+
+
+async def _solve(run: Run, number: int, without: str | None) -> tuple[Solution, Result]:
+    folder, state = run.journal.folder / SOLUTIONS / str(number), run.state
+    route = f"without {without}" if without else "sampled afresh"
+    result = _earlier_result(folder, state.checked.time if state.checked else "")
+    if result is None:
+        stop_at_limits(run, steps=False)
+        run.journal.watcher.notice(f"Cross-checking: solution {number}, {route}.")
+        shutil.rmtree(folder, ignore_errors=True)
+        result = await _start(run, folder, without)
+    if result.status == "model_error":
+        raise Stop("model_error", result.reason)
+    path = folder.relative_to(run.journal.folder).as_posix()
+    return Solution(path, route, result.model, result.status, result.answer), result
+
+
+def _earlier_result(folder: Path, since: str) -> Result | None:
+    """A solution that was finished before the run was stopped has been paid for."""
+    with suppress(SetupError):
+        state = read_state(folder)
+        result = result_of(folder, state)
+        if state.started.time > since and result.status not in ("interrupted", "model_error"):
+            return result
+    return None
+
+
+async def _start(run: Run, folder: Path, without: str | None) -> Result:
+    state, limits, other_model = run.state, run.limits, run.options.cross_check_model
+    tools = [
+        spec.name
+        for spec in run.router.specs
+        if spec.name in BUILTIN_TOOLS and not (without and spec.language == without)
+    ]
+    left = {
+        "tokens": limits.tokens and max(limits.tokens - state.usage.total_tokens, 1),
+        "cost": limits.cost and max(limits.cost - (state.usage.cost or 0), 0),
+    }
+    goal = run.goal.model_copy(update={"tools": tools, "recipe": None})
+    with TemporaryDirectory(prefix="runner-start-") as start:
+        run.journal.store.restore(state.snapshots[0].id, into=Workspace(Path(start)))
+        options = replace(
+            run.options,
+            runs_dir=folder.parent,
+            workspace=None,
+            out=None,
+            starting_files=Path(start),
+            cross_check=False,
+            protocol=state.config.protocol,
+            limits=limits.model_dump() | left,
+            variation=0 if without else 10 * int(folder.name),
+        )
+        if other_model:
+            options = replace(options, model=other_model, price=None)
+            return await run.start(goal, options, Caller(), run_id=folder.name)
+        options = replace(options, coaching=state.config.coaching)
+        return await run.start(goal, options, Caller(model=run.model), run_id=folder.name)
+
+
+def _difference(first: _Outcome, second: _Outcome, prose: set[str]) -> str | None:
+    if not (first.changes or second.changes):
+        return agreement.answer_difference(first.answer, second.answer)
+    paths = (_paths(first.changes) | _paths(second.changes)) - prose
+    return agreement.file_difference(first.files, second.files, paths)
+
+
+def _paths(changes: FileChanges) -> set[str]:
+    moved = (path for pair in changes.moved for path in pair)
+    return {*changes.created, *changes.modified, *changes.deleted, *moved}
+
+
+def _adopt(run: Run, winner: Result) -> bool:
+    """Put another solution's files in place of the first's, unless a person has changed any."""
+    journal, folder = run.journal, winner.log.parent
+    journal.snapshot("outside")
+    if any(shot.cause in ("outside", "undo") for shot in run.state.snapshots):
+        return False
+    store = SnapshotStore(folder / SNAPSHOTS)
+    blocked = store.restore(read_state(folder).snapshot_id, into=run.workspace)
+    journal.snapshot("call")
+    return not blocked

@@ -1,0 +1,172 @@
+"""Describe a workspace for the first prompt, at one length whatever its size."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING
+
+from runner.errors import ToolError
+from runner.formats.tables import Tables, is_table, short_names
+from runner.formats.textfile import TextFile
+from runner.sandbox.ignoring import visible_entries
+from runner.sandbox.names import spelt_out
+from runner.sandbox.workspace import Workspace
+from runner.wording import counted, one_line
+
+if TYPE_CHECKING:
+    from runner.formats.tables import Column
+
+_SURVEYED_FILES = 20_000
+_LISTED_FILES = 12
+_SAMPLE_NAMES = 4
+SHOWN_WHOLE = 300
+_SAMPLED_LINES = 400
+_SHORTEST_PART = 200
+_FEW_VALUES = 8
+_ROUTINE_NOTE = re.compile("Skipped above the header|more notes on other files")
+
+
+def profile(workspace: Workspace, task: str, room: int, *, contents: bool = True) -> str:
+    """The files' names and, with `contents`, what they hold, in about `room` characters."""
+    every = (entry.path for entry in visible_entries(workspace) if entry.kind != "folder")
+    files = list(islice(every, _SURVEYED_FILES))
+    folders: dict[str, list[str]] = defaultdict(list)
+    for path in files:
+        folders[path.partition("/")[0] if "/" in path else "."].append(path)
+    listed = [path for paths in folders.values() if len(paths) <= _LISTED_FILES for path in paths]
+    crowded = {name: paths for name, paths in folders.items() if len(paths) > _LISTED_FILES}
+    if len(listed) > 3 * _LISTED_FILES:
+        listed, crowded = [], {".": files}
+    names = [*listed, *(f"{name}/" for name in crowded if name != ".")]
+    lines = [f"Files: {', '.join(names) or ('see below' if files else 'none yet')}"]
+    lines += [_folder(name, paths) for name, paths in islice(crowded.items(), _LISTED_FILES)]
+    if len(files) == _SURVEYED_FILES:
+        lines.append(f"Only the first {_SURVEYED_FILES:,} files were counted.")
+    text = "\n".join(lines)[: max(room, _SHORTEST_PART)]
+    parts = _parts(workspace, files, task) if contents else []
+    for index, part in enumerate(parts):
+        if (left := room - len(text)) < _SHORTEST_PART:
+            break
+        with suppress(ToolError):  # The model hears of a damaged file when it reads it.
+            if described := part(max(left // min(len(parts) - index, 3), _SHORTEST_PART)):
+                text += f"\n{described}"
+    return spelt_out(text)
+
+
+def _folder(name: str, paths: list[str]) -> str:
+    types = Counter(PurePosixPath(path).suffix or "other" for path in paths)
+    kinds = ", ".join(f"{count} {suffix}" for suffix, count in types.most_common(8))
+    inner = [path.removeprefix(f"{name}/") for path in paths]
+    below = Counter(str(PurePosixPath(path).parent) for path in inner if "/" in path)
+    text = f"{name}/ has {counted(len(paths), 'file')} ({kinds}{', ...' * (len(types) > 8)})"
+    if below:
+        some = ", ".join(islice(below, 3)) + ", ..." * (len(below) > 3)
+        text += f", {below.total():,} of them in subfolders ({some})"
+    return f"{text}, like: {', '.join(one_line(p, 80) for p in _varied(inner, _SAMPLE_NAMES))}"
+
+
+def _parts(workspace: Workspace, files: list[str], task: str) -> list[Callable[[int], str]]:
+    """One for each file, or for each folder's files of one type. What the task names is first."""
+    sizes = (entry.size for entry in map(workspace.stat, files) if entry)
+    are_short = len(files) <= _LISTED_FILES and all(size <= SHOWN_WHOLE for size in sizes)
+    groups: dict[str, list[str]] = defaultdict(list)
+    for name in files:
+        path = PurePosixPath(name)
+        stands_alone = "/" not in name or path.name in task or are_short
+        groups[name if stands_alone else f"{path.parts[0]}/*{path.suffix}"].append(name)
+    tables = short_names([path for path in files if is_table(path)])
+    parts: dict[str, Callable[[int], str]] = {}
+    for pattern, paths in sorted(groups.items(), key=lambda group: -len(group[1])):
+        folder, _, suffix = pattern.partition("/*")
+        is_main_type = 2 * len(paths) >= sum(path.startswith(f"{folder}/") for path in files)
+        if not (is_main_type or suffix.lstrip(".").lower() in re.findall(r"\w+", task.lower())):
+            continue
+        if len(paths) > 1 and any(path.count("/") > 1 for path in paths):
+            pattern = pattern.replace("/*", "/**/*")
+        if len(paths) > 1 and is_table(paths[0]):
+            parts[pattern] = partial(_table, workspace, files, pattern, None)
+        elif is_table(paths[0]):
+            parts[pattern] = partial(_table, workspace, files, paths[0], tables[paths[0]])
+        else:
+            parts[pattern] = partial(_text, workspace, paths[0], len(paths) > 1)
+    named = [name for name in parts if re.split(r"/\*", name)[0].rpartition("/")[2] in task]
+    return [parts[name] for name in islice(dict.fromkeys([*named, *parts]), _LISTED_FILES)]
+
+
+def _table(workspace: Workspace, files: list[str], name: str, short: str | None, room: int) -> str:
+    entry = workspace.stat(name) if short else None
+    if entry and entry.size <= SHOWN_WHOLE and name.endswith((".csv", ".tsv", ".json")):
+        return _text(workspace, name, False, room)  # An edit must see it as it is saved.
+    regular = [p for p in files if is_table(p) and _is_regular(workspace, p)]
+    with Tables(workspace.root, regular) as tables:
+        info = tables.describe(name)
+    title = f'{short} ("{name}")' if short else f'"{name}"'
+    head = f"Table {title}, {counted(info.rows, 'row')}:"
+    foot = [f"Its sheets: {', '.join(info.sheets)}"] * (len(info.sheets) > 1)
+    foot += [] if short else ["Its column filename has each row's file."]
+    doubts = [note for note in info.notes if not _ROUTINE_NOTE.search(note)]
+    foot += [one_line(note, 200) for note in doubts[:4]]
+    for values in (_FEW_VALUES, 2, 0):
+        text = "\n".join([head, *(_column(column, values) for column in info.columns), *foot])
+        if len(text) <= room:
+            return text
+    return one_line(f"{head} {', '.join(column.name for column in info.columns)}", room)
+
+
+def _is_regular(workspace: Workspace, path: str) -> bool:
+    entry = workspace.stat(path)
+    return entry is not None and entry.kind == "file" and entry.path == path
+
+
+def _column(column: "Column", values: int) -> str:
+    name = column.name if column.name.isidentifier() else f'"{column.name}"'
+    line = f"- {name} {column.type}"
+    if not values or not column.examples:
+        return line
+    are_all = column.distinct <= min(values, len(column.examples))
+    if column.type != "text" and column.minimum is not None:
+        if are_all:
+            return f"{line}: {', '.join(column.examples)}{', some empty' * bool(column.nulls)}"
+        return f"{line}, {column.minimum} to {column.maximum}{', some empty' * bool(column.nulls)}"
+    shown = column.examples if are_all else _varied(column.examples, 2)
+    listed = ", ".join(f"'{one_line(value, 50)}'" for value in shown)
+    return f"{line}{':' if are_all else ', like'} {listed}{', some empty' * bool(column.nulls)}"
+
+
+def _text(workspace: Workspace, path: str, is_sample: bool, room: int) -> str:
+    pieces = "".join(islice(TextFile(workspace, path).blocks(), 20))[:100_000]
+    label = f"{path}{', for example,' * is_sample}"
+    if len(pieces) <= min(room, SHOWN_WHOLE):
+        return f"{label} holds:\n{pieces.rstrip()}" if pieces.strip() else f"{path} is empty."
+    lines = [line for line in pieces.splitlines()[:_SAMPLED_LINES] if line.strip()]
+    shown: list[str] = []
+    room = min(room, 2 * SHOWN_WHOLE) - len(label)
+    for line in _varied(lines, 8):
+        if (room := room - min(len(line), 160) - 1) < 0 and shown:
+            break
+        shown.append(line[:160] + "…" * (len(line) > 160))
+    return "\n".join([f"{label} has lines like:", *shown])
+
+
+def _varied(texts: Iterable[str], count: int) -> list[str]:
+    """One text of each of the commonest shapes, in their own order."""
+    by_shape: dict[str, list[str]] = defaultdict(list)
+    for text in texts:
+        by_shape[_shape(text)].append(text)
+    commonest = sorted(by_shape, key=lambda shape: -len(by_shape[shape]))[:count]
+    chosen = [like[0] for shape, like in by_shape.items() if shape in commonest]
+    return list(islice(dict.fromkeys([*chosen, *_seconds(by_shape)]), max(len(chosen), 2)))
+
+
+def _seconds(by_shape: dict[str, list[str]]) -> Iterator[str]:
+    return (like[-1] for like in by_shape.values())
+
+
+def _shape(text: str) -> str:
+    """The punctuation and the words in capitals, which mark a line's kind."""
+    words = re.sub(r"\b(?![A-Z]{3,}\b)[^\W\d_]+", "a", text[:200])
+    return re.sub(r"a(?:[ ,./-]*a)+", "a", re.sub(r"\d+", "0", words))

@@ -1,0 +1,80 @@
+"""`query_tables`, from a model's raw reply to what it is told and what is saved."""
+
+import json
+
+import pytest
+
+from tests.support.running import events, last_told, play, say
+from tests.support.scripted import action
+
+SALES = "region;amount\n" + "North;1.000,10\nSouth;0,20\n" * 200
+KEYS = {"files": {"sales.csv": SALES}}
+TOTALS = "SELECT region, sum(amount) AS total FROM sales GROUP BY 1 ORDER BY 1"
+FINISH = action("finish", answer="Done.")
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        f"Group them.\n```sql save_as=totals.csv\n{TOTALS}\n```",
+        f"```sql\nCOPY ({TOTALS}) TO 'totals.csv'\n```",
+        action("query_tables", sql=TOTALS, save_as="totals.csv"),
+    ],
+)
+def test_a_query_saves_exact_totals_and_the_model_sees_them(reply):
+    result, server = play([reply, FINISH], KEYS)
+    saved = (result.workspace / "totals.csv").read_text().split()
+    assert saved == ["region,total", "North,200020.00", "South,40.00"]
+    assert "Created totals.csv, 2 rows:\nregion,total\nNorth,200020.00" in last_told(server)
+    assert result.to_dict()["changes"]["created"] == ["totals.csv"]
+
+
+def test_the_model_is_shown_its_program_as_a_block_and_not_as_json():
+    _, server = play([action("query_tables", sql=TOTALS, save_as="all totals.csv"), FINISH], KEYS)
+    shown = server.requests[1]["messages"][-2]["content"]
+    assert shown.endswith(f'```sql save_as="all totals.csv"\n{TOTALS}\n```')
+
+
+@pytest.mark.parametrize("protocol", ["text", "native", "constrained"])
+def test_a_long_result_gives_its_count_and_first_rows(protocol):
+    query = say(protocol, "query_tables", sql='SELECT * FROM "sales.csv"')
+    _, server = play([query, say(protocol, "finish", answer="")], KEYS, protocol=protocol)
+    assert "400 rows, the first 5 shown; not saved" in last_told(server)
+
+
+@pytest.mark.parametrize("target", ["../out.csv", "sales.csv"])
+def test_a_query_writes_neither_outside_nor_over_a_read_only_file(target):
+    query = action("query_tables", sql=TOTALS, save_as=target)
+    result, _ = play([query, FINISH], KEYS | {"read_only": ["sales.csv"]})
+    assert not events(result.log, "call_finished")[0]["ok"]
+    assert (result.workspace / "sales.csv").read_text() == SALES
+    assert not (result.workspace.parent / "out.csv").exists()
+
+
+def test_a_query_reads_no_file_outside(tmp_path):
+    (secret := tmp_path / "secret.csv").write_text("word\nxyzzy\n")
+    result, server = play([action("query_tables", sql=f"FROM read_csv('{secret}')"), FINISH], KEYS)
+    assert not events(result.log, "call_finished")[0]["ok"]
+    assert "xyzzy" not in json.dumps(server.requests)
+
+
+def test_an_empty_result_is_pointed_out():
+    query = action("query_tables", sql="FROM sales WHERE region = 'north'", save_as="north.csv")
+    _, server = play([query, FINISH], KEYS)
+    assert "Warning: north.csv has no rows." in last_told(server)
+
+
+@pytest.mark.parametrize(
+    ("guarded", "call", "status"),
+    [
+        ("write_file", action("query_tables", sql=TOTALS), "finished"),
+        ("write_file", action("query_tables", sql=TOTALS, save_as="t.csv"), "waiting"),
+        ("write_file", action("query_tables", sql=f"COPY ({TOTALS}) TO 't.csv'"), "waiting"),
+        ("write_file", action("run_python", code="print(1)"), "waiting"),
+        ("read_files", action("query_tables", sql=TOTALS), "waiting"),
+    ],
+)
+def test_a_default_program_is_no_way_round_an_approval(guarded, call, status):
+    result, server = play([call, FINISH], KEYS | {"approve": [guarded]})
+    assert result.status == status
+    assert ("North" in last_told(server, 0)) == (guarded != "read_files")

@@ -1,0 +1,41 @@
+"""Python scripts, confined to the workspace by the operating system."""
+
+from typing import Any
+
+from runner import Context, ToolError, Workspace, tool
+from runner.formats.effects import left_out
+from runner.wording import clip
+
+
+@tool(timeout=None, scope="sandbox", language="python")
+async def run_python(code: str, workspace: Workspace, context: Context) -> Any:
+    """Run a script, with pandas but no network. It has find_files(folder, pattern),
+    read_text(path), read_table(path), write_table(rows, path) and, to judge texts one by one,
+    ask(question, choices=None, returns=str) and ask_each(questions, ...).
+    """
+    from runner.sandbox.programs import run_program
+    from runner.toolbox.tool import Output
+
+    async def answer(message: Any) -> dict[str, Any]:
+        match message:
+            case {"questions": [*questions], "choices": [*_] | None, "returns": str(returns)}:
+                choices = message["choices"] and [str(choice) for choice in message["choices"]]
+                try:
+                    answers = await context.consult(list(map(str, questions)), choices, returns)
+                except ToolError as error:
+                    return {"error": str(error)}
+                return {"answers": answers}
+        return {"error": "That is no question."}
+
+    request = {"code": code, "parameters": dict(context.parameters)}
+    result = await run_program(workspace, "runner.programs.script", request, answer=answer)
+    printed = clip(result.output.strip(), context.page_chars // 3)
+    if result.exit_code:
+        raise ToolError(f"{printed or 'The script failed.'}\nNo file was changed.")
+    match result.reply:
+        case {"read": [*read]} if all(isinstance(path, str) for path in read):
+            notes = left_out(workspace, read)
+        case _:
+            read, notes = [], []
+    text = "\n".join(filter(None, [printed, *notes])) or "It ran."
+    return Output(text, structured={"printed": printed, "sources": read[:50]})

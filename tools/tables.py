@@ -1,0 +1,64 @@
+"""SQL over the workspace's sheets."""
+
+import re
+from typing import Any
+
+from runner import Context, ToolError, Workspace, tool
+from runner.formats.effects import left_out
+from runner.sandbox.ignoring import visible_entries
+from runner.wording import counted, csv_lines
+
+SHOWN_ROWS = 20
+
+
+def _may_write(args: dict[str, Any]) -> bool:
+    return bool(args.get("save_as") or re.search(r"(?i)\b(into|copy|create)\b", args["sql"]))
+
+
+@tool(timeout=None, scope="sandbox", language="sql", writes_if=_may_write)
+async def query_tables(
+    sql: str, workspace: Workspace, context: Context, save_as: str | None = None
+) -> Any:
+    """Run one SELECT (DuckDB) on the tables. save_as writes all its rows to a file."""
+    from runner.sandbox.programs import run_program
+    from runner.toolbox.tool import Output
+
+    files = [entry.path for entry in visible_entries(workspace) if entry.kind == "file"]
+    # An ignored file is left out of globs, but can still be named.
+    files += [name for name in re.findall(r'"([^"\n]{1,300})"', sql) if _is_file(workspace, name)]
+    request = {
+        "sql": sql,
+        "save_as": save_as,
+        "files": list(dict.fromkeys(files)),
+        "shown": SHOWN_ROWS,
+        "parameters": dict(context.parameters),
+        "aliases": dict(context.aliases),
+    }
+    result = await run_program(
+        workspace, "runner.programs.query", request, writes=_may_write(request), unconfined_ok=True
+    )
+    if result.exit_code:
+        raise ToolError(result.output.strip())
+    found = result.reply
+    lines = [*found["notes"], *left_out(workspace, found["sources"]), result.output.strip()]
+    saved = f"Saved {found['target']}."
+    lines[:0] = [saved] if found["target"] else _rows(found, context.page_chars // 4)
+    return Output("\n".join(filter(None, lines)), structured=found)
+
+
+def _is_file(workspace: Workspace, name: str) -> bool:
+    try:
+        entry = workspace.stat(name)
+    except ToolError:
+        return False
+    return entry is not None and entry.kind == "file" and entry.path == name
+
+
+def _rows(found: dict[str, Any], room: int) -> list[str]:
+    header, *rows = csv_lines([found["columns"], *found["rows"]])
+    if found["count"] > SHOWN_ROWS:  # They are a sample anyway.
+        del rows[5:]
+    while len(rows) > 1 and sum(map(len, rows)) > room:
+        rows.pop()
+    more = f", the first {len(rows)} shown" if len(rows) < found["count"] else ""
+    return [header, *rows, f"({counted(found['count'], 'row')}{more}; not saved)"]
