@@ -53,6 +53,17 @@ class Files:
         """The digests of the starting files. The baseline adds those too large for a snapshot."""
         return {**self.stored, **self.baseline}
 
+    @cached_property
+    def _paths_by_content(self) -> dict[str, list[str]]:
+        paths: dict[str, list[str]] = {}
+        for path, digest in self.starting.items():
+            paths.setdefault(digest, []).append(path)
+        return paths
+
+    def origins(self, entry: "Entry") -> list[str]:
+        """The starting files that had this file's content."""
+        return self._paths_by_content.get(self.digest(entry), [])
+
     def entry(self, path: str) -> "Entry | None":
         try:
             return self.workspace.stat(path)
@@ -95,7 +106,7 @@ class Files:
         if entry.path not in self._digests:
             try:
                 with self.workspace.open(entry.path) as file:
-                    digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+                    digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
             except ToolError:
                 digest = f"unreadable {entry.kind}"
             self._digests[entry.path] = digest
@@ -122,9 +133,8 @@ class Files:
         except ToolError as error:
             raise Failed(f"{path} is not a file that can be read.", str(error)) from None
         if not is_real and not any(
-            digest == self.digest(entry) and old.lower().endswith(suffix)
-            for old, digest in self.starting.items()
-            if not (named and old == path)
+            old.lower().endswith(suffix) and not (named and old == path)
+            for old in self.origins(entry)
         ):
             raise Failed(f"{path} is not a real {suffix[1:]} file: only its name says so.")
         return entry

@@ -118,6 +118,11 @@ class _Round:
             check.kind, check.subject, True, hint=check.hint, evidence=_evidence(check)
         )
         try:
+            if check.sql:
+                proven, evidence = await in_thread(
+                    lambda: tables.check_sql(self.goal, check, self.files)
+                )
+                return replace(result, proven=proven, evidence=evidence)
             return replace(result, proven=await self._prove(index, check))
         except Failed as failure:
             return _failed(result, failure)
@@ -149,8 +154,6 @@ class _Round:
                 return await in_thread(lambda: self._each(index, check))
             case "table":
                 return await in_thread(lambda: tables.check_table(self.goal, check, files))
-            case "sql":
-                return await in_thread(lambda: tables.check_sql(self.goal, check, files))
         return await in_thread(lambda: _ON_PATHS[check.kind](subject, files))
 
     def _file(self, index: int, check: Check) -> str:
@@ -162,7 +165,7 @@ class _Round:
         text = self.files.text(entry, path)
         require_predicates(check, text, f"The content of {path}")
         self._keep_for_judge(index, path, text)
-        return f"{path} {in_words(check) or 'exists'}."
+        return f"{path} {in_words(check) or 'exists'}." + ("" if text.strip() else " It is empty.")
 
     def _each(self, index: int, check: Check) -> str:
         pattern, files = check.subject, self.files
@@ -183,23 +186,21 @@ class _Round:
             except Failed as failure:
                 failures.append(failure)
         if failures:
-            first, others = failures[0], failures[1:]
-            more = f" {counted(len(others), 'other file fails', 'other files fail')} too."
-            failure = Failed(first.problem + more * bool(others))
-            failure.detail = "\n".join(
-                [*(one.detail for one in failures[:10]), more * bool(others)]
+            others = counted(len(failures) - 1, "other file fails", "other files fail")
+            more = f" {others} too." if failures[1:] else ""
+            joint = Failed(failures[0].problem + more)
+            joint.detail = "\n".join(
+                [failures[0].detail + more, *(f.detail for f in failures[1:10])]
             )
-            raise failure
+            raise joint
         if check.has_rule:
             return f"{found}, and each {in_words(check)}." if entries else f"{found}."
         return f"{found}." if check.judge else f"{found}. Their content was not checked."
 
     def _began_blank(self, entry: "Entry") -> bool:
         """Whether a file was already like this at the start, perhaps in another place."""
-        digest, starting = self.files.digest(entry), self.files.starting
-        return starting.get(entry.path) == digest or any(
-            was == digest and not self.files.entry(old) for old, was in starting.items()
-        )
+        origins = self.files.origins(entry)
+        return entry.path in origins or not all(map(self.files.entry, origins))
 
     def _keep_for_judge(self, index: int, name: str, text: str) -> None:
         if self.goal.checks[index].judge:

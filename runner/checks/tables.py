@@ -17,6 +17,7 @@ from runner.formats.tables.names import quoted
 from runner.globs import covers, is_glob
 from runner.goal.model import Check, Goal, locate
 from runner.sandbox.snapshots import DEFAULT_MAX_FILE_BYTES
+from runner.steplog.verdict import Evidence
 from runner.wording import counted, one_line
 
 Query = Callable[[str], Rows]
@@ -24,6 +25,8 @@ _QUOTED = re.compile(
     r"""(?i)(?P<clause>\b(?:from|join)\s+)?(?:"(?P<name>(?:[^"]|"")+)"|'(?P<text>(?:[^']|'')*)')"""
 )
 _MOST_VALUES = 20
+_NOT_CSV = re.compile(rb'\s*(```|\[\s*[{\[]|\{\s*"|\|.*\n\|[ :]*-)')  # a fence, JSON or Markdown
+_FORGIVEN = ("Too many cells", "Skipped above the header")
 
 
 def baseline(goal: Goal, files: Files) -> dict[str, str]:
@@ -53,7 +56,8 @@ def _require_select(sql: str, where: str) -> None:
         raise SetupError(f'{where}: "sql" must be one SELECT, which gives true or false.')
 
 
-def check_sql(goal: Goal, check: Check, files: Files) -> str:
+def check_sql(goal: Goal, check: Check, files: Files) -> tuple[str, Evidence]:
+    """What the query has shown, and how much that is worth. Raises `Failed`."""
     sql = check.subject.strip()
     names = list(dict.fromkeys(_table_names(sql)))
     results = [name for name in names if not _is_input(goal, files, name)]
@@ -66,6 +70,7 @@ def check_sql(goal: Goal, check: Check, files: Files) -> str:
             # For a model's sake, a missing column may be taken for text. A check must not guess.
             if guess := next((note for note in found.notes if "is no column" in note), ""):
                 raise ToolError(guess)
+            _require_clean_csv(found, files)
             rows = found.head(2)
     except Failed as failure:
         failure.detail += f" The query: {sql}"
@@ -75,15 +80,23 @@ def check_sql(goal: Goal, check: Check, files: Files) -> str:
         missing = re.match(r'(?:No column |(?=.* is no column))"(.*?)"', str(error))
         cause = f"it needs a column `{missing[1]}`" if missing else "check the columns' values"
         raise Failed(f"{about} could not run: {cause}.", f"{error}\nThe query: {sql}") from None
+    is_blind = found.sources and all(
+        path in files.starting and not _is_result(goal, path) for path in found.sources
+    )
+    blind = " It reads only starting files, as they were, so it says nothing of the result."
     if len(rows) == 1 and len(rows[0]) == 1 and rows[0][0] is True:
-        return f"This query is true: {one_line(sql, 300)}"
+        proven = f"This query is true: {one_line(sql, 300)}"
+        return (f"{proven}.{blind}", "existence") if is_blind else (proven, "content")
+    advice = f'\n{blind.strip()} Name a file that is to change under "changed".' if is_blind else ""
     if len(rows) != 1 or len(rows[0]) != 1:
         gave = "several values" if rows else "no row"
     else:
         gave = {"None": "NULL", "False": "false"}.get(
             str(rows[0][0]), one_line(str(rows[0][0]), 80)
         )
-    raise Failed(f"{about} failed: the values are not right.", f"This gave {gave}, not true: {sql}")
+    raise Failed(
+        f"{about} failed: the values are not right.", f"This gave {gave}, not true: {sql}{advice}"
+    )
 
 
 def _table_names(sql: str) -> Iterator[str]:
@@ -103,12 +116,32 @@ def _require_table_file(name: str, files: Files) -> None:
         raise Failed(f"{path} is empty.")
 
 
+def _require_clean_csv(rows: Rows, files: Files) -> None:
+    """The reader forgives an input much. A new CSV file must open in other programs too."""
+    new = [p for p in rows.sources if p.lower().endswith((".csv", ".tsv")) and _is_new(p, files)]
+    for path in new:
+        with files.workspace.open(path) as file:
+            if _NOT_CSV.match(file.read(200)):
+                raise Failed(f"{path} is not plain CSV. Write a line of column names, then rows.")
+    for note in rows.notes if new else ():
+        name, _, fault = note.partition(": ")
+        if any(words in fault for words in _FORGIVEN) and any(selects(name, p) for p in new):
+            raise Failed(f"{name} is not well-formed CSV. {one_line(fault, 200)}.")
+
+
+def _is_new(path: str, files: Files) -> bool:
+    entry = files.entry(path)
+    return path not in files.starting and entry is not None and not files.origins(entry)
+
+
 def check_table(goal: Goal, check: Check, files: Files) -> str:
     path = check.subject
     _require_table_file(path, files)
     try:
         with _querying(goal, files, [path]) as query:
-            header = query(f"select * from {quoted(path)} limit 0").columns
+            head = query(f"select * from {quoted(path)} limit 0")
+            _require_clean_csv(head, files)
+            header = head.columns
             named = _columns(check, header)
             ((rows,),) = query(f"select count(*) from {quoted(path)}")
             found = f"{path} has {counted(rows, 'row')}" if rows else f"{path} has no rows"
@@ -135,6 +168,8 @@ def check_table(goal: Goal, check: Check, files: Files) -> str:
     listed = ", and ".join(filter(None, [", ".join(proven[:-1]), proven[-1]]))
     also = f" It also has {_joined(others[:10])}." if check.columns and others else ""
     further = " further" if check.accepted_values else ""
+    # Such as a line of totals that was not counted as a row.
+    also += "".join(f" {note.removeprefix(f'{path}: ')}." for note in head.notes)
     return f"{path} has {listed}.{also} Its values were not checked{further}."
 
 

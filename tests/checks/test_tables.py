@@ -1,6 +1,10 @@
+import asyncio
+
 import pytest
 
-from runner import SetupError
+from runner import Goal, SetupError
+from runner.checks import tables
+from runner.checks.running import baseline, run_checks
 from tests.checks.test_files import workbook
 
 SALES = {"sales.csv": "region,amount\nNorth,4.50\nSouth,8\nNorth,1\n"}
@@ -25,7 +29,8 @@ ADDS_UP = 'select (select sum(total) from "t.csv") = (select sum(amount) from "s
         (
             {"columns": ["region", "total"], "exact": True},
             "total,region\n1,N\n",
-            "t.csv must have exactly the columns `region`, `total`, in that order; it has `total`, `region`.",
+            "t.csv must have exactly the columns `region`, `total`, in that order; "
+            "it has `total`, `region`.",
         ),
         ({"rows": 2}, "region,total\nN,1\n", "t.csv has 1 row, which is too few."),
         (
@@ -87,6 +92,22 @@ def test_a_table_may_be_empty_when_the_check_allows_it(begin):
     assert check({"t.csv": "a,b\n"}).passed
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"Here you go:\n{RIGHT}",
+        f"```csv\n{RIGHT}```\n",
+        "region,total\nNorth,5,5\nSouth,8\nEast,1\n",
+        '[{"region": "North", "total": 5.5}]',
+        "| region | total |\n|---|---|\n| North | 5.5 |\n",
+    ],
+)
+def test_a_new_csv_file_must_be_clean_though_an_input_need_not(begin, text):
+    checks = [{"sql": f'select count(*) > 0 from "{name}"'} for name in ("in.csv", "t.csv")]
+    results = begin([*checks, {"table": "t.csv"}], {"in.csv": text})({"t.csv": text + "\n"})
+    assert [result.passed for result in results] == [True, False, False]
+
+
 def test_a_workbook_must_be_real(begin):
     check = begin([{"table": "t.xlsx", "rows": 1}, {"sql": 'select count(*) = 1 from "t.xlsx"'}])
     assert not any(result.passed for result in check({"t.xlsx": "a,b\n1,2\n"}))
@@ -115,6 +136,21 @@ def test_a_file_that_is_meant_to_change_is_read_as_it_is_now(begin, naming):
     check = begin([{"sql": 'select count(*) = 1 from "sales.csv"'}, naming], SALES)
     assert not check()[0].passed
     assert check({"sales.csv": "region,amount\nNorth,1\n"})[0].passed
+
+
+def test_a_query_on_the_inputs_alone_is_no_evidence_of_content(begin):
+    result = begin({"sql": 'select count(*) = 3 from "sales.csv"'}, SALES)({"sales.csv": "x"})
+    assert (result.passed, result.evidence) == (True, "existence")
+
+
+def test_an_input_too_large_for_a_snapshot_must_not_change(workspace, monkeypatch):
+    monkeypatch.setattr(tables, "DEFAULT_MAX_FILE_BYTES", 10)
+    goal = Goal(goal="x", checks={"sql": 'select count(*) = 1 from "sales.csv"'})
+    workspace.write_text("sales.csv", SALES["sales.csv"])
+    digests = baseline(goal, workspace)
+    workspace.write_text("sales.csv", "amount\n1\n")
+    (result,) = asyncio.run(run_checks(goal, workspace, answer="", called=(), baseline=digests))
+    assert result.problem == "sales.csv must stay as it was at the start."
 
 
 def test_rows_can_be_counted_against_several_tables_or_a_folder(begin):
