@@ -6,7 +6,7 @@ import pytest
 from runner import SetupError, resume, run
 from runner.goal.model import McpServer
 from runner.steplog.codec import masked
-from runner.toolbox.mcp.secrets import secrets_of
+from runner.toolbox.mcp.secrets import network_variables, secrets_of
 from tests.support.mcp_servers import quirky, results, seen
 from tests.support.running import cli, model_flags, play, write_goal
 from tests.support.scripted import ScriptedServer, action
@@ -25,6 +25,8 @@ def test_variable_is_refused_before_any_server_starts(monkeypatch):
 
 def test_child_gets_only_its_variables_and_secrets_stay_out_of_log_and_prompt(monkeypatch):
     monkeypatch.setenv("MY_TOKEN", SECRET)
+    for name in network_variables(McpServer(command="any")):
+        monkeypatch.delenv(name)
     env = READS_TOKEN | {"TZ": "Europe/Lisbon", "ROOT": "${{ workspace }}"}
     replies, keys = [action("env"), action("die"), DONE], {"mcp": {"s": quirky(env=env)}}
     result, model = play(replies, keys, allow_env=["MY_TOKEN"])
