@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 from itertools import islice
-from typing import Annotated, Any, cast
+from typing import Annotated, Any
 
 from runner import Context, TextFile, ToolError, Workspace, tool
 from runner.formats import is_document
@@ -16,6 +16,7 @@ from runner.wording import clip, counted, one_line
 WHOLE_CHARS = 20_000_000
 SMALLEST_PART = 200
 SHOWN_IMAGES = ("PNG", "JPEG", "GIF", "WEBP")
+MOST_IMAGES = 5
 
 # What a model writes in place of lines that it does not want to type again.
 DOTS = r"(?:\.{3}|…)"
@@ -105,11 +106,13 @@ def _image(workspace: Workspace, context: Context, path: str) -> str:
         with workspace.open(path) as file, Image.open(file, formats=kinds) as image:
             kind = "JPEG" if image.format == "MPO" else image.format  # as many phones save it
             about = f"{kind} image, {image.width} x {image.height} pixels."
+            if kind in SHOWN_IMAGES and context.takes_images:
+                if len(context.images) == MOST_IMAGES:
+                    return f"({about} It is not shown: read at most {MOST_IMAGES} at a time.)"
+                context.show_image(image)
+                return f"({about} It is shown to you.)"
     except Exception:  # Pillow raises nearly anything on a damaged file
         return ""
-    if kind in SHOWN_IMAGES and getattr(context, "takes_images", False):
-        cast(Any, context).show_image(path)
-        return f"({about} It is shown to you.)"
     return f"({about} It cannot be shown to you, and has no text to read.)"
 
 

@@ -38,7 +38,7 @@ def answer_difference(first: str, second: str) -> str | None:
     words, numbers = [], []
     for text in (first, second):
         numbers.append([Decimal(found.replace(",", "")) for found in _NUMBER.findall(text)])
-        words.append(set(re.findall(r"\w+", _NUMBER.sub(" ", text).casefold())))
+        words.append(set(re.findall(r"\w[\w-]*", _NUMBER.sub(" ", text).casefold())))
     is_same = _same_row(*numbers) and (words[0] <= words[1] or words[1] <= words[0])
     if is_same and (numbers[0] or all(words)) and not {"no", "not"} & (words[0] ^ words[1]):
         return None

@@ -62,7 +62,7 @@ async def _complete(run: Run) -> Replied:
             )
         except ContextOverflow as overflow:
             on_fault(Fault(str(overflow), 0))
-            shrink(run, conversation.tokens, overflow.window)
+            shrink(run, conversation.tokens, overflow)
             continue
         return Replied(
             step=step,

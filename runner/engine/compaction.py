@@ -8,15 +8,19 @@ from collections import Counter
 
 from runner.engine.conversation import Rendered, estimate_tokens, turn_of
 from runner.engine.run import Run, Stop
+from runner.models.interface import ContextOverflow
 from runner.protocols.interface import Offer
+from runner.protocols.prompt import NOTES
 from runner.sandbox.names import spelt_out
-from runner.steplog.events import Compacted
+from runner.steplog.events import Call, Compacted
 from runner.steplog.state import RunState, Step
-from runner.wording import one_line
+from runner.wording import clip, one_line
 
 _REPLY_TOKENS = 1024
-_SUMMARY_TOKENS = 250
-_RECALLED_CALLS = 5
+_SUMMARY_SHARE = 8
+"""The summary takes up to this part of the window."""
+_LONGEST_SUMMARY_TOKENS = 4000
+_COUNTED_TOOLS = 5
 _SHORTEST_TEXT = 100
 
 
@@ -38,14 +42,15 @@ def fitted(run: Run) -> Rendered:
     return rendered
 
 
-def shrink(run: Run, refused_tokens: int, stated_window: int | None) -> None:
+def shrink(run: Run, refused_tokens: int, overflow: ContextOverflow) -> None:
     """Answer a provider's overflow error. Our estimate was too low, so aim well below it."""
     window = (refused_tokens + _tool_tokens(run)) * 4 // 5
-    if not _compact(run, min(window, stated_window or window)):
+    if not _compact(run, min(window, overflow.window or window)):
         raise Stop(
             "limit",
             "The model's context window cannot hold the goal, the tools and one step. "
-            "Use a model with a larger window, shorten the goal, or offer fewer tools.",
+            "Use a model with a larger window, shorten the goal, or offer fewer tools. "
+            f"The server said: {overflow}",
         )
 
 
@@ -65,7 +70,8 @@ def _compact(run: Run, window: int) -> bool:
     kept = state.steps[state.first_kept : state.step_count + 1]
     if not kept:
         return False
-    room = _room(run, window) - estimate_tokens(run.conversation.opening()) - _SUMMARY_TOKENS
+    summary_tokens = min(window // _SUMMARY_SHARE, _LONGEST_SUMMARY_TOKENS)
+    room = _room(run, window) - estimate_tokens(run.conversation.opening()) - summary_tokens
     first, used = kept[-1].number, _tokens(run, kept[-1])
     for step in reversed(kept[:-1]):
         used += _tokens(run, step)
@@ -80,7 +86,7 @@ def _compact(run: Run, window: int) -> bool:
         Compacted(
             step=state.step_count + 1,
             first_kept=first,
-            summary=_summary(state, first),
+            summary=_summary(state, first, 3 * summary_tokens),
             window=window,
             text_chars=text_chars,
         )
@@ -102,23 +108,35 @@ def _text_limit(run: Run, step: Step, room: int) -> int | None:
     return limit
 
 
-def _summary(state: RunState, first_kept: int) -> str:
+def _summary(state: RunState, first_kept: int, room: int) -> str:
+    """The model's latest notes, and what the dropped steps did and found, in `room` characters."""
     steps = state.steps[state.restart.step + 1 if state.restart else 1 : first_kept]
     if not steps:
         return ""
-    calls = [(step, call) for step in steps for call in step.calls]
-    counts = Counter(call.tool for _, call in calls).most_common(_RECALLED_CALLS)
+    counts = Counter(call.tool for step in steps for call in step.calls)
     changed = {path: None for step in steps for shot in step.snapshots for path in shot.changed}
-    done = ", ".join(f"{count} {tool}" for tool, count in counts)
-    lines = [
+    done = ", ".join(f"{count} {tool}" for tool, count in counts.most_common(_COUNTED_TOOLS))
+    head = (
         f"[Steps {steps[0].number} to {steps[-1].number} were dropped to save room. "
         f"They stay done: {done}. The last of them:"
-    ]
-    for step, call in calls[-_RECALLED_CALLS:]:
-        first_argument = one_line(str(next(iter(call.args.values()), "")), 50)
-        lines.append(
-            f"{call.tool} {first_argument}{'' if step.results[call.id].ok else ' (failed)'}"
-        )
-    if changed:
-        lines.append(one_line(f"Files changed: {', '.join(reversed(changed))}", 200))
-    return spelt_out("\n".join([*lines, "Read a file again if you need its content.]"]))
+    )
+    thoughts = [step.action.thought for step in steps if step.action]
+    notes = next((t[t.index(NOTES) :] for t in reversed(thoughts) if NOTES in t), None)
+    foot = [clip(notes or f"Your first thought: {one_line(thoughts[0], 300)}", room // 2)]
+    foot += [one_line(f"Files changed: {', '.join(reversed(changed))}", 200)] * bool(changed)
+    foot += ["Read a file again if you need its content.]"]
+    room -= sum(map(len, [head, *foot]))
+    recalled: list[str] = []
+    for step in reversed(steps):
+        line = "\n".join(_recalled(step, call) for call in step.calls)
+        if (room := room - len(line.encode(errors="replace"))) < 0 and recalled:
+            break
+        recalled.insert(0, clip(line, 400))
+    return spelt_out("\n".join([head, *recalled, *foot]))
+
+
+def _recalled(step: Step, call: Call) -> str:
+    first_argument = one_line(str(next(iter(call.args.values()), "")), 50)
+    result = step.results[call.id]
+    outcome = f"{'' if result.ok else ' (failed)'}: {one_line(result.output, 100)}"
+    return f"{call.tool} {first_argument}{outcome}"

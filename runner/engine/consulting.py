@@ -10,9 +10,16 @@ from datetime import date
 from typing import Any, Literal
 
 from runner.engine.budgets import limit_reached, stop_at_limits
-from runner.engine.run import Run
+from runner.engine.run import Run, Stop
 from runner.errors import ToolError
-from runner.models.interface import ContextOverflow, Message, Request, Unsupported, Usage
+from runner.models.interface import (
+    ContextOverflow,
+    Message,
+    ModelError,
+    Request,
+    Unsupported,
+    Usage,
+)
 from runner.steplog.events import Call, Consulted
 from runner.wording import one_line
 
@@ -98,6 +105,8 @@ class _Asker:
             except ContextOverflow:
                 event.problem = "It is too long for the model. Ask about less text at a time."
                 break
+            except ModelError as error:  # It must not pass for a fault of the script.
+                raise Stop("model_error", str(error), cause=error.cause) from None
             event.usage += usage
             try:
                 event.answer, event.problem = self._read(text), None

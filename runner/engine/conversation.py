@@ -1,6 +1,7 @@
 """The messages that the model is sent, derived from the run's state."""
 
 import json
+import re
 from dataclasses import dataclass, replace
 
 from runner.coaching.reminders import needs_reminder, with_reminder
@@ -12,11 +13,14 @@ from runner.wording import clip
 
 # Fewer than any common tokenizer gets out of prose, so the estimate errs on the safe side.
 _BYTES_PER_TOKEN = 3
+_IMAGE = re.compile(r'(?<="url": ")data:image/[^"]+')
+_IMAGE_TOKENS = 1000
+_NEARLY_SPENT = 0.75
 
 
 def estimate_tokens(value: object) -> int:
-    text = json.dumps(value, ensure_ascii=False)
-    return len(text.encode(errors="replace")) // _BYTES_PER_TOKEN
+    text, images = _IMAGE.subn("", json.dumps(value, ensure_ascii=False))
+    return len(text.encode(errors="replace")) // _BYTES_PER_TOKEN + images * _IMAGE_TOKENS
 
 
 @dataclass(frozen=True)
@@ -82,7 +86,38 @@ class Conversation:
         turn = replace(turn_of(step, limit), tools=self._state.config.tools)
         if not limit and needs_reminder(self._state, step):
             turn.results[-1] = with_reminder(turn.results[-1], self._state.started.reminder)
-        return self._protocol.render(turn)
+        if not self._state.config.coaching and (left := _budget_left(self._state, step)):
+            turn.results[-1] += f"\n[{left}]"
+        return self._protocol.render(turn) + ([] if limit else _images(self._state, step))
+
+
+def _budget_left(state: RunState, step: Step) -> str:
+    """Said once most of a budget is spent, so that the model can bring its work to an end."""
+    limits = state.limits
+    # From the step alone, since its text must not change once it has been sent.
+    spent = {
+        "steps": step.number - state.inherited,
+        "seconds": max(result.elapsed for result in step.results.values()),
+    }
+    left = [
+        f"{max(limits[name] - used, 0):,.0f} {name}"
+        for name, used in spent.items()
+        if limits.get(name) and used > _NEARLY_SPENT * limits[name]
+    ]
+    return f"Left for this run: {', '.join(left)}" if left else ""
+
+
+def _images(state: RunState, step: Step) -> list[Message]:
+    """They go in a user's message, since a tool's can hold only text."""
+    parts = [
+        {"type": "image_url", "image_url": {"url": url}}
+        for call in step.calls
+        if (spec := state.spec(call.tool)) and spec.origin in ("builtin", "python")
+        if isinstance(shown := step.results[call.id].structured, dict)
+        for url in shown.get("images", ())
+    ]
+    label = {"type": "text", "text": "The images that you read:"}
+    return [{"role": "user", "content": [label, *parts]}] if parts else []
 
 
 def turn_of(step: Step, text_chars: int | None = None) -> Turn:

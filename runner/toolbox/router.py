@@ -75,11 +75,12 @@ class Router:
         """Make the call. Whatever goes wrong in the tool becomes its result."""
         began, unknown = time.perf_counter(), False
         deadline = asyncio.timeout(None)
+        images: list[str] = []
         try:
             tool = self._find(call.tool)
             async with asyncio.timeout(tool.timeout) as deadline:
                 context = copy.copy(context)  # The caller may share its own between calls.
-                context.deadline = deadline
+                context.deadline, context.images = deadline, images
                 output = await tool.invoke(call.args, workspace, context)
         except (ToolError, InvalidArguments) as error:
             output = Output(str(error), ok=False)
@@ -98,7 +99,7 @@ class Router:
             call_id=call.id,
             ok=output.ok,
             output=spelt_out(text),
-            structured=output.structured,
+            structured={"images": images} if images else output.structured,
             unknown=unknown or output.unknown,
             seconds=round(time.perf_counter() - began, 4),
         )

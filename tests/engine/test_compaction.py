@@ -110,3 +110,14 @@ def test_a_window_too_small_for_the_goal_ends_the_run():
     result, server = go(counting("text", 2, window=50), "text")
     assert (result.status, len(server.requests)) == ("limit", 1)
     assert "larger window" in result.reason
+
+
+def test_the_models_notes_and_the_latest_findings_outlive_a_compaction():
+    later = counting("text", 40, size=600)
+    call = {"thought": "Look. Notes: crate 0 is empty.", "action": "crate", "args": {"number": 0}}
+    first = iter([json.dumps(call)])
+    result, server = go(lambda body: next(first, None) or later(body), "text", context=4096)
+    last = events(result.log, "compacted")[-1]
+    assert "Notes: crate 0 is empty." in last["summary"]
+    assert f"crate {last['first_kept'] - 2} begins" in last["summary"]
+    assert last["summary"] in server.requests[-1]["messages"][1]["content"]

@@ -2,14 +2,13 @@ import random
 import re
 import tempfile
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from runner import TextFile, ToolError, Workspace
+from runner import Context, TextFile, ToolError, Workspace
 
 CASES = Path(__file__).parents[1] / "formats" / "cases"
 SAVED_AS = [
@@ -293,10 +292,7 @@ def test_a_true_rewrite_is_not_taken_for_a_placeholder(files, workspace, line):
 def test_an_image_is_described_and_shown_to_a_model_that_sees(files, workspace, kind):
     Image.new("RGB", (30, 20)).save(workspace.root / "picture", kind)
     for takes_images in (False, True):
-        shown = []
-        context = SimpleNamespace(
-            page_chars=900, takes_images=takes_images, show_image=shown.append
-        )
+        context = Context(page_chars=900, takes_images=takes_images)
         page = files.read_files(["picture"], workspace, context)
         assert f"{kind} image, 30 x 20 pixels" in page
-        assert ("It is shown" in page) == (shown == ["picture"]) == (takes_images and kind != "BMP")
+        assert ("It is shown" in page) == bool(context.images) == (takes_images and kind != "BMP")
