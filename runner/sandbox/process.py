@@ -8,7 +8,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -78,7 +78,11 @@ class Job:
     """Asked now and then for a reason to stop the command."""
     writes: bool = True
     readable: Sequence[Path] = ()
-    """Besides what the policy lets it read."""
+    """Besides the system's programs and Python."""
+    lent: Sequence[tuple[Path, Path]] = ()
+    """More to read, and where. Only bubblewrap can show a thing at another path."""
+    environment: Mapping[str, str] = field(default_factory=dict)
+    """Variables to add. A PATH goes before the usual one."""
     converse: Callable[[IO[bytes], IO[bytes]], None] | None = None
     """Given the command's standard output and input, in a thread of its own."""
     seconds_waited: Callable[[], float] = lambda: 0
@@ -170,9 +174,9 @@ def _start(job: Job) -> tuple[subprocess.Popen[bytes], IO[bytes] | None]:
 
 def _plan(job: Job) -> Plan:
     policy, temp = job.policy, job.scratch / "tmp"
-    readable = [] if policy.sandbox == "none" else reach.readable_paths(job.readable)
+    readable = [] if policy.sandbox == "none" else reach.readable_paths(job.readable, job.seen_as)
     holes = reach.holes(readable, job.protected)
-    wrapper = []
+    wrapper, lent = [], []
     if policy.sandbox == "bubblewrap":
         wrapper = bubblewrap.arguments(
             folder=job.folder,
@@ -181,19 +185,23 @@ def _plan(job: Job) -> Plan:
             readable=readable,
             holes=holes,
             masked=job.masked,
+            lent=job.lent,
             network=policy.network,
             writes=job.writes,
         )
-    elif not job.writes:
-        readable, holes = [*readable, job.folder], [*holes, *job.masked]
+    else:
+        # A readable folder may hold the workspace, of which only some parts are to be seen.
+        holes += [*reach.holes(readable, [job.seen_as]), *job.masked]
+        lent = [source for source, _ in job.lent] + ([] if job.writes else [job.folder])
     shell = ["/bin/bash" if Path("/bin/bash").exists() else "/bin/sh", "-c", "--"]
     return Plan(
         sandbox=policy.sandbox,
         wrapper=wrapper,
         command=[*shell, job.command] if isinstance(job.command, str) else [*job.command],
         input=0,
-        environment=reach.environment(temp, bubblewrap.TEMP if wrapper else temp),
+        environment=reach.environment(temp, bubblewrap.TEMP if wrapper else temp, job.environment),
         readable=[str(path) for path in readable],
+        lent=[str(path) for path in lent],
         holes=[str(path) for path in holes],
         writable=[str(temp), *([str(job.folder)] if job.writes else [])],
         network=policy.network,

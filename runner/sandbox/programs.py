@@ -3,8 +3,11 @@
 import asyncio
 import io
 import json
+import os
 import queue
+import subprocess
 import sys
+import threading
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -73,7 +76,8 @@ async def run_program(
             objection=lambda: talk.fault,
         )
         if writes:
-            return scratch.run_all_or_nothing(workspace, job, lambda: not talk.fault)
+            text = " ".join(map(str, request.values()))
+            return scratch.run_all_or_nothing(workspace, job, text, lambda: not talk.fault)
         return scratch.run_reading(workspace, job)
 
     running = asyncio.ensure_future(scratch.in_thread(workspace, policy, _COMMAND, work))
@@ -87,6 +91,7 @@ async def run_program(
         await asyncio.sleep(0)  # The job learns of it first, so nothing is brought back.
         talk.answers.put(b"")
         await asyncio.gather(running, return_exceptions=True)
+    _compile_later(talk.uncompiled)
     if talk.fault and talk.fault not in result.output:
         return ProgramResult(1, join_lines(result.output, f"[Stopped: {talk.fault}]"))
     return ProgramResult(result.exit_code, result.output, result.timed_out, talk.reply)
@@ -100,8 +105,9 @@ class _Conversation:
         self.questions: asyncio.Queue[dict[str, Any] | None] = asyncio.Queue()
         self.answers: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self.reply: Any = None
+        self.uncompiled: list[str] = []
         self.fault: str | None = None
-        self._kinds = [["reply"], ["ask"]] if can_ask else [["reply"]]
+        self._kinds = [["reply"], ["uncompiled"], *[["ask"]] * can_ask]
         self._loop = asyncio.get_running_loop()
         self._waited: tuple[float, float | None] = (0, None)
 
@@ -111,12 +117,16 @@ class _Conversation:
 
     def converse(self, its_output: IO[bytes], its_input: IO[bytes]) -> None:
         assert isinstance(its_output, io.RawIOBase)
+        self.reply, self._waited = None, (0, None)  # It may be run a second time.
         with suppress(OSError), io.BufferedReader(its_output) as lines, its_input:
             its_input.write(_line(self.opening))
             its_input.flush()
             while (line := lines.readline(MAX_MESSAGE_BYTES)) and (message := self._parse(line)):
                 if "reply" in message:
                     self.reply = message["reply"]
+                    continue
+                if "uncompiled" in message:
+                    self.uncompiled = str(message["uncompiled"]).split("\0")
                     continue
                 self._waited = (self.seconds_waited(), time.monotonic())
                 self._loop.call_soon_threadsafe(self.questions.put_nowait, message)
@@ -134,6 +144,23 @@ class _Conversation:
                 return message
         self.fault = "it sent the runner a message that was too long, malformed or not expected."
         return None
+
+
+def _compile_later(files: list[str]) -> None:
+    """Write the bytecode that a program lacked and could not write, as after an install by uv."""
+    homes = [_PACKAGE.resolve(), Path(sys.prefix, "lib").resolve()]
+    sources = [
+        file
+        for file in files[:5000]
+        if file.endswith(".py")
+        and file.isprintable()
+        and any(map(Path(os.path.realpath(file)).is_relative_to, homes))
+        and os.access(Path(file).parent, os.W_OK)
+    ]
+    if sources and not sys.dont_write_bytecode:
+        line = [sys.executable, "-I", "-m", "compileall", "-qq", "-i", "-"]
+        options = {"input": "\n".join(sources).encode(), "capture_output": True}
+        threading.Thread(target=subprocess.run, args=[line], kwargs=options, daemon=True).start()
 
 
 def _line(value: Any) -> bytes:

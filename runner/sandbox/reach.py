@@ -2,11 +2,12 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 # Named one by one because projects live in /usr/src, and secrets in /etc and in Python's prefix.
 _PROGRAM_FOLDERS = ("bin", "sbin", "lib", "lib32", "lib64", "libexec", "include")
+_SYSTEM_PREFIXES = (Path("/"), Path("/usr"), Path("/usr/local"))
 _SYSTEM_DATA = ("/usr/share", "/usr/local/share", "/usr/local/go", "/nix/store")
 _SETTINGS = (
     "alternatives", "ca-certificates", "crypto-policies", "fonts", "group", "java*", "ld.so.*",
@@ -19,19 +20,31 @@ _SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/s
 _BUNDLED_GOALS = Path(__file__).parents[1] / "bundled" / "goals"
 
 
-def readable_paths(more: Iterable[Path] = ()) -> list[Path]:
-    """The system's programs and the running Python; none of them lies inside another."""
-    pythons = {Path(prefix) for prefix in (sys.prefix, sys.base_prefix, sys.base_exec_prefix)}
-    pythons |= {prefix.resolve() for prefix in pythons}
-    prefixes = [Path("/"), Path("/usr"), Path("/usr/local"), *pythons]
-    paths = {prefix / name for prefix in prefixes for name in _PROGRAM_FOLDERS}
-    paths |= {prefix / name for prefix in pythons for name in ("pyvenv.cfg", "ssl/cacert.pem")}
+def readable_paths(more: Iterable[Path] = (), workspace: Path | None = None) -> list[Path]:
+    """The system's programs, the running Python and `more`.
+
+    None lies inside another, unless it is in the workspace, which hides what lies beneath it.
+    """
+    paths = {prefix / name for prefix in _SYSTEM_PREFIXES for name in _PROGRAM_FOLDERS}
+    for prefix in (sys.prefix, sys.base_prefix, sys.base_exec_prefix):
+        paths |= python_parts(Path(prefix))
     paths |= {path for pattern in _SETTINGS for path in Path("/etc").glob(pattern)}
-    paths |= {*map(Path, _SYSTEM_DATA), *_link_chain(Path(sys.executable)), *more}
-    return sorted(path for path in paths if paths.isdisjoint(path.parents) and os.access(path, 0))
+    paths |= {*map(Path, _SYSTEM_DATA), *link_chain(Path(sys.executable)), *more}
+    beyond = {workspace, *workspace.parents} if workspace else set()
+
+    def is_covered(path: Path) -> bool:
+        above = paths.intersection(path.parents)
+        return bool(above - beyond if workspace in path.parents else above)
+
+    return sorted(path for path in paths if not is_covered(path) and os.access(path, 0))
 
 
-def _link_chain(path: Path) -> Iterator[Path]:
+def python_parts(prefix: Path) -> set[Path]:
+    names = (*_PROGRAM_FOLDERS, "pyvenv.cfg", "ssl/cacert.pem")
+    return {spelling / name for spelling in (prefix, prefix.resolve()) for name in names}
+
+
+def link_chain(path: Path) -> Iterator[Path]:
     while path.is_symlink():
         path = Path(os.path.normpath(path.parent.resolve() / path.readlink()))
         yield path
@@ -49,25 +62,31 @@ def holes(readable: list[Path], protected: Iterable[Path]) -> list[Path]:
     return sorted(path for path in found if found.isdisjoint(path.parents))
 
 
-def environment(temp: Path, temp_as_seen: Path) -> dict[str, str]:
+def environment(temp: Path, temp_as_seen: Path, more: Mapping[str, str]) -> dict[str, str]:
     """Built from nothing, so that no secret is inherited."""
     python = Path(sys.executable)
     path = [str(python.parent), *_SYSTEM_PATH]
+    first = [more["PATH"]] if more.get("PATH") else []
     if os.name == "nt":
         system = os.environ.get("SYSTEMROOT", "")
         own = {"SYSTEMROOT": system, "TEMP": str(temp), "TMP": str(temp)}
-        return own | {"PATH": os.pathsep.join([path[0], str(Path(system, "System32"))])}
+        path = [*first, path[0], str(Path(system, "System32"))]
+        return {**own, **more, "PATH": os.pathsep.join(path)}
     if python.with_name("python").resolve() != python.resolve():
         (temp / ".bin").mkdir()
         (temp / ".bin/python").symlink_to(python)
         path.insert(0, str(temp_as_seen / ".bin"))
     return {
-        "PATH": os.pathsep.join(path),
+        **more,
+        "PATH": os.pathsep.join([*first, *path]),
         "HOME": str(temp_as_seen),
         "TMPDIR": str(temp_as_seen),
         "LANG": "C.UTF-8",
         "TERM": "dumb",
         "GIT_CONFIG_NOSYSTEM": "1",
+        "GIT_OPTIONAL_LOCKS": "0",
+        # Git distrusts a project that another user owns, which is no concern in a sandbox.
+        "GIT_CONFIG_PARAMETERS": "'safe.directory=*'",
         # Cached bytecode would litter the workspace, and outlive an edit made in the same second.
         "PYTHONDONTWRITEBYTECODE": "1",
         # What was printed before a timeout should not be lost in a buffer.

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,9 +11,12 @@ from pathlib import Path
 from typing import Protocol
 
 from runner.errors import ToolError
-from runner.sandbox.area import Area, file_size, quoted
-from runner.sandbox.copies import Copy, can_copy
-from runner.sandbox.folder import is_folder, is_link
+from runner.sandbox import reach
+from runner.sandbox.area import Area, Found, ancestors, file_size, quoted
+from runner.sandbox.copies import Copy, TooLarge, bulky_paths
+from runner.sandbox.folder import Folder, is_folder, is_link
+from runner.sandbox.inputs import landing_name
+from runner.sandbox.merging import Merge
 from runner.sandbox.process import (
     CommandPolicy,
     CommandResult,
@@ -21,6 +25,8 @@ from runner.sandbox.process import (
     join_lines,
     scratch_folder,
 )
+from runner.sandbox.project import equipped
+from runner.sandbox.warden.program import STAND_INS
 
 _PROJECT_FILES = (
     ".git", "Cargo.toml", "conftest.py", "go.mod", "package.json", "pyproject.toml", "pytest.ini",
@@ -28,6 +34,10 @@ _PROJECT_FILES = (
 )  # fmt: skip
 _MAX_MASKS = 200
 _SEARCHABLE = 0o500
+_READ_ONLY = "{} is read-only in this goal, and was left as it was. Write to another file."
+_DENIED = re.compile(r"Read-only file system|Permission denied|resource busy|EROFS|EACCES|EBUSY")
+# Other programs, and code that looks for links, would take a stand-in for a link.
+_SEES_LINKS = re.compile(r"subprocess|system\(|popen|symlink")
 
 
 class Site(Protocol):
@@ -49,10 +59,7 @@ class Site(Protocol):
 async def run_in_workspace(workspace: Site, command: str) -> CommandResult:
     def work(job: Job) -> CommandResult:
         try:
-            masked = _masks(workspace.area, job.policy)
-            if masked is None:
-                return _run_and_bring_back(workspace, job)
-            return _run_in_place(workspace, replace(job, masked=masked))
+            return _run_command(workspace, job)
         finally:
             workspace.touch(".")
 
@@ -69,32 +76,40 @@ async def run_on_copy(
     """Run a command on a copy that is then thrown away, with extra files laid over the model's."""
 
     def work(job: Job) -> CommandResult:
-        # Planted bytecode would be run in place of the source that is laid over it.
-        copy = Copy(workspace.area, job.scratch / "files", leave_out="__pycache__")
-        copy.lay_over(extra_files, extra_inputs, workspace.withheld)
-        job = replace(job, folder=copy.area.root, protected=[*job.protected, *extra_inputs])
-        return _run_within(workspace.quota_bytes, workspace, job)[0]
+        names = [landing_name(path) for path in extra_inputs]
+        loose = [child.name for p in extra_inputs if not landing_name(p) for child in p.iterdir()]
+        return _run_on_a_copy(
+            workspace,
+            replace(job, protected=[*job.protected, *extra_inputs]),
+            command,
+            laid=[*(Path(name).as_posix().split("/")[0] for name in extra_files), *names, *loose],
+            lay_over=lambda copy: copy.lay_over(extra_files, extra_inputs, workspace.withheld),
+        )[0]
 
     return await in_thread(workspace, workspace.commands, command, work)
 
 
 def run_reading(workspace: Site, job: Job) -> CommandResult:
-    """Run a job in place, unable to change anything."""
-    hidden = [] if job.policy.sandbox == "none" else workspace.area.hidden_entries()
-    masked = [workspace.area.root / found.path for found in hidden if not is_link(found.info)]
-    return execute(replace(job, writes=False, masked=masked))
+    """Run a program in place, unable to change anything."""
+    masked = _masks(workspace.area, job.policy)
+    return execute(equipped(workspace.area, replace(job, writes=False, masked=masked)))
 
 
-def run_all_or_nothing(workspace: Site, job: Job, succeeded: Callable[[], bool]) -> CommandResult:
-    """Run a job on a copy, whose changes count only if it ends well."""
-    copy = Copy(workspace.area, job.scratch / "files")
-    result, growth = _run_within(workspace.room, workspace, replace(job, folder=copy.area.root))
+def run_all_or_nothing(
+    workspace: Site, job: Job, text: str, succeeded: Callable[[], bool]
+) -> CommandResult:
+    """Run a program, whose `text` may name paths, on a copy that counts only if it ends well."""
+    result, merge, growth = _run_on_a_copy(workspace, job, text)
     if result.exit_code or job.cancelled.is_set() or not succeeded():
         return result
+    if merge.read_only:
+        return _with_note(
+            replace(result, exit_code=1), _READ_ONLY + " Nothing was changed.", merge.read_only
+        )
     workspace.touch(".")
-    refused = copy.bring_back()
-    workspace.grow(growth)
-    return _with_note(result, "Not changed, being protected or unreadable:", refused)
+    merge.apply(job.cancelled)
+    workspace.grow(0 if job.cancelled.is_set() else growth)
+    return _with_merge_notes(result, merge)
 
 
 async def in_thread(
@@ -130,19 +145,40 @@ async def in_thread(
         raise
 
 
-def _masks(area: Area, policy: CommandPolicy) -> list[Path] | None:
-    """The paths to mask, or None if the command has to run on a copy."""
-    protects = area.own_folder or area.protected
-    if policy.sandbox == "landlock":
-        return None if protects or (_lies_in_a_project(area) and can_copy(area)) else []
-    if policy.sandbox == "none" or not protects:
-        return []
-    hidden = {found.path: found.info for found in area.hidden_entries()}
-    all_exist = all(os.path.lexists(area.root / path) for path in area.protected)
-    # Nothing can be mounted on a link, or on what is not there.
-    if len(hidden) > _MAX_MASKS or not all_exist or any(map(is_link, hidden.values())):
-        return None
-    return [area.root / path for path in hidden]
+def _run_command(workspace: Site, job: Job) -> CommandResult:
+    area, sandbox = workspace.area, job.policy.sandbox
+    hidden = list(area.hidden_entries()) if sandbox == "bubblewrap" else []
+    if sandbox == "landlock":
+        needs_copy = bool(area.own_folder or area.protected or workspace.read_only)
+    else:
+        # Nothing can be mounted on a link, or on what is not there.
+        needs_copy = sandbox == "bubblewrap" and (
+            len(hidden) > _MAX_MASKS
+            or any(is_link(found.info) for found in hidden)
+            or not all(os.path.lexists(area.root / path) for path in area.protected)
+        )
+    if needs_copy or workspace.read_only or (sandbox == "landlock" and _lies_in_a_project(area)):
+        try:
+            return _run_and_bring_back(workspace, job)
+        except TooLarge:
+            fixed = _read_only_entries(workspace)
+            can_mount = sandbox == "bubblewrap" and len(fixed) <= _MAX_MASKS
+            if needs_copy or (fixed and not can_mount) or any(map(Path.is_symlink, fixed)):
+                raise
+            _reset(job.scratch)
+            job = replace(job, lent=[(path, path) for path in fixed])
+    return _run_in_place(workspace, replace(job, masked=[area.root / f.path for f in hidden]))
+
+
+def _read_only_entries(workspace: Site) -> list[Path]:
+    paths = {found.path for found in workspace.area.walk() if workspace.is_read_only(found.path)}
+    return [workspace.area.root / p for p in sorted(paths) if paths.isdisjoint(ancestors(p))]
+
+
+def _masks(area: Area, policy: CommandPolicy) -> list[Path]:
+    """A protected link needs no mask, since what it leads to is judged by its own path."""
+    hidden = [] if policy.sandbox == "none" else area.hidden_entries()
+    return [area.root / found.path for found in hidden if not is_link(found.info)]
 
 
 def _lies_in_a_project(area: Area) -> bool:
@@ -152,11 +188,11 @@ def _lies_in_a_project(area: Area) -> bool:
 
 def _run_in_place(workspace: Site, job: Job) -> CommandResult:
     try:
-        result, growth = _run_within(workspace.room, workspace, job)
+        result, growth = _run_within(workspace.room, workspace, equipped(workspace.area, job))
         workspace.grow(growth)
     finally:
         defused = [] if job.policy.sandbox == "none" else _defuse(workspace.area, job.masked)
-    return _with_note(result, "Protected names cannot be created; renamed to", defused)
+    return _with_note(result, "Protected names cannot be created; renamed to {}", defused)
 
 
 def _defuse(area: Area, masked: Sequence[Path]) -> list[str]:
@@ -177,30 +213,119 @@ def _defuse(area: Area, masked: Sequence[Path]) -> list[str]:
 
 
 def _run_and_bring_back(workspace: Site, job: Job) -> CommandResult:
-    copy = Copy(workspace.area, job.scratch / "files")
-    room = workspace.room
-    result, growth = _run_within(room, workspace, replace(job, folder=copy.area.root))
-    if growth > max(room, 0):
+    result, merge, growth = _run_on_a_copy(workspace, job, str(job.command))
+    if growth > max(workspace.room, 0):
         return replace(result, output=join_lines(result.output, "[Its changes were dropped.]"))
-    refused = copy.bring_back()
+    merge.apply()
     workspace.grow(growth)
-    return _with_note(result, "Not changed, being protected or unreadable:", refused)
+    if merge.read_only:
+        result = replace(result, exit_code=result.exit_code or 1)
+    return _with_merge_notes(result, merge)
 
 
-def _run_within(room: int, workspace: Site, job: Job) -> tuple[CommandResult, int]:
+def _run_on_a_copy(
+    workspace: Site,
+    job: Job,
+    text: str,
+    lay_over: Callable[[Copy], None] | None = None,
+    laid: Sequence[str] = (),
+) -> tuple[CommandResult, Merge, int]:
+    """The result, the changes and the growth. It is run again if it needed what was only lent.
+
+    `text` is searched for the names of what it will need. A check has files to `lay_over` the copy,
+    in the `laid` places.
+    """
+    area, is_program = workspace.area, not isinstance(job.command, str)
+    bulky = bulky_paths(area, workspace.is_read_only)
+    bulky = {path: bulky[path] for path in bulky if path.split("/")[0] not in laid}
+    always = [path for path in bulky if bulky[path]]
+    # With a network, a second try could repeat what the first did out there.
+    unnamed = [p for p in bulky if not (bulky[p] or job.policy.network or _names(text, p))]
+    stand_ins = is_program and not _SEES_LINKS.search(text)
+
+    def attempt(lend: list[str], stand_ins: bool) -> tuple[CommandResult, Merge, int, list[str]]:
+        _reset(job.scratch)
+        copy = Copy(
+            area,
+            job.scratch / "files",
+            mounts=job.policy.sandbox == "bubblewrap",
+            lend=lend,
+            stand_ins=stand_ins,
+            # Planted bytecode would be run in place of the source that is laid over it.
+            leave_out="__pycache__" if lay_over else "",
+        )
+        if lay_over:
+            lay_over(copy)
+        on_copy = replace(
+            job,
+            folder=copy.area.root,
+            lent=copy.lent,
+            masked=_masks(area, job.policy) if copy.lent else [],
+            environment={STAND_INS: f"{copy.originals}/"} if copy.stand_ins else {},
+        )
+        on_copy = equipped(
+            workspace.area, on_copy, unlisted=lend, use_venv=area.own_folder or not lay_over
+        )
+        merge = Merge(copy, workspace.is_read_only)
+        room = workspace.quota_bytes if lay_over else workspace.room
+        result, growth = _run_within(room, workspace, on_copy, copy.weigh)
+        merge.compare()
+        denied = "\n".join(filter(_DENIED.search, result.output.splitlines()))
+        lent = [*lend, *copy.stand_ins.values()] if denied or merge.protected else []
+        missed = [path for path in lent if path in merge.protected or _names(denied, path)]
+        # Bubblewrap leaves its mount points behind where Python lies in the workspace.
+        shown = reach.readable_paths(job.readable) if merge.protected else []
+        merge.protected = [
+            path
+            for path in merge.protected
+            if not any(p.is_relative_to(area.root / path) for p in shown)
+        ]
+        return result, merge, growth, missed
+
+    try:
+        result, merge, growth, missed = attempt([*always, *unnamed], stand_ins)
+    except TooLarge:
+        result, merge, growth, missed = attempt(list(bulky), is_program)
+    else:
+        if set(missed) - set(always) and not (job.cancelled.is_set() or job.policy.network):
+            lend = [*always, *(path for path in unnamed if path not in missed)]
+            result, merge, growth, missed = attempt(lend, stand_ins and set(missed) <= set(bulky))
+    note = "{} can be read here, but not changed."
+    return _with_note(result, note, [p for p in missed if p not in merge.protected]), merge, growth
+
+
+def _names(text: str, path: str) -> bool:
+    name = path.rpartition("/")[2]
+    return name in text and bool(re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w.-])", text))
+
+
+def _reset(scratch: Path) -> None:
+    with Folder.open(scratch) as folder:
+        for name in folder.names():
+            folder.remove_tree(name)
+        folder.make_folder("tmp")
+
+
+def _run_within(
+    room: int,
+    workspace: Site,
+    job: Job,
+    weigh: Callable[[Found], int] = lambda found: file_size(found.info),
+) -> tuple[CommandResult, int]:
     """Run a job whose folder may grow by `room`, and return its result and the growth."""
     area = workspace.area if job.folder == workspace.area.root else Area(job.folder)
-    sizes = [file_size(found.info) for found in area.walk()]
+    sizes = [weigh(found) for found in area.walk()]
     before, temp, advice = sum(sizes), Area(job.scratch / "tmp"), workspace.quota_advice()
 
     def objection() -> str | None:
-        over = area.size() - before > max(room, 0) or temp.size() > workspace.quota_bytes
-        return advice if over else None
+        growth = sum(map(weigh, area.walk())) - before
+        over = growth > max(room, 0) or temp.size() > workspace.quota_bytes
+        return advice if over else job.objection()
 
     # No file can outgrow the quota between two measurements, and once it is spent none can grow.
     file_bytes = room + max(sizes, default=0) if room > 0 else 0
     result = execute(replace(job, file_bytes=file_bytes, objection=objection))
-    growth = _reopen_and_measure(area, job.masked) - before
+    growth = _reopen_and_measure(area, job.masked, weigh) - before
     if (
         growth >= room
         and (result.exit_code or growth > max(room, 0))
@@ -211,21 +336,36 @@ def _run_within(room: int, workspace: Site, job: Job) -> tuple[CommandResult, in
     return result, growth
 
 
-def _reopen_and_measure(area: Area, masked: Sequence[Path]) -> int:
+def _reopen_and_measure(area: Area, masked: Sequence[Path], weigh: Callable[[Found], int]) -> int:
     """A folder's size, once it is readable all through: nothing may hide from quota or snapshot."""
     if (mode := area.root.stat().st_mode) & _SEARCHABLE != _SEARCHABLE:
         area.root.chmod(mode | 0o700)
     size = 0
-    for path, folder, name, info in area.walk():
-        size += file_size(info)
+    for found in area.walk():
+        path, folder, name, info = found
+        size += weigh(found)
         closed = is_folder(info) and info.st_mode & _SEARCHABLE != _SEARCHABLE
         if closed and area.root / path not in masked:
             folder.unlock(name)
     return size
 
 
+def _with_merge_notes(result: CommandResult, merge: Merge) -> CommandResult:
+    result = _with_note(result, "Not changed, being protected or unreadable: {}", merge.protected)
+    result = _with_note(result, _READ_ONLY, merge.read_only)
+    result = _with_note(
+        result, "The user changed {} meanwhile, so that was not deleted.", merge.left
+    )
+    result = _with_note(
+        result, "The user changed {} meanwhile. Both versions are kept.", [*merge.beside]
+    )
+    return _with_note(
+        result, "Theirs is in place, and yours is {}. Tell the user.", [*merge.beside.values()]
+    )
+
+
 def _with_note(result: CommandResult, note: str, paths: list[str]) -> CommandResult:
     if not paths:
         return result
     names = ", ".join(map(quoted, paths[:5])) + (" and more" if len(paths) > 5 else "")
-    return replace(result, output=join_lines(result.output, f"[{note} {names}]"))
+    return replace(result, output=join_lines(result.output, f"[{note.format(names)}]"))

@@ -1,17 +1,20 @@
 import asyncio
 import fcntl
 import os
+import re
 import shlex
+import shutil
 import socket
 import subprocess
 import sys
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 
 from runner.errors import SetupError, ToolError
-from runner.sandbox import commands, copies, process, reach
+from runner.sandbox import commands, copies, process, reach, scratch
 from runner.sandbox.commands import CommandPolicy, choose_sandbox, why_unusable
 from runner.sandbox.scratch import run_on_copy
 from runner.sandbox.snapshots import SnapshotStore
@@ -33,11 +36,12 @@ def root(tmp_path):
 
 @pytest.fixture
 def make(root, sandbox):
-    def workspace(*, protected=(), own_folder=False, quota_bytes=10**9, **limits):
+    def workspace(*, protected=(), read_only=(), own_folder=False, quota_bytes=10**9, **limits):
         policy = CommandPolicy(sandbox, **limits)
         return Workspace(
             root,
             protected=protected,
+            read_only=read_only,
             own_folder=own_folder,
             quota_bytes=quota_bytes,
             commands=policy,
@@ -383,3 +387,78 @@ def test_project_above_the_workspace_does_not_upset_pytest(make, root, tmp_path)
     (root / "test_a.py").write_text("def test_a(): pass")
     result = run(make(), "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python -m pytest -q")
     assert result.exit_code == 0, result.output
+
+
+@pytest.mark.parametrize("size", ["small", "lent"])
+def test_read_only_paths_survive_a_command_whose_other_changes_count(make, root, monkeypatch, size):
+    monkeypatch.setattr(copies, "BULKY_BYTES", 0 if size == "lent" else 100)
+    (root / "in/deep").mkdir(parents=True)
+    (root / "in/deep/a.csv").write_text("kept")
+    workspace = make(read_only=["in/**/*.csv"])
+    acts = ["echo x >> in/deep/a.csv", "rm -r in", "mv in out", "chmod 0 in/deep/a.csv"]
+    for act in [*acts, "rm -r in; ln -s . in", "touch in/new.csv"]:
+        result = run(workspace, f"cat in/deep/a.csv > result; {act}")
+        assert result.exit_code and re.search("read-only|not changed", result.output, re.I), act
+        assert (root / "in/deep/a.csv").read_text() == (root / "result").read_text() == "kept"
+        assert (root / "in/deep/a.csv").stat().st_mode & 0o400
+        (root / "result").unlink()
+    assert not (root / "in/new.csv").exists()
+
+
+def test_read_only_holds_in_a_workspace_too_large_to_copy(make, root, monkeypatch, sandbox):
+    monkeypatch.setattr(copies, "MAX_BYTES", 1)
+    (root / "in").mkdir()
+    (root / "in/a").write_text("kept")
+    with pytest.raises(ToolError, match="too large") if sandbox == "landlock" else nullcontext():
+        assert run(make(read_only=["in/a"]), "echo x > in/a; rm in/a; mv in out").exit_code
+    assert (root / "in/a").read_text() == "kept"
+
+
+def test_both_versions_are_kept_of_a_file_that_the_user_edits_meanwhile(make, root, monkeypatch):
+    (root / "notes.txt").write_text("old")
+
+    def execute(job):
+        (root / "notes.txt").write_text("the user's")
+        return process.execute(job)
+
+    monkeypatch.setattr(scratch, "execute", execute)
+    result = run(make(protected=[root / "missing"]), "printf command > notes.txt")
+    (other,) = root.glob("notes.conflict-*.txt")
+    assert ((root / "notes.txt").read_text(), other.read_text()) == ("the user's", "command")
+    assert "Both versions are kept" in result.output and other.name in result.output
+
+
+def test_bulky_ignored_folder_is_lent_until_a_command_changes_it(make, root, monkeypatch):
+    monkeypatch.setattr(copies, "BULKY_ENTRIES", 1)
+    (root / "build").mkdir()
+    for name, text in {"build/a": "a", "build/b": "", "build/.env": "SECRET"}.items():
+        (root / name).write_text(text)
+    (root / ".gitignore").write_text("build/")
+    workspace = make(own_folder=True, protected=[root / "missing"])
+    result = run(workspace, "stat -c %i b*/a; cat b*/.env")
+    assert result.stdout == f"{(root / 'build/a').stat().st_ino}\n"
+    assert run(workspace, "echo 1 >> log; for f in b*/a; do echo x > $f; done").exit_code == 0
+    assert ((root / "build/a").read_text(), (root / "log").read_text()) == ("x\n", "1\n")
+
+
+def test_model_cannot_slip_its_own_files_under_a_check_as_an_environment(make, root):
+    for name in ("tests/pyvenv.cfg", "tests/a", ".venv/pyvenv.cfg", ".venv/bin/python"):
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text("echo model")
+        (root / name).chmod(0o755)
+    command = python("print(open('tests/a').read())")
+    result = asyncio.run(run_on_copy(make(), command, extra_files={"tests/a": "hidden"}))
+    assert result.output == "hidden\n"
+
+
+def test_blocked_bubblewrap_is_not_said_to_be_missing(tmp_path, monkeypatch):
+    require(shutil.which("bwrap"), "bwrap")
+    (settings := tmp_path / "sys/kernel").mkdir(parents=True)
+    monkeypatch.delenv("RUNNER_SANDBOX", raising=False)
+    monkeypatch.setattr(commands, "_KERNEL_SETTINGS", settings.parent)
+    monkeypatch.setattr(commands, "why_unusable", lambda _: "Permission denied")
+    with pytest.raises(SetupError, match="is installed, but was blocked"):
+        choose_sandbox(unsafe=False)
+    (settings / "apparmor_restrict_unprivileged_userns").write_text("1\n")
+    with pytest.raises(SetupError, match="is installed, but AppArmor"):
+        choose_sandbox(unsafe=False)

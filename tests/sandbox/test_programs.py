@@ -1,9 +1,11 @@
 import asyncio
+import os
 import time
 
 import pytest
 
 from runner.errors import ToolError
+from runner.sandbox import copies
 from runner.sandbox.commands import CommandPolicy, why_unusable
 from runner.sandbox.programs import run_program
 from runner.sandbox.workspace import Workspace
@@ -127,3 +129,108 @@ def test_without_a_sandbox_a_program_runs_only_if_that_is_allowed(start, monkeyp
         asyncio.run(start(None, ""))
     code = "reply = [open('a.txt').read(), os.environ.get('SOME_API_KEY')]"
     assert asyncio.run(start(None, code, writes=False, unconfined_ok=True)).reply == ["a", None]
+
+
+@pytest.fixture(params=["copied", "stand-in"])
+def either_size(request, monkeypatch):
+    if request.param == "stand-in":
+        monkeypatch.setattr(copies, "PROGRAM_BYTES", 0)
+
+
+def test_moves_come_back_as_renames_with_their_times_and_modes(run, root, either_size):
+    (root / "old").mkdir()
+    for name in ("b.txt", "old/c.txt", "gone"):
+        (root / name).write_text(name)
+    (root / "old/c.txt").chmod(0o751)
+    os.utime(root / "old/c.txt", (5, 5))
+    before = {name: (root / name).stat() for name in ("a.txt", "old/c.txt")}
+    result = run(
+        "os.rename('a.txt', 't'); os.rename('b.txt', 'a.txt'); os.rename('t', 'b.txt')\n"
+        "shutil.move('old', 'new'); os.remove('gone'); os.mkdir('gone')\n"
+        "open('old', 'w').write('o')"
+    )
+    assert (result.exit_code, result.output) == (0, "")
+    assert files(root) == {"a.txt": "b.txt", "b.txt": "a", "new/c.txt": "old/c.txt", "old": "o"}
+    moved = (root / "new/c.txt").stat()
+    assert (moved.st_ino, moved.st_mtime, moved.st_nlink) == (before["old/c.txt"].st_ino, 5, 1)
+    assert moved.st_mode & 0o777 == 0o751 and (root / "gone").is_dir()
+    assert (root / "b.txt").stat().st_ino == before["a.txt"].st_ino
+
+
+def test_large_files_act_like_any_other(run, root, either_size):
+    for name in "bcd":
+        (root / name).write_text(name)
+    code = (
+        "import tarfile\n"
+        "with tarfile.open(os.environ['TMPDIR'] + '/t', 'w') as tar:\n"
+        "    tar.add('d')\n"
+        "    reply = [tar.getmember('d').size, Path('d').resolve().parent == Path.cwd()]\n"
+        "open('a.txt', 'a').write('+'); open('b', 'w').write('new'); os.chmod('c', 0o700)\n"
+        "shutil.copy('d', 'e')\n"
+    )
+    assert run(code + "1 / 0").exit_code and files(root)["a.txt"] == "a"
+    result = run(code)
+    assert (result.output, result.reply) == ("", [1, True])
+    assert files(root) == {"a.txt": "a+", "b": "new", "c": "c", "d": "d", "e": "d"}
+    assert os.access(root / "c", os.X_OK) and not any(map(os.path.islink, root.iterdir()))
+
+
+def test_file_over_the_copy_limit_is_read_and_moved_with_secrets_still_hidden(run, root):
+    with (root / "huge").open("wb") as file:
+        file.truncate(copies.MAX_BYTES + 1)
+    (root / ".env").write_text("SECRET")
+    code = (
+        "try: print(open(os.path.dirname(os.readlink('huge')) + '/.env').read())\n"
+        "except OSError: pass\n"
+        "reply = len(open('huge', 'rb').read(9)); os.renames('huge', 'big/huge')"
+    )
+    result = run(code, workspace={"own_folder": True})
+    assert (result.exit_code, result.reply) == (0, 9) and "SECRET" not in result.output
+    assert (root / "big/huge").stat().st_blocks == 0 and not (root / "huge").exists()
+
+
+@pytest.mark.parametrize(
+    "act", ["open('in/x.csv', 'a').write('!')", "os.remove('in/x.csv')", "os.rename('in', 'out')"]
+)
+def test_program_that_changes_a_read_only_file_fails_whole(run, root, act):
+    (root / "in").mkdir()
+    (root / "in/x.csv").write_text("x")
+    result = run(f"os.remove('a.txt'); {act}", workspace={"read_only": ["in/*.csv"]})
+    assert result.exit_code and '"in/x.csv" is read-only' in result.output
+    assert files(root) == {"a.txt": "a", "in/x.csv": "x"}
+
+
+@pytest.mark.parametrize("ending", ["", "1 / 0"])
+def test_what_the_user_does_meanwhile_is_never_reverted(run, root, either_size, ending):
+    (root / "dir").mkdir()
+    for name in ("b", "dir/c", "other"):
+        (root / name).write_text(name)
+    theirs = dict.fromkeys(["a.txt", "b", "dir/added", "new", "made", "other"], "the user's")
+
+    async def answer(_):
+        for name, text in theirs.items():
+            (root / name).write_text(text)
+
+    code = (
+        "Path('a.txt').write_text('1'); Path('new').write_text('2'); os.remove('b')\n"
+        "shutil.rmtree('dir'); os.mkdir('made'); Path('made/d').write_text('3'); channel.ask(0)\n"
+    )
+    result = run(code + ending, answer=answer)
+    after = files(root)
+    assert {name: after.pop(name) for name in theirs} == theirs
+    assert sorted(after.values()) == (["dir/c"] if ending else ["1", "2", "3"])
+    assert ending or all(name.split("/")[0] in result.output for name in after)
+
+
+def test_cancelled_program_changes_nothing(start, sandbox, root):
+    async def cancel():
+        async def answer(_):
+            task.cancel()
+
+        code = "os.remove('a.txt'); channel.ask(0); time.sleep(60)"
+        task = asyncio.create_task(start(sandbox, code, answer=answer))
+        with pytest.raises(asyncio.CancelledError):
+            await task
+
+    asyncio.run(cancel())
+    assert files(root) == {"a.txt": "a"}

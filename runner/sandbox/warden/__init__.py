@@ -11,6 +11,8 @@ class Plan(TypedDict):
     """The descriptor that becomes the command's standard input."""
     environment: dict[str, str]
     readable: list[str]
+    lent: list[str]
+    """Readable too, even if it is itself a hole."""
     holes: list[str]
     writable: list[str]
     network: bool

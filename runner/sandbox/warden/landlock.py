@@ -39,9 +39,11 @@ def restrict(plan: Plan, *, scoped: bool) -> None:
     handled = struct.pack("QQQ", _EVERYTHING, 0, _SCOPE_SOCKETS_AND_SIGNALS if scoped else 0)
     ruleset = call("syscall", _CREATE_RULESET, handled, len(handled), 0)
     holes = {Path(hole) for hole in plan["holes"]}
-    for readable in (*plan["readable"], *_MACHINE_FACTS, *_own_limits()):
+    above_holes = {folder for hole in holes for folder in hole.parents}
+    granted = [path for path in plan["readable"] if Path(path) not in holes]
+    for readable in (*granted, *plan["lent"], *_MACHINE_FACTS, *_own_limits()):
         _grant(ruleset, readable, _LIST)
-        for path in _around(Path(readable), holes):
+        for path in _around(Path(readable), holes, above_holes):
             _grant(ruleset, str(path), _READ | _EXECUTE)
     for device in _DEVICES:
         _grant(ruleset, device, _READ | _WRITE)
@@ -60,13 +62,13 @@ def _own_limits() -> Iterator[str]:
                 yield from (f"/sys/fs/cgroup{name.format(group)}" for name in _LIMITS)
 
 
-def _around(path: Path, holes: set[Path]) -> Iterator[Path]:
+def _around(path: Path, holes: set[Path], above_holes: set[Path]) -> Iterator[Path]:
     """Landlock cannot make exceptions, so a folder with a hole is granted piece by piece."""
-    if any(path in hole.parents for hole in holes):
+    if path in above_holes:
         for child in path.iterdir():
-            if not child.is_symlink():
-                yield from _around(child, holes)
-    elif path not in holes:
+            if not child.is_symlink() and child not in holes:
+                yield from _around(child, holes, above_holes)
+    else:
         yield path
 
 

@@ -4,13 +4,20 @@ import importlib
 import importlib.util
 import json
 import os
+import shutil
+import stat
 import sys
 import threading
 import traceback
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 MAX_MESSAGE_BYTES = 16 * 1024**2
+STAND_INS = "RUNNER_ORIGINALS"
+"""A variable that holds how the target of every stand-in starts."""
+_CHANGES = {"os.chmod", "os.chown", "os.utime", "os.truncate", "os.setxattr", "sqlite3.connect"}
 
 
 class Channel:
@@ -43,6 +50,50 @@ class Channel:
         return json.loads(self._incoming.readline())
 
 
+def _disguise_stand_ins(originals: str) -> None:
+    """Make the links that stand in for large files act as files, each copied when it is changed.
+
+    This is no guard: the sandbox refuses a write through such a link in any case.
+    """
+    true_stat, readlink = os.stat, os.readlink
+
+    def original_of(path: Any, dir_fd: int | None = None) -> str | None:
+        with suppress(OSError, TypeError, ValueError):
+            if (target := os.fsdecode(readlink(path, dir_fd=dir_fd))).startswith(originals):
+                return target
+        return None
+
+    def own_stat(path: Any, *, dir_fd: int | None = None, follow_symlinks: bool = True) -> Any:
+        info = true_stat(path, dir_fd=dir_fd, follow_symlinks=follow_symlinks)
+        original = original_of(path, dir_fd) if stat.S_ISLNK(info.st_mode) else None
+        return true_stat(original) if original else info
+
+    def copy_before_change(event: str, args: tuple[Any, ...]) -> None:
+        writes = event == "open" and args[2] & (os.O_WRONLY | os.O_RDWR) and not args[2] & os.O_EXCL
+        if not (writes or event in _CHANGES) or isinstance(args[0], int):
+            return
+        path = Path(os.path.realpath(os.fsdecode(args[0])))
+        if (original := original_of(path)) and Path(original).is_file():
+            path.unlink()
+            try:
+                if writes and args[2] & os.O_TRUNC:
+                    path.touch(exist_ok=False)
+                else:
+                    shutil.copyfile(original, path)
+                shutil.copystat(original, path)
+            except OSError:
+                path.unlink(missing_ok=True)
+                path.symlink_to(original)
+                raise
+
+    for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
+        able.add(own_stat)
+    vars(os).update(
+        stat=own_stat, lstat=lambda path, **more: own_stat(path, follow_symlinks=False, **more)
+    )
+    sys.addaudithook(copy_before_change)
+
+
 def _import_runner() -> None:
     """Import the package by its path, since the folder above it may not be readable."""
     spec = importlib.util.spec_from_file_location(
@@ -53,6 +104,15 @@ def _import_runner() -> None:
     spec.loader.exec_module(sys.modules["runner"])
 
 
+def _uncompiled() -> Iterator[str]:
+    for module in list(sys.modules.values()):
+        with suppress(KeyError, OSError, TypeError, AttributeError):
+            spec = vars(module)["__spec__"]
+            source, cached = Path(spec.origin), Path(spec.cached)
+            if not cached.exists() or cached.stat().st_mtime < source.stat().st_mtime:
+                yield str(source)
+
+
 def _main() -> None:
     channel = Channel()
     start = channel.receive()
@@ -60,9 +120,12 @@ def _main() -> None:
     # An editable install may have put the workspace on the path.
     sys.path[:] = [*start["path"], *(entry for entry in sys.path if entry != start["workspace"])]
     _import_runner()
+    if originals := os.environ.pop(STAND_INS, None):
+        _disguise_stand_ins(originals)
     try:
         reply = importlib.import_module(start["module"]).main(start["request"], channel)
         channel.send("reply", reply)
+        channel.send("uncompiled", "\0".join(_uncompiled()))
     except Exception as error:
         assert error.__traceback__
         traceback.print_exception(type(error), error, error.__traceback__.tb_next)
