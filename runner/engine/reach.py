@@ -44,8 +44,8 @@ def reach(goal: Goal) -> list[Reach]:
 
 
 def _code(goal: Goal) -> Iterator[Reach]:
-    for name in goal.tool_files:
-        yield Reach("tool_file", os.path.realpath(goal.folder / name))
+    for name in (*goal.tool_files, *map(str, goal.check_files)):
+        yield Reach("tool_file", os.path.realpath(goal.folder / os.path.expanduser(name)))  # noqa: PTH111
     for name, server in goal.mcp.items():
         if server.command:
             # Variables such as LD_PRELOAD change what a program does, so their names are shown.

@@ -120,8 +120,12 @@ def protected_paths(goal: Goal, runs_dir: Path) -> list[Path]:
     return [*_hidden_paths(goal, runs_dir), *filter(os.path.exists, files)]
 
 
+def _code_files(goal: Goal) -> list[Path]:
+    return [*_paths(goal, goal.tool_files), *goal.check_files]
+
+
 def _modules(goal: Goal) -> list[Path]:
-    tool_files = map(full_path, _paths(goal, goal.tool_files))
+    tool_files = map(full_path, _code_files(goal))
     return sorted({module for file in tool_files for module in imported_modules(file)})
 
 
@@ -141,8 +145,7 @@ def _hidden_paths(goal: Goal, runs_dir: Path) -> list[Path]:
         for pattern in check.inputs
         for path in find_input(goal.folder, pattern)
     ]
-    tool_files = _paths(goal, goal.tool_files)
-    return [*_private_paths(goal, runs_dir), *tool_files, *_server_scripts(goal), *hidden]
+    return [*_private_paths(goal, runs_dir), *_code_files(goal), *_server_scripts(goal), *hidden]
 
 
 def _private_paths(goal: Goal, runs_dir: Path) -> list[Path]:

@@ -37,15 +37,16 @@ def arguments(
     if folder == seen_as:
         # A mount point cannot be renamed, so pinning the folders above one keeps it in place.
         fixed = [*masked, *(place for _, place in lent)]
-        for path in sorted({up for path in fixed for up in path.parents if seen_as in up.parents}):
+        for path in sorted({up for spot in fixed for up in spot.parents if seen_as in up.parents}):
             line += [] if any(map(path.is_relative_to, masked)) else [bind, path, path]
     frozen = [hole for hole in (*outer_holes, *inner_holes) if hole.is_dir()]
     for source, place in [(folder, seen_as), *lent]:
         if (source, place) in lent:
             line += ["--ro-bind", source, place]
-        for path in [mask for mask in masked if source in mask.parents]:
-            line += _cover(path, covered := place / path.relative_to(source))
-            frozen += [covered] if path.is_dir() else []
+        for mask in masked:
+            if source in mask.parents:
+                line += _cover(mask, covered := place / mask.relative_to(source))
+                frozen += [covered] if mask.is_dir() else []
     # Python itself may lie in the folder, under a mask.
     line += _show(inner, inner_holes)
     for path in (*frozen, Path("/proc"), Path("/dev"), Path("/")):

@@ -142,6 +142,10 @@ class Copy:
                 with suppress(FileNotFoundError):
                     shutil.copystat(root / path, folder / path)
 
+    def is_mount_point(self, path: str) -> bool:
+        place = self.source.root / path
+        return self.seen_as == self.source.root and (place, place) in self.lent
+
     def weigh(self, found: Found) -> int:
         """An entry's size, with a stand-in counted as the file that it stands for."""
         if self.stand_ins and is_link(found.info):

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from runner.errors import ToolError
 from runner.sandbox.area import Area, ancestors
@@ -77,7 +77,7 @@ class IgnoreRules:
 def _compile(lines: list[str], for_folders: bool) -> "GitIgnoreSpec":
     from pathspec import GitIgnoreSpec
 
-    patterns = []
+    patterns: list[Any] = []
     for line in lines:
         line = re.sub(r"(?<![\\ ]) +$", "", line)
         if line.count("*") > _MAX_STARS or (line.endswith("/") and not for_folders):

@@ -48,6 +48,8 @@ class Merge:
                 self._sources[path], after = source, self._copy.found[source]
             elif after and after.kind == "file":
                 source = by_inode.get(_inode(after), path)
+                if source != path and self._copy.is_mount_point(source):
+                    continue  # It went along with its folder, but the file itself stays.
                 if self._is_copy_of(source, path, after):
                     self._sources[path] = source
             elif after and after.kind == "link":
@@ -60,7 +62,8 @@ class Merge:
         hidden = {change.path for change in changes if self._original.hides(change.path)}
         changes, blocked = trees.split_off_blocked(self._original, changes)
         self.protected = sorted([*blocked, *(p for p in hidden if hidden.isdisjoint(ancestors(p)))])
-        self.read_only = [change.path for change in changes if self._is_read_only(change.path)]
+        refused = [*self.protected, *(change.path for change in changes)]
+        self.read_only = list(filter(self._is_read_only, refused))
         self._changes = _sparing(changes, set(self.read_only))
 
     def _is_copy_of(self, source: str, path: str, node: Node) -> bool:

@@ -145,7 +145,7 @@ def _check_command(command: str) -> None:
 def _start(job: Job) -> tuple[subprocess.Popen[bytes], IO[bytes] | None]:
     """The process, and the command's input if the job converses with it."""
     plan = _plan(job)
-    start = partial(
+    start: Callable[..., subprocess.Popen[bytes]] = partial(  # type: ignore[assignment]
         subprocess.Popen,
         cwd=job.folder,
         env=plan["environment"],

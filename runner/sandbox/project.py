@@ -105,7 +105,7 @@ class _VirtualEnvironment:
 
     def editable_folders(self, project: Path) -> list[Path]:
         """The folders of a project that an editable install puts on the module path."""
-        found = []
+        found: list[Path] = []
         for file in self.folder.glob("lib/python*/site-packages/*"):
             if file.suffix == ".pth":
                 found += map(Path, self._read(file).splitlines())

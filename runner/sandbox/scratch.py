@@ -35,7 +35,9 @@ _PROJECT_FILES = (
 _MAX_MASKS = 200
 _SEARCHABLE = 0o500
 _READ_ONLY = "{} is read-only in this goal, and was left as it was. Write to another file."
-_DENIED = re.compile(r"Read-only file system|Permission denied|resource busy|EROFS|EACCES|EBUSY")
+_DENIED = re.compile(
+    r"Read-only file|Permission denied|not permitted|resource busy|E(ROFS|ACCES|BUSY)"
+)
 # Other programs, and code that looks for links, would take a stand-in for a link.
 _SEES_LINKS = re.compile(r"subprocess|system\(|popen|symlink")
 

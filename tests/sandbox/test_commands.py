@@ -401,6 +401,7 @@ def test_read_only_paths_survive_a_command_whose_other_changes_count(make, root,
         assert result.exit_code and re.search("read-only|not changed", result.output, re.I), act
         assert (root / "in/deep/a.csv").read_text() == (root / "result").read_text() == "kept"
         assert (root / "in/deep/a.csv").stat().st_mode & 0o400
+        assert all(path.read_text() == "kept" for path in root.glob("out/*/*.csv"))
         (root / "result").unlink()
     assert not (root / "in/new.csv").exists()
 
@@ -435,7 +436,8 @@ def test_bulky_ignored_folder_is_lent_until_a_command_changes_it(make, root, mon
         (root / name).write_text(text)
     (root / ".gitignore").write_text("build/")
     workspace = make(own_folder=True, protected=[root / "missing"])
-    result = run(workspace, "stat -c %i b*/a; cat b*/.env")
+    assert "SECRET" not in run(workspace, "cat b*/.env 2>&-").output
+    result = run(workspace, "stat -c %i b*/a")
     assert result.stdout == f"{(root / 'build/a').stat().st_ino}\n"
     assert run(workspace, "echo 1 >> log; for f in b*/a; do echo x > $f; done").exit_code == 0
     assert ((root / "build/a").read_text(), (root / "log").read_text()) == ("x\n", "1\n")

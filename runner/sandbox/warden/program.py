@@ -79,7 +79,7 @@ def _disguise_stand_ins(originals: str) -> None:
                 if writes and args[2] & os.O_TRUNC:
                     path.touch(exist_ok=False)
                 else:
-                    shutil.copyfile(original, path)
+                    shutil.copyfile(original, bytes(path))
                 shutil.copystat(original, path)
             except OSError:
                 path.unlink(missing_ok=True)
