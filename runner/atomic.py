@@ -3,15 +3,15 @@
 import os
 import shutil
 import stat
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
-_REPLACED = "replaced"
+REPLACED = "replaced"
 
 
 def temporary_name() -> str:
@@ -111,16 +111,24 @@ def set_times(file: BinaryIO, modified_ns: int) -> None:
         os.utime(file.fileno(), ns=(time.time_ns(), modified_ns))
 
 
-def keep_old(path: Path, folder: Path) -> Path | None:
+def keep_old(path: Path, folder: Path, *, name: str | None = None) -> Path | None:
     """Copy a file that is about to be replaced to below `folder`, and return the copy's path.
 
-    Returns None if no file is there. An earlier copy is never overwritten.
+    Returns None if no file is there. An earlier copy is never overwritten. `name` may be a
+    relative path, to tell files of the same name apart.
     """
     if not path.is_file():
         return None
-    shelf = folder / _REPLACED
-    shelf.mkdir(parents=True, exist_ok=True)
-    kept = Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=shelf), path.name)
+    shelves = (folder / REPLACED / str(number) for number in count(1))
+    kept = next(
+        shelf / (name or path.name) for shelf in shelves if _is_free(shelf, name or path.name)
+    )
+    kept.parent.mkdir(parents=True, exist_ok=True)
     with path.open("rb") as old, replacing(kept, mode=path.stat().st_mode & 0o777) as file:
         copy_into(old, file)
     return kept
+
+
+def _is_free(shelf: Path, name: str) -> bool:
+    above = (shelf / folder for folder in Path(name).parents)
+    return not os.path.lexists(shelf / name) and not any(map(Path.is_file, above))

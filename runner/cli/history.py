@@ -1,9 +1,10 @@
-"""`runner diff`, `undo`, `fork` and `replay`."""
+"""`runner diff`, `undo`, `apply`, `fork` and `replay`."""
 
 import os
 import sys
 from dataclasses import asdict
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
@@ -12,6 +13,10 @@ from runner.config import name_to_type, runs_dir_for
 from runner.steplog.folders import find_run
 from runner.views.terminal import print_json, safe
 from runner.wording import counted
+
+if TYPE_CHECKING:
+    from runner.history.applying import Applied
+    from runner.sandbox.tree import Change
 
 _COLOURS = {"+": 32, "-": 31, "@": 36, "#": 33}
 _LISTED_PATHS = 50
@@ -42,7 +47,10 @@ def diff(
         before = state.snapshots[0].id
     else:
         before = (timeline.files_before(state, step) or after) if step else EMPTY_ID
-    diffs = file_diffs(SnapshotStore(folder / SNAPSHOTS), before, after)
+    store = SnapshotStore(folder / SNAPSHOTS)
+    diffs, loss = file_diffs(store, before, after), timeline.cut_short(past, store)
+    outside = [shot for shot in state.snapshots if shot.cause == "outside" and step is None]
+    theirs = {path for shot in outside for path in shot.changed} & {found.path for found in diffs}
     if as_json:
         print_json([asdict(found) for found in diffs])
     else:
@@ -53,8 +61,9 @@ def diff(
     unstored = sorted({path for shot in shots for path in shot.skipped})
     is_rewound = step is None and after != state.snapshot_id
     _remark(
-        not diffs and "No files changed.",
-        unstored and f"Not stored, so not compared: {', '.join(unstored[:_LISTED_PATHS])}",
+        loss or (not diffs and "No files changed."),
+        theirs and f"This includes changes made by someone else to: {_some(sorted(theirs))}",
+        unstored and f"Not stored, so not compared: {_some(unstored)}",
         is_rewound and "This is what the run did. Its files have been undone or edited since.",
         timeline.not_reversible(past.events, steps),
     )
@@ -74,28 +83,99 @@ def undo(
     run: RunName = None,
     /,
     *,
-    to: Annotated[str, Parameter(help="A step (0 is the start), or a snapshot that undo named.")],
+    to: Annotated[
+        str | None, Parameter(help="A step, or a snapshot that undo named; else the start.")
+    ] = None,
     force: Annotated[
-        bool, Parameter(help="Also overwrite changes made after the run.", show_default=False)
+        bool, Parameter(help="Take back your own later changes too.", show_default=False)
     ] = False,
     runs_dir: RunsDir = None,
 ) -> int:
-    from runner.history import undoing
+    from runner.history import applying, undoing
 
     folder = find_run(runs_dir_for(runs_dir), run)
-    undone = undoing.undo(folder, to, force=force)
-    for path, _, after in undone.changes[:_LISTED_PATHS]:
-        print(safe(f"{'restored' if after else 'removed':>8}  {path}"))
+    _remark(*applying.finish_interrupted(folder.parent, but=folder))
+    if to in (None, "0") and (back := applying.take_back(folder, force=force)):
+        _list(back.changes)
+        _remark(*back.notes)
+        print(
+            f"Took back what was applied: {counted(len(back.changes), 'path')}."
+            if back.changes
+            else "What was applied has already been taken back."
+        )
+        if to is None:
+            print(safe(f"To apply it again: runner apply {name_to_type(folder)}"))
+            return 0
+    undone = undoing.undo(folder, to or "0", force=force)
+    _list(undone.changes)
     if undone.changes:
         print(safe(f"Put back {counted(len(undone.changes), 'path')} in {undone.workspace}."))
         print(safe(f"To undo this: runner undo {name_to_type(folder)} --to {undone.way_back}"))
+    elif undone.theirs or undone.unstored:
+        print("There is no stored change of the run's to take back.")
     elif not undone.blocked:
         print("The files are already in that state.")
     if undone.blocked:
-        print(safe(f"Left as they are, being too large to store: {', '.join(undone.blocked)}"))
+        print(safe(f"Not put back, for want of a stored copy: {_some(undone.blocked)}"))
     if undone.caveat:
         print(safe(undone.caveat))
+    _remark(
+        undone.theirs
+        and f"Your own changes were kept: {_some(undone.theirs)}. --force takes them back too.",
+        undone.unstored
+        and f"Not compared, being too large or unreadable to store: {_some(undone.unstored)}",
+    )
     return 1 if undone.blocked else 0
+
+
+def apply(
+    run: RunName = None,
+    /,
+    *,
+    force: Annotated[
+        bool, Parameter(help="Apply a run that did not succeed.", show_default=False)
+    ] = False,
+    runs_dir: RunsDir = None,
+    as_json: AsJson = False,
+) -> int:
+    from runner.history import applying
+
+    folder = find_run(runs_dir_for(runs_dir), run)
+    _remark(*applying.finish_interrupted(folder.parent, but=folder))
+    applied = applying.apply(folder, force=force)
+    if as_json:
+        changes = asdict(applied.summary)
+        print_json({"run_id": folder.name, "already": applied.already, "changes": changes})
+        _remark(*applied.notes)
+    else:
+        show_applied(folder, applied)
+    return 0
+
+
+def show_applied(folder: Path, applied: "Applied") -> None:
+    summary = applied.summary
+    lines = [f"{'moved':>8}  {old} -> {new}" for old, new in summary.moved]
+    for verb in ("created", "modified", "deleted"):
+        lines += [f"{verb:>8}  {path}" for path in getattr(summary, verb)]
+    for line in lines[:_LISTED_PATHS]:
+        print(safe(line))
+    _remark(*applied.notes)
+    if applied.changes:
+        print(f"Applied {counted(len(lines) or len(applied.changes), 'change')}.")
+        print(safe(f"To take this back: runner undo {name_to_type(folder)}"))
+    else:
+        state = "is already applied" if applied.already else "has no changes to apply"
+        print(safe(f"Run {folder.name} {state}."))
+
+
+def _list(changes: "list[Change]") -> None:
+    for path, _, after in changes[:_LISTED_PATHS]:
+        print(safe(f"{'restored' if after else 'removed':>8}  {path}"))
+
+
+def _some(paths: list[str]) -> str:
+    more = len(paths) - _LISTED_PATHS
+    return ", ".join(paths[:_LISTED_PATHS]) + f" and {more:,} more" * (more > 0)
 
 
 def fork(

@@ -31,11 +31,11 @@ class PruneFlags:
 def prune(runs_dir: Path, flags: PruneFlags, *, as_json: bool) -> None:
     from rich.filesize import decimal
 
-    from runner.history.pruning import prunable, remove, size_of
+    from runner.history.pruning import prunable, remove, sizes_of
 
     days = _days(flags)
     doomed = prunable(runs_dir, older_than_days=days, keep=flags.keep or 0, waiting=flags.waiting)
-    sizes = {run: size_of(run.folder) for run in doomed}
+    sizes = sizes_of(doomed)
 
     def say(text: str) -> None:
         print(safe(text), file=sys.stderr if as_json else sys.stdout, flush=True)
@@ -56,6 +56,8 @@ def prune(runs_dir: Path, flags: PruneFlags, *, as_json: bool) -> None:
             removed.append(run)
         except SetupError as error:
             say(str(error))
+        except OSError as error:
+            say(f"{run.folder} is only partly removed: {error.strerror}.")
     freed = sum(sizes[run] for run in removed)
     if doomed:
         say(f"Removed {counted(len(removed), 'run')} and freed {decimal(freed)}.")

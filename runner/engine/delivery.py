@@ -1,17 +1,21 @@
 """Copy a run's results to the folder that `--out` names."""
 
+import filecmp
 import os
-import shutil
 from pathlib import Path
 
+from runner.atomic import REPLACED, copy_into, keep_old, replacing
 from runner.engine.journal import Journal
 from runner.engine.workspaces import full_path, protected_paths
 from runner.errors import SetupError, ToolError
+from runner.globs import covers
 from runner.goal.model import Goal
-from runner.goal.paths import covers
 from runner.sandbox.inputs import is_private
 from runner.sandbox.workspace import Workspace
+from runner.steplog.state import RunState
 from runner.wording import one_line
+
+_NAMED_FILES = 20
 
 
 def usable_out(out: Path | None) -> str | None:
@@ -42,17 +46,27 @@ def deliver(goal: Goal, journal: Journal, *, succeeded: bool) -> None:
         names = one_line(", ".join(sorted(barred)), 300)
         notice(f"Not copied, as they would be protected files in {out}: {names}")
         chosen = [path for path in chosen if path not in barred]
-    replaced = sum(os.path.lexists(out / path) for path in chosen)
+    replaced: list[str] = []
     try:
         out.mkdir(parents=True, exist_ok=True)
         for path in chosen:
-            _copy(workspace, path, out)
+            if kept := _copy(workspace, path, out, journal.folder):
+                replaced.append(f"Replaced {out / path}. Its old content is in {kept}")
     except (OSError, ToolError) as error:
         raise SetupError(
             f"--out: cannot copy to {out}: {error}. The results are safe in {workspace.root}."
         ) from error
     count = f"{len(chosen)} {'file' if len(chosen) == 1 else 'files'}"
-    notice(f"Copied {count} to {out}" + f", replacing {replaced}" * bool(replaced))
+    notice(f"Copied {count} to {out}" + f", replacing {len(replaced)}" * bool(replaced))
+    for line in replaced[:_NAMED_FILES]:
+        notice(line)
+    if rest := replaced[_NAMED_FILES:]:
+        notice(f"The old content of the other {len(rest)} is in {journal.folder / REPLACED}")
+
+
+def guarded_paths(goal: Goal, folder: Path, state: RunState) -> set[Path]:
+    """What the results of the run in `folder` must never replace."""
+    return {*map(full_path, protected_paths(goal, folder.parent)), *map(Path, state.mcp_configs)}
 
 
 def _barred(goal: Goal, journal: Journal, out: Path, paths: list[str]) -> set[str]:
@@ -60,9 +74,8 @@ def _barred(goal: Goal, journal: Journal, out: Path, paths: list[str]) -> set[st
 
     A `.git` or `.env` that is not there yet is delivered if the goal names it as an output.
     """
-    guarded = {full_path(path) for path in protected_paths(goal, journal.folder.parent)}
-    guarded |= set(map(Path, journal.state.mcp_configs))
-    guarded -= {out, *out.parents}  # The user chose to deliver into these.
+    # The user chose to deliver into `out`, even if a protected folder holds it.
+    guarded = guarded_paths(goal, journal.folder, journal.state) - {out, *out.parents}
     barred = set()
     for path in paths:
         target = full_path((out / path).parent) / Path(path).name
@@ -75,22 +88,21 @@ def _barred(goal: Goal, journal: Journal, out: Path, paths: list[str]) -> set[st
 
 
 def _changed(journal: Journal) -> set[str]:
-    first, *later = journal.state.snapshots
-    stored = {change.path for change in journal.store.changes(first.id, journal.state.snapshot_id)}
+    stored = {change.path for change in journal.own_changes()}
     # Whether a file too large to store has changed cannot be told, so it is copied.
-    return stored.union(first.skipped, *(snapshot.skipped for snapshot in later))
+    return stored.union(*(snapshot.skipped for snapshot in journal.state.snapshots))
 
 
-def _copy(workspace: Workspace, path: str, out: Path) -> None:
+def _copy(workspace: Workspace, path: str, out: Path, run: Path) -> Path | None:
+    """Returns where the content that it replaced is kept, if there was any."""
     target = out / path
     if not full_path(target.parent).is_relative_to(out):
         raise ToolError(f"{target.parent} is a link that leads out of it")
     target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f".partial-{os.urandom(6).hex()}")
-    try:
-        with workspace.open(path) as source, partial.open("xb") as copy:
-            shutil.copyfileobj(source, copy)
-            partial.chmod(os.fstat(source.fileno()).st_mode & 0o777)
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+    kept = None
+    with workspace.open(path) as source:
+        if target.is_file() and not filecmp.cmp(target, workspace.root / path, shallow=False):
+            kept = keep_old(target, run, name=path)
+        with replacing(target, mode=os.fstat(source.fileno()).st_mode & 0o777) as copy:
+            copy_into(source, copy)
+    return kept

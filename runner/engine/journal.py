@@ -1,31 +1,42 @@
 """The one way in which a run's state changes: an event is logged, applied, then shown."""
 
+import json
+import os
+import threading
 from collections.abc import Iterable
+from contextlib import ExitStack, closing
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal, TypeVar
 
 from runner.engine.clock import Clock
 from runner.engine.frontend import Watcher
-from runner.sandbox.snapshots import Change, SnapshotStore
+from runner.engine.origins import record_origins, twin_of
+from runner.engine.safeguards import DiskReserve, UnseenEdits
+from runner.sandbox import tree as trees
+from runner.sandbox.snapshots import Change, Snapshot, SnapshotStore
 from runner.sandbox.workspace import Workspace
+from runner.steplog import timeline
 from runner.steplog.codec import masked
 from runner.steplog.events import Decided, Event, Replied, SnapshotTaken, ToolSpec
-from runner.steplog.folders import SNAPSHOTS
+from runner.steplog.folders import SNAPSHOTS, working_in
 from runner.steplog.reader import LogReader
-from runner.steplog.timeline import own_changes
 from runner.steplog.writer import LogWriter
 
 _NAMED_PATHS = 50
 # Anything shorter is no secret, and hiding it would shred ordinary text.
 _SHORTEST_SECRET = 5
+_IN_FLIGHT = "in-flight.json"
 
 T = TypeVar("T")
 Cause = Literal["start", "call", "restart", "outside", "undo"]
 
 
 class Journal:
-    """A run folder, open for writing. The caller holds its lock."""
+    """A run folder, open for writing. The caller holds its lock, and this locks the workspace.
+
+    It is also the workspace's `Guard`, which sees that nothing is changed before it is stored.
+    """
 
     def __init__(
         self, folder: Path, workspace: Workspace, watcher: Watcher, past: LogReader | None = None
@@ -36,11 +47,24 @@ class Journal:
         self.watcher = watcher
         self.state = past.state
         self.clock = Clock(self.state.elapsed)
-        self.store = SnapshotStore(folder / SNAPSHOTS, workspace)
-        if self.state.snapshots:
-            self.store.continue_from(self.state.snapshot_id)
-        self.log = LogWriter(folder, keep_bytes=past.offset)
         self.secrets: list[str] = []
+        self.store = SnapshotStore(folder / SNAPSHOTS, workspace)
+        self._edits = UnseenEdits(workspace, self.store)
+        self._disk = DiskReserve(folder, workspace, self.store)
+        self._call: ToolSpec | None = None
+        """The call under way, if it may change files."""
+        self._paths_in_flight: list[str] = []
+        self._unshown: list[Event] = []
+        self._lock = threading.RLock()
+        with ExitStack() as stack:
+            stack.enter_context(working_in(workspace.root, is_users=workspace.area.own_folder))
+            if self.state.snapshots:
+                self.store.continue_from(self.state.snapshot_id)
+                for snapshot, changes in timeline.file_history(self.state, self.store):
+                    self._note(snapshot.cause, changes)
+            self.log = stack.enter_context(closing(LogWriter(folder, keep_bytes=past.offset)))
+            self._open = stack.pop_all()
+        workspace.guard, workspace.unstored = self, self.store.unstored
 
     def hide(self, secrets: Iterable[str]) -> None:
         long_enough = {secret for secret in secrets if len(secret) >= _SHORTEST_SECRET}
@@ -50,36 +74,133 @@ class Journal:
         return masked(value, self.secrets)
 
     def record(self, event: Event) -> None:
-        event.time = datetime.now(UTC).isoformat(timespec="microseconds")
-        event.elapsed = round(self.clock.elapsed, 3)
-        public = self.public(event)
-        if isinstance(public, Replied | Decided) and public != event:
-            public.masked = True
-        self.log.append(public)
-        self.state.apply(event)
-        self.watcher.event(public)
+        self._write(event)
+        self._show()
+
+    def _write(self, event: Event) -> None:
+        """A tool's thread may get this far. Only the run's own thread calls the watcher."""
+        with self._lock:
+            event.time = datetime.now(UTC).isoformat(timespec="microseconds")
+            event.elapsed = round(self.clock.elapsed, 3)
+            public = self.public(event)
+            if isinstance(public, Replied | Decided) and public != event:
+                public.masked = True
+            self.log.append(public)
+            self.state.apply(event)
+            self._unshown.append(public)
+
+    def _show(self) -> None:
+        while self._unshown:
+            self.watcher.event(self._unshown.pop(0))
 
     def before_call(self, spec: ToolSpec) -> None:
-        """Store what the user has changed meanwhile, so that it is never taken for the run's."""
-        if not spec.leaves_files_alone and spec.scope != "files":
+        """Store what the user has changed meanwhile, so that it is never taken for the run's.
+
+        A file tool needs no scan, as `changing` hears of each path before it is touched. Raises
+        `SetupError` if another change would leave no room to undo the run.
+        """
+        if spec.leaves_files_alone:
+            return
+        self._disk.require_room()
+        if spec.scope != "files":
             self.snapshot("outside")
+            self._mark_in_flight(".")
+        self._call = spec
+
+    def reading(self, path: str, info: os.stat_result) -> None:
+        step = self.state.current
+        if not self._call:
+            self._edits.note_read(path, info, [c for c in step.open_calls if c.id in step.began])
+
+    def changing(self, path: str, *, removes: bool = False, data: bytes | None = None) -> None:
+        with self._lock:
+            if self._call and self._call.scope == "files":
+                before, has_touched = self.state.snapshot_id, self.workspace.has_touched
+                taken = self.store.take_part(
+                    [path], by_user=True, wanted=lambda inner: not has_touched(inner)
+                )
+                self._log_snapshot("outside", taken)
+                if taken.id != before:
+                    self.log.sync()
+            if self._call:
+                self._edits.check(path, removes=removes, data=data)
+                self._disk.require_room_for(path, len(data or b""))
+                self._mark_in_flight(path)
 
     def after_call(self, spec: ToolSpec) -> list[Change]:
         """Store the files, and return what the call changed."""
-        if spec.leaves_files_alone:
-            return []
-        return self.snapshot("call", full_scan=spec.scope != "files")
+        return [] if spec.leaves_files_alone else self.snapshot("call")
 
     def own_changes(self) -> list[Change]:
         """The run's net changes to its starting files, without the user's."""
-        return own_changes(self.state, self.store)
+        return timeline.own_changes(self.state, self.store)
 
-    def snapshot(self, cause: Cause, *, full_scan: bool = True) -> list[Change]:
-        """Store the files, and log that if they have changed."""
-        before, taken = self.state.snapshot_id, self.store.take(full_scan=full_scan)
+    def snapshot(self, cause: Cause) -> list[Change]:
+        """Store the files, log that if they have changed, and return the changes.
+
+        For a `call`, that is only what the call under way, or cut off by a crash, can have done.
+        """
+        with self._lock:
+            if cause == "start":
+                record_origins(self.folder, self.state)
+            if cause == "start" and (twin := twin_of(self.folder)):
+                self.store.share_with(twin / SNAPSHOTS)
+            if cause == "call":
+                taken = self._take_call()
+            else:
+                taken = self.store.take(full_scan=True, by_user=cause in ("start", "outside"))
+            changes = self._log_snapshot(cause, taken)
+            self._call, self._paths_in_flight = None, []
+            (self.folder / SNAPSHOTS / _IN_FLIGHT).unlink(missing_ok=True)
+        self._show()
+        return changes
+
+    def put_back_start(self) -> bool:
+        """Take back the run's own changes, as a restart does, and keep the user's.
+
+        Returns False, and changes nothing, where the two cannot be told apart.
+        """
+        self.snapshot("outside")
+        plan = timeline.rewind(self.state, self.store, 0)
+        changes, blocked = trees.split_off_blocked(self.workspace.area, plan.changes)
+        if plan.conflicts or blocked:
+            return False
+        self.store.put_back(self.workspace.area, changes)
+        self.snapshot("restart")
+        return True
+
+    def _take_call(self) -> Snapshot:
+        touched = self.workspace.take_touched()
+        if self._call:
+            paths = touched if self._call.scope == "files" else {"."}
+            return self.store.take_part(paths, by_user=False)
+        try:
+            paths = set(json.loads((self.folder / SNAPSHOTS / _IN_FLIGHT).read_bytes()))
+        except (OSError, ValueError):
+            paths = touched | ({"."} if self.state.started.format == 1 else set())
+        return self.store.take_part(paths, by_user=False, wanted=self._is_from_last_call)
+
+    def _is_from_last_call(self, path: str) -> bool:
+        """A file that was saved after the call had ended is the user's work."""
+        step, file = self.state.current, self.workspace.root / path
+        result = step.results.get(next(reversed(step.began), ""))
+        if not (result and result.time) or file.is_symlink() or not os.path.isfile(file):  # noqa: PTH113
+            return True
+        info = file.stat()
+        return min(info.st_mtime, info.st_ctime) <= datetime.fromisoformat(result.time).timestamp()
+
+    def _mark_in_flight(self, path: str) -> None:
+        """After a crash, this tells the call's changes from those that the user has made since."""
+        if "." not in self._paths_in_flight:
+            self._paths_in_flight.append(path)
+            (self.folder / SNAPSHOTS).mkdir(exist_ok=True)
+            (self.folder / SNAPSHOTS / _IN_FLIGHT).write_text(json.dumps(self._paths_in_flight))
+
+    def _log_snapshot(self, cause: Cause, taken: Snapshot) -> list[Change]:
+        before = self.state.snapshot_id
         if taken.id == before:
             return []
-        self.record(
+        self._write(
             SnapshotTaken(
                 step=self.state.step_count,
                 id=taken.id,
@@ -88,7 +209,16 @@ class Journal:
                 skipped=taken.skipped,
             )
         )
-        return self.store.changes(before, taken.id) if before else []
+        changes = self.store.changes(before, taken.id) if before else []
+        self._note(cause, changes)
+        return changes
+
+    def _note(self, cause: Cause, changes: list[Change]) -> None:
+        by_file_tool = bool(self._call and self._call.scope == "files")
+        self._edits.note_changes(changes, by_user=cause == "outside", by_file_tool=by_file_tool)
+        if cause != "outside":
+            self._disk.note_changes(changes)
 
     def close(self) -> None:
-        self.log.close()
+        self.workspace.guard = None
+        self._open.close()

@@ -30,9 +30,8 @@ async def restart(run: Run, reason: str) -> bool:
     start = state.snapshots[0].id
     if not _is_cheap_to_repeat(run) or (state.snapshot_id != start and await _holds_work(run)):
         return False
-    if state.snapshot_id != start:
-        journal.store.restore(start)
-        journal.snapshot("restart")
+    if state.snapshot_id != start and not journal.put_back_start():
+        return False
     run.record(Restarted(step=state.step_count, reason=reason, text=_lessons(state)))
     return True
 

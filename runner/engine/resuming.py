@@ -118,8 +118,7 @@ async def reopen(
     await _finish_restart(run)
     if was_cut_off or not state.snapshots:
         journal.snapshot("call" if state.snapshots else "start")
-    else:
-        _take_in_outside_changes(journal)
+    _take_in_outside_changes(journal)
     configured = configuration(run, plan, toolkit)
     _settle_last_reply(run, configured)
     if not _same(journal.public(configured), state.config):
@@ -147,11 +146,10 @@ async def _finish_restart(run: Run) -> None:
 
 
 def _take_in_outside_changes(journal: Journal) -> None:
-    state, before = journal.state, journal.state.snapshot_id
-    journal.snapshot("outside")
+    state = journal.state
     edited = [
         path
-        for path, old, new in journal.store.changes(before, state.snapshot_id)
+        for path, old, new in journal.snapshot("outside")
         if (old.digest if old else "") != (new.digest if new else "")
     ]
     # The checks of a goal that is done have already spoken.

@@ -1,8 +1,9 @@
 """Start a new run from a step of another: copy its log and snapshots, then resume the copy."""
 
+import os
 import shutil
 from collections.abc import Mapping, Sequence
-from contextlib import AsyncExitStack, closing, suppress
+from contextlib import AsyncExitStack, closing, nullcontext, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,16 +13,19 @@ from runner.config import runs_dir_for
 from runner.engine.ending import run_to_end
 from runner.engine.frontend import Caller
 from runner.engine.options import Options
+from runner.engine.origins import Origins, record_origins
 from runner.engine.resuming import reopen
 from runner.engine.workspaces import open_workspace, own_folder
 from runner.errors import SetupError
 from runner.goal.record import from_record
+from runner.history.transaction import Ledger
 from runner.result import Result
+from runner.sandbox.archive import INDEX, SHARED_PACKS
 from runner.sandbox.snapshots import SnapshotStore
 from runner.sandbox.workspace import Workspace
 from runner.steplog import events as ev
 from runner.steplog import timeline
-from runner.steplog.folders import SNAPSHOTS, create_run_folder, is_live, locked
+from runner.steplog.folders import SNAPSHOTS, create_run_folder, is_live, locked, working_in
 from runner.steplog.reader import LOG_NAME, LogReader, read_log
 from runner.steplog.writer import LogWriter
 from runner.wording import one_line
@@ -49,7 +53,8 @@ async def fork(
             on_failure.callback(shutil.rmtree, folder, ignore_errors=True)
             stack.enter_context(locked(folder))
             events = _inherit(past, step, folder, own)
-            missing = _lay_out_files(past, events, folder, own, on_failure)
+            with working_in(own) if own else nullcontext():
+                missing = _lay_out_files(past, events, folder, own, on_failure)
             _write_log(folder, [*events, ev.Forked(step=step, time=_now())])
             copy = read_log(folder)
             timeline.require_unbroken(copy)
@@ -89,8 +94,13 @@ def _inherit(past: LogReader, step: int, folder: Path, own: Path | None) -> list
     state, parent = past.state, past.path.parent
     (folder / SNAPSHOTS).mkdir()
     # The index goes first, so that all it names is there even if the parent is still running.
-    for stored in sorted((parent / SNAPSHOTS).glob("*"), key=lambda p: p.suffix != ".jsonl"):
-        shutil.copyfile(stored, folder / SNAPSHOTS / stored.name)
+    for pattern in (INDEX, "*"):
+        for stored in (parent / SNAPSHOTS).glob(pattern):
+            _take_over(stored, folder / SNAPSHOTS / stored.name)
+    Ledger(folder).hand_down()
+    if state.started.workspace:  # That folder holds the parent's results, for `runner apply`.
+        origins = Origins(state.started.workspace, in_place=True, matches=state.snapshot_id)
+        record_origins(folder, state, origins)
     started = replace(
         state.started,
         time=_now(),
@@ -109,6 +119,15 @@ def _inherit(past: LogReader, step: int, folder: Path, own: Path | None) -> list
     return events
 
 
+def _take_over(stored: Path, copy: Path) -> None:
+    if stored.match(SHARED_PACKS):
+        with suppress(OSError):
+            os.link(stored, copy)
+    if not copy.exists():
+        with suppress(FileNotFoundError):  # A live parent's notes come and go.
+            shutil.copyfile(stored, copy)
+
+
 def _owed_snapshot(past: LogReader, folder: Path) -> list[ev.SnapshotTaken]:
     """What the last call of a killed run did is in its workspace and nowhere else."""
     state, theirs = past.state, past.state.started.workspace
@@ -117,7 +136,7 @@ def _owed_snapshot(past: LogReader, folder: Path) -> list[ev.SnapshotTaken]:
     workspace = open_workspace(goal, past.path.parent, own, mcp_configs=state.mcp_configs)
     store = SnapshotStore(folder / SNAPSHOTS, workspace)
     store.continue_from(state.snapshot_id)
-    taken = store.take(full_scan=True)
+    taken = store.take(full_scan=True, by_user=False)
     event = ev.SnapshotTaken(
         step=state.step_count,
         time=_now(),

@@ -1,16 +1,19 @@
 """Choose old runs to remove, and remove them."""
 
-import os
 import re
 import time
+from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from runner.errors import SetupError
-from runner.sandbox.folder import Folder
+from runner.history.applying import is_half_applied
+from runner.sandbox.archive import INDEX
+from runner.sandbox.folder import Folder, is_folder
 from runner.steplog.events import RunStarted
-from runner.steplog.folders import is_live, locked
+from runner.steplog.folders import SNAPSHOTS, is_live, locked
 from runner.steplog.reader import LOG_NAME, LogReader
 
 _RUN_ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]{6}")
@@ -64,13 +67,16 @@ def _stored(folder: Path) -> Stored | None:
     if not isinstance(started, RunStarted):
         is_leftover = _RUN_ID.fullmatch(folder.name) and (folder / "lock").is_file()
         has_log = reader.path.exists() and reader.path.stat().st_size > 0
+        has_stored = (folder / SNAPSHOTS / INDEX).exists()  # Then its log was cut short.
         if not is_leftover or (has_log and status) or is_live(folder):
             return None
-        return Stored(folder, "", "never began", active)
+        return Stored(folder, "", "damaged" if has_stored else "never began", active)
     ended = reader.state.ended
     status = status or (ended.status if ended else "dead")
     if is_live(folder):
         status = "running"
+    elif is_half_applied(folder):
+        status = "kept"  # It alone can finish that.
     elif started.run_id != folder.name:
         status = "kept"  # It was renamed on purpose, or is some other folder with a log in it.
     works_in = Path(started.workspace) if started.workspace else None
@@ -82,13 +88,20 @@ def _active(folder: Path) -> float:
     return (log if log.exists() else folder).stat().st_mtime
 
 
-def size_of(folder: Path) -> int:
-    total = 0
-    for parent, _, names in os.walk(folder):
-        for name in names:
+def sizes_of(runs: Iterable[Stored]) -> dict[Stored, int]:
+    """What removing these runs frees. Content that runs share counts for the last that holds it."""
+    sizes, links = dict.fromkeys(runs, 0), Counter[tuple[int, int]]()
+    for run in sizes:
+        pending = [run.folder]
+        while pending:  # `os.walk` recurses, and a run's folders may be thousands deep.
             with suppress(OSError):
-                total += Path(parent, name).lstat().st_size
-    return total
+                for path in pending.pop().iterdir():
+                    if is_folder(info := path.lstat()):
+                        pending.append(path)
+                        continue
+                    links[info.st_dev, info.st_ino] += 1
+                    sizes[run] += info.st_size * (links[info.st_dev, info.st_ino] >= info.st_nlink)
+    return sizes
 
 
 def remove(run: Stored) -> None:

@@ -103,13 +103,15 @@ class _Replay:
         ]
         if any(PurePosixPath(str(value)).name in self._unstored for value in values):
             return False
+        if not then.ok and any(shot.cause == "outside" for shot in state.snapshots):
+            return False  # It may have been refused for the sake of the user's edit.
         # In a user's folder a call can meet protected files, or name the folder in full.
         in_own_folder = bool(started.workspace) or then.step <= (started.forked_at or 0)
         is_absolute = any(str(value).startswith("/") for value in values)
         return not (in_own_folder and (is_absolute or not then.ok))
 
     def _catch_up(self) -> None:
-        """Take over from the record what commands, other tools and people did to the files."""
+        """Take over from the record what programs, other tools and people did to the files."""
         if self._matches != self._state.snapshot_id:
             self._matches = self._state.snapshot_id
             self._recorded.restore(self._matches, into=self._workspace)

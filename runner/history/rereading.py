@@ -52,6 +52,7 @@ class _RecordedTools:
         builtins = [s.name for s in specs if s.origin == "builtin" and s.name in BUILTIN_TOOLS]
         self._today, self._then = Router(builtin_tools(builtins)), then
         self.schemas = {s.name: self._today.schemas.get(s.name, s.parameters) for s in specs}
+        self.languages = {s.language: s.name for s in specs if s.language}
 
     def validate(self, name: str, args: dict[str, Any]) -> None:
         if name == FINISH or name in self._today.schemas or name not in self.schemas:

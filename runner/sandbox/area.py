@@ -1,5 +1,6 @@
 """Resolving and walking paths without ever leaving one folder or touching what is protected."""
 
+import json
 import os
 import re
 import stat
@@ -13,7 +14,7 @@ from typing import NamedTuple
 
 from runner.errors import SetupError, ToolError
 from runner.sandbox.folder import MAX_DEPTH, TEMPORARY, Folder, is_folder, is_link
-from runner.sandbox.names import spelt_out
+from runner.sandbox.names import look, spelt_out
 
 _MAX_LINKS = 40
 _PRIVATE_NAME = re.compile(r"\.git|\.env(\..*)?", re.IGNORECASE | re.DOTALL)
@@ -57,9 +58,9 @@ class Place:
 
 
 def quoted(path: str) -> str:
-    """A path as an error shows it: short, and with nothing that upsets a terminal or an encoder."""
+    """A path as an error shows it: short, safe for a terminal, and fit to be copied into JSON."""
     short = spelt_out(path if len(path) <= 120 else f"{path[:80]}...{path[-30:]}")
-    return '"' + "".join(c if c.isprintable() else ascii(c)[1:-1] for c in short) + '"'
+    return '"' + "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in short) + '"'
 
 
 def ancestors(path: str) -> list[str]:
@@ -76,8 +77,8 @@ class Area:
         self.protected_anywhere = [path.absolute() for path in protected]
         paths = [*self.protected_anywhere, *_own_code(self.root)]
         self.protected = sorted({inside for path in paths for inside in self._inside(path)})
-        # Case is ignored because many file systems ignore it.
-        self._protected = {path.casefold() for path in self.protected}
+        # Case and the form of accents are ignored, as many file systems ignore them.
+        self._protected = {look(path) for path in self.protected}
         self._guardians = {folder for path in self._protected for folder in ancestors(path)}
 
     def _inside(self, path: Path) -> Iterator[str]:
@@ -94,7 +95,7 @@ class Area:
     def _protects(self, path: str, name: str) -> bool:
         if self.own_folder and _PRIVATE_NAME.fullmatch(name):
             return True
-        return path.casefold() in self._protected
+        return look(path) in self._protected
 
     def hides(self, path: str) -> bool:
         """Whether a link-free path is protected or lies in a protected folder."""
@@ -102,7 +103,7 @@ class Area:
 
     def leads_to_protected(self, path: str) -> bool:
         """Whether a path that was protected by name lies below this one, existing or not."""
-        return path.casefold() in self._guardians
+        return look(path) in self._guardians
 
     @contextmanager
     def locate(self, path: str, *, follow: bool = True) -> Iterator[Place]:

@@ -15,7 +15,7 @@ _ADVICE = {
     errno.EACCES: "permission is denied. Use another path.",
     errno.EPERM: "permission is denied. Use another path.",
     errno.ENAMETOOLONG: "the name is too long. Use a shorter one.",
-    errno.ENOSPC: "the disk is full. Delete files that are not needed.",
+    errno.ENOSPC: "the disk is full. Say so, and stop.",
     errno.ENOTEMPTY: "the folder is not empty. Delete what is in it first.",
 }
 

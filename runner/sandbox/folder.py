@@ -26,6 +26,7 @@ _FOLDER = _flags("O_RDONLY", "O_DIRECTORY")
 _NO_LINK = _flags("O_NOFOLLOW")
 # Opening a pipe without O_NONBLOCK waits for a writer.
 _READ = _flags("O_RDONLY", "O_NOFOLLOW", "O_NONBLOCK", "O_NOCTTY", "O_BINARY")
+_APPEND = _flags("O_WRONLY", "O_APPEND", "O_NOFOLLOW", "O_NONBLOCK", "O_NOCTTY", "O_BINARY")
 
 
 def is_link(info: os.stat_result) -> bool:
@@ -87,6 +88,26 @@ class Folder:
         self, name: str, mode: int | None = None, *, durable: bool = True
     ) -> AbstractContextManager[BinaryIO]:
         return replacing(self._at(name), mode=mode, durable=durable, dir_fd=self._fd)
+
+    def append(self, name: str, data: bytes) -> bool:
+        """Add to a file in place, all or nothing. False if the file has other hard links."""
+        with os.fdopen(os.open(self._at(name), _APPEND, dir_fd=self._fd), "ab", 0) as file:
+            old, written = os.fstat(file.fileno()), 0
+            if old.st_nlink > 1 or not stat.S_ISREG(old.st_mode):
+                return False
+            try:
+                while written < len(data):
+                    written += file.write(memoryview(data)[written:])
+                os.fsync(file.fileno())
+            except OSError:
+                # Unless another program has added something since, which must not be cut off.
+                if os.fstat(file.fileno()).st_size == old.st_size + written:
+                    file.truncate(old.st_size)
+                raise
+        return True
+
+    def may_write(self, name: str) -> bool:
+        return os.access(self._at(name), os.W_OK, dir_fd=self._fd)
 
     def make_folder(self, name: str) -> None:
         with suppress(FileExistsError):

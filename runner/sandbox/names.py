@@ -1,4 +1,4 @@
-"""File names that are not UTF-8, in a form that a model can read and type back."""
+"""File names that a model cannot type: those that are not UTF-8, and those that look alike."""
 
 import os
 import re

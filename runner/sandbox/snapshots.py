@@ -3,22 +3,24 @@
 import hashlib
 import time
 from collections import deque
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
+from runner import atomic
 from runner.errors import SetupError, ToolError
 from runner.sandbox import tree as trees
-from runner.sandbox.archive import EMPTY_ID, Archive, chunks, id_of, weight
-from runner.sandbox.area import Found, ancestors
+from runner.sandbox.archive import EMPTY_ID, Archive, Sighting, blocks, id_of, weight
+from runner.sandbox.area import Area, Found, ancestors
 from runner.sandbox.tree import SKIPPED, Change, Node, Tree
 from runner.sandbox.workspace import Workspace
 
-__all__ = ["DEFAULT_MAX_FILE_BYTES", "Change", "Node", "Snapshot", "SnapshotStore"]
+__all__ = ["LARGE_FILE_BYTES", "Change", "Node", "Snapshot", "SnapshotStore"]
 
-DEFAULT_MAX_FILE_BYTES = 100 * 1024**2
+LARGE_FILE_BYTES = DEFAULT_MAX_FILE_BYTES = 100 * 1024**2
 _SECOND_NS = 10**9
 
 
@@ -31,149 +33,230 @@ class Snapshot:
     skipped: list[str]
 
 
+@dataclass
+class _Scan:
+    by_user: bool
+    room_for_large: int
+    sightings: dict[str, Sighting] = field(default_factory=dict)
+
+
 class SnapshotStore:
+    """The user's files over `LARGE_FILE_BYTES` are stored until together they reach the
+    workspace's quota. No file over `max_file_bytes`, if that is given, is stored.
+    """
+
     def __init__(
-        self,
-        folder: Path,
-        workspace: Workspace | None = None,
-        *,
-        max_file_bytes: int = DEFAULT_MAX_FILE_BYTES,
+        self, folder: Path, workspace: Workspace | None = None, *, max_file_bytes: int | None = None
     ) -> None:
         self.max_file_bytes = max_file_bytes
-        self._archive = Archive(folder)
+        self.archive = Archive(folder)
+        self.present: Tree = {}
+        """The latest snapshot, with the entries that have no stored copy."""
+        self.unstored: set[str] = set()
         self._workspace = workspace
-        self._tree: Tree = {}
-        self._weight = 0
+        self._weight = self._large_bytes = 0
         self._needs_full_scan = True
 
-    def take(self, *, full_scan: bool) -> Snapshot:
-        """Record the workspace. Without `full_scan`, look only at what its own methods changed."""
-        workspace = self._require_workspace(self._workspace)
-        touched = workspace.take_touched()
-        full_scan = full_scan or self._needs_full_scan or "." in touched
+    def take(self, *, full_scan: bool, by_user: bool | None = None) -> Snapshot:
+        """Record the workspace. Without `full_scan`, look only at what its own methods changed.
+
+        `by_user` says whose the changes are. By default only the first snapshot is the user's.
+        """
+        touched = self._require_workspace().take_touched()
+        full_scan = full_scan or self._needs_full_scan
         self._needs_full_scan = True  # Stays so if this attempt fails.
-        self._archive.refresh()
-        stamps: dict[str, tuple[str, str]] = {}
+        by_user = not self._weight if by_user is None else by_user
+        taken = self.take_part(["."] if full_scan else touched, by_user=by_user)
+        self._needs_full_scan = False
+        return taken
+
+    def take_part(
+        self, paths: Collection[str], *, by_user: bool, wanted: Callable[[str], bool] | None = None
+    ) -> Snapshot:
+        """Record what is at and below some paths, or only those changes there that are `wanted`."""
+        workspace = self._require_workspace()
+        self.archive.refresh()
+        scan = _Scan(by_user, workspace.quota_bytes - self._large_bytes * by_user)
         try:
-            paths = ["."] if full_scan else self._outermost_changes(touched)
+            roots = {"."} if "." in paths else self._outermost(paths)
             found: Tree = {}
-            for path in paths:
-                found |= trees.survey(workspace.area, partial(self._describe, stamps), path)
-            changes = trees.differences(self._tree if full_scan else self._within(paths), found)
+            for path in roots:
+                found |= trees.survey(workspace.area, partial(self._describe, scan), path)
+            changes = trees.differences(self._within(roots), found)
+            if wanted:
+                changes = [change for change in changes if wanted(change.path)]
+                scan.sightings = {path: s for path, s in scan.sightings.items() if wanted(path)}
             total = self._weight + weight((path, after) for path, _, after in changes)
             total -= weight((path, before) for path, before, _ in changes)
-            self._archive.commit(id_of(total), id_of(self._weight), changes, stamps)
+            ids = id_of(total), id_of(self._weight)
+            self.archive.commit(*ids, changes, scan.sightings, by_user=by_user)
         finally:
-            self._archive.end_writing()
-        for path, _, after in changes:
+            self.archive.end_writing()
+        for path, before, after in changes:
+            self._large_bytes += _large_size(after) - _large_size(before)
             if after:
-                self._tree[path] = after
+                self.present[path] = after
             else:
-                del self._tree[path]
-        self._weight, self._needs_full_scan = total, False
+                del self.present[path]
+            (self.unstored.add if after == SKIPPED else self.unstored.discard)(path)
+        self._weight = total
         skipped = [path for path, _, after in changes if after and not after.is_kept]
         return Snapshot(id_of(total), [change.path for change in _visible(changes)], skipped)
 
+    def share_with(self, folder: Path) -> None:
+        """Link to what another run's store holds already, instead of storing it again."""
+        donor = Archive(folder)
+        with suppress(SetupError, OSError):
+            donor.refresh()
+            self.archive.donor = donor
+
     def continue_from(self, snapshot_id: str) -> None:
         """Make the next snapshot follow this one, as if this process had taken it."""
-        self._tree, self._weight = self._verified_tree(snapshot_id)
+        self.present, self._weight = self._verified_tree(snapshot_id)
+        self._large_bytes = sum(map(_large_size, self.present.values()))
         self._needs_full_scan = True
+        self.unstored.clear()
+        self.unstored.update(path for path, node in self.present.items() if node == SKIPPED)
 
     def tree(self, snapshot_id: str) -> Mapping[str, Node]:
         """The files, folders and links of a snapshot, sorted by path."""
         return {path: node for path, _, node in self.changes(EMPTY_ID, snapshot_id) if node}
 
     def changes(self, before_id: str, after_id: str) -> list[Change]:
-        return _visible(self._between(before_id, after_id))
-
-    def reachable_changes(self, before_id: str, after_id: str) -> list[Change]:
-        """The changes, less those to paths that have become protected since they were stored."""
-        area = self._require_workspace(self._workspace).area
-        return [c for c in self.changes(before_id, after_id) if not area.hides(c.path)]
+        return _visible(self.all_changes(before_id, after_id))
 
     def read(self, digest: str) -> bytes:
-        self._archive.refresh()
-        return b"".join(self._archive.content(digest))
+        self.archive.refresh()
+        return b"".join(self.archive.content(digest))
 
     def restore(self, snapshot_id: str, *, into: Workspace | None = None) -> list[str]:
         """Make a workspace match a snapshot, and return the paths that had to stay different.
 
         Those are files with no stored copy, then or now, and the folders that hold one.
         """
-        workspace = self._require_workspace(into or self._workspace)
+        workspace = into or self._require_workspace()
         wanted, _ = self._verified_tree(snapshot_id)
-        area = workspace.area
-        try:
-            present = trees.survey(area, partial(self._describe, None))
-            changes, blocked = trees.split_off_blocked(area, trees.differences(present, wanted))
-            for digest in {after.digest for _, _, after in changes if after and after.digest}:
-                deque(self._archive.content(digest), maxlen=0)
-            workspace.touch(".")
-            trees.apply(area, changes, self._write_content, durable=True)
-        except (OSError, ToolError) as error:
-            raise SetupError(
-                f"{workspace.root} is only partly restored: {error}\nMend that and try again."
-            ) from error
+
+        def describe(found: Found) -> Node:
+            is_unstored = found.path in self.unstored or self._is_too_large(found)
+            return SKIPPED if is_unstored else self.node_of(found)
+
+        changes = trees.differences(trees.survey(workspace.area, describe), wanted)
+        changes, blocked = trees.split_off_blocked(workspace.area, changes)
+        workspace.touch(".")
+        self.put_back(workspace.area, changes)
         return blocked
 
-    def _write_content(self, _: str, node: Node, file: BinaryIO) -> None:
-        file.writelines(self._archive.content(node.digest))
+    def put_back(self, area: Area, changes: Sequence[Change]) -> None:
+        """Make changes from stored content, with the times and attributes that it had there."""
 
-    def _describe(self, new_stamps: dict[str, tuple[str, str]] | None, found: Found) -> Node:
-        """A file's node. Given somewhere to note its stamp, this also stores its content."""
-        size, mode, stamp = found.info.st_size, found.info.st_mode & 0o777, trees.stamp(found.info)
-        if size > self.max_file_bytes:
-            return SKIPPED
-        known_stamp, digest = self._archive.stamps.get(found.path, ("", ""))
-        if stamp == known_stamp:
-            return Node("file", mode, digest, "", size)
-        settled = _is_settled(found.info.st_ctime_ns)
+        def write(path: str, node: Node, file: BinaryIO) -> None:
+            seen, _ = self.archive.versions.get((path, node.digest), (None, False))
+            self.write(seen or Sighting("", node.digest), file)
+
+        try:
+            self.verify(after for _, _, after in changes)
+            trees.apply(area, changes, write, durable=True)
+        except (OSError, ToolError) as error:
+            raise SetupError(
+                f"{area.root} is only partly restored: {error}\nMend that and try again."
+            ) from error
+
+    def verify(self, nodes: Iterable[Node | None]) -> None:
+        """Raises `SetupError` unless the content of all these is stored and sound."""
+        for digest in {node.digest for node in nodes if node and node.digest}:
+            deque(self.archive.content(digest), maxlen=0)
+
+    def write(self, version: Sighting, file: BinaryIO) -> None:
+        file.writelines(self.archive.content(version.digest))
+        values = {name: bytes.fromhex(value) for name, value in version.attributes.items()}
+        atomic.set_attributes(file.fileno(), values)
+        if version.modified_ns:
+            atomic.set_times(file, version.modified_ns)
+
+    def node_of(self, found: Found) -> Node:
+        """A file's node, without storing the file."""
+        size, known = found.info.st_size, self.archive.latest.get(found.path)
+        if known and known.stamp == trees.stamp(found.info):
+            return Node("file", found.info.st_mode & 0o777, known.digest, "", size)
         with found.folder.read(found.name) as file:
             hasher = hashlib.sha256()
-            for chunk in chunks(file, size):
-                hasher.update(chunk)
-            digest, size = hasher.hexdigest(), file.tell()
-            if new_stamps is not None and not self._archive.holds(digest):
-                file.seek(0)
-                digest, size = self._archive.add_object(file, size)
-        if new_stamps is not None and settled:
-            new_stamps[found.path] = (stamp, digest)
-        return Node("file", mode, digest, "", size)
+            for block in blocks(file, size):
+                hasher.update(block)
+            return Node("file", found.info.st_mode & 0o777, hasher.hexdigest(), "", file.tell())
 
-    def _outermost_changes(self, touched: set[str]) -> set[str]:
-        """Each touched path, or the outermost folder that was made for it."""
+    def keep(self, found: Found, *, share: bool = False) -> tuple[Node, Sighting]:
+        """Store a file. It counts once the archive has been committed."""
+        info = found.info
+        stamp = trees.stamp(info) if _is_settled(info.st_ctime_ns) else ""
+        with found.folder.read(found.name) as file:
+            digest, size = self.archive.add_object(file, info.st_size, share=share)
+            attributes = {
+                name: data.hex() for name, data in atomic.attributes(file.fileno()).items()
+            }
+        node = Node("file", info.st_mode & 0o777, digest, "", size)
+        return node, Sighting(stamp, digest, info.st_mtime_ns, attributes)
+
+    def _describe(self, scan: _Scan, found: Found) -> Node:
+        path, size, stamp = found.path, found.info.st_size, trees.stamp(found.info)
+        if self._is_too_large(found):
+            return SKIPPED
+        if size > LARGE_FILE_BYTES and not ((was := self.present.get(path)) and was.digest):
+            # Stored after a call, a file that was left out before would pass for the run's work.
+            if size > scan.room_for_large or (was == SKIPPED and not scan.by_user):
+                return SKIPPED
+            scan.room_for_large -= size
+        for archive in filter(None, (self.archive, self.archive.donor)):
+            seen = archive.latest.get(path)
+            if seen and seen.stamp == stamp and self.archive.holds(seen.digest):
+                node = Node("file", found.info.st_mode & 0o777, seen.digest, "", size)
+                break
+        else:
+            node, seen = self.keep(found, share=scan.by_user)
+        if seen != self.archive.latest.get(path):
+            scan.sightings[path] = seen
+        return node
+
+    def _is_too_large(self, found: Found) -> bool:
+        return self.max_file_bytes is not None and found.info.st_size > self.max_file_bytes
+
+    def _outermost(self, paths: Iterable[str]) -> set[str]:
+        """Each path, or the outermost folder that was made for it."""
         return {
             next((folder for folder in ancestors(path) if not self._was_folder(folder)), path)
-            for path in touched
+            for path in paths
         }
 
     def _was_folder(self, path: str) -> bool:
-        return self._tree.get(path, SKIPPED).kind == "folder"
+        return self.present.get(path, SKIPPED).kind == "folder"
 
-    def _within(self, paths: Iterable[str]) -> Tree:
-        known = {path: self._tree[path] for path in paths if path in self._tree}
+    def _within(self, paths: set[str]) -> Tree:
+        if "." in paths:
+            return self.present
+        known = {path: self.present[path] for path in paths if path in self.present}
         if prefixes := tuple(path + "/" for path in known if self._was_folder(path)):
-            known |= {path: node for path, node in self._tree.items() if path.startswith(prefixes)}
+            known |= {p: node for p, node in self.present.items() if p.startswith(prefixes)}
         return known
 
     def _verified_tree(self, snapshot_id: str) -> tuple[Tree, int]:
-        tree = {path: node for path, _, node in self._between(EMPTY_ID, snapshot_id) if node}
+        tree = {path: node for path, _, node in self.all_changes(EMPTY_ID, snapshot_id) if node}
         total = weight(tree.items())
         if id_of(total) != snapshot_id:
             raise SetupError(
-                f"{self._archive.index}: snapshot {snapshot_id} is damaged. "
+                f"{self.archive.index}: snapshot {snapshot_id} is damaged. "
                 "Restore the run's folder from a backup."
             )
         return tree, total
 
-    def _between(self, before_id: str, after_id: str) -> list[Change]:
-        """Climb from both snapshots to their common ancestor, and combine the deltas met."""
-        self._archive.refresh()
-        deltas = self._archive.deltas
+    def all_changes(self, before_id: str, after_id: str) -> list[Change]:
+        """As `changes`, with the entries that have no stored copy."""
+        # Climb from both snapshots to their common ancestor, and combine the deltas met.
+        self.archive.refresh()
+        deltas = self.archive.deltas
         for snapshot_id in (before_id, after_id):
             if snapshot_id not in deltas:
                 raise SetupError(
-                    f"{self._archive.index} has no snapshot {snapshot_id}. "
+                    f"{self.archive.index} has no snapshot {snapshot_id}. "
                     "Check that the run's folder was copied whole."
                 )
         undone: list[Change] = []
@@ -190,10 +273,14 @@ class SnapshotStore:
         last = {path: after for path, _, after in steps}
         return [Change(p, first[p], last[p]) for p in sorted(last) if first[p] != last[p]]
 
-    def _require_workspace(self, workspace: Workspace | None) -> Workspace:
-        if workspace is None:
+    def _require_workspace(self) -> Workspace:
+        if self._workspace is None:
             raise ValueError("This snapshot store was opened without a workspace.")
-        return workspace
+        return self._workspace
+
+
+def _large_size(node: Node | None) -> int:
+    return node.size if node and node.size > LARGE_FILE_BYTES else 0
 
 
 def _is_settled(changed_ns: int) -> bool:

@@ -50,7 +50,7 @@ def survey(area: Area, describe_file: DescribeFile, path: str = ".") -> Tree:
     for found in _at_and_below(area, path):
         try:
             is_file = stat.S_ISREG(found.info.st_mode)
-            tree[found.path] = describe_file(found) if is_file else _describe_other(found)
+            tree[found.path] = describe_file(found) if is_file else describe_other(found)
         except FileNotFoundError:
             continue
         except PermissionError:
@@ -68,7 +68,7 @@ def _at_and_below(area: Area, path: str) -> Iterator[Found]:
             yield from area.walk(path)
 
 
-def _describe_other(found: Found) -> Node:
+def describe_other(found: Found) -> Node:
     if is_link(found.info):
         return Node("link", target=found.folder.link_target(found.name))
     if not is_folder(found.info):

@@ -1,23 +1,25 @@
 """Confined file access: all that a tool needs in order to work in one folder and nowhere else."""
 
 import glob
+import json
 import os
 import re
 import shutil
 import stat
+import sys
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, Literal
+from typing import TYPE_CHECKING, BinaryIO, Literal, Protocol
 
 from runner.errors import SetupError, ToolError
 from runner.globs import covers
 from runner.sandbox.area import Area, Place, Protected, Unreachable, file_size, quoted
 from runner.sandbox.explain import explained, missing
-from runner.sandbox.folder import is_folder, is_link
+from runner.sandbox.folder import MAX_DEPTH, is_folder, is_link
 from runner.sandbox.names import as_on_disk, canonical, look
 
 if TYPE_CHECKING:
@@ -26,6 +28,8 @@ if TYPE_CHECKING:
 DEFAULT_QUOTA_BYTES = 1024**3
 _MAX_PATH_CHARS = 4096
 _UNFIT_FOR_A_NAME = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
+_LEAVE_IT = "Leave it as it is, and write your result to another file."
+_PLAIN = re.compile(r"[!-$&-~]*")  # No other name looks like one of these.
 _DRIVE = re.compile(r"[A-Za-z]:/")
 
 
@@ -36,6 +40,16 @@ class Entry:
     path: str
     kind: Literal["file", "folder", "link", "other"]
     size: int
+    modified: float = field(default=0, compare=False)
+
+
+class Guard(Protocol):
+    """Is told of each use of a file, and refuses a change by raising `ToolError`."""
+
+    def reading(self, path: str, info: os.stat_result) -> None: ...
+
+    def changing(self, path: str, *, removes: bool = False, data: bytes | None = None) -> None:
+        """`removes` means that what is there now will be gone: deleted, or replaced by `data`."""
 
 
 class Workspace:
@@ -66,10 +80,14 @@ class Workspace:
             raise SetupError(f"The workspace {root} is not a folder. Create it or name another.")
         self.area = Area(Path(root), map(Path, protected), own_folder)
         self.withheld = {Path(os.path.realpath(path)) for path in withheld}
-        self.read_only = tuple(read_only)
+        self.unstored: set[str] = set()
+        """Files of which the snapshots have no copy, so that nothing may change them."""
+        self.guard: Guard | None = None
+        self.spare_disk_bytes = sys.maxsize
+        self._read_only = tuple(read_only)
         self.commands = commands
         self.quota_bytes = quota_bytes
-        self.room = quota_bytes
+        self._quota_left = quota_bytes
         self._touched: set[str] = set()
         self._lock = threading.RLock()
 
@@ -78,10 +96,22 @@ class Workspace:
         """The folder itself. Access through this path is not confined."""
         return self.area.root
 
+    @property
+    def read_only(self) -> tuple[str, ...]:
+        """The names and globs of all that must not change."""
+        return (*self._read_only, *map(glob.escape, sorted(self.unstored)))
+
+    @property
+    def room(self) -> int:
+        """How many bytes the folder may still grow by."""
+        return min(self._quota_left, self.spare_disk_bytes)
+
     def open(self, path: str) -> BinaryIO:
         """Open a regular file for reading."""
         with self._place("read", path) as place:
             _require_file(place, self._existing(place))
+            if self.guard and place.info:
+                self.guard.reading(place.path, place.info)
             return place.folder.read(place.name)
 
     def read_bytes(self, path: str) -> bytes:
@@ -98,24 +128,32 @@ class Workspace:
             raise ToolError(f"{quoted(path)} is a binary file, not text.") from None
 
     def write_bytes(self, path: str, data: bytes, *, append: bool = False) -> None:
-        """Write all of it or nothing. Folders are made as needed, and a file keeps its mode."""
+        """Write all of it or nothing. Folders are made as needed, and a file keeps its mode.
+
+        An append is made in place, so a program that holds the file open loses nothing. A file
+        with other hard links is replaced instead, as one of them may lie outside.
+        """
         with self._lock, self._place("write", path) as place:
             self._require_changeable(place.path)
             old = place.info
             if old:
                 _require_file(place, old)
+                if not old.st_mode & 0o222 or not place.folder.may_write(place.name):
+                    raise ToolError(f"{quoted(place.path)} is a read-only file. {_LEAVE_IT}")
             elif path.endswith(("/", "\\")):
                 raise ToolError(f"{quoted(path)} names a folder. Add a file name to it.")
             growth = len(data) - (0 if append else file_size(old))
             if growth > max(self.room, 0):
                 raise ToolError(f"Cannot write {quoted(path)}: {self.quota_advice()}")
+            self._announce(place.path, removes=not append, data=data)
             self._prepare(place)
-            with place.folder.replacing(place.name, old.st_mode & 0o777 if old else None) as file:
-                if append and old:
-                    with place.folder.read(place.name) as start:
-                        shutil.copyfileobj(start, file)
-                file.write(data)
-            self.room -= growth
+            if not (append and old and place.folder.append(place.name, data)):
+                with place.folder.replacing(place.name) as file:
+                    if append and old:
+                        with place.folder.read(place.name) as start:
+                            shutil.copyfileobj(start, file)
+                    file.write(data)
+            self._quota_left -= growth
 
     def write_text(self, path: str, text: str) -> None:
         """Write text as UTF-8."""
@@ -146,14 +184,14 @@ class Workspace:
 
         What a read-only link leads to is read-only too.
         """
-        if not self.read_only:
-            return False
+        if path in self.unstored or not self._read_only:
+            return path in self.unstored
         path = look(path)
         return any(covers(pattern, path) for pattern in self._read_only_patterns)
 
     @cached_property
     def _read_only_patterns(self) -> list[str]:
-        patterns = [look(pattern) for pattern in self.read_only]
+        patterns = [look(pattern) for pattern in self._read_only]
         for found in self.area.walk():
             if not is_link(found.info):
                 continue
@@ -179,12 +217,17 @@ class Workspace:
         """
         with self._lock, self._place("move", source, follow=False) as old:
             self._require_removable(old)
-            there = self.stat(destination)
-            if destination.endswith(("/", "\\")) or (there and there.kind == "folder"):
-                destination = f"{self._spelling(destination)}/{old.name}"
-            with self._place("move to", destination, follow=False) as new:
+            there, spelling = self.stat(destination), self._spelling(destination)
+            typed = destination.rpartition("/")[2]
+            if spelling == old.path and typed != old.name and look(typed) == look(old.name):
+                spelling = spelling.removesuffix(old.name) + typed  # Only the spelling changes.
+            elif destination.endswith(("/", "\\")) or (there and there.kind == "folder"):
+                spelling = self._spelling(f"{spelling}/{old.name}")
+            with explained("move to", destination), self.area.locate(spelling, follow=False) as new:
                 self._require_free(old, new)
                 self._require_changeable(old.path, below=old.path, moved_to=new.path)
+                self._announce(old.path)
+                self._announce(new.path)
                 self._prepare(new, old_name=old.name)
                 self._touched.add(old.path)
                 old.folder.rename(old.name, new.folder, new.name)
@@ -197,11 +240,12 @@ class Workspace:
         with self._lock, self._place("delete", path, follow=False) as place:
             info = self._require_removable(place)
             self._require_changeable(place.path, below=place.path)
+            self._announce(place.path, removes=recursive or not is_folder(info))
             freed = self.area.size(place.path) if is_folder(info) else file_size(info)
             self._touched.add(place.path)
             (place.folder.remove_tree if recursive else place.folder.remove)(place.name)
             place.folder.sync()
-            self.room += freed
+            self._quota_left += freed
 
     async def run(self, command: str) -> "CommandResult":
         """Run a shell command in this folder, confined by the operating system."""
@@ -228,17 +272,37 @@ class Workspace:
         path = path.replace("\\", "/")
         if path.startswith("~/") or (_DRIVE.match(path) and os.name != "nt"):
             raise Unreachable(f"{quoted(path)} is outside the workspace. Use a relative path.")
-        return self._with_stray_bytes(path) if "%" in path else path or "."
+        return self._as_on_disk(path or ".")
 
-    def _with_stray_bytes(self, path: str) -> str:
-        """Read `%E9` as that byte wherever only a name with the byte exists."""
+    def _as_on_disk(self, path: str) -> str:
+        """Read a name that is not there as the one that it stands for, if exactly one fits.
+
+        That is a name with the byte that `%E9` spells, or one that looks the same.
+        """
+        if _PLAIN.fullmatch(path) or self._is_there(path):
+            return path
         names: list[str] = []
         for name in path.split("/"):
-            raw = as_on_disk(name)
-            typed, meant = ("/".join([*names, last]) for last in (name, raw))
-            is_meant = raw != name and not self._is_there(typed) and self._is_there(meant)
-            names.append(raw if is_meant else name)
+            above = "".join(f"{folder}/" for folder in names)
+            if len(names) < MAX_DEPTH and not (
+                _PLAIN.fullmatch(name) or self._is_there(above + name)
+            ):
+                name = self._meant(above, name)
+            names.append(name)
         return "/".join(names)
+
+    def _meant(self, above: str, name: str) -> str:
+        if (raw := as_on_disk(name)) != name and self._is_there(above + raw):
+            return raw
+        alike, wanted = [], look(name, any_case=False)
+        with suppress(OSError, ToolError), self.area.locate(above or ".") as place:
+            if place.info:
+                with place.folder.child(place.name) as folder:
+                    alike = [n for n in folder.names() if look(n, any_case=False) == wanted]
+        if len(alike) > 1:
+            spellings = " and ".join(json.dumps(above + other) for other in alike[:3])
+            raise ToolError(f"{quoted(above + name)} looks like {spellings}. Copy one exactly.")
+        return alike[0] if alike else name
 
     def _is_there(self, path: str) -> bool:
         with suppress(OSError, ToolError), self.area.locate(path, follow=False) as place:
@@ -269,10 +333,16 @@ class Workspace:
         paths = [path, *(found.path for found in (self.area.walk(below) if below else ()))]
         paths += [moved_to + inner.removeprefix(path) for inner in paths if moved_to]
         if fixed := next(filter(self.is_read_only, paths), None):
-            raise ToolError(
-                f"{quoted(fixed)} is read-only in this goal. Leave it as it is, "
-                "and write your result to another file."
-            )
+            why = "read-only in this goal"
+            if fixed in self.unstored:
+                why = "too large, or unreadable, to keep a copy of, so it cannot be changed"
+            raise ToolError(f"{quoted(fixed)} is {why}. {_LEAVE_IT}")
+
+    def _announce(self, path: str, *, removes: bool = False, data: bytes | None = None) -> None:
+        if self.guard:
+            self.guard.changing(path, removes=removes, data=data)
+            if self.unstored:  # The guard may just have met a file that it cannot keep.
+                self._require_changeable(path, below=path)
 
     def _require_free(self, old: Place, new: Place) -> None:
         if new.info:
@@ -297,7 +367,14 @@ class Workspace:
 
     def grow(self, size: int) -> None:
         with self._lock:
-            self.room -= size
+            self._quota_left -= size
+
+    def has_touched(self, path: str) -> bool:
+        """Whether this path, or one above or below it, has changed since `take_touched`."""
+        return any(
+            f"{path}/".startswith(f"{other}/") or other.startswith(f"{path}/") or other == "."
+            for other in self._touched
+        )
 
     def take_touched(self) -> set[str]:
         with self._lock:
@@ -305,22 +382,19 @@ class Workspace:
         return touched
 
     def quota_advice(self) -> str:
+        if self.spare_disk_bytes < self._quota_left:
+            return "the disk is nearly full. Write less, or say that there is no room."
         megabytes = self.quota_bytes / 1024**2
         quota = f"{megabytes:,.0f} MB" if megabytes >= 1 else f"{self.quota_bytes:,} bytes"
         return f"the workspace's quota allows it to grow by {quota}. Write less."
 
-    _area = property(lambda self: self.area)
-    _withheld = property(lambda self: self.withheld)
-    _commands = property(lambda self: self.commands)
-    _quota_bytes = property(lambda self: self.quota_bytes)
-    _room = property(lambda self: self.room)
-    _touch, _grow, _quota_advice = touch, grow, quota_advice
-
 
 def _entry(path: str, info: os.stat_result) -> Entry:
     if stat.S_ISREG(info.st_mode):
-        return Entry(path, "file", info.st_size)
-    return Entry(path, "link" if is_link(info) else "folder" if is_folder(info) else "other", 0)
+        return Entry(path, "file", info.st_size, info.st_mtime)
+    if is_link(info):
+        return Entry(path, "link", 0, info.st_mtime)
+    return Entry(path, "folder" if is_folder(info) else "other", 0, info.st_mtime)
 
 
 def _require_file(place: Place, info: os.stat_result) -> None:

@@ -3,14 +3,14 @@
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from runner.errors import SetupError
 from runner.steplog.reader import LOG_NAME
+from runner.steplog.reader import SNAPSHOTS as SNAPSHOTS
 from runner.steplog.state import RunState
 
-SNAPSHOTS = "snapshots"
 _LOCK_NAME = "lock"
 
 
@@ -90,6 +90,40 @@ def locked(folder: Path, *, patience: float = 0.3) -> Iterator[None]:
     except OSError as error:
         raise SetupError(f"{folder}: cannot lock the run: {error.strerror}.") from error
     with held:
+        yield
+
+
+@contextmanager
+def working_in(root: Path, *, is_users: bool = True) -> Iterator[None]:
+    """Keep other runs out of a folder and, if it is the user's, out of those above and below it.
+
+    The folders themselves are locked, so nothing is left in them, and runs with different runs
+    folders still meet. Windows and some network file systems have no such locks.
+    """
+    with ExitStack() as stack:
+        if os.name == "posix":
+            for folder in (root, *(root.parents if is_users else ())):
+                stack.enter_context(_folder_lock(folder, root))
+        yield
+
+
+@contextmanager
+def _folder_lock(folder: Path, root: Path) -> Iterator[None]:
+    import fcntl
+
+    with ExitStack() as stack:
+        try:
+            fd = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, fd)
+            fcntl.flock(fd, (fcntl.LOCK_EX if folder == root else fcntl.LOCK_SH) | fcntl.LOCK_NB)
+            stack.callback(fcntl.flock, fd, fcntl.LOCK_UN)  # A forked child may share `fd`.
+        except BlockingIOError:
+            where = "or in a folder inside it" if folder == root else f"which holds {root}"
+            raise SetupError(
+                f"Another run is working in {folder}, {where}. Wait for it to end, or stop it."
+            ) from None
+        except OSError:
+            pass
         yield
 
 

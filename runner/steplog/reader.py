@@ -5,11 +5,13 @@ from pathlib import Path
 from typing import BinaryIO
 
 from runner.errors import SetupError
+from runner.sandbox.archive import Archive
 from runner.steplog.codec import from_data
 from runner.steplog.events import FORMAT, READABLE_FORMATS, Event, RunStarted
 from runner.steplog.state import RunState
 
 LOG_NAME = "steps.jsonl"
+SNAPSHOTS = "snapshots"
 
 
 class LogReader:
@@ -85,6 +87,13 @@ def read_log(folder: Path) -> LogReader:
     reader = LogReader(folder)
     reader.read()
     if not reader.has_begun:
+        archive = Archive(folder / SNAPSHOTS)
+        archive.refresh()
+        if len(archive.deltas) > 2 or archive.last_by_run:
+            raise SetupError(
+                f"{reader.path}: the log has been cut short. The run did begin, and it changed "
+                f"files, whose old content is in {archive.folder}. Restore the log from a backup."
+            )
         raise SetupError(f"{reader.path}: the run never began, so nothing was done. Run it anew.")
     return reader
 

@@ -1,13 +1,17 @@
-"""Find places in a run's log: where a step ends, and what came after it."""
+"""Read a run's history: where a step ends, what came after it, and who changed which file."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Iterator, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 from runner.errors import SetupError
-from runner.sandbox.snapshots import Change, SnapshotStore
+from runner.sandbox.archive import EMPTY_ID
+from runner.sandbox.area import ancestors
+from runner.sandbox.snapshots import SnapshotStore
+from runner.sandbox.tree import Change, Node, differences
 from runner.steplog import events as ev
-from runner.steplog.reader import LogReader
+from runner.steplog.reader import SNAPSHOTS, LogReader
 from runner.steplog.state import RunState
 
 _WORK = (
@@ -25,6 +29,8 @@ _WORK = (
 def require_step(past: LogReader, step: int, flag: str) -> None:
     run, last = past.path.parent.name, past.state.step_count
     if not past.state.snapshots:
+        if loss := cut_short(past, SnapshotStore(past.path.parent / SNAPSHOTS)):
+            raise SetupError(f"{loss} Restore it from a backup.")
         raise SetupError(f"Run {run} stopped before its files were stored. Resume it first.")
     if not 0 <= step <= last:
         raise SetupError(f"{flag}: run {run} has no step {step}. Its steps are 0 to {last}.")
@@ -77,20 +83,92 @@ def files_before(state: RunState, step: int) -> str | None:
     return None
 
 
-def own_changes(state: RunState, store: SnapshotStore) -> list[Change]:
-    """The run's net changes, without the user's.
-
-    Where both changed a path, `before` is the last version that the user left there.
-    """
-    net: dict[str, Change] = {}
+def file_history(
+    state: RunState, store: SnapshotStore
+) -> Iterator[tuple[ev.SnapshotTaken, list[Change]]]:
+    """Each snapshot after the first, with what it changed."""
     for earlier, snapshot in pairwise(state.snapshots):
-        for change in store.changes(earlier.id, snapshot.id):
+        yield snapshot, store.changes(earlier.id, snapshot.id)
+
+
+def own_changes(state: RunState, store: SnapshotStore) -> list[Change]:
+    """The run's net changes, without the user's. `before` is what its first change met."""
+    net: dict[str, Change] = {}
+    for snapshot, changes in file_history(state, store):
+        for change in changes:
             path = change.path
             if snapshot.cause != "outside":
                 net[path] = net.get(path, change)._replace(after=change.after)
-            else:
+            elif not change.after:
                 net.pop(path, None)
-    return [net[path] for path in sorted(net) if net[path].before != net[path].after]
+            if path in net and change.after == net[path].before:
+                del net[path]
+    return [net[path] for path in sorted(net)]
+
+
+class Rewind(NamedTuple):
+    changes: list[Change]
+    theirs: list[str]
+    """Paths that will still differ from the snapshot, because the user changed them."""
+    conflicts: list[str]
+    """Paths at which the user's change builds on the run's, so that only both can be undone."""
+
+
+def rewind(
+    state: RunState,
+    store: SnapshotStore,
+    index: int,
+    *,
+    present: str | None = None,
+    doubtful: Container[int] = (),
+) -> Rewind:
+    """How to get back to `state.snapshots[index]` while keeping what the user has done since.
+
+    `present` is a later snapshot that is not logged, whose changes are the user's. `doubtful`
+    holds the places in `state.snapshots` of those whose changes may be either's.
+    """
+    ids = [*(shot.id for shot in state.snapshots), present or state.snapshot_id]
+    causes = [*(shot.cause for shot in state.snapshots), "outside"]
+    target, now = (
+        {path: node for path, _, node in store.all_changes(EMPTY_ID, each) if node}
+        for each in (ids[index], ids[-1])
+    )
+    wanted, conflicts = dict(target), set[str]()
+    for at in range(index + 1, len(ids)):
+        if causes[at] != "outside" and at not in doubtful:
+            continue
+        for path, before, after in store.all_changes(ids[at - 1], ids[at]):
+            if at not in doubtful and wanted.get(path) in (before, after):
+                conflicts.discard(path)
+                wanted.pop(path, None)
+                wanted |= {path: after} if after else {}
+            else:
+                conflicts.add(path)
+    for folder in {folder for path in wanted for folder in ancestors(path)}:
+        if folder not in wanted:
+            kept = (tree[folder] for tree in (now, target) if folder in tree)
+            wanted[folder] = next((n for n in kept if n.kind == "folder"), Node("folder", 0o755))
+        elif wanted[folder].kind != "folder":
+            conflicts.add(folder)
+    # What is already as it should be is in no danger.
+    changes = differences(now, wanted)
+    at_stake = {path for change in changes for path in (change.path, *ancestors(change.path))}
+    return Rewind(
+        changes,
+        [change.path for change in differences(target, wanted)],
+        sorted(conflicts & at_stake),
+    )
+
+
+def cut_short(past: LogReader, store: SnapshotStore) -> str | None:
+    """A sentence, if the snapshots show work of the run that its log has lost."""
+    store.archive.refresh()
+    state, last = past.state, store.archive.last_by_run
+    if state.ended or state.started.forked_from or not last or owes_snapshot(past):
+        return None
+    if any(snapshot.id == last for snapshot in state.snapshots):
+        return None
+    return f"{past.path} has been cut short: the run changed more files than it records."
 
 
 def _is_own_snapshot(event: ev.Event) -> bool:
@@ -106,6 +184,10 @@ def owes_snapshot(past: LogReader) -> bool:
             step = past.state.current
             specs = [past.state.spec(call.tool) for call in step.calls if call.id in step.began]
             return not all(spec and spec.leaves_files_alone for spec in specs)
+        # A file tool's call logs what the user had changed before it makes its own change.
+        is_outside = isinstance(event, ev.SnapshotTaken) and event.cause == "outside"
+        if is_outside and past.state.current.open_calls:
+            continue
         if not isinstance(
             event, ev.Resumed | ev.Configured | ev.Asked | ev.Answered | ev.Consulted
         ):

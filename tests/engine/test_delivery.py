@@ -1,11 +1,13 @@
 """`--out`."""
 
+import os
 from pathlib import Path
 
 import pytest
 
 from runner import SetupError, Workspace, resume, run
-from tests.support.running import play, write_goal
+from tests.support.history import MAY, command
+from tests.support.running import model_flags, play, write_goal
 from tests.support.scripted import ScriptedServer, action
 
 FINISH = action("finish", answer="ok")
@@ -91,3 +93,16 @@ def test_a_link_in_the_destination_is_not_written_through():
         play(writing("a/b.txt"), out="out")
     assert delivered("elsewhere") == {}
     assert next(Path("workspace").glob("*/files/a/b.txt")).read_text() == "new"
+
+
+def test_what_is_replaced_is_named_and_kept_and_times_travel(capsys):
+    Path("out").mkdir()
+    Path("out/a.txt").write_text("mine")
+    Path("photo.jpg").write_text("photo")
+    os.utime("photo.jpg", (MAY, MAY))
+    goal = write_goal(inputs=["photo.jpg"], outputs=["a.txt", "photo.jpg"])
+    with ScriptedServer(writing("a.txt")) as server:
+        _, *shown = command(capsys, "run", goal, "--out", "out", *model_flags(server))
+    (kept,) = Path("workspace").glob("*/replaced/*/a.txt")
+    assert (kept.read_text(), "Replaced" in "".join(shown)) == ("mine", True)
+    assert Path("out/photo.jpg").stat().st_mtime == MAY

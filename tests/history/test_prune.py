@@ -1,6 +1,7 @@
 import os
 import pty
 import shutil
+import subprocess
 import time
 from pathlib import Path
 
@@ -62,3 +63,10 @@ def test_a_terminal_is_asked():
 
 def test_a_filter_without_prune_is_refused(capsys):
     assert "--prune" in command(capsys, "runs", "--keep", 1)[2]
+
+
+def test_a_run_with_very_deep_folders_is_pruned(capsys):
+    folder = run_aged(99)
+    subprocess.run(["mkdir", "-p", "d/" * 1500], cwd=folder / "files", check=True)
+    assert command(capsys, "runs", "--prune", "--yes")[0] == 0
+    assert not folder.exists()

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from runner.steplog.events import FORMAT
 from tests.support.history import DONE, command, picture, write
 from tests.support.parts import require
 from tests.support.recording import RECORDED, keep, local_paths
@@ -22,7 +23,7 @@ def assert_opens_and_replays(folder, capsys):
         return out
 
     before, logged = picture(folder), events(folder / "steps.jsonl")
-    assert (logged[0]["format"], local_paths(folder)) == (1, [])
+    assert (logged[0]["format"], local_paths(folder)) == (1 if folder in KEPT else FORMAT, [])
     status, steps = logged[-1]["status"], logged[-1]["step"]
     assert status in output("log")
     assert len(output("log", "--json").splitlines()) == len(logged)

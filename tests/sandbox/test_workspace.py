@@ -130,12 +130,12 @@ def test_write_keeps_the_mode_and_spares_other_hard_links(root, tmp_path, use):
     assert outside(tmp_path) == {"secret": "SECRET"}
 
 
-def test_killed_append_leaves_the_old_file_and_no_litter(tmp_path):
+def test_killed_write_leaves_the_old_file_and_no_litter(tmp_path):
     (tmp_path / "log").write_text("old")
     script = (
         "import os, sys; from runner import Workspace\n"
         "os.fsync = lambda _: os.kill(os.getpid(), 9)\n"
-        "Workspace(sys.argv[1]).write_bytes('log', b'new', append=True)"
+        "Workspace(sys.argv[1]).write_bytes('log', b'new')"
     )
     subprocess.run([sys.executable, "-c", script, tmp_path], check=False)
     assert len(list(tmp_path.iterdir())) == 2
@@ -229,3 +229,69 @@ def test_quota_limits_growth_and_deleting_frees_room(root):
     workspace.delete("a", recursive=True)
     workspace.write_bytes("c", b"x" * 50)
     assert workspace.stat("c").size == 50
+
+
+@pytest.mark.parametrize("use", ["write", "append", "move from", "delete"])
+def test_read_only_paths_cannot_change_by_any_route(root, use):
+    Workspace(root).write_text("data/G\u00e4ste.csv", "old")
+    Workspace(root).write_text("real", "old")
+    (root / "alias").symlink_to("data")
+    (root / "input").symlink_to("real")
+    workspace = Workspace(root, read_only=["data/*.csv", "input"])
+    paths = ["data/G\u00e4ste.csv", "alias/Ga\u0308ste.csv", "input", "real"]
+    for path in paths + ["data"] * (use in ("move from", "delete")):
+        with pytest.raises(ToolError, match="read-only"):
+            USES[use](workspace, path)
+    assert workspace.read_text("data/G\u00e4ste.csv") == workspace.read_text("input") == "old"
+
+
+def test_nothing_can_be_moved_to_a_read_only_path(root):
+    workspace = Workspace(root, read_only=["data/*.csv"])
+    workspace.write_text("mine/a.csv", "forged")
+    with pytest.raises(ToolError, match="read-only"):
+        workspace.move("mine", "data")
+
+
+@pytest.mark.parametrize("use", ["write", "append"])
+def test_file_that_its_owner_made_read_only_is_refused(root, use):
+    (root / "plain").chmod(0o444)
+    with pytest.raises(ToolError, match="read-only file"):
+        USES[use](Workspace(root), "plain")
+
+
+def test_append_that_fails_leaves_the_file_as_it_was(root, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(ToolError, match="disk is full"):
+        USES["append"](Workspace(root), "plain")
+    assert (root / "plain").read_text() == "plain"
+
+
+LOOK_ALIKES = [
+    ("Ga\u0308ste.txt", "G\u00e4ste.txt"),
+    ("r\u00e9sum\u00e9.txt", "re\u0301sume\u0301.txt"),
+    ("Note at 9.41\u202fAM.txt", "Note at 9.41 AM.txt"),
+    ("price\u00a0list.txt", "price list.txt"),
+]
+
+
+@pytest.mark.parametrize(("on_disk", "typed"), LOOK_ALIKES)
+def test_name_that_looks_the_same_reaches_the_file_that_is_there(tmp_path, on_disk, typed):
+    workspace = Workspace(tmp_path)
+    workspace.write_text(f"{on_disk}/{on_disk}", "one")
+    workspace.write_bytes(f"{typed}/{typed}", b" two", append=True)
+    assert workspace.read_text(f"{typed}/{typed}") == "one two"
+    assert listing(workspace) == [on_disk, f"{on_disk}/{on_disk}"]
+    with pytest.raises(ToolError, match="protected"):
+        Workspace(tmp_path, protected=[tmp_path / on_disk]).read_text(f"{typed}/{typed}")
+    assert workspace.move(on_disk, typed) == typed
+
+
+def test_name_that_looks_like_two_is_refused_with_spellings_that_can_be_typed(tmp_path):
+    for name in ("a\u00a0b", "a\u202fb"):
+        (tmp_path / name).write_text(name)
+    with pytest.raises(ToolError, match=r'"a\\u00a0b" and "a\\u202fb"'):
+        Workspace(tmp_path).write_text("a b", "x")
+    assert Workspace(tmp_path).read_text("a\u202fb") == "a\u202fb"

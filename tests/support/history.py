@@ -14,6 +14,20 @@ from runner.engine.options import Options
 from tests.support.scripted import ScriptedServer, action
 
 DONE = action("finish", answer="Done.")
+FILE_TOOLS = {"tools": ["read_files", "write_file", "append_line", "move_file", "delete_file"]}
+MAY = 1_556_712_000  # 2019
+
+
+def meanwhile(*turns):
+    """A script in which each function is what the user does while the model thinks."""
+    pending = list(turns)
+
+    def reply(_):
+        while callable(pending[0]):
+            pending.pop(0)()
+        return pending.pop(0)
+
+    return reply
 
 
 def write(path, content, **more):
