@@ -51,7 +51,7 @@ def list_files(
     def row(entry: Entry) -> str:
         name = _one_line(entry.path)
         if entry.kind == "file":
-            return f"{name} ({entry.size} bytes{_dates(workspace, entry.path) if dates else ''})"
+            return f"{name} ({entry.size} bytes{_dates(workspace, entry) if dates else ''})"
         return name + {"folder": "/", "link": " (link)", "other": " (special)"}[entry.kind]
 
     left_out: list[Entry] = []
@@ -67,11 +67,10 @@ def list_files(
     return page or ("No more entries." if skip > 0 else "The folder is empty.")
 
 
-def _dates(workspace: Workspace, path: str) -> str:
-    text = ""
-    with suppress(OSError, ValueError, OverflowError), workspace.area.locate(path) as place:
-        if place.info:
-            text = f", modified {datetime.fromtimestamp(place.info.st_mtime):%Y-%m-%d %H:%M}"
+def _dates(workspace: Workspace, entry: Entry) -> str:
+    text, path = "", entry.path
+    with suppress(OSError, ValueError, OverflowError):
+        text = f", modified {datetime.fromtimestamp(entry.modified):%Y-%m-%d %H:%M}"
     if path.lower().endswith(PHOTO_SUFFIXES):
         from PIL import Image
 

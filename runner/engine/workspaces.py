@@ -15,6 +15,7 @@ from runner.sandbox.workspace import Workspace
 from runner.steplog.folders import SNAPSHOTS, files_of
 from runner.steplog.reader import LOG_NAME, LogReader
 from runner.toolbox.loading import builtin_tools, is_confined
+from runner.toolbox.mcp.entry import token_folder
 from runner.toolbox.neighbours import imported_modules
 
 _MEGABYTE = 1024**2
@@ -149,7 +150,7 @@ def _hidden_paths(goal: Goal, runs_dir: Path) -> list[Path]:
 
 
 def _private_paths(goal: Goal, runs_dir: Path) -> list[Path]:
-    return [runs_dir, config_path(), *filter(None, [goal.source])]
+    return [runs_dir, config_path(), token_folder(), *filter(None, [goal.source])]
 
 
 def _server_scripts(goal: Goal) -> Iterator[Path]:

@@ -191,7 +191,8 @@ def _plan(job: Job) -> Plan:
         )
     else:
         # A readable folder may hold the workspace, of which only some parts are to be seen.
-        holes += [*reach.holes(readable, [job.seen_as]), *job.masked]
+        holes += reach.holes(readable, [job.seen_as])
+        holes += [path for path in job.masked if path not in readable]
         lent = [source for source, _ in job.lent] + ([] if job.writes else [job.folder])
     shell = ["/bin/bash" if Path("/bin/bash").exists() else "/bin/sh", "-c", "--"]
     return Plan(

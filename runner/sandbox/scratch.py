@@ -47,11 +47,13 @@ class Site(Protocol):
 
     area: Area
     withheld: set[Path]
-    read_only: tuple[str, ...]
     commands: CommandPolicy | None
     quota_bytes: int
-    room: int
 
+    @property
+    def read_only(self) -> tuple[str, ...]: ...
+    @property
+    def room(self) -> int: ...
     def is_read_only(self, path: str) -> bool: ...
     def quota_advice(self) -> str: ...
     def touch(self, path: str) -> None: ...
@@ -263,7 +265,7 @@ def _run_on_a_copy(
             folder=copy.area.root,
             lent=copy.lent,
             masked=_masks(area, job.policy) if copy.lent else [],
-            environment={STAND_INS: f"{copy.originals}/"} if copy.stand_ins else {},
+            environment={STAND_INS: f"{copy.originals}/"} if is_program and copy.lent else {},
         )
         on_copy = equipped(
             workspace.area, on_copy, unlisted=lend, use_venv=area.own_folder or not lay_over

@@ -1,6 +1,10 @@
 import asyncio
 import os
+import shutil
+import subprocess
+import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -234,3 +238,17 @@ def test_cancelled_program_changes_nothing(start, sandbox, root):
 
     asyncio.run(cancel())
     assert files(root) == {"a.txt": "a"}
+
+
+def test_program_starts_when_the_runner_lies_in_the_workspace(sandbox, root):
+    shutil.copytree(Path(copies.__file__).parents[1], root / "runner")
+    (root / "runner/echo.py").write_text("def main(request, channel): return request")
+    script = (
+        "import asyncio, sys; from runner.sandbox import commands, programs, workspace\n"
+        "site = workspace.Workspace('.', commands=commands.CommandPolicy(sys.argv[1]))\n"
+        "for writes in (True, False):\n"
+        "    done = asyncio.run(programs.run_program(site, 'runner.echo', {}, writes=writes))\n"
+        "    print(done.output, done.reply)"
+    )
+    output = subprocess.check_output([sys.executable, "-c", script, sandbox], cwd=root, text=True)
+    assert output == " {}\n {}\n"
