@@ -112,7 +112,7 @@ def find_header(top: list[Record], names: Collection[str]) -> tuple[int, bool]:
         kinds = [kind_of(cells[column]) if column < len(cells) else "" for column in typed]
         if at < len(top) - 1 and _is_preamble(cells, width):
             continue
-        if at not in full and not (_lacks_only_corner(cells, width) and "text" in kinds):
+        if at not in full and not _lacks_only_corner(cells, width):
             continue
         if typed and "text" not in kinds and any(kinds):
             if not candidates:
@@ -127,7 +127,7 @@ def find_header(top: list[Record], names: Collection[str]) -> tuple[int, bool]:
         if any(kind_of(cell) not in ("text", "") for cell in cells) and not typed:
             break
         labels = bool(typed) and all(c < len(cells) and kind_of(cells[c]) == "text" for c in typed)
-        is_fuller = counts[at] > counts[header] and not _lacks_only_corner(above, counts[at])
+        is_fuller = counts[at] > counts[header]
         is_wider = len(cells) > len(above) and len(cells) == len(top[-1].cells)
         is_set_off = top[at].line > top[header].line + 1 and at + 1 < len(top)
         is_set_off = is_set_off and top[at + 1].line == top[at].line + 1

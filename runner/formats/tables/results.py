@@ -119,7 +119,7 @@ def _loose(name: str) -> str:
 
 def _unknown_column(message: str) -> str | None:
     found = re.search(
-        r'(?:Referenced column|a column named|^Column) "(.*?)"(?: not found| was not| does not|\n|$)',
+        r'(?:Referenced column|a column named|^Column) "(.*?)"(?: not| was not| does not|\n|$)',
         message,
     )
     return found[1] if found else None

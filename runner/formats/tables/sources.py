@@ -32,7 +32,7 @@ from runner.formats.tables.names import (
     suffix,
     unique,
 )
-from runner.formats.tables.records import MAX_CELL, JsonText, Record, glance
+from runner.formats.tables.records import MAX_CELL, JsonText, Record, glance, lines_of
 from runner.formats.tables.text import TextRows, read_text_rows
 from runner.formats.tables.values import BY_DELIMITER, MISFIT, Habits, Reading, reading_of
 
@@ -253,7 +253,9 @@ class Source:
         ]
         self._start(table, sample)
         self.notes, self.in_place, self.is_settled = list(layout.notes), True, False
-        skip = f"skip = {layout.first_line - 1}"
+        above = islice(lines_of(self.path, table.encoding, []), layout.first_line - 1)
+        # DuckDB skips records, and one record may take several lines.
+        skip = f"skip = {len(list(csv.reader(above, delimiter=layout.delimiter)))}"
         self.scan = _read_csv(self.path, layout.width, layout.delimiter, skip)
         # A blank row, a subtotal or a second header shows in a column that is otherwise filled.
         full = [at for at, seen in enumerate(self._seen) if "" not in seen]
