@@ -20,6 +20,10 @@ _TOTAL = re.compile(
     r"gesamt(summe|betrag)?|zwischensumme|insgesamt|razem|итого|всего|合计|总计|合計|小计)\W*"
 )
 _PART_TOTAL = re.compile(r"(?i)(?:^\W*(?:grand |sub-?)?(?:total|summe)\b|\b(?:sub-?)?total\W*$)")
+_UNIT = re.compile(
+    r"[(\[][^\d()\[\]]{1,15}[)\]]|[$€£¥%]|°[CF]|USD|EUR|GBP|CHF|[kcm]?[mg][²³]?|m?l|k?Wh?|pcs|"
+    r"units|days|hours|min|m?s|h|km/h|m/s|(?i:[ymd]{2,4}([-/.][ymd]{2,4}){2})"
+)
 _REMARK = re.compile(
     r"(?i)\s*(#\s|\*|©|-{3}|={3}|\(?\d+ (rows?|records?)\b|end of |page \d|"
     r"(sources?|notes?|quelle|stand|rows|records)\s*:|(generated|exported|printed|created)\b.*\d)"
@@ -28,6 +32,11 @@ _REMARK = re.compile(
 
 def filled(cells: list[str]) -> int:
     return sum(1 for cell in cells if cell.strip())
+
+
+def _has_gap(above: Record, below: Record) -> bool:
+    """Whether a blank row lies between two records."""
+    return below.line > above.line + 1 + "".join(above.cells).count("\n")
 
 
 def find_delimiter(lines: list[str], names: Collection[str], usual: str) -> str:
@@ -68,7 +77,7 @@ def _is_one_column(
     if all(kind_of(line) in ("number", "date") for line in split):
         return True
     is_prose = all(line.count(delimiter) == line.count(f"{delimiter} ") for line in split)
-    is_set_off = rest[0].line > records[start - 1].line + 1
+    is_set_off = _has_gap(records[start - 1], rest[0])
     return is_prose and not is_set_off and not any(_typed_columns(rest[1:]).values())
 
 
@@ -100,7 +109,7 @@ def find_header(top: list[Record], names: Collection[str]) -> tuple[int, bool]:
         width = counts[0]
     full = [at for at, count in enumerate(counts) if count * 2 > width] or [0]
     if width == 1:  # Only a blank line tells a title from a header.
-        gaps = [at for at in range(1, len(top)) if top[at].line > top[at - 1].line + 1]
+        gaps = [at for at in range(1, len(top)) if _has_gap(top[at - 1], top[at])]
         if len(gaps) == 1 and gaps[0] < min(4, len(top) - 1):
             below = top[gaps[0] :]
             if kind_of(below[0].cells[0]) == "text" and _typed_columns(below[1:]):
@@ -129,11 +138,11 @@ def find_header(top: list[Record], names: Collection[str]) -> tuple[int, bool]:
         labels = bool(typed) and all(c < len(cells) and kind_of(cells[c]) == "text" for c in typed)
         is_fuller = counts[at] > counts[header]
         is_wider = len(cells) > len(above) and len(cells) == len(top[-1].cells)
-        is_set_off = top[at].line > top[header].line + 1 and at + 1 < len(top)
-        is_set_off = is_set_off and top[at + 1].line == top[at].line + 1
+        is_set_off = _has_gap(top[header], top[at]) and at + 1 < len(top)
+        is_set_off = is_set_off and not _has_gap(top[at], top[at + 1])
         has_figures = any(re.search(r"\d{4}", cell) for cell in above)
         if (is_fuller and (labels or (is_wider and is_set_off))) or (
-            labels and counts[at] >= counts[header] and (is_set_off or has_figures)
+            labels and counts[at] == counts[header] < 4 and (is_set_off or has_figures)
         ):
             header = at
     return header, True
@@ -166,6 +175,14 @@ def _is_series(cells: list[str], typed: dict[int, str], below: list[Record]) -> 
     return len(numbers) > 2 and steps == {1}
 
 
+def _is_units(top: list[Record]) -> bool:
+    """Whether the first row only says what the numbers below are measured in."""
+    cells = {at: cell.strip() for at, cell in enumerate(top[0].cells) if cell.strip()}
+    return all(map(_UNIT.fullmatch, cells.values())) and bool(
+        cells.keys() & _typed_columns(top[1:])
+    )
+
+
 class Layout:
     """The rows under a header, without blank rows, repeated headers, totals and footers."""
 
@@ -185,9 +202,11 @@ class Layout:
             self.notes.append(f"Skipped above the header: {_shown(titles)}")
         self.sample = top[start + has_header :] + list(islice(records, SAMPLE_ROWS))
         self.is_whole = len(self.sample) < SAMPLE_ROWS
+        if has_header and len(self.sample) > 1 and _is_units(self.sample[:_TOP]):
+            self.notes.append(f"Skipped as units: {_shown([self.sample.pop(0)])}")
         self.first_line = self.sample[0].line if self.sample else 0
         header = self._header or [""] * max((len(r.cells) for r in self.sample), default=0)
-        if has_header and start and top[start - 1].line + 1 == top[start].line:
+        if has_header and start and not _has_gap(top[start - 1], top[start]):
             above = top[start - 1].cells
             if filled(above) > 1:  # a header of two rows
                 header = [a or b.strip() for a, b in zip_longest(header, above, fillvalue="")]
@@ -211,11 +230,13 @@ class Layout:
         """Can be gone through once. `notes` is complete when it has been."""
         held: deque[Record] = deque()
         apart: list[Record] = []
+        repeats: list[int] = []
         first = self._header[0] if len(self._header) > 1 else None
         for record in chain(self.sample, self._rest):
             cells = record.cells
             if cells[0].strip() == first and [cell.strip() for cell in cells] == self._header:
-                continue  # Two exports, joined end to end.
+                repeats.append(record.line)  # Two exports, joined end to end.
+                continue
             if (len(cells) < self.width or "" in cells) and self._is_subtotal(cells):
                 apart.append(record)
                 continue
@@ -224,6 +245,8 @@ class Layout:
                 yield self._fitted(held.popleft())
         last = list(held)
         apart += self.foot(last)
+        if repeats:
+            self.notes.append(f"Left out repeats of the header, from line {repeats[0]} on")
         if apart:
             self.notes.append(f"Left out as totals or footers: {_shown(apart)}")
         yield from map(self._fitted, last)
@@ -311,8 +334,8 @@ class Layout:
         start = len(last) - 1
         while start > 1 and filled(last[start - 1].cells) == 1:
             start -= 1
-        is_set_off = last[start].line > last[start - 1].line + 1
-        is_spaced = start > 1 and last[start - 1].line > last[start - 2].line + 1
+        is_set_off = _has_gap(last[start - 1], last[start])
+        is_spaced = start > 1 and _has_gap(last[start - 2], last[start - 1])
         return (is_set_off and not is_spaced) or (0 in self._typed and " " in cells[0].strip())
 
     def _fitted(self, record: Record) -> Record:

@@ -64,13 +64,17 @@ def profile_columns(database: DuckDBPyConnection, table: str) -> tuple[list[Colu
         ends = [None if value is None else as_text(value) for value in (least, most)]
         columns.append(Column(name, kind, examples, distinct, int(nulls), ends[0], ends[1]))
         if sql_type == "VARCHAR":
+            folded = "lower(trim(nfc_normalize(replace(v, chr(160), ' '))))"
             twins = database.execute(
-                f"SELECT min(v), max(v) FROM {counts} GROUP BY lower(trim(v)) "
+                f"SELECT min(v), max(v) FROM {counts} GROUP BY {folded} "
                 "HAVING count(v) > 1 ORDER BY sum(n) DESC, 1 LIMIT 1"
             ).fetchall()
             for one, other in twins:
+                same = spelled(name)
+                if one.strip(" ").lower() != other.strip(" ").lower():
+                    same = f"nfc_normalize(replace({same}, chr(160), ' '))"
                 notes.append(
                     f"{spelled(name)}: {literal(one[:40])} and {literal(other[:40])} differ only "
-                    f"by case or spaces; lower(trim({spelled(name)})) makes them one"
+                    f"by case or spaces; lower(trim({same})) makes them one"
                 )
     return columns, notes

@@ -23,6 +23,10 @@ MISSING = frozenset(
 }
 
 
+_WIDE, _NARROW = "０１２３４５６７８９．，－／：％", "0123456789.,-/:%"
+_NARROWED = str.maketrans(_WIDE, _NARROW)
+
+
 class Habits(NamedTuple):
     """What the rest of a file shows of how it was written, and what showed it."""
 
@@ -37,8 +41,8 @@ class Reading:
     type: str = "VARCHAR"
     convert: str = ""
     """SQL that gives the value of the trimmed text `§`, or NULL if the text does not fit."""
-    quick: str = ""
-    """A pattern for text that a plain cast reads rightly."""
+    quick: tuple[str, str] | None = None
+    """A pattern for the column's usual form, and cheaper SQL for the text `§` that has it."""
     note: str = ""
     mark: str = ""
     order: str = ""
@@ -50,17 +54,21 @@ class Reading:
         if not self.convert and not self.empty:
             return cell
         otherwise = f"CASE WHEN NOT {self._missing(cell)} THEN error('{MISFIT}') END"
-        value = f"coalesce({self._value(cell)}, {otherwise})"
-        if self.quick:
-            quick = f"regexp_full_match({cell}, {literal(self.quick)})"
-            return f"CASE WHEN {quick} THEN {cell}::{self.type} ELSE {value} END"
-        return value
+        return f"coalesce({self._value(cell)}, {otherwise})"
 
     def misfit_sql(self, cell: str) -> str:
         return f"{self._value(cell)} IS NULL AND NOT {self._missing(cell)}"
 
     def _value(self, cell: str) -> str:
-        return f"try(({self.convert or 'NULL'})::{self.type})".replace("§", _trimmed(cell))
+        value = f"try(({self.convert or 'NULL'})::{self.type})".replace("§", _trimmed(cell))
+        if not self.quick:
+            return value
+        pattern, usual = self.quick
+        return (
+            f"CASE WHEN regexp_full_match({cell}, {literal(pattern)}) "
+            f"THEN try_cast({usual.replace('§', cell)} AS {self.type}) "
+            f"WHEN {cell} IS NOT NULL THEN {value} END"
+        )
 
     def _missing(self, cell: str) -> str:
         marks = ", ".join(map(literal, [""] if self.empty else sorted(MISSING)))
@@ -71,11 +79,18 @@ def _trimmed(cell: str) -> str:
     return f"trim({cell}, '{SPACES}')"
 
 
+def _narrowed(cell: str) -> str:
+    return f"translate({cell}, '{_WIDE}', '{_NARROW}')"
+
+
 def reading_of(name: str, cells: Iterable[str], habits: Habits) -> Reading:
     """`cells` are the column's distinct values."""
     values = [value for cell in cells if (value := cell.strip(SPACES))]
     if not values:
         return Reading(empty=True)
+    if re.search("[０-９]", "".join(values)):  # the wide digits of East Asian keyboards
+        narrow = reading_of(name, [value.translate(_NARROWED) for value in values], habits)
+        return replace(narrow, convert=narrow.convert.replace("§", _narrowed("§")))
     missing = [value for value in values if value.lower() in MISSING]
     values = [value for value in values if value.lower() not in MISSING]
     kinds = [kind_of(value) for value in values[:200]]
@@ -93,7 +108,7 @@ def reading_of(name: str, cells: Iterable[str], habits: Habits) -> Reading:
 
 def kind_of(cell: str) -> str:
     """What one cell looks like: a number, a date, a time, text, or "" for nothing."""
-    value = cell.strip(SPACES)
+    value = cell.strip(SPACES).translate(_NARROWED)
     if value.lower() in MISSING:
         return ""
     if len(value) > 60 or not _has_digit(value):
@@ -124,6 +139,8 @@ _CURRENCY = (
 _SAME_CURRENCY = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "INR": "₹"}
 _UNIT = re.compile(f"{_CURRENCY}|%")
 _SHAPE = str.maketrans("23456789", "11111111")
+_DATE_NAME = re.compile(r"(?i)^(?:.*[ _])?(date|datum|fecha)$|^date[ _]of[ _]")
+_SERIAL = "[2-5][0-9]{4}"  # days since 1900, for the years 1954 to 2064
 _CODE_NAME = re.compile(
     r"(?i)(phone|telefon|\b(tel|fax|mobile|version)\b)[ ._]*(number|no|nr|#)?\.?$"
 )
@@ -178,6 +195,9 @@ def magnitudes(cell: str) -> list[float]:
 
 
 def _numbers(name: str, values: list[str], habits: Habits) -> Reading:
+    if _DATE_NAME.search(name) and all(re.fullmatch(_SERIAL, value) for value in values):
+        day = f"CASE WHEN regexp_full_match(§, '{_SERIAL}') THEN DATE '1899-12-30' + §::INT END"
+        return Reading("DATE", day, note=f"{_shown(values[0])} is read as a spreadsheet's date")
     shapes = {value.translate(_SHAPE): value for value in reversed(values)}
     marks = {
         value: "".join(mark for mark in ".," if _NUMBERS[mark].fullmatch(value))
@@ -239,21 +259,44 @@ def _number_reading(marks: dict[str, str], used: list[str], units: list[str]) ->
         whole, scale = max(whole, len(before)), max(scale, 99 if exponent else len(after))
     percent = 2 * ("%" in units)
     if scale > 9 or whole > 26:
-        sql_type, most, quick = "DOUBLE", "", r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?"
+        sql_type, most = "DOUBLE", ""
     elif scale or percent:
         width = 18 if whole + scale + percent <= 15 else 38
         sql_type, most = f"DECIMAL({width}, {scale + percent})", str(scale)
-        quick = rf"-?(0|[1-9][0-9]{{0,{max(0, 14 - scale)}}})(\.[0-9]{{1,{scale or 1}}})?"
     else:
-        sql_type, most, quick = "BIGINT", "0", "-?(0|[1-9][0-9]{0,14})"
+        sql_type, most = "BIGINT", "0"
     cases = ""
     for mark in used:
         pattern = _number_pattern(mark, [re.escape(unit) for unit in units], most)
         value = f"({number_sql('§', mark)})::{sql_type}" + (" * 0.01" if percent else "")
         cases += f" WHEN regexp_full_match(§, {literal(pattern)}) THEN {value}"
     convert = f"CASE WHEN regexp_full_match(§, '[0-9]{{16,}}') THEN NULL{cases} END"
-    is_plain = not percent and (used == ["."] or sql_type == "BIGINT")
-    return Reading(sql_type, convert, quick if is_plain else "")
+    if len(used) > 1:
+        return Reading(sql_type, convert)
+    return Reading(sql_type, convert, _quick_number(list(marks), used[0], most, sql_type))
+
+
+def _quick_number(values: list[str], mark: str, scale: str, sql_type: str) -> tuple[str, str]:
+    """Large files are regular, and a few replacements cost a tenth of the general conversion."""
+    example = next((value for value in values if not re.search("[-−–+(]", value)), "")
+    ends = re.fullmatch(r"([^0-9]*?)[.,]?[0-9](?:.*[0-9])?([^0-9]*)", example)
+    before, after = ends.groups() if ends else ("", "")
+    gaps = re.findall(f"[0-9]([^0-9{mark}eE])[0-9]{{3}}", " | ".join(values))[:1]
+    whole = "0|[1-9][0-9]{0,14}" + "".join(
+        f"|[1-9][0-9]{{0,2}}([{gap}][0-9]{{3}})+" for gap in gaps
+    )
+    fraction = "" if scale == "0" else f"([{mark}][0-9]{{1,{scale}}})?"
+    text = "§"
+    for noise in filter(None, [before, after, *gaps]):
+        text = f"replace({text}, {literal(noise)}, '')"
+    if mark == "," and fraction:
+        text = f"replace({text}, ',', '.')"
+    if "%" in example:
+        text = f"try_cast({text} AS {sql_type}) * 0.01"
+    elif any("%" in value for value in values):
+        return "0", "§"
+    before, after = (re.sub(r"([$.\t])", r"[\1]", end) for end in (before, after))
+    return f"-?{before}({whole}){fraction}{after}", text
 
 
 # Dates and times
@@ -353,18 +396,29 @@ def _dates(name: str, values: list[str], habits: Habits) -> Reading:
     return Reading(
         "TIMESTAMP" if timed else "DATE",
         f"CASE {' '.join(cases)} END",
-        _ISO_DAY + (_ISO_TIME if timed else ""),
+        _quick_date(values[0], order or "dmy"),
         note,
         order=next(iter(only), ""),
     )
 
 
-# Days that every month has, and 29 to 31 where they exist. A leap day takes the slower way.
-_ISO_DAY = (
-    "[12][0-9]{3}-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)"
-    "|(0[13578]|1[02])-31)"
-)
-_ISO_TIME = r"[ T]([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](\.[0-9]+)?"
+def _quick_date(example: str, order: str) -> tuple[str, str] | None:
+    """For dates that are spelled like the example, where DuckDB's own parsers can read that."""
+    clock = r"(?:([ T])[0-9]{1,2}:[0-9]{2}(:[0-9]{2})?(\.[0-9]+)?(Z)?)?"
+    found = re.fullmatch(rf"([0-9]{{1,4}})([-/.])[0-9]{{1,2}}\2([0-9]{{1,4}}){clock}", example)
+    if not found:
+        return None
+    first, mark, last, gap, seconds, fraction, zone = found.groups("")
+    letters = "ymd" if len(first) == 4 else order
+    is_long = 4 in (len(first), len(last))
+    year = "[1-9][0-9]{3}" if is_long else "[0-9]{2}"
+    pattern = f"[{mark}]".join(year if letter == "y" else "[0-9]{1,2}" for letter in letters)
+    form = mark.join("%Y" if letter == "y" and is_long else f"%{letter}" for letter in letters)
+    if gap:
+        pattern += f"{gap}([01]?[0-9]|2[0-3]):[0-5][0-9]" + ":[0-5][0-9]" * bool(seconds)
+        pattern += "[.][0-9]{1,6}" * bool(fraction) + zone
+        form += f"{gap}%H:%M" + ":%S" * bool(seconds) + ".%f" * bool(fraction) + zone
+    return pattern, "§" if form == "%Y-%m-%d" else f"try_strptime(§, '{form}')"
 
 
 def _how_to_read(name: str) -> str:

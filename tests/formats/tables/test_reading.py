@@ -30,7 +30,9 @@ SAVED = {
     "blank rows": "\n" + CLEAN.replace("\n", "\n,,,\n\n"),
     "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
     "total and footer": CLEAN + "Total,,1247.25,\n\nExported by Ada\n",
-    "total with no label": CLEAN.replace("012,", "Subtotal,,1250.50,\n012,"),
+    "subtotal": CLEAN.replace("012,", "Subtotal,,1250.50,\n012,"),
+    "units row": CLEAN.replace("day\n", "day\n,,(EUR),yyyy-mm-dd\n"),
+    "wide digits": CLEAN.replace("1250.50", "１２５０．５０"),
     "header repeated": CLEAN.replace("012", "code,name,amount,day\n012"),
     "codes as formulas": CLEAN.replace("007", '"=""007"""'),
 }
@@ -107,6 +109,21 @@ def test_another_column_decides_an_ambiguous_one_with_a_note(tables):
     ]
 
 
+def test_day_numbers_are_dates_only_under_a_name_that_says_so(tables):
+    rows = tables({"t.csv": "due date,salary\n46095,46095\n"}).query("from t")
+    assert list(rows) == [(date(2026, 3, 14), 46095)]
+
+
+@settings(max_examples=15)
+@given(
+    st.lists(st.datetimes(datetime(1970, 1, 1), datetime(2060, 1, 1)), max_size=4),
+    st.sampled_from(["%d.%m.%y", "%m/%d/%Y %H:%M", "%Y-%m-%dT%H:%M:%S.%fZ", "%d %B %Y %I:%M %p"]),
+)
+def test_dates_come_back_exactly(tables, moments, form):
+    cells = [moment.strftime(form) for moment in [*moments, datetime(2026, 1, 31, 9, 5)]]
+    assert [value.strftime(form) for value in column(tables, *cells)[0]] == cells
+
+
 @settings(max_examples=15)
 @given(
     st.lists(st.decimals(-(10**9), 10**9, places=2), min_size=1, max_size=5),
@@ -138,6 +155,7 @@ def test_money_comes_back_exactly(tables, amounts, marks, form):
         ("firm,sales\nShell,5\nBP,6\nTotal,11\n", ["firm", "sales"], 2),
         ("id,firm,sales\n1,a,5\n2,b,6\n3,c,1\n,,12\n", ["id", "firm", "sales"], 3),
         ("name,age\nAda,36\nBo,41\nCy,\n", ["name", "age"], 3),
+        ('rank,team\nGold,"a\nb"\nSilver,c\n3,d\n4,e\n5,f\n', ["rank", "team"], 5),
         ("a,b\n", ["a", "b"], 0),
     ],
 )
