@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterable
 
+from runner.formats.tables.dates import any_date_sql
 from runner.formats.tables.names import literal
-from runner.formats.tables.values import any_date_sql, any_number_sql
+from runner.formats.tables.numbers import any_number_sql
 
 DATE_UNITS = ("year", "quarter", "month", "week", "day", "hour", "minute", "second", "weekday")
 UNIT_FIRST = ("datediff", "date_diff", "dateadd", "timestampdiff", "datepart", "datename")

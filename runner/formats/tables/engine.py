@@ -27,12 +27,13 @@ from runner.formats.tables.names import (
     suffix,
 )
 from runner.formats.tables.profile import TableInfo, profile_columns
+from runner.formats.tables.readings import MISFIT
 from runner.formats.tables.records import Record, read_sheet
 from runner.formats.tables.results import Rows, explained, run
-from runner.formats.tables.sources import Source, Table
+from runner.formats.tables.sources import Source
 from runner.formats.tables.sql import Query
 from runner.formats.tables.text import TextRows, read_text_rows
-from runner.formats.tables.values import MISFIT
+from runner.formats.tables.unions import Table
 from runner.formats.tables.writing import as_text, stream
 
 if TYPE_CHECKING:
@@ -75,7 +76,7 @@ class Tables:
             limit = f" LIMIT {SAMPLE_ROWS}" if is_huge else ""
             database.execute(f"CREATE TABLE sample AS FROM ({table.sql()}){limit}")
             columns, twins = profile_columns(database, "sample")
-            rows = sum(source.count(database) for source in table.sources)
+            rows = sum(source.count(database, is_huge) for source in table.sources)
             database.close()
             notes = [*table.notes, *table.column_notes.values(), *twins]
             sheets = [] if table.is_union else table.sources[0].sheets

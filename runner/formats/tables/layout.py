@@ -7,8 +7,9 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice, pairwise, zip_longest
 
 from runner.formats.tables.names import literal, plain
+from runner.formats.tables.numbers import magnitudes
 from runner.formats.tables.records import Record, glance
-from runner.formats.tables.values import kind_of, magnitudes
+from runner.formats.tables.values import kind_of
 from runner.wording import one_line
 
 NO_DELIMITER = "\x1f"
@@ -138,7 +139,7 @@ def find_header(top: list[Record], names: Collection[str]) -> tuple[int, bool]:
         labels = bool(typed) and all(c < len(cells) and kind_of(cells[c]) == "text" for c in typed)
         is_fuller = counts[at] > counts[header]
         is_wider = len(cells) > len(above) and len(cells) == len(top[-1].cells)
-        is_set_off = _has_gap(top[header], top[at]) and at + 1 < len(top)
+        is_set_off = _has_gap(top[at - 1], top[at]) and at + 1 < len(top)
         is_set_off = is_set_off and not _has_gap(top[at], top[at + 1])
         has_figures = any(re.search(r"\d{4}", cell) for cell in above)
         if (is_fuller and (labels or (is_wider and is_set_off))) or (

@@ -12,8 +12,8 @@ from runner.formats.tables.database import cause
 from runner.formats.tables.dialects import ON_TEXT, macro, on_text
 from runner.formats.tables.names import listed, literal, plain, quoted, spelled, unique
 from runner.formats.tables.profile import type_name
-from runner.formats.tables.sources import Table
 from runner.formats.tables.sql import Query
+from runner.formats.tables.unions import Table
 from runner.formats.tables.writing import stream, write_table
 from runner.wording import one_line
 
@@ -86,7 +86,8 @@ def run(
     for statement in filter(None, map(macro, query.functions)):
         database.execute(statement)
     columns = {column for table in tables for column in table.columns}
-    notes, widened = [], set()
+    notes: list[str] = []
+    widened: set[str] = set()
     while True:
         statement = f"CREATE TABLE {RESULT} AS {query.text}"
         try:

@@ -26,15 +26,15 @@ from runner.formats.tables.names import (
     WORKBOOKS,
     is_glob,
     literal,
-    plain,
-    quoted,
     spelled,
     suffix,
     unique,
 )
+from runner.formats.tables.numbers import BY_DELIMITER
+from runner.formats.tables.readings import MISFIT, Habits, Reading
 from runner.formats.tables.records import MAX_CELL, JsonText, Record, glance, lines_of
 from runner.formats.tables.text import TextRows, read_text_rows
-from runner.formats.tables.values import BY_DELIMITER, MISFIT, Habits, Reading, reading_of
+from runner.formats.tables.values import reading_of
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -79,16 +79,25 @@ class Source:
 
     def cell(self, at: int, as_text: bool = False) -> str:
         reading = self.readings[at]
-        if not as_text and (reading.convert or reading.empty):
+        if reading.empty and not as_text:  # With no type, it suits any function and any union.
+            return f"CASE WHEN {reading.sql(f'c{at}')} IS NOT NULL THEN NULL END"
+        if not as_text and reading.convert:
             return reading.sql(f"c{at}")
         if self.in_place and self._delimiter:
             return restored_sql(f"c{at}")
         return f"c{at}::VARCHAR" if as_text else f"c{at}"
 
-    def count(self, database: DuckDBPyConnection) -> int:
+    def count(self, database: DuckDBPyConnection, roughly: bool) -> int:
+        """`roughly` settles for the number of lines, where the rows would need tidying first."""
+        import duckdb
+
         if not self.is_partial:
-            return int(database.execute(f"SELECT count(*) FROM {self.scan}").fetchall()[0][0])
-        with self.path.open("rb") as file:  # Its lines, which is near enough for a description.
+            try:
+                return int(database.execute(f"SELECT count(*) FROM {self.scan}").fetchall()[0][0])
+            except duckdb.Error:
+                if not roughly or not self._delimiter:
+                    raise
+        with self.path.open("rb") as file:
             lines = sum(block.count(b"\n") for block in iter(lambda: file.read(1 << 20), b""))
         return max(lines - self._lines_above, SAMPLE_ROWS)
 
@@ -137,9 +146,8 @@ class Source:
 
     def _read_columns(self) -> None:
         def read(at: int, habits: Habits) -> Reading:
-            if at in self._native:
-                habits = habits._replace(mark=".", mark_from="")
             reading = self._fixed.get(at) or reading_of(self.columns[at], self._seen[at], habits)
+            # A stored number says nothing of how the text in other columns was typed.
             return replace(reading, mark="") if at in self._native else reading
 
         self.readings = [read(at, Habits()) for at in range(len(self.columns))]
@@ -147,12 +155,12 @@ class Source:
         mark, mark_from, order, order_from = self.habits
         if not order:
             order, order_from = self._given.order, self._given.order_from
+        if not mark and self._delimiter == ",":
+            mark, mark_from = ".", BY_DELIMITER
         if not mark:
             mark, mark_from = self._given.mark, self._given.mark_from
         if not order and mark == ",":
             order, order_from = "dmy", "the decimal commas"
-        if not mark and self._delimiter == ",":
-            mark, mark_from = ".", BY_DELIMITER
         habits = Habits(mark, mark_from, order, order_from)
         self.readings = [
             read(at, habits) if reading.undecided else reading
@@ -176,6 +184,12 @@ class Source:
             for at, seen in enumerate(self._seen)
             if not self._delimiter and any(isinstance(cell, JsonText) and cell for cell in seen)
         }
+
+        for at in self._native:  # A stored 1.234 is not in doubt. This value proves its point.
+            if any(
+                isinstance(c, JsonText) and c[:1] not in "[{" and "." in c for c in self._seen[at]
+            ):
+                self._seen[at]["0.5"] = None
 
     def _copy(self, glimpse: bool = False) -> None:
         copy = self._scratch / f"{os.urandom(8).hex()}.csv"
@@ -256,6 +270,7 @@ class Source:
         above = islice(lines_of(self.path, table.encoding, []), layout.first_line - 1)
         # DuckDB skips records, and one record may take several lines.
         skip = f"skip = {len(list(csv.reader(above, delimiter=layout.delimiter)))}"
+        self._lines_above = layout.first_line - 1
         self.scan = _read_csv(self.path, layout.width, layout.delimiter, skip)
         # A blank row, a subtotal or a second header shows in a column that is otherwise filled.
         full = [at for at, seen in enumerate(self._seen) if "" not in seen]
@@ -323,87 +338,3 @@ def shown_by(readings: Iterable[tuple[str, Reading | Habits]]) -> Habits:
         found.pop("", None)
         agreed += list(found.popitem() if len(found) == 1 else ("", ""))
     return Habits(*agreed)
-
-
-class Table:
-    """What a name stands for: one source, or like files joined by column name."""
-
-    def __init__(self, name: str, sources: list[Source], is_union: bool) -> None:
-        self.name, self.sources, self.is_union = name, sources, is_union
-        self._join()
-
-    def settle(self) -> None:
-        for source in self.sources:
-            source.settle()
-        self._join()
-
-    def _join(self) -> None:
-        if self.is_union:
-            habits = shown_by((source.name, source.habits) for source in self.sources)
-            for source in self.sources:
-                source.adopt(habits)
-        self._places: dict[str, dict[int, int]] = {}  # a column, and where each source has it
-        spellings: dict[str, str] = {}
-        for number, source in enumerate(self.sources):
-            for at, column in enumerate(source.columns):
-                name = spellings.setdefault(plain(column), column)
-                if number in self._places.get(name, ()):
-                    name = column
-                self._places.setdefault(name, {})[number] = at
-        self.columns = list(self._places)
-        self.notes = [
-            f"{source.name}: {note}" if self.is_union else note
-            for source in self.sources
-            for note in source.notes
-        ]
-        if len(self.notes) > 3 and self.is_union:
-            self.notes[3:] = [f"{len(self.notes) - 3} more notes on other files"]
-        self.column_notes: dict[str, str] = {}
-        self._as_text: set[str] = set()
-        for column, places in self._places.items():
-            found = [(self.sources[n], self.sources[n].readings[at]) for n, at in places.items()]
-            families = {_family(r.type): s.name for s, r in found if not r.empty}
-            if len(families) > 1:
-                self._as_text.add(column)
-                found = [(source, r) for source, r in found if r.type == "VARCHAR"]
-            notes = [
-                f"{reading.note} (in {source.name})" if self.is_union else reading.note
-                for source, reading in found
-                if reading.note
-            ][:1]
-            if len(families) > 1 and "VARCHAR" not in families:
-                notes.append(f"text, as its type differs in {' and '.join(families.values())}")
-            if lacking := [s.name for n, s in enumerate(self.sources) if n not in places]:
-                more = f" and {len(lacking) - 1} more" if len(lacking) > 1 else ""
-                notes.append(f"missing from {lacking[0]}{more}")
-            if notes:
-                self.column_notes[column] = f"{spelled(column)}: {'; '.join(notes)}"
-
-    @property
-    def adds_filename(self) -> bool:
-        return self.is_union and "filename" not in map(str.lower, self.columns)
-
-    def sql(self, filename: bool = False, as_text: bool = False) -> str:
-        selects = []
-        for number, source in enumerate(self.sources):
-            cells = []
-            for column, places in self._places.items():
-                cell = "NULL"
-                if number in places:
-                    cell = source.cell(places[number], as_text or column in self._as_text)
-                    if source.readings[places[number]].empty and self.is_union and not as_text:
-                        # An empty column takes the type that it has in the other files.
-                        cell = f"CASE WHEN {cell} IS NOT NULL THEN NULL END"
-                cells.append(f"{cell} AS {quoted(column)}")
-            if filename and self.adds_filename:
-                cells.append(f"{literal(source.name)} AS filename")
-            selects.append(f"SELECT {', '.join(cells)} FROM {source.scan}")
-        return " UNION ALL ".join(selects)
-
-
-def _family(sql_type: str) -> str:
-    if re.fullmatch(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|DECIMAL\(.*\)|DOUBLE|FLOAT", sql_type):
-        return "number"
-    if sql_type.startswith("STRUCT"):
-        return "STRUCT"
-    return "DATE" if sql_type.startswith("TIMESTAMP") else sql_type

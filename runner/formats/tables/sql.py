@@ -1,17 +1,15 @@
-"""A query as DuckDB's tokens: find the tables in it, and mend what can mean only one thing."""
+"""Find the tables in a query, and mend what can mean only one thing."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
-from itertools import pairwise
 
 from runner.errors import ToolError
 from runner.formats.tables.dialects import DATE_UNITS, UNIT_FIRST
 from runner.formats.tables.names import RESERVED, is_table, literal, plain, quoted
+from runner.formats.tables.tokens import Token, Tokens
 
-MAX_LENGTH = 100_000
 _QUERY = ("select", "with", "from", "values", "pivot", "unpivot", "table", "(")
 _ABOUT = ("describe", "summarize")
 _AFTER_FROM = frozenset(
@@ -22,127 +20,57 @@ _READERS = re.compile(r"read_(csv|json|ndjson|parquet|xlsx|excel|table)(_auto)?|
 _AGGREGATES = ("sum", "avg", "min", "max", "median")
 
 
-@dataclass(frozen=True)
-class Token:
-    start: int
-    text: str
-    kind: str
-
-    @property
-    def end(self) -> int:
-        return self.start + len(self.text)
-
-    @property
-    def word(self) -> str:
-        return self.text.lower()
-
-    @property
-    def is_name(self) -> bool:
-        return self.kind in ("identifier", "keyword")
-
-    @property
-    def value(self) -> str:
-        """Without its quotes."""
-        mark = self.text[:1]
-        if len(self.text) > 1 and mark in "\"'`" and self.text.endswith(mark):
-            return self.text[1:-1].replace(mark * 2, mark)
-        return self.text
-
-
-_NOTHING = Token(0, "", "")
-
-
-class Query:
-    def __init__(self, text: str) -> None:
-        if len(text) > MAX_LENGTH:
-            raise ToolError(f"The query is over {MAX_LENGTH:,} characters. Write a shorter one.")
-        text = text.encode(errors="replace").decode().replace("\0", "")
-        fenced = re.fullmatch(r"\s*```(?:\w*\n)?(.*?)```\s*", text, re.DOTALL)
-        self.target: str | None = None
-        self.text = ""
-        self.tokens: list[Token] = []
-        self._edit(0, 0, fenced[1] if fenced else text)
-
-    def _edit(self, start: int, end: int, text: str) -> None:
-        import duckdb
-
-        self.text = self.text[:start] + text + self.text[end:]
-        data = self.text.encode()
-        found = [*duckdb.tokenize(self.text), (len(data), None)]
-        self.tokens, at = [], len(data[: found[0][0]].decode())
-        for (offset, kind), (following, _) in pairwise(found):
-            piece = data[offset:following].decode()
-            if kind is not None and kind.name != "comment":
-                self.tokens.append(Token(at, piece.rstrip(), kind.name))
-            at += len(piece)
-
-    def _put(self, first: int, last: int, text: str) -> None:
-        """Replaces the tokens from `first` to `last`, both included."""
-        self._edit(self[first].start, self[last].end, text)
-
-    def __getitem__(self, at: int) -> Token:
-        return self.tokens[at] if 0 <= at < len(self.tokens) else _NOTHING
-
-    def _positions(self) -> Iterator[int]:
-        """Each token's position, while the query is being edited."""
-        at = 0
-        while at < len(self.tokens):
-            yield at
-            at += 1
-
-    def _closing(self, opening: int) -> int:
-        """The parenthesis that ends the group in which the token after `opening` lies."""
-        depth = 1
-        for at in range(opening + 1, len(self.tokens)):
-            depth += (self[at].text == "(") - (self[at].text == ")")
-            if not depth:
-                return at
-        return len(self.tokens)
-
-    def _path_at(self, at: int) -> tuple[str, int]:
-        """A name or a path, quoted or not, and where it ends."""
-        token = self[at]
-        if token.value != token.text:
-            name, end = token.value, token.end
-            while self[at + 1].text == "." and self[at + 2].is_name:
-                at += 2
-                name, end = f"{name}.{self[at].value}", self[at].end
-            return name, end
-        found = re.match(r'\[([^\]]+)\]|((?:"[^"]*"|[^\s,;()"])+)', self.text[token.start :])
-        if not found:
-            return "", token.start
-        name = found[1] or re.sub(r"--.*", "", found[2])
-        return name.replace('"', ""), token.start + (found.end() if found[1] else len(name))
+class Query(Tokens):
+    target: str | None = None
+    """The output file that the query named."""
 
     def name_tables(self, find: Callable[[str], str | None], paths: Collection[str]) -> list[str]:
         """Puts a view's name wherever a table is named, and returns the names that are unknown.
 
         `find` gives the view for a name, and `paths` are the files, whose names may hold spaces.
         """
-        own = {  # the names that WITH gives
-            self[at].value.lower()
-            for at in range(len(self.tokens))
-            if self[at - 1].word in ("with", "recursive", ",")
-            and self[
-                as_at := self._closing(at + 1) + 1 if self[at + 1].text == "(" else at + 1
-            ].word
-            == "as"
-            and self[as_at + 1].word in ("(", "materialized", "not")
-        }
+        own = self._with_names()
         unknown: list[str] = []
-        views: dict[str, str] = {}
-        clauses = [""]
+        aliases: dict[str, str] = {}
+        for at in self._table_positions():
+            name, end = self._path_at(at)
+            start = self[at].start
+            if self[at + 1].text == "(" and self[at].text == name:
+                name, end = self._reader_call(at)
+            elif spaced := [p for p in paths if " " in p and self.text.startswith(p, start)]:
+                name = max(spaced, key=len)
+                end = start + len(name)
+            key = name.lower()
+            if not name or (key in own and not self._is_within_own(at, name)):
+                continue
+            if (view := find(name)) is None:
+                unknown += [] if key in own or key in _AFTER_FROM else [name]
+                continue
+            self._edit(start, end, quoted(view))
+            after = self[at + 1]
+            if after.word == "as" or (after.is_name and after.word not in RESERVED):
+                aliases[key] = self[at + 1 + (after.word == "as")].value
+                continue
+            taken = {alias.lower() for other, alias in aliases.items() if other != key}
+            aliases[key] = name if _alias(name).lower() in taken else _alias(name)
+            self._edit(self[at].end, self[at].end, f" AS {quoted(aliases[key])}")
+        self._qualify(aliases)
+        return unknown
+
+    def _table_positions(self) -> Iterator[int]:
+        clauses = [""]  # for each open bracket, the kind of clause that is being read in it
         for at in self._positions():
-            word, before = self[at].word, self[at - 1].word
+            word, before, after = self[at].word, self[at - 1].word, self[at + 1].text
             is_table_here = clauses[-1] == "from" and before in ("from", "join", ",", "(")
-            is_table_here &= self[at - 2].word != "distinct"
+            is_table_here &= (self[at - 2].word, before) != ("distinct", "from")
             if before in ("pivot", "unpivot", "table", "copy", *_ABOUT):
                 is_table_here = self[at - 2].word in ("", "(", ")", "as", *_ABOUT) and word != "("
-            if word == "(":
+            is_syntax = word in _QUERY and after != "." and (before, word) != ("from", "table")
+            is_syntax |= word == "lateral" or (word in _MAKE_ROWS and after == "(")
+            if is_table_here and not is_syntax:
+                yield at
+            elif word in ("(", "[", "{"):
                 clauses.append("from" if is_table_here else "call")
-            elif word in ("[", "{"):
-                if not is_table_here:
-                    clauses.append("call")
             elif word in (")", "]", "}"):
                 clauses = clauses[:-1] or [""]
             elif word == "from" and before != "distinct":
@@ -150,40 +78,19 @@ class Query:
                     clauses[-1] = "from"
             elif word in _AFTER_FROM or word in ("with", "values"):
                 clauses[-1] = "other"
-            if (
-                not is_table_here
-                or word in _QUERY
-                or (word in _MAKE_ROWS and self[at + 1].text == "(")
-            ):
-                continue
-            name, end = self._path_at(at)
-            start = self[at].start
-            if self[at + 1].text == "(" and self[at + 1].start <= end + 1 and self[at].text == name:
-                name, end = self._reader_call(at)
-            elif spaced := [p for p in paths if " " in p and self.text.startswith(p, start)]:
-                name = max(spaced, key=len)
-                end = start + len(name)
-            if not name or word == "lateral" or (name.lower() in _AFTER_FROM and not find(name)):
-                continue
-            if name.lower() in own and not self._is_within_own(at, name):
-                continue
-            if (view := find(name)) is None:
-                unknown += [] if name.lower() in own else [name]
-                continue
-            views[name.lower()] = view
-            self._edit(start, end, quoted(view))
-            following = self[at + 1]
-            has_alias = following.word == "as" or (
-                following.is_name and following.word not in RESERVED
-            )
-            if not has_alias:
-                self._edit(self[at].end, self[at].end, f" AS {quoted(_alias(name))}")
-            else:
-                views[name.lower()] = self[at + 1 + (following.word == "as")].value
-                continue
-            views[name.lower()] = _alias(name)
-        self._qualify(views)
-        return unknown
+
+    def _with_names(self) -> set[str]:
+        names = set()
+        for at in range(len(self.tokens)):
+            if self[at - 1].word in ("with", "recursive", ","):
+                end = self._closing(at + 1) if self[at + 1].text == "(" else at
+                if self[end + 1].word == "as" and self[end + 2].word in (
+                    "(",
+                    "materialized",
+                    "not",
+                ):
+                    names.add(self[at].value.lower())
+        return names
 
     def _is_within_own(self, position: int, name: str) -> bool:
         """In `WITH sales AS (FROM sales ...)`, the second one is the file."""
@@ -251,6 +158,7 @@ class Query:
                 "save",
                 "as",
             )
+            is_save |= self[at].word == "to" and is_table(self._path_at(at + 1)[0])
             if (self[at].word == "into" or is_save) and self[0].word in _QUERY:
                 name_at = (
                     at + 1 + (self[at + 1].word in ("outfile", "file", "table", "as", "=", ":"))
@@ -328,13 +236,6 @@ class Query:
             ):
                 self._put(at, at, quoted(known[token.word]))
 
-    def _arguments(self, opening: int) -> int:
-        at, count, closing = opening + 1, 1, self._closing(opening)
-        while at < closing:
-            count += self[at].text == ","
-            at = self._closing(at) + 1 if self[at].text == "(" else at + 1
-        return count
-
     def _top_to_limit(self, at: int) -> None:
         wrapped = self[at + 1].text == "("
         count, last = self[at + 1 + wrapped], at + 1 + 2 * wrapped
@@ -380,18 +281,6 @@ class Query:
             ):
                 self._put(at, at, literal(name))
         return text != self.text
-
-    @property
-    def names(self) -> set[str]:
-        return {plain(token.value) for token in self.tokens if token.is_name}
-
-    @property
-    def functions(self) -> set[str]:
-        return {self[at].word for at in range(len(self.tokens)) if self[at + 1].text == "("}
-
-    @property
-    def parameters(self) -> set[str]:
-        return {self[at + 1].text for at in range(len(self.tokens)) if self[at].text == "$"}
 
 
 def _alias(name: str) -> str:

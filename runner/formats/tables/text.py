@@ -73,7 +73,8 @@ def read_text_rows(
     encoding = encoding_of(path, name, whole=not glimpse)
     strays: list[int] = []
     lines = lines_of(path, encoding, strays)
-    top, size = [], 0
+    top: list[str] = []
+    size = 0
     while size < GLANCE and len(top) < 1000 and (line := next(lines, None)) is not None:
         top.append(line)
         size += len(line)

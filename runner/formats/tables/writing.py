@@ -131,7 +131,7 @@ def _write_workbook(path: Path, columns: list[str], rows: Iterator[tuple[Any, ..
     def cell(value: Any) -> Any:
         if isinstance(value, date | time):
             return value.replace(tzinfo=None) if isinstance(value, datetime | time) else value
-        if value is None or (isinstance(value, int | float | Decimal) and abs(value) < 1e15):
+        if value is None or (isinstance(value, int | float | Decimal) and abs(float(value)) < 1e15):
             return value
         text = as_text(value)
         if len(text) > 32_767:

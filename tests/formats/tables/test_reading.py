@@ -199,6 +199,21 @@ def test_a_column_that_is_text_in_one_file_is_text_in_all(tables):
     assert rows.notes == ["x: m: missing from x/b.csv"]
 
 
+def test_a_month_with_no_rows_can_still_be_totalled(tables, tmp_path):
+    found = tables({"t.csv": "name,amount\n"})
+    assert list(found.query("select sum(amount) from t where amount > 5 and name like 'a%'")) == [
+        (None,)
+    ]
+    found.query("from t").write(tmp_path / "o.parquet", "o.parquet")
+    assert [column.type for column in found.describe("t").columns] == ["text", "text"]
+    assert found.frame("t").shape == (0, 2)
+
+
+def test_a_stored_number_is_not_reread_to_suit_the_text_beside_it(tables):
+    rows = tables({"t.json": '[{"v": 1.234}, {"v": "1.250,50"}]'}).query("from t")
+    assert list(rows) == [("1.234",), ("1.250,50",)]
+
+
 ORDERS = [
     {"id": 1, "sum": 1.234, "who": {"name": "Ada"}, "tags": ["a", "b"]},
     {"id": 2, "sum": None, "who": None, "tags": [], "late": "007"},

@@ -82,6 +82,7 @@ def test_a_query_that_can_mean_one_thing_is_answered(tables, sql):
         "select region from sales into 'out.csv';",
         "select region from sales into outfile 'out.csv' fields terminated by ','",
         "copy (select region from sales) to 'out.csv' (header)",
+        "select region from sales to 'out.csv'",
         "create table out as select region from sales",
         'create or replace table "out.csv" as (select region from sales)',
     ],
@@ -146,6 +147,13 @@ def test_parameters_and_aliases_are_never_read_as_sql(tables):
         aliases={"sales.csv": 'it\'s "may" [1].csv'},
     )
     assert list(rows) == [(7,)]
+
+
+def test_files_with_one_stem_or_a_keyword_for_a_name_are_told_apart(tables):
+    found = tables({"a/t.csv": "n\n1\n", "b/t.csv": "n\n2\n", "table.csv": "n\n4\n"})
+    sql = 'select "a/t.csv".n, "b/t.csv".n, table.csv.n from "a/t.csv", "b/t.csv", table.csv'
+    rows = found.query(sql)
+    assert (rows.columns, list(rows)) == (["n", "n_1", "n_2"], [(1, 2, 4)])
 
 
 def test_a_stand_in_is_read_in_place_of_a_file(tables, tmp_path):
