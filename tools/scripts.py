@@ -9,7 +9,7 @@ from runner.wording import clip
 
 @tool(timeout=None, scope="sandbox", language="python")
 async def run_python(code: str, workspace: Workspace, context: Context) -> Any:
-    """Run a script, with pandas but no network. It has find_files(folder, pattern),
+    """A script, with pandas but no network. It has find_files(folder, pattern),
     read_text(path), read_table(path), write_table(rows, path) and, to judge texts one by one,
     ask(question, choices=None, returns=str) and ask_each(questions, ...).
     """

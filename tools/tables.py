@@ -19,7 +19,7 @@ def _may_write(args: dict[str, Any]) -> bool:
 async def query_tables(
     sql: str, workspace: Workspace, context: Context, save_as: str | None = None
 ) -> Any:
-    """Run one SELECT (DuckDB) on the tables. save_as writes all its rows to a file."""
+    """One SELECT (DuckDB) on the tables. Give save_as to write its rows to a file."""
     from runner.sandbox.programs import run_program
     from runner.toolbox.tool import Output
 

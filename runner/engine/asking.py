@@ -76,5 +76,12 @@ async def _complete(run: Run) -> Replied:
 def _sampled(run: Run, request: Request) -> Request:
     state = run.state
     # A second retry may be sent just what the first was, and a greedy model would reply alike.
-    variation = run.options.variation + state.restarts + max(len(state.attempts) - 1, 0)
+    # So it would after a program has failed: it sends the same one again.
+    has_failed = state.config.coaching and not all(r.ok for r in state.current.results.values())
+    variation = (
+        has_failed * state.step_count
+        + run.options.variation
+        + state.restarts
+        + max(len(state.attempts) - 1, 0)
+    )
     return replace(request, sampling=state.config.sampling, variation=variation)

@@ -23,14 +23,16 @@ class TextProtocol:
     name = "text"
 
     def instructions(self, tools: Sequence[ToolSpec]) -> str:
-        listing = "\n".join(f"- {describe(tool)}" for tool in tools)
-        text = f"Tools:\n{listing}\n\nReply with one JSON action, then wait for its result:\n{FORM}"
-        if self.name == "text" and (fenced := [tool for tool in tools if tool.language]):
-            forms = " or ".join(
-                f"a {_opening_fence(tool)} block for {tool.name}" for tool in fenced
-            )
-            text += f"\nIn place of JSON, send {forms}."
-        return text
+        fenced = [tool for tool in tools if tool.language and self.name == "text"]
+        listing = "\n".join(f"- {describe(tool)}" for tool in tools if tool not in fenced)
+        if not fenced:
+            return f"Tools:\n{listing}\n\nReply with one JSON action, then wait for its result:\n{FORM}"
+        programs = "\n".join(f"- {_fence(t)} ({t.name}): {t.description}" for t in fenced)
+        return (
+            f"Tools:\n{listing}\nTo call one, reply with one JSON action:\n{FORM}\n\n"
+            f"To run a program, reply with a line of plan and one code block:\n{programs}\n\n"
+            "Then wait for the result."
+        )
 
     def request(self, messages: list[Message], offer: Offer) -> Request:
         return Request(messages)
@@ -71,9 +73,9 @@ def _action(thought: str, tool: str, args: dict[str, Any]) -> str:
     return json.dumps({"thought": thought, "action": tool, "args": args}, ensure_ascii=False)
 
 
-def _opening_fence(tool: ToolSpec) -> str:
+def _fence(tool: ToolSpec) -> str:
     _, *others = tool.parameters["properties"]
-    return " ".join([f"```{tool.language}", *(f"[{name}=...]" for name in others)])
+    return " ".join([f"```{tool.language}", *(f"{name}=..." for name in others)])
 
 
 def _block(call: Call, tools: Sequence[ToolSpec]) -> str | None:
