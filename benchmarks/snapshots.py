@@ -1,4 +1,4 @@
-"""What snapshots add to a step. Exits 1 if a target is missed: python -m benchmarks.snapshots"""
+"""What snapshots cost. Exits 1 if a target is missed: python -m benchmarks.snapshots"""
 
 import asyncio
 import os
@@ -72,12 +72,40 @@ def long_run(base: Path) -> list[tuple[str, float, float | None]]:
     ]
 
 
+def megabytes(folder: Path) -> float:
+    """A file with several hard links counts once."""
+    infos = (path.stat() for path in folder.rglob("*"))
+    return sum({info.st_ino: info.st_size for info in infos}.values()) / 10**6
+
+
+def space(base: Path) -> list[tuple[str, float, float | None]]:
+    (root := base / "files").mkdir(parents=True)
+    (root / "sheet.csv").write_text(os.urandom(10**7).hex("\n", 40))
+    workspace, runs = Workspace(root), base / "runs"
+    SnapshotStore(runs / "first", workspace).take(full_scan=True)
+    first = megabytes(runs)
+    store = SnapshotStore(runs / "second", workspace)
+    store.share_with(runs / "first")
+    store.take(full_scan=True)
+    second = megabytes(runs)
+    for number in range(50):
+        workspace.write_bytes("sheet.csv", b"row %d\n" % number, append=True)
+        store.take(full_scan=False)
+    return [
+        ("20 MB sheet: a second run adds", second - first, 1),
+        ("20 MB sheet: stored after 50 appends", megabytes(runs), 60),
+    ]
+
+
 def main() -> int:
     with tempfile.TemporaryDirectory() as base:
-        rows = large_workspace(Path(base, "large")) + long_run(Path(base, "long"))
-    for name, measured, target in rows:
-        print(f"{name:<45}{measured:>8.1f} ms" + (f"  (target {target} ms)" if target else ""))
-    return int(any(target and measured >= target for _, measured, target in rows))
+        times = large_workspace(Path(base, "large")) + long_run(Path(base, "long"))
+        sizes = space(Path(base, "space"))
+    for unit, rows in (("ms", times), ("MB", sizes)):
+        for name, measured, target in rows:
+            aim = f"  (target {target} {unit})" if target else ""
+            print(f"{name:<45}{measured:>8.1f} {unit}{aim}")
+    return int(any(target and measured >= target for _, measured, target in times + sizes))
 
 
 if __name__ == "__main__":

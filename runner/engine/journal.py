@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal, TypeVar
 
+from runner.config import name_to_type
 from runner.engine.clock import Clock
 from runner.engine.frontend import Watcher
 from runner.engine.origins import record_origins, twin_of
@@ -18,10 +19,11 @@ from runner.sandbox.snapshots import Change, Snapshot, SnapshotStore
 from runner.sandbox.workspace import Workspace
 from runner.steplog import timeline
 from runner.steplog.codec import masked
-from runner.steplog.events import Decided, Event, Replied, SnapshotTaken, ToolSpec
+from runner.steplog.events import Decided, Event, Noted, Replied, SnapshotTaken, ToolSpec
 from runner.steplog.folders import SNAPSHOTS, working_in
 from runner.steplog.reader import LogReader
 from runner.steplog.writer import LogWriter
+from runner.wording import one_line
 
 _NAMED_PATHS = 50
 # Anything shorter is no secret, and hiding it would shred ordinary text.
@@ -103,7 +105,8 @@ class Journal:
             return
         self._disk.require_room()
         if spec.scope != "files":
-            self.snapshot("outside")
+            if not self._call:  # Calls that claim only to read are made side by side.
+                self.snapshot("outside")
             self._mark_in_flight(".")
         self._call = spec
 
@@ -129,7 +132,20 @@ class Journal:
 
     def after_call(self, spec: ToolSpec) -> list[Change]:
         """Store the files, and return what the call changed."""
-        return [] if spec.leaves_files_alone else self.snapshot("call")
+        if spec.leaves_files_alone:
+            return []
+        self._call, before, unseen = spec, self.state.snapshot_id, self._edits.unseen()
+        changes = self.snapshot("call")
+        # A file tool would have been refused. What a program does is known only afterwards.
+        if spec.scope != "files" and (lost := self._edits.discarded(unseen, changes)):
+            names = one_line(", ".join(lost), 300)
+            text = f"That replaced what someone else had just saved in: {names}. Tell the user."
+            self.record(Noted(step=self.state.step_count, about="outside", text=text))
+            self.watcher.notice(
+                f"The run replaced what you had just saved in: {names}. To get it back: "
+                f"runner undo {name_to_type(self.folder)} --to {before}"
+            )
+        return changes
 
     def own_changes(self) -> list[Change]:
         """The run's net changes to its starting files, without the user's."""
@@ -143,8 +159,8 @@ class Journal:
         with self._lock:
             if cause == "start":
                 record_origins(self.folder, self.state)
-            if cause == "start" and (twin := twin_of(self.folder)):
-                self.store.share_with(twin / SNAPSHOTS)
+                if twin := twin_of(self.folder):
+                    self.store.share_with(twin / SNAPSHOTS)
             if cause == "call":
                 taken = self._take_call()
             else:

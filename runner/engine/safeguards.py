@@ -64,10 +64,11 @@ class UnseenEdits:
     def check(self, path: str, *, removes: bool, data: bytes | None) -> None:
         """Raises `ToolError` if removing what is at a path would discard an unseen edit."""
         for inner in [p for p in self._unseen if p == path or p.startswith(f"{path}/")]:
+            old, edited = self._unseen[inner], self._store.present.get(inner)
             if self._was_read(inner):
                 del self._unseen[inner]
-            elif removes and (data is None or not self._keeps_the_edit(inner, data)):
-                how = "changed" if self._unseen[inner] else "added"
+            elif removes and (data is None or not self._keeps_the_edit(old, edited, data)):
+                how = "changed" if old else "added"
                 raise ToolError(
                     f"{quoted(inner)} was {how} by someone else while you worked, and this would "
                     "lose their work. Nothing was changed. Read that file, then decide again."
@@ -78,19 +79,32 @@ class UnseenEdits:
             return self._read.get(path) == trees.stamp((self._workspace.root / path).lstat())
         return True
 
-    def _keeps_the_edit(self, path: str, data: bytes) -> bool:
-        """Whether new content has each line that the user added, and none that they removed."""
-        nodes = self._unseen[path], self._store.present.get(path)
-        if any(node and node.size > _MOST_COMPARED_BYTES for node in nodes):
+    def unseen(self) -> dict[str, Node | None]:
+        return {path: node for path, node in self._unseen.items() if not self._was_read(path)}
+
+    def discarded(self, unseen: dict[str, Node | None], changes: list[Change]) -> list[str]:
+        """The paths at which these changes have dropped an edit that was `unseen` before them."""
+        moved = {old for old, _ in summarize(changes).moved} if unseen else set()
+        return [
+            path
+            for path, before, after in changes
+            if path in unseen
+            and path not in moved
+            and not (after and self._keeps_the_edit(unseen[path], before, after))
+        ]
+
+    def _keeps_the_edit(self, *versions: Node | bytes | None) -> bool:
+        """Whether the third has each line that the second added to the first, and none it took."""
+        if any(isinstance(each, Node) and each.size > _MOST_COMPARED_BYTES for each in versions):
             return False
-        old, now = (
-            Counter(self._store.read(node.digest).splitlines() if node and node.digest else ())
-            for node in nodes
-        )
-        new = Counter(data.splitlines())
-        return all(new[line] >= now[line] for line in now - old) and all(
-            new[line] <= now[line] for line in old - now
-        )
+        old, edited, new = (Counter(self._content(each).splitlines()) for each in versions)
+        keeps_added = all(new[line] >= edited[line] for line in edited - old)
+        return keeps_added and all(new[line] <= edited[line] for line in old - edited)
+
+    def _content(self, version: Node | bytes | None) -> bytes:
+        if isinstance(version, Node):
+            return self._store.read(version.digest) if version.digest else b""
+        return version or b""
 
 
 def _name(path: str) -> str:
@@ -115,19 +129,19 @@ class DiskReserve:
     def require_room(self) -> None:
         stored = self._store.archive.own_bytes()
         self._largest_step, self._last = max(self._largest_step, stored - self._last), stored
-        run, grown = name_to_type, stored - self._first
+        grown = stored - self._first
         if grown > max(self._workspace.quota_bytes, _MEGABYTE):
             raise SetupError(
                 f"The run was stopped: its snapshots have grown by {grown / _MEGABYTE:,.0f} MB, "
-                f'which is over "quota_mb". `runner resume {run(self._folder)}` allows as much '
-                f"again, and `runner undo {run(self._folder)}` takes the run back."
+                f'which is over "quota_mb". `runner resume {name_to_type(self._folder)}` allows '
+                f"as much again, and `runner undo {name_to_type(self._folder)}` takes it back."
             )
         spare = self._spare()
         if spare < 2 * self._largest_step:
             raise SetupError(
                 "The run was stopped, as the disk is nearly full. There is still room for "
-                f"`runner undo {run(self._folder)}`. Or free some space, and go on with "
-                f"`runner resume {run(self._folder)}`."
+                f"`runner undo {name_to_type(self._folder)}`. Or free some space, and go on with "
+                f"`runner resume {name_to_type(self._folder)}`."
             )
         self._workspace.spare_disk_bytes = spare // 2  # What is written is stored as well.
 

@@ -26,7 +26,7 @@ from runner.sandbox.inputs import is_private
 from runner.sandbox.snapshots import SnapshotStore
 from runner.sandbox.tree import Change, Node, differences
 from runner.steplog.folders import SNAPSHOTS, locked, working_in
-from runner.steplog.reader import read_log
+from runner.steplog.reader import LOG_NAME, read_log
 from runner.steplog.state import RunState
 from runner.wording import one_line
 
@@ -86,6 +86,8 @@ def apply(folder: Path, *, force: bool = False) -> Applied:
                 return Applied(already=bool(last or changes), notes=notes)
             ledger.begin(Transaction(state.snapshot_id, homes, edits))
             _run(store, ledger)
+        if stale := _stale_inputs(before, changes, homes, store):
+            notes.append(f"The run worked from an earlier version of: {_names(stale)}")
         return Applied([edit.change for edit in edits], notes=notes)
 
 
@@ -217,7 +219,8 @@ def _permitted(
         target = posixpath.normpath(posixpath.join(path, "..", after.target)) if after else ""
         if not (
             any(step in guarded or is_private(step.name.lower()) for step in way)
-            or home.is_relative_to(folder.parent)
+            or any(up.parent == folder.parent and (up / LOG_NAME).exists() for up in way[0].parents)
+            or (home == folder.parent and (way[0] / LOG_NAME).exists())
             or (after and after.target and target.split("/")[0] in ("", ".."))
         ):
             permitted.append(change)
@@ -248,7 +251,7 @@ def _plan(changes: list[Change], homes: dict[str, str], store: SnapshotStore) ->
                 continue
             is_expected = _content(now.node) in (_content(before), _content(after))
             if not after and now.node and now.node.kind == "link" and before:
-                is_expected = _is_link_to(area.root / inner, before, store)
+                is_expected = _leads_to(area.root / inner, before, store)
             if now.node and before and before.mode & 0o200 > now.node.mode & 0o200 and now.seen:
                 is_expected = False  # It has been made read-only.
             if not is_expected:
@@ -274,7 +277,36 @@ def _plan(changes: list[Change], homes: dict[str, str], store: SnapshotStore) ->
     finally:
         store.archive.end_writing()
     store.verify(edit.new.node for edit in edits.values())
-    return list(edits.values())
+    return _with_attributes(list(edits.values()))
+
+
+def _with_attributes(edits: list[Edit]) -> list[Edit]:
+    """A file that is moved keeps its extended attributes, even if the run's copy had none."""
+    left = {
+        e.old.seen.digest: e.old.seen.attributes for e in edits if e.old.seen and not e.new.node
+    }
+    for at, edit in enumerate(edits):
+        if (seen := edit.new.seen) and (attributes := left.get(seen.digest)):
+            seen = seen._replace(attributes=attributes | seen.attributes)
+            edits[at] = edit._replace(new=edit.new._replace(seen=seen))
+    return edits
+
+
+def _stale_inputs(
+    before: dict[str, Node], changes: list[Change], homes: dict[str, str], store: SnapshotStore
+) -> list[str]:
+    """The inputs that the run left alone and the user has changed, so its results may be old."""
+    stale, changed = [], {change.path for change in changes}
+    for path, node in before.items():
+        if node.digest and path not in changed and _top(path) in homes:
+            file, seen = Path(homes[_top(path)], path), store.archive.latest.get(path)
+            with suppress(OSError, ToolError):
+                is_as_copied = (
+                    file.exists() and seen and file.stat().st_mtime_ns == seen.modified_ns
+                )
+                if not (is_as_copied or _leads_to(file, node, store)):
+                    stale.append(str(file))
+    return stale
 
 
 def _through_links(
@@ -292,7 +324,7 @@ def _through_links(
     return area, path
 
 
-def _is_link_to(link: Path, node: Node, store: SnapshotStore) -> bool:
+def _leads_to(link: Path, node: Node, store: SnapshotStore) -> bool:
     real = Path(os.path.realpath(link))
     if not real.is_file():
         return False

@@ -185,7 +185,7 @@ def _transaction(data: dict[str, Any]) -> Transaction:
         Edit(base, path, *(Version(node_of(n), seen and Sighting(*seen)) for n, seen in versions))
         for base, path, *versions in data["edits"]
     ]
-    return Transaction(**data | {"edits": edits})
+    return Transaction(data["snapshot"], data["homes"], edits, data["takes_back"])
 
 
 def _load(file: Path) -> dict[str, Any]:

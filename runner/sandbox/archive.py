@@ -1,6 +1,7 @@
 """The files that hold a run's snapshots. docs/snapshots.md describes the format."""
 
 import hashlib
+import io
 import json
 import os
 from collections.abc import Iterable, Iterator
@@ -21,6 +22,7 @@ _OWN_PACK = "objects.bin"
 _BLOCK_BYTES = 1024**2
 _WHOLE_BYTES = 32 * 1024
 _WORTH_SHARING_BYTES = 64 * 1024
+_LONGEST_LINE = 256 * 1024
 _PACK_BYTES = 64 * 1024**2
 
 Extent = tuple[int, int, str]
@@ -99,6 +101,8 @@ class Archive:
                 self.last_by_run = record["id"]
         for digest, place in record.get("objects", {}).items():
             self._objects[digest] = _extents(place)
+        if "line" in record:
+            self._absorb(json.loads(b"".join(self.content(record["line"]))))
         for path, fields in record.get("stamps", {}).items():
             seen, last = Sighting(*fields), self.latest.get(path)
             self.latest[path] = seen
@@ -180,32 +184,46 @@ class Archive:
         sightings: dict[str, Sighting] | None = None,
         *,
         by_user: bool = True,
+        may_pack: bool = False,
     ) -> None:
-        """Append one line, after the objects that it names are safely on disk."""
+        """Append one line, after the objects that it names are safely on disk.
+
+        With `may_pack`, a long line is stored as an object itself, so that runs share that too.
+        """
         record: dict[str, Any] = {}
         if snapshot_id not in self.deltas:
             rows = [(path, fields_of(before), fields_of(after)) for path, before, after in changes]
             record = {"id": snapshot_id, "parent": parent, "changes": rows}
-        for writer, _ in self._writers.values():
-            writer.flush()
-            os.fsync(writer.fileno())
         if self.donor and self._has_linked:
             # The chunks of a borrowed file are needed when that file changes a little.
             for digest, extents in self.donor._objects.items():
                 if all(offset + size <= self._packs.get(p, -1) for offset, size, p in extents):
                     self._new_objects.setdefault(digest, extents)
-        if self._has_linked or any(size == 0 for _, size in self._writers.values()):
-            sync_folder(self.folder)
-        if new := {d: _place(e) for d, e in self._new_objects.items() if d not in self._objects}:
-            record["objects"] = new
+        record |= self._take_new_objects()
         durable = bool(record)
         if sightings:
             record["stamps"] = {p: s if s.attributes else s[:3] for p, s in sightings.items()}
-        if record:
-            self._append({"format": FORMAT, **record} | ({"user": 1} if by_user else {}), durable)
+        if not record:
+            return
+        record = {"format": FORMAT, **record} | ({"user": 1} if by_user else {})
+        line = _line(record)
+        if may_pack and len(line) > _LONGEST_LINE:
+            digest, _ = self.add_object(io.BytesIO(line), len(line), share=True)
+            record = {"format": FORMAT, "line": digest} | self._take_new_objects()
+            line = _line(record)
+        for writer, _ in self._writers.values():
+            writer.flush()
+            os.fsync(writer.fileno())
+        if self._has_linked or any(size == 0 for _, size in self._writers.values()):
+            sync_folder(self.folder)
+        self._append(record, line, durable)
 
-    def _append(self, record: dict[str, Any], durable: bool) -> None:
-        line = json.dumps(record, separators=(",", ":")).encode() + b"\n"
+    def _take_new_objects(self) -> dict[str, Any]:
+        new, self._new_objects = self._new_objects, {}
+        places = {d: _place(extents) for d, extents in new.items() if d not in self._objects}
+        return {"objects": places} if places else {}
+
+    def _append(self, record: dict[str, Any], line: bytes, durable: bool) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         with self.index.open("ab", buffering=0) as file:
             if file.tell() > self._bytes_read:
@@ -274,6 +292,10 @@ def _pieces(file: BinaryIO, size: int) -> Iterator[bytes | memoryview]:
         yield chunk.data
         if chunk.offset + chunk.length >= size:  # Another program may never stop adding to it.
             return
+
+
+def _line(record: dict[str, Any]) -> bytes:
+    return json.dumps(record, separators=(",", ":")).encode() + b"\n"
 
 
 def _extents(place: list[Any]) -> list[Extent]:

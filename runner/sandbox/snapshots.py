@@ -1,6 +1,7 @@
 """Snapshots of a workspace: stored by content, each as its difference from the one before."""
 
 import hashlib
+import shutil
 import time
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -89,7 +90,9 @@ class SnapshotStore:
             total = self._weight + weight((path, after) for path, _, after in changes)
             total -= weight((path, before) for path, before, _ in changes)
             ids = id_of(total), id_of(self._weight)
-            self.archive.commit(*ids, changes, scan.sightings, by_user=by_user)
+            # A batch may bring back a run's index without its packs, so that one must stand alone.
+            may_pack = workspace.area.own_folder
+            self.archive.commit(*ids, changes, scan.sightings, by_user=by_user, may_pack=may_pack)
         finally:
             self.archive.end_writing()
         for path, before, after in changes:
@@ -204,6 +207,8 @@ class SnapshotStore:
         if size > LARGE_FILE_BYTES and not ((was := self.present.get(path)) and was.digest):
             # Stored after a call, a file that was left out before would pass for the run's work.
             if size > scan.room_for_large or (was == SKIPPED and not scan.by_user):
+                return SKIPPED
+            if scan.by_user and 2 * size > shutil.disk_usage(self.archive.folder.parent).free:
                 return SKIPPED
             scan.room_for_large -= size
         for archive in filter(None, (self.archive, self.archive.donor)):

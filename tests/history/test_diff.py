@@ -7,8 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runner import Workspace
-from runner.history.diffs import file_diffs
-from runner.history.matching import LineMatcher
+from runner.history.diffs import LineMatcher, file_diffs
 from runner.sandbox.snapshots import SnapshotStore
 from tests.support.history import DONE, command, picture, write
 from tests.support.parts import require

@@ -121,3 +121,17 @@ def test_a_run_in_the_users_folder_replays_when_that_and_its_goal_are_gone(capsy
         assert command(capsys, "run", write_goal("mine/goal.yaml"), *flags)[0] == 0
     shutil.rmtree("mine")
     assert command(capsys, "replay")[0] == 0
+
+
+def test_what_scripts_and_queries_did_is_taken_from_the_record(capsys):
+    replies = [
+        action("query_tables", sql='select sum(n) as total from "a.csv"', save_as="b.csv"),
+        action("run_python", code="import os; open('c.txt', 'w').write(os.urandom(8).hex())"),
+        write("c.txt", "!", append=True),
+        DONE,
+    ]
+    keys = {"files": {"a.csv": "n\n1\n2\n"}, "tools": ["query_tables", "run_python", "write_file"]}
+    result, _ = play(replies, keys, unsafe_no_sandbox=True, yes=True)
+    assert len(events(result.log, "effects")) == 2
+    replayed = json.loads(command(capsys, "replay", "--json")[1])
+    assert (replayed["same"], replayed["calls_from_record"], replayed["calls_made"]) == (True, 2, 1)

@@ -241,3 +241,25 @@ def test_a_log_that_was_cut_short_is_said_to_be(mine, lines, name, capsys):
     log.write_bytes(b"".join(log.read_bytes().splitlines(keepends=True)[:lines]))
     _, out, error = command(capsys, name)
     assert ("cut short" in error, "nothing was done" in error, out) == (True, False, "")
+
+
+def test_a_command_that_replaces_an_unseen_edit_is_reported(mine, capsys):
+    edit = saves(mine / "notes.txt", "one\nmine\n")
+    shell = action("run_command", command="echo new > notes.txt")
+    allowed = {"workspace": mine, "unsafe_no_sandbox": True, "yes": True}
+    _, server = play(meanwhile(edit, shell, DONE), SHELL, **allowed)
+    assert "someone else had just saved in: notes.txt" in last_told(server)
+    command(capsys, "undo")
+    assert (mine / "notes.txt").read_text() == "one\nmine\n"
+
+
+def test_runs_share_the_list_of_a_large_folder_too(mine, capsys):
+    for number in range(2500):
+        (mine / f"{number}.js").write_text(str(number) * 100)
+    time.sleep(0.05)
+    first = play([DONE], workspace=mine)[0].log.parent
+    alone = stored_bytes("workspace")
+    play([write("7.js", "new"), DONE], workspace=mine)
+    assert stored_bytes("workspace") < 1.25 * alone
+    shutil.rmtree(first)
+    assert (command(capsys, "undo")[0], (mine / "7.js").read_text()) == (0, "7" * 100)
