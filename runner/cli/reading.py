@@ -16,8 +16,9 @@ from runner.steplog.codec import to_data
 from runner.steplog.events import Event
 from runner.steplog.folders import find_run, is_live, run_folders, status_of
 from runner.steplog.reader import LogReader, read_log
-from runner.views.lines import Line, Narrator
-from runner.views.screen import Screen, outcome
+from runner.views.lines import Narrator
+from runner.views.outcome import ending
+from runner.views.screen import Line, Screen
 from runner.views.terminal import print_json
 
 
@@ -53,15 +54,18 @@ def log(
         raise SetupError(f"--step: run {folder.name} has steps 0 to {last}.")
     screen, narrator = Screen(), Narrator("normal" if step is None else "full")
     for event in _events(folder, reader, follow=follow):
+        # The narrator hears every event, since a step is told in the light of the run's tools.
+        lines = [] if as_json else list(narrator.lines(event))
         if step not in (None, event.step):
             continue
         if as_json:
             print_json(to_data(event))
         else:
-            screen.show(narrator.lines(event))
+            screen.show(lines)
     if step is None and not as_json:
         result = result_of(folder, reader.state)
-        screen.show(outcome(result, status_of(folder, reader.state)))
+        status = status_of(folder, reader.state)
+        screen.show(ending(result, reader.state, status=status, folded=False))
         screen.show([Line("answer", result.answer)] if result.answer else [])
 
 

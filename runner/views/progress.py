@@ -9,9 +9,13 @@ from runner.config import name_to_type
 from runner.engine.frontend import Watcher
 from runner.result import Result
 from runner.steplog import events as ev
-from runner.views.lines import Line, Narrator
-from runner.views.screen import Screen, outcome
+from runner.steplog.reader import read_state
+from runner.steplog.state import RunState
+from runner.views.lines import Narrator
+from runner.views.outcome import ending
+from runner.views.screen import Line, Screen
 from runner.views.terminal import safe, speaks_utf8
+from runner.wording import counted
 
 if TYPE_CHECKING:
     from rich.status import Status
@@ -21,13 +25,19 @@ class Progress(Watcher):
     def __init__(self) -> None:
         self.result: Result | None = None
         self._screen = Screen(stderr=True)
-        self._narrator = Narrator("brief")
+        self._narrator = Narrator("live")
+        self._state: RunState | None = None
+        """Kept only for a run that is seen from its start."""
         self._spinner: Status | None = None
         self._reply = ""
         self._asking = False
         self.streaming = self._screen.console is not None
 
     def event(self, event: ev.Event) -> None:
+        if isinstance(event, ev.RunStarted):
+            self._state = RunState()
+        if self._state:
+            self._state.apply(event)
         self._show(self._narrator.lines(event))
         self._reply = ""
         if isinstance(event, ev.Asked | ev.Answered):
@@ -36,6 +46,8 @@ class Progress(Watcher):
             self.close()
         elif isinstance(event, ev.CallStarted):
             self._spin(f"running {event.tool}")
+        elif isinstance(event, ev.Consulted):
+            self._spin(f"asking the model: {counted(len(self._narrator.asks), 'answer')} so far")
         else:
             self._spin("working" if isinstance(event, ev.Decided) else "waiting for the model")
         if isinstance(event, ev.Asked) and not (self._screen.console and sys.stdin.isatty()):
@@ -51,7 +63,7 @@ class Progress(Watcher):
 
     def ended(self, result: Result) -> None:
         self.result = result
-        self._show(outcome(result))
+        self._show(ending(result, self._state or read_state(result.log.parent)))
         self._show([Line("log", f"runner log {name_to_type(result.log.parent)}", "dim")])
 
     def close(self) -> None:

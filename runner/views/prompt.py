@@ -6,8 +6,7 @@ from dataclasses import asdict
 from runner.engine.setup import Toolkit
 from runner.models.interface import Request
 from runner.protocols.signatures import describe
-from runner.views.lines import Line
-from runner.views.screen import Screen
+from runner.views.screen import Line, Screen
 from runner.views.terminal import print_json
 
 

@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runner.steplog import events as ev
-from runner.views.lines import Line, Narrator
+from runner.views.lines import Narrator
+from runner.views.screen import Line
 from runner.views.terminal import print_json, safe
 
 ANY_TEXT = st.text(st.characters(max_codepoint=0xFF) | st.sampled_from("\u202e\u2028\udce9箱😀"))
