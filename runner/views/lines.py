@@ -57,13 +57,15 @@ class Narrator:
                 yield Line("run", f"{event.name} ({event.run_id})", "bold")
                 if event.forked_from:
                     yield Line("fork of", f"{event.forked_from}, at step {event.forked_at}")
-                yield Line("goal", self._fit(event.prompt if full else _task(event)))
+                yield Line(
+                    "goal", self._fit(event.prompt if full else _task(event)), wraps=not full
+                )
             case ev.Configured():
                 self._specs = {spec.name: spec for spec in event.tools}
                 sandbox = f", sandbox: {event.sandbox}" if event.sandbox else ""
                 yield Line("model", f"{event.model}, {event.protocol} protocol{sandbox}")
                 if not brief:
-                    yield Line("tools", ", ".join(tool.name for tool in event.tools))
+                    yield Line("tools", ", ".join(tool.name for tool in event.tools), wraps=True)
                 if full:
                     yield Line("system", event.system, "dim")
             case ev.ServerConnected():
@@ -76,7 +78,9 @@ class Narrator:
             case ev.AlreadyMet():
                 yield Line("caution", "The checks pass already, before the first step.", "yellow")
             case ev.CrossChecked():
-                yield Line("compared", self._fit(f"{event.verdict}. {event.detail}".strip()))
+                yield Line("compared", f"cross-check: {event.verdict}")
+                if full and event.detail:
+                    yield Line(" ", event.detail, wraps=True)
                 for number, other in enumerate(() if brief else event.solutions, 2):
                     how = f"{other.model}, {other.route}: {other.status}, in {other.folder}"
                     yield Line(" ", f"solution {number}: {how}", "dim")
@@ -112,7 +116,7 @@ class Narrator:
                 if not self._is_terse:
                     yield from self._raw_reply()
             case ev.Decided():
-                yield Line(f"step {event.step}", self._fit(event.thought), "bold")
+                yield Line(f"step {event.step}", self._fit(event.thought), "bold", wraps=True)
                 if event.repairs:
                     yield Line("repaired", ", ".join(dict.fromkeys(event.repairs)), "yellow")
                 if self._detail == "full":
@@ -156,7 +160,8 @@ class Narrator:
                 most = _LISTED_PATHS[self._detail]
                 if self._detail != "brief":
                     yield from change_lines(event.changes, event.tables, most, most)
-                yield from (Line("warning", self._fit(text), "yellow") for text in event.warnings)
+                for text in event.warnings:
+                    yield Line("warning", self._fit(text), "yellow", wraps=True)
             case ev.Checked():
                 self._last_spec = None
                 for check in event.results:

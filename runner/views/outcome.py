@@ -34,9 +34,10 @@ def reservation(result: Result) -> str:
     """What must be said in the same breath as a success; empty if it stands on firm ground."""
     if not result.ok:
         return ""
+    doubts = [_WEAK_GROUNDS.get(result.evidence, "")]
     if result.already_met and result.evidence != "agreement":
-        return "the checks passed before any work was done"
-    return _WEAK_GROUNDS.get(result.evidence, "")
+        doubts.append("the checks passed before any work was done")
+    return ", and ".join(filter(None, doubts))
 
 
 def findings(result: Result, state: RunState) -> Iterator[Line]:
@@ -148,7 +149,7 @@ def ending(
     if result.reason:
         reason = "\n".join(differences(result.reason))
         # A reason may hold a command to copy, which a line break would spoil.
-        yield Line("note" if result.ok else "why", reason, wraps="`" not in reason)
+        yield Line("note" if result.ok else "why", reason, wraps="`runner" not in reason)
     for line in findings(result, state):
         if line.text not in result.reason:
             yield line._replace(wraps=True)
@@ -166,7 +167,7 @@ def _files(result: Result, state: RunState, folded: bool) -> Iterator[Line]:
         for number, other in enumerate(state.cross_check.solutions, 2):
             yield Line(" ", f"solution {number}: {result.log.parent / other.folder / 'files'}")
         told = (f"solution {n}: {one_line(a, 160)}" for n, a in enumerate(answers, 1) if a)
-        if said := "\n".join(told):
-            yield Line("answers", said)
+        if len(set(filter(None, answers))) > 1:
+            yield Line("answers", "\n".join(told))
     else:
         yield Line("files", f"{result.workspace}{'' if result.changes else ' (unchanged)'}", "dim")

@@ -33,7 +33,7 @@ def test_verified_never_stands_alone_on_existence():
     write_goal(files={"sales.csv": runs.SALES}, checks=[{"file": "totals.csv"}])
     with ScriptedServer([runs.query(), FINISH]) as server:
         shown = cli("run", "goal.yaml", *model_flags(server)).stderr
-    (headline,) = [line for line in shown.splitlines() if "verified" in line]
+    (headline,) = [line for line in shown.splitlines() if line.startswith(" verified")]
     assert headline.endswith("the content was not checked")
     assert "proven  totals.csv exists. Its content was not checked." in shown
 
