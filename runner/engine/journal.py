@@ -187,13 +187,13 @@ class Journal:
 
     def _take_call(self) -> Snapshot:
         touched = self.workspace.take_touched()
-        if self._call:
-            paths = touched if self._call.scope == "files" else {"."}
+        if self._call or touched:
+            paths = {"."} if self._call and self._call.scope != "files" else touched
             return self.store.take_part(paths, by_user=False)
         try:
             paths = set(json.loads((self.folder / SNAPSHOTS / _IN_FLIGHT).read_bytes()))
         except (OSError, ValueError):
-            paths = touched | ({"."} if self.state.started.format == 1 else set())
+            paths = {"."} if self.state.started.format == 1 else set()
         return self.store.take_part(paths, by_user=False, wanted=self._is_from_last_call)
 
     def _is_from_last_call(self, path: str) -> bool:

@@ -140,8 +140,10 @@ class SnapshotStore:
         workspace = into or self._require_workspace()
         wanted, _ = self._verified_tree(snapshot_id)
 
+        unstored = self.unstored | workspace.unstored
+
         def describe(found: Found) -> Node:
-            is_unstored = found.path in self.unstored or self._is_too_large(found)
+            is_unstored = found.path in unstored or self._is_too_large(found)
             return SKIPPED if is_unstored else self.node_of(found)
 
         changes = trees.differences(trees.survey(workspace.area, describe), wanted)
