@@ -24,7 +24,9 @@ class Observer(Watcher):
     def remaining(self, left: int, total: int) -> None:
         """How many runs are yet to be made."""
 
-    def trial_began(self, trial: Trial) -> None: ...
+    def trial_began(self, trial: Trial) -> Watcher:
+        """Returns the watcher for the trial's run."""
+        return self
 
     def trial_ended(self, trial: Trial, figures: Figures) -> None: ...
 
@@ -103,8 +105,8 @@ class Comparison:
 
     async def _run(self, trial: Trial, model: Model, observer: Observer) -> Figures:
         trial.subject.require_unchanged()
-        observer.trial_began(trial)
-        options, caller = self.design.options_for(trial), Caller(observer, model=model)
+        watcher = observer.trial_began(trial)
+        options, caller = self.design.options_for(trial), Caller(watcher, model=model)
         past, attempts = self.latest(trial), len(self._runs[trial.code])
         try:
             if past and past.standing == "unfinished":

@@ -10,8 +10,10 @@ from rich.text import Text
 from runner.compare.comparison import Observer
 from runner.compare.design import Trial
 from runner.compare.figures import Figures
+from runner.engine.frontend import Watcher
 from runner.steplog.events import Decided, Event, ProviderFault
 from runner.views.terminal import console, duration, safe, status_style
+from runner.views.tracing import traced
 from runner.wording import counted
 
 
@@ -46,9 +48,10 @@ class ComparisonProgress(Observer):
         if self._console.is_terminal:
             self.bar.start()
 
-    def trial_began(self, trial: Trial) -> None:
+    def trial_began(self, trial: Trial) -> Watcher:
         self._doing = safe(f"{trial.subject.name}, {trial.arm.name}")
         self.bar.update(self._task, description=self._doing)
+        return traced(self)
 
     def event(self, event: Event) -> None:
         if isinstance(event, Decided):
