@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from runner.errors import SetupError, ToolError
 
 if TYPE_CHECKING:
-    from runner.api import aresume, arun, resume, run
+    from runner.api import afollow_up, apply, aresume, arun, follow_up, resume, run, save
     from runner.formats.textfile import TextFile
     from runner.goal.model import Goal
     from runner.result import Result
@@ -22,29 +22,29 @@ __all__ = [
     "TextFile",
     "ToolError",
     "Workspace",
+    "afollow_up",
+    "apply",
     "aresume",
     "arun",
+    "follow_up",
     "resume",
     "run",
+    "save",
     "tool",
 ]
 
-# Loaded on first use, so that `runner --help` pays for none of them.
+# Loaded on first use, so that `runner --help` pays for none of them. The rest are in api.
 _HOMES = {
     "Context": "runner.toolbox.context",
     "Goal": "runner.goal.model",
     "Result": "runner.result",
     "TextFile": "runner.formats.textfile",
     "Workspace": "runner.sandbox.workspace",
-    "aresume": "runner.api",
-    "arun": "runner.api",
-    "resume": "runner.api",
-    "run": "runner.api",
     "tool": "runner.toolbox.tool",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module 'runner' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(_HOMES.get(name, "runner.api")), name)

@@ -7,21 +7,26 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
 
 from runner.checks.typed_answers import TypedAnswer
 from runner.coaching import Setting
-from runner.config import runs_dir_for
 from runner.engine import launch, resuming
 from runner.engine.frontend import Caller, Watcher
 from runner.engine.options import Options
+from runner.engine.places import named_run
 from runner.errors import did_you_mean
 from runner.goal.model import Goal
+from runner.history import applying, following
 from runner.result import Result
+from runner.sandbox.changes import FileChanges
 from runner.steplog.codec import to_data
 from runner.steplog.events import Event
-from runner.steplog.folders import find_run
 
+if TYPE_CHECKING:
+    from runner.recipes.saving import Saved
+
+T = TypeVar("T")
 Place = str | os.PathLike[str]
 
 
@@ -41,6 +46,7 @@ class Keywords(TypedDict, total=False):
     coaching: Setting | None
     cross_check: bool | None
     cross_check_model: str | None
+    no_model: bool
     yes: bool
     allow_env: Sequence[str]
     mcp_config: Place | None
@@ -68,10 +74,12 @@ async def aresume(
     approve: bool = False,
     deny: bool = False,
     answer: str | None = None,
+    checks: Sequence[Callable[..., Any]] = (),
     **keywords: Unpack[Keywords],
 ) -> Result:
     """Go on with a run, named by its result, id or folder."""
-    options, response = _options(keywords), resuming.Response(approve, deny, answer)
+    options = replace(_options(keywords), checks=checks)
+    response = resuming.Response(approve, deny, answer)
     result = await resuming.resume(_folder(run, options), options, _caller(keywords), response)
     return _typed(result, options)
 
@@ -92,15 +100,59 @@ def resume(
     approve: bool = False,
     deny: bool = False,
     answer: str | None = None,
+    checks: Sequence[Callable[..., Any]] = (),
     **keywords: Unpack[Keywords],
 ) -> Result:
     """`aresume`, for code that is not async."""
-    return _wait_for(aresume(run, approve=approve, deny=deny, answer=answer, **keywords))
+    return _wait_for(
+        aresume(run, approve=approve, deny=deny, answer=answer, checks=checks, **keywords)
+    )
+
+
+async def afollow_up(
+    run: Result | Place, text: str, *, checks: Sequence[Any] = (), **keywords: Unpack[Keywords]
+) -> Result:
+    """A new run with that one's files and conversation, judged by these `checks` alone."""
+    options = _options(keywords)
+    parent, caller = _folder(run, options), _caller(keywords)
+    listed = [checks] if isinstance(checks, Mapping) or callable(checks) else checks
+    return _typed(await following.follow_up(parent, text, options, caller, checks=listed), options)
+
+
+def follow_up(
+    run: Result | Place, text: str, *, checks: Sequence[Any] = (), **keywords: Unpack[Keywords]
+) -> Result:
+    """`afollow_up`, for code that is not async."""
+    return _wait_for(afollow_up(run, text, checks=checks, **keywords))
+
+
+def apply(
+    run: Result | Place, *, force: bool = False, runs_dir: Place | None = None
+) -> FileChanges:
+    """Carry a run's changes back to where its inputs came from, and return them by full paths."""
+    return applying.apply(_folder(run, _options({"runs_dir": runs_dir})), force=force).summary
+
+
+def save(
+    run: Result | Place,
+    path: Place,
+    *,
+    force: bool = False,
+    unsafe_no_sandbox: bool = False,
+    runs_dir: Place | None = None,
+) -> "Saved":
+    """Write a goal and its recipe. Raises `SetupError` if the result cannot be made again."""
+    from runner.recipes import saving
+
+    folder = _folder(run, _options({"runs_dir": runs_dir}))
+    return _wait_for(
+        saving.save(folder, Path(path), force=force, unsafe_no_sandbox=unsafe_no_sandbox)
+    )
 
 
 def _folder(run: Result | Place, options: Options) -> Path:
     name = run.log if isinstance(run, Result) else run
-    return find_run(runs_dir_for(options.runs_dir), os.fspath(name))
+    return named_run(options.runs_dir, os.fspath(name))
 
 
 def _typed(result: Result, options: Options) -> Result:
@@ -139,7 +191,7 @@ def _options(keywords: Mapping[str, Any]) -> Options:
     return Options(**given)
 
 
-def _wait_for(work: Coroutine[Any, Any, Result]) -> Result:
+def _wait_for(work: Coroutine[Any, Any, T]) -> T:
     try:
         asyncio.get_running_loop()
     except RuntimeError:
@@ -149,15 +201,15 @@ def _wait_for(work: Coroutine[Any, Any, Result]) -> Result:
     return asyncio.run(work)
 
 
-def _wait_in_thread(work: Coroutine[Any, Any, Result]) -> Result:
+def _wait_in_thread(work: Coroutine[Any, Any, T]) -> T:
     """As in a notebook: this thread's loop is taken, so the run gets one of its own."""
     loop = asyncio.new_event_loop()
     task = loop.create_task(work)
 
-    async def outcome() -> Result:
+    async def outcome() -> T:
         return await task
 
-    def drive() -> Result:
+    def drive() -> T:
         with asyncio.Runner(loop_factory=lambda: loop) as runner:
             return runner.run(outcome())
 

@@ -85,8 +85,13 @@ def result_of(folder: Path, state: RunState) -> Result:
         log=folder / LOG_NAME,
         evidence=_evidence(state) if succeeded else "none",
         already_met=state.already_met,
+        recipe=_recipe(state) if succeeded else None,
         changes=ended.changes if ended and ended.changes is not None else _changes(folder, state),
     )
+
+
+def _recipe(state: RunState) -> Literal["used", "repaired"] | None:
+    return "used" if state.plays_recipe else "repaired" if state.is_repair else None
 
 
 def _evidence(state: RunState) -> Evidence:

@@ -4,6 +4,7 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from keyword import iskeyword
 from typing import TYPE_CHECKING, NoReturn
 
 from runner.errors import SetupError
@@ -13,6 +14,12 @@ if TYPE_CHECKING:
 
 # For each group: the command, its module in this package, and its line in `runner --help`.
 _COMMANDS = {
+    "Do a chore": [
+        ("do", "doing", "Do what a sentence says, on copies of the files that you name."),
+        ("continue", "doing", "Follow the last run up with a further request."),
+        ("apply", "history", "Carry a run's changes back to where its inputs came from."),
+        ("save", "doing", "Keep a run as a goal with a recipe, which needs no model."),
+    ],
     "Work on a goal": [
         ("init", "goals", "Write a goal file to start from."),
         ("check", "goals", "Validate a goal, and list what it would execute."),
@@ -84,7 +91,7 @@ def build_app() -> "App":
     for title, commands in _COMMANDS.items():
         group = Group.create_ordered(title)
         for order, (name, module, summary) in enumerate(commands):
-            target = f"runner.cli.{module}:{name}"
+            target = f"runner.cli.{module}:{name}{'_' * iskeyword(name)}"
             app.command(target, name=name, help=summary, group=group, sort_key=order)
     return app
 

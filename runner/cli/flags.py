@@ -18,6 +18,10 @@ RunName = Annotated[
 ]
 RunsDir = Annotated[Path | None, Parameter(help="Where runs are kept; else ./workspace.")]
 AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON.", show_default=False)]
+Apply = Annotated[
+    bool,
+    Parameter(help="If the run succeeds, apply its changes to your files.", show_default=False),
+]
 Repeated = Parameter(json_list=False, show_default=False)
 Settings = Annotated[
     tuple[str, ...], Repeated, Parameter(name="--set", help="NAME=VALUE for a goal's parameter.")
@@ -102,6 +106,7 @@ class RunFlags(ModelFlags):
 
     workspace: Annotated[Path | None, Parameter(help="Work in this folder of yours.")] = None
     out: Annotated[Path | None, Parameter(help="Copy the results here when done.")] = None
+    no_model: Annotated[bool, Parameter(help="Run the goal's recipe alone, or fail.")] = False
 
 
 def coaching_setting(flag: str | None) -> Any:

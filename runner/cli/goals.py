@@ -2,8 +2,9 @@
 
 import os
 import shlex
+import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
@@ -22,17 +23,8 @@ from runner.errors import SetupError
 from runner.views.terminal import print_json, safe
 from runner.wording import counted
 
-_REACH_TITLES = {
-    "tool_file": "loads Python code",
-    "mcp_command": "starts a server",
-    "mcp_url": "connects to a server",
-    "env": "reads a variable, given --allow-env",
-    "input": "reads outside its folder",
-    "command": "runs a sandboxed command",
-    "network": "uses the network",
-    "host": "may fetch from",
-    "model": "asks for the model",
-}
+if TYPE_CHECKING:
+    from runner.engine.frontend import Caller
 
 
 def init(
@@ -51,6 +43,7 @@ def check(goal: GoalName, /, *, params: Settings = ()) -> None:
     from runner.engine.reach import reach
     from runner.goal.builtins import DEFAULT_TOOLS
     from runner.goal.loader import read_template
+    from runner.goal.recipe import load_recipe
 
     template, given = read_template(goal), pairs("--set", params)
     loaded = template.preview(given)
@@ -62,9 +55,12 @@ def check(goal: GoalName, /, *, params: Settings = ()) -> None:
         lines.append(f"Done when it passes {counted(len(loaded.checks), 'check')}.")
     else:
         lines.append("It has no checks, so a run can end as finished, but never as verified.")
+    if recipe := load_recipe(loaded):
+        lines.append(f"It first plays {loaded.recipe}: {counted(len(recipe.steps), 'step')}.")
+    lines += loaded.notes
     found = reach(loaded)
     lines.append("Beyond its workspace, it:" if found else "It stays inside its workspace.")
-    lines += [f"  {_REACH_TITLES[item.kind]}: {item.detail}" for item in found]
+    lines += [f"  {item.title}: {item.detail}" for item in found]
     print(safe("\n".join(lines)))
 
 
@@ -94,7 +90,7 @@ def prompt(
         allow_env=allow_env,
         mcp_config=mcp_config,
     )
-    _, request = until_interrupted(lambda: preview(loaded, options))
+    _, request = until_interrupted(lambda: preview(loaded, options, _noticing()))
     if as_json:
         parts = ("messages", "tools", "reply_schema")
         print_json({part: getattr(request, part) for part in parts})
@@ -121,4 +117,16 @@ def tools(
     everything = {"goal": "List the tools.", "tools": list(BUILTIN_TOOLS)}
     loaded = Goal.load(goal, pairs("--set", params)) if goal else Goal(**everything)
     options = Options(allow_env=allow_env, mcp_config=mcp_config)
-    show_toolkit(until_interrupted(lambda: preview(loaded, options))[0], as_json=as_json)
+    show_toolkit(
+        until_interrupted(lambda: preview(loaded, options, _noticing()))[0], as_json=as_json
+    )
+
+
+def _noticing() -> "Caller":
+    from runner.engine.frontend import Caller, Watcher
+
+    class Notices(Watcher):
+        def notice(self, message: str) -> None:
+            print(safe(message), file=sys.stderr)
+
+    return Caller(Notices())

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from runner.cli.flags import AsJson, GoalName, RunFlags, RunName, Settings, pairs
+from runner.cli.flags import Apply, AsJson, GoalName, RunFlags, RunName, Settings, pairs
 
 
 def run(
@@ -13,14 +13,15 @@ def run(
     *,
     flags: RunFlags | None = None,
     params: Settings = (),
+    apply: Apply = False,
     as_json: AsJson = False,
 ) -> int:
     from runner.cli.driving import drive
     from runner.engine.launch import start
-    from runner.goal.model import Goal
+    from runner.goal.loader import load_as_typed
 
-    loaded, options = Goal.load(goal, pairs("--set", params)), (flags or RunFlags()).options()
-    return drive(lambda caller: start(loaded, options, caller), as_json=as_json)
+    loaded, options = load_as_typed(goal, pairs("--set", params)), (flags or RunFlags()).options()
+    return drive(lambda caller: start(loaded, options, caller), as_json=as_json, apply=apply)
 
 
 def resume(
@@ -37,12 +38,11 @@ def resume(
     as_json: AsJson = False,
 ) -> int:
     from runner.cli.driving import drive
-    from runner.config import runs_dir_for
     from runner.engine import resuming
-    from runner.steplog.folders import find_run
+    from runner.engine.places import named_run
 
     options, response = (flags or RunFlags()).options(), resuming.Response(approve, deny, answer)
-    folder = find_run(runs_dir_for(options.runs_dir), run)
+    folder = named_run(options.runs_dir, run)
     given = pairs("--set", params)
     return drive(
         lambda caller: resuming.resume(folder, options, caller, response, given), as_json=as_json

@@ -1,13 +1,17 @@
 """Carry out a step's calls: approve, log, call, observe, snapshot."""
 
 import asyncio
+from collections.abc import Sequence
 from functools import partial
 from pathlib import PurePosixPath
+from typing import Any
 
 from runner.engine.approvals import answer_to, needs_approval, refusal_of
 from runner.engine.compaction import page_chars
 from runner.engine.consulting import consult
+from runner.engine.playing import bindings
 from runner.engine.run import Run
+from runner.errors import ToolError
 from runner.formats.effects import describe
 from runner.formats.tables import is_table
 from runner.sandbox.changes import FileChanges, summarize
@@ -19,6 +23,7 @@ from runner.threads import in_thread
 from runner.toolbox.context import Context
 
 _NAMED_PATHS = 50
+_RECIPE_PAGE_CHARS = 300_000
 _SECRET_LOST = (
     f"This call was not made: it held a secret, which the log keeps only as {HIDDEN}. "
     "Look the real value up again, then repeat the call."
@@ -70,16 +75,31 @@ async def _make(run: Run, call: Call) -> None:
     run.record(CallStarted(step=step, call_id=call.id, tool=call.tool))
     if not read_only:
         run.journal.log.sync()
+    parameters, aliases = bindings(run)
     context = Context(
         hosts=tuple(run.goal.sandbox.hosts),
-        page_chars=page_chars(state),
+        page_chars=_RECIPE_PAGE_CHARS if state.plays_recipe else page_chars(state),
         settings=run.settings,
         ask=partial(answer_to, run, call),
-        consult=partial(consult, run, call),
+        consult=run.options.consult or partial(_consult, run, call),
+        parameters=parameters,
+        aliases=aliases,
+        takes_images=getattr(run.model, "takes_images", False),
     )
     run.record(await run.router.call(step, call, run.workspace, context))
     if changes := summarize(run.journal.after_call(spec)):
         await _observe(run, call, spec, changes)
+
+
+async def _consult(
+    run: Run, call: Call, questions: Sequence[str], choices: Sequence[str] | None, returns: str
+) -> list[Any]:
+    if not questions:
+        return []
+    if run.options.no_model:
+        raise ToolError("The script asks a model, which --no-model forbids.")
+    await run.need_model()
+    return await consult(run, call, questions, choices, returns)
 
 
 async def _observe(run: Run, call: Call, spec: ToolSpec, changes: FileChanges) -> None:

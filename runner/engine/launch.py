@@ -2,6 +2,7 @@
 
 import shutil
 from contextlib import AsyncExitStack
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,6 +14,7 @@ from runner.engine.ending import run_to_end
 from runner.engine.frontend import Caller
 from runner.engine.judging import note_if_already_met
 from runner.engine.options import Options, Plan, plan_for
+from runner.engine.places import runs_dirs
 from runner.engine.run import Run
 from runner.engine.setup import (
     Toolkit,
@@ -25,6 +27,7 @@ from runner.engine.setup import (
 from runner.engine.workspaces import open_workspace, own_folder
 from runner.errors import SetupError
 from runner.goal.model import Goal
+from runner.goal.recipe import load_recipe, recipe_path
 from runner.goal.record import to_record
 from runner.goal.starting_files import populate
 from runner.models.interface import Request
@@ -34,6 +37,7 @@ from runner.result import Result
 from runner.sandbox.workspace import Workspace
 from runner.steplog.events import RunStarted
 from runner.steplog.folders import create_run_folder, locked
+from runner.steplog.reader import LOG_NAME
 from runner.threads import in_thread
 
 
@@ -43,6 +47,12 @@ async def start(
     """Raises `SetupError`, leaving no run behind, if the goal cannot be started."""
     if options.cross_check is not None or options.cross_check_model:
         goal = goal.model_copy(update={"cross_check": options.cross_check is not False})
+    options = replace(options, recipe=options.recipe or load_recipe(goal))
+    if options.no_model and not options.recipe:
+        raise SetupError(
+            "--no-model: this goal has no recipe. Run it with a model once, and then make one "
+            "with `runner save`."
+        )
     plan = plan_for(goal, options)
     folder = create_run_folder(plan.runs_dir, run_id)
     async with AsyncExitStack() as stack:
@@ -91,10 +101,16 @@ async def _fresh_toolkit(
         if options.starting_files:
             shutil.copytree(options.starting_files, workspace.root, dirs_exist_ok=True)
         else:
-            populate(goal, workspace, exclude=[plan.runs_dir], keep_existing=bool(own))
+            private = [plan.runs_dir, *filter(_holds_runs, runs_dirs(None))]
+            private += filter(None, [recipe_path(goal)])
+            populate(goal, workspace, exclude=private, keep_existing=bool(own))
         return workspace
 
     return await open_toolkit(goal, options, caller.watcher, with_starting_files, stack)
+
+
+def _holds_runs(folder: Path) -> bool:
+    return any(folder.glob(f"*/{LOG_NAME}"))
 
 
 async def _set_up(
@@ -111,7 +127,7 @@ async def _set_up(
             run_id=folder.name,
             goal=to_record(goal),
             name=goal.name,
-            prompt=await in_thread(lambda: first_prompt(goal, plan, toolkit)),
+            prompt=toolkit.task if options.recipe else await in_thread(run.full_prompt),
             chore=chore,
             reminder=reminder_of(toolkit.task),
             limits=plan.limits.model_dump(),
@@ -119,6 +135,7 @@ async def _set_up(
             baseline=unchanged,
             out=out,
             mcp_config=str(options.mcp_config.resolve()) if options.mcp_config else None,
+            recipe=options.recipe and options.recipe.model_dump(exclude_defaults=True),
         )
     )
     for event in (configuration(run, plan, toolkit), *toolkit.servers):

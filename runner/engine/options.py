@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +10,13 @@ from runner.checks.typed_answers import TypedAnswer
 from runner.coaching import Setting, applies
 from runner.config import Config, load_config, runs_dir_for
 from runner.goal.model import Goal, Limits, layered
+from runner.goal.recipe import Recipe
 from runner.models.choice import ModelChoice, checked_headers
 from runner.models.providers import PRESETS
 from runner.protocols import protocol_named
-from runner.steplog.events import Configured
+from runner.steplog.events import NO_MODEL, Configured
 from runner.steplog.state import RunState
+from runner.toolbox.context import Consult
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +40,8 @@ class Options:
     mcp_config: Path | None = None
     unsafe_no_sandbox: bool = False
     tools: Sequence[Callable[..., Any]] = ()
+    checks: Sequence[Callable[..., Any]] = ()
+    """On resuming, the goal's checks that are functions, which the log cannot keep."""
     coaching: Setting | None = None
     cross_check: bool | None = None
     cross_check_model: str | None = None
@@ -47,6 +51,10 @@ class Options:
     typed_answer: TypedAnswer | None = None
     starting_files: Path | None = None
     """A copy of the goal's files and inputs, made earlier, to start from in their place."""
+    recipe: Recipe | None = None
+    """To play in place of the one that the goal names."""
+    consult: Consult | None = None
+    """Answers a script's questions in place of the model."""
 
 
 @dataclass(frozen=True)
@@ -87,16 +95,18 @@ def plan_for(goal: Goal, options: Options) -> Plan:
 def plan_to_continue(state: RunState, runs_dir: Path, options: Options) -> Plan:
     """As the run was set up, but for what the flags and the environment say now."""
     before = state.config
+    if before.model == NO_MODEL:
+        before = replace(before, model=before.standby or "")
     limits = Limits.model_validate(state.limits).overridden(options.limits)
-    model = options.model or os.environ.get("RUNNER_MODEL") or before.model
+    model = options.model or os.environ.get("RUNNER_MODEL") or before.model or None
     base_url, api_key_env = _server(model, options, before)
     config = load_config()
     headers = _headers(options, config, base_url)
     setting = options.coaching
-    if setting is None and model != before.model:
+    if setting is None and (model or "") != before.model:
         setting = state.started.goal.get("coaching", "auto")
     price = options.price
-    if model == before.model and before.price:
+    if (model or "") == before.model and before.price:
         price = price or (before.price[0], before.price[1])
     return Plan(
         ModelChoice(model, base_url, api_key_env, price, limits.context, headers=headers),

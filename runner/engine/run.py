@@ -8,11 +8,11 @@ from runner.engine.frontend import Person
 from runner.engine.journal import Journal
 from runner.engine.options import Options
 from runner.goal.model import Goal, Limits
-from runner.models.interface import ErrorCause, Model
+from runner.models.interface import ErrorCause, Model, NoAccess, Reply, Request, SchemaStyle
 from runner.protocols.interface import Protocol
 from runner.result import Result
 from runner.sandbox.workspace import Workspace
-from runner.steplog.events import Event, Status
+from runner.steplog.events import NO_MODEL, Event, Status
 from runner.steplog.state import RunState
 from runner.toolbox.router import Router
 
@@ -34,6 +34,18 @@ class Stop(BaseException):
         self.cause = cause
 
 
+class NoModel:
+    """Stands in for the model until a recipe needs one."""
+
+    name = NO_MODEL
+    context: int | None = None
+    schema_style: SchemaStyle = "grammar"
+    priced = True
+
+    async def complete(self, request: Request, **_: object) -> Reply:
+        raise NoAccess("No model is open.")
+
+
 @dataclass
 class Run:
     goal: Goal
@@ -47,6 +59,9 @@ class Run:
     start: Callable[..., Awaitable[Result]]
     """Starts another run, as `launch.start` does."""
     settings: Mapping[str, str]
+    full_prompt: Callable[[], str]
+    """The user prompt, with the files described. A recipe does without it until it fails."""
+    model_opener: Callable[[], Awaitable[None]] | None = None
     conversation: Conversation = field(init=False)
 
     def __post_init__(self) -> None:
@@ -59,6 +74,14 @@ class Run:
     @property
     def workspace(self) -> Workspace:
         return self.journal.workspace
+
+    async def need_model(self) -> None:
+        """Open the model, if a recipe has so far done without it."""
+        if self.options.no_model:
+            raise Stop("failed", "This run needs a model to go on, and --no-model forbids one.")
+        if opener := self.model_opener:
+            self.model_opener = None
+            await opener()
 
     def record(self, event: Event) -> None:
         self.journal.record(event)

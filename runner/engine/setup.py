@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, closing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from runner.checks import answer_schema
@@ -11,20 +11,20 @@ from runner.engine.frontend import Caller, Watcher
 from runner.engine.journal import Journal
 from runner.engine.options import Options, Plan
 from runner.engine.reach import reach
-from runner.engine.run import Run
+from runner.engine.run import NoModel, Run
 from runner.engine.workspaces import sandbox_for
 from runner.errors import SetupError, ToolError, did_you_mean
 from runner.formats.profile import profile
 from runner.goal.builtins import BUILTIN_TOOLS
-from runner.goal.model import Goal, locate
+from runner.goal.model import Goal, locate, with_check_functions
 from runner.models.choice import hint_for_unused_keys, public_url, secret_values
 from runner.models.connect import open_model
 from runner.models.interface import Message, Model
 from runner.protocols import protocol_named
-from runner.protocols.prompt import system_prompt, user_prompt
+from runner.protocols.prompt import project_instructions, system_prompt, user_prompt
 from runner.result import Result
 from runner.sandbox.workspace import Workspace
-from runner.steplog.events import Configured, ServerConnected
+from runner.steplog.events import NO_MODEL, Configured, ServerConnected
 from runner.steplog.reader import LogReader
 from runner.toolbox.loading import python_tools
 from runner.toolbox.router import Router
@@ -147,16 +147,29 @@ async def open_run(
     start: Callable[..., Awaitable[Result]],
     past: LogReader | None = None,
 ) -> Run:
-    """Open the model and the journal. Nothing is logged yet."""
-    if not (caller.model or plan.choice.model) and (hint := hint_for_unused_keys()):
-        caller.watcher.notice(hint)
-    model = caller.model or await stack.enter_async_context(open_model(plan.choice))
-    require_price(plan, model)
-    for notice in (*goal.notes, *getattr(model, "notices", ())):
+    """Open the journal, and the model unless a recipe may do without. Nothing is logged yet."""
+
+    async def opened() -> Model:
+        if not (caller.model or plan.choice.model) and (hint := hint_for_unused_keys()):
+            caller.watcher.notice(hint)
+        model = caller.model or await stack.enter_async_context(open_model(plan.choice))
+        require_price(plan, model)
+        for notice in getattr(model, "notices", ()):
+            caller.watcher.notice(notice)
+        return model
+
+    async def open_late() -> None:
+        run.model = await opened()
+        run.record(replace(configuration(run, plan, toolkit), step=run.state.step_count))
+
+    goal = with_check_functions(goal, options.checks)
+    is_late = options.no_model or (past.state.plays_recipe if past else bool(options.recipe))
+    model = NoModel() if is_late else await opened()
+    for notice in goal.notes:
         caller.watcher.notice(notice)
     journal = stack.enter_context(closing(Journal(folder, toolkit.workspace, caller.watcher, past)))
     journal.hide([*secret_values(plan.choice), *toolkit.secrets])
-    return Run(
+    run = Run(
         goal=goal,
         limits=plan.limits,
         model=model,
@@ -167,7 +180,10 @@ async def open_run(
         options=options,
         start=start,
         settings=plan.config.settings,
+        full_prompt=lambda: first_prompt(goal, plan, toolkit),
+        model_opener=open_late if is_late else None,
     )
+    return run
 
 
 def require_price(plan: Plan, model: Model) -> None:
@@ -188,13 +204,15 @@ def first_prompt(goal: Goal, plan: Plan, toolkit: Toolkit) -> str:
         contents = not is_guarded and any(t.language and t.name not in goal.approve for t in tools)
         with suppress(ToolError):
             described = profile(toolkit.workspace, toolkit.task, room, contents=contents)
-    return user_prompt(toolkit.task, described, toolkit.attachments)
+    attachments = [*project_instructions(toolkit.workspace), *toolkit.attachments]
+    return user_prompt(toolkit.task, described, attachments)
 
 
 def instructions(goal: Goal, plan: Plan, toolkit: Toolkit, chore: str) -> tuple[str, list[Message]]:
     """The system prompt, and any worked examples."""
     protocol, tools = protocol_named(plan.protocol), toolkit.router.specs
-    system = system_prompt(goal, plan.config.preferences, protocol, tools)
+    limits = None if plan.coaching else plan.limits
+    system = system_prompt(goal, plan.config.preferences, protocol, tools, limits)
     return system, worked_examples(protocol, tools, chore) if plan.coaching else []
 
 
@@ -214,4 +232,5 @@ def configuration(run: Run, plan: Plan, toolkit: Toolkit) -> Configured:
         example=examples,
         tools=list(toolkit.router.specs),
         coaching=plan.coaching,
+        standby=choice.model if run.model.name == NO_MODEL else None,
     )

@@ -18,8 +18,8 @@ from runner.goal import autogpt
 from runner.goal.check import CheckFunction, function_label
 from runner.goal.document import MAX_DEPTH, NULLS, TOO_DEEP, as_json, read_document
 from runner.goal.origin import Keys, Origin
-from runner.goal.placeholders import fill, is_parameter, parameters_in
-from runner.sandbox.inputs import neighbours
+from runner.goal.placeholders import fill, is_parameter, parameters_in, split
+from runner.sandbox.inputs import landing_name, neighbours
 
 _PYTHON = Origin("Goal()")
 _NOT_TEXT = ("limits", "sampling", "price", "sandbox", "protocol", "coaching", "cross_check")
@@ -29,6 +29,7 @@ _CHECK_STAND_INS = {
     **dict.fromkeys(("exact", "ignore_case", "show_output"), "false"),
     "max": str(10**12),
 }
+_OUTSIDE_THE_WORKSPACE = ("inputs", "tool_files", "recipe", "mcp", "sandbox")
 _MOST_FILLED = 16_000_000
 _LEFT_OUT = object()
 
@@ -97,6 +98,16 @@ class Draft:
             if all(keys[0] == "mcp" and keys[2:3] in (("env",), ("headers",)) for keys in places)
         }
 
+    @cached_property
+    def input_parameters(self) -> dict[str, str]:
+        """Those that give the whole name of an input, each with the folder written before it."""
+        inputs, found = self.data.get("inputs"), {}
+        for entry in inputs if isinstance(inputs, list) else [inputs]:
+            pieces, names = split(entry) if isinstance(entry, str) else ([], [])
+            if len(names) == 1 and pieces[0][-1:] in ("", "/") and pieces[1] in ("", "/"):
+                found[names[0]] = pieces[0]
+        return {name: folder for name, folder in found.items() if name in self.parameters}
+
     def values(self, params: Mapping[str, object]) -> dict[str, str]:
         """The given values over the defaults. A required parameter may still be without one."""
         for name in params:
@@ -127,6 +138,10 @@ class Draft:
                 ("params",), 'the parameters add over 16 MB of text. Pass files, under "inputs".'
             )
 
+        # An input lands under its own name, so that is what the rest of the goal must call it.
+        names = {name: landing_name(Path(values[name])) for name in self.input_parameters}
+        landed = values | {name: own for name, own in names.items() if own}
+
         def change(text: str, keys: Keys) -> Any:
             if any(name in unknown for name in parameters_in(text, keys)):
                 if keys[0] in _NOT_TEXT:
@@ -134,7 +149,11 @@ class Draft:
                 is_setting = len(keys) == 3 or keys[2:3] in (("rows",), ("count",))
                 if keys[0] == "checks" and is_setting and keys[-1] in _CHECK_STAND_INS:
                     return _CHECK_STAND_INS[str(keys[-1])]
-            return fill(text, keys, values)
+            is_outside = keys[0] in _OUTSIDE_THE_WORKSPACE or keys[2:3] in (
+                ("inputs",),
+                ("python",),
+            )
+            return fill(text, keys, values if is_outside else landed)
 
         data = self._rewritten(change) | {"params": values}
         if self.source:

@@ -12,11 +12,14 @@ from runner.goal.document import parse_document
 from runner.goal.draft import Draft, bundled_goals, find_goal, reading
 from runner.goal.model import Goal, McpServer, build
 from runner.goal.origin import Origin
+from runner.goal.placeholders import split
+from runner.goal.writing import literal
 
 __all__ = [
     "Template",
     "bundled_goals",
     "find_goal",
+    "load_as_typed",
     "load_template",
     "parse_check",
     "read_template",
@@ -69,6 +72,35 @@ def load_template(path: str | os.PathLike[str]) -> Template:
 
 def read_template(path: str | os.PathLike[str]) -> Template:
     return Template.from_file(path, Goal.model_fields)
+
+
+def load_as_typed(path: str | os.PathLike[str], params: Mapping[str, str]) -> Goal:
+    """For parameters that the user typed. A recipe's input may then be any path of theirs.
+
+    Elsewhere a value may come from a stranger, and so cannot lead out of the goal's folder.
+    """
+    template, values = read_template(path), dict(params)
+    inputs = template.data.get("inputs")
+    inputs = inputs if isinstance(inputs, list) else [inputs]
+    for name, folder in template.input_parameters.items() if "recipe" in template.data else ():
+        if not values.get(name):
+            continue
+        typed = os.path.expanduser(values[name])  # noqa: PTH111 (pathlib's raises for an unknown user)
+        places = [template.folder / folder / typed, Path.cwd() / typed, template.folder / typed]
+        if "/" in typed.rstrip("/"):  # A path is from here, as the shell completed it.
+            places.insert(0, places.pop(1))
+        if found := next(filter(os.path.exists, places), None):
+            full = Path(os.path.abspath(found))  # noqa: PTH100 (a link keeps its name)
+            values[name] = full.name
+            inputs = [
+                literal(str(full)) if isinstance(e, str) and split(e)[1] == [name] else e
+                for e in inputs
+            ]
+            declared = {name: None, **template.data.get("params", {})}
+            template = replace(
+                template, data=template.data | {"inputs": inputs, "params": declared}
+            )
+    return template.resolve(values)
 
 
 def parse_check(text: str) -> dict[str, Any]:

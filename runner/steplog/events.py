@@ -14,6 +14,7 @@ FORMAT = 2
 READABLE_FORMATS = (1, 2)
 FINISH = "finish"
 GIVE_UP = "give_up"
+NO_MODEL = "none"
 
 Status = Literal[
     "verified",
@@ -100,6 +101,8 @@ class RunStarted(Event):
     mcp_config: str | None = None
     forked_from: str | None = None
     forked_at: int | None = None
+    recipe: dict[str, Any] | None = None
+    """The goal's recipe, as it was when the run began."""
 
 
 @dataclass(kw_only=True)
@@ -119,6 +122,8 @@ class Configured(Event):
     example: list[Message] = field(default_factory=list)
     tools: list[ToolSpec]
     coaching: bool = True
+    standby: str | None = None
+    """While a recipe plays, `model` is `none`, and this is the one that was chosen, if any."""
 
 
 @dataclass(kw_only=True)
@@ -169,6 +174,8 @@ class Replied(Event):
     seconds: float
     masked: bool = False
     """A secret in it was hidden, so this is not quite what the model wrote."""
+    by_recipe: bool = False
+    """It is a step of the recipe, and no model was called."""
 
     @property
     def raw(self) -> str:
@@ -339,6 +346,26 @@ class Restarted(Event):
     kind = "restarted"
     reason: str
     text: str
+
+
+@dataclass(kw_only=True)
+class RecipeFailed(Event):
+    """The files have been put back, and the model takes over."""
+
+    kind = "recipe_failed"
+    reason: str
+    prompt: str
+    """The user prompt from here on, with the recipe and the reason in it."""
+
+
+@dataclass(kw_only=True)
+class FollowedUp(Event):
+    """A further request, in a fork. `goal` and `baseline` replace those of `run_started`."""
+
+    kind = "followed_up"
+    text: str
+    goal: dict[str, Any]
+    baseline: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(kw_only=True)

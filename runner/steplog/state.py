@@ -1,6 +1,6 @@
 """The state of a run, as the sum of its events."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from runner.models.interface import Usage
@@ -56,6 +56,7 @@ class Step:
 
 class RunState:
     started: ev.RunStarted
+    """As amended by any failed recipe or follow-up."""
     config: ev.Configured
 
     def __init__(self) -> None:
@@ -84,6 +85,12 @@ class RunState:
         self.cross_check: ev.CrossChecked | None = None
         self.compaction: ev.Compacted | None = None
         self.restart: ev.Restarted | None = None
+        self.plays_recipe = False
+        """Every step so far is the recipe's, and so is the next."""
+        self.recipe_from = 0
+        """The step after which the recipe last began."""
+        self.is_repair = False
+        """The model has taken over from the recipe."""
         self.resumed_at = 0
         self.inherited = 0
         """How many of the steps a fork took over from its parent."""
@@ -133,6 +140,7 @@ class RunState:
         self.elapsed = max(self.elapsed, event.elapsed)
         self._apply_to_run(event)
         self._apply_to_step(event, step)
+        self._apply_to_request(event, step)
 
     def _apply_to_run(self, event: ev.Event) -> None:
         match event:
@@ -219,6 +227,30 @@ class RunState:
             case ev.Restarted():
                 step.restart, self.restart, self.compaction = event, event, None
                 self.restarts += 1
+
+    def _apply_to_request(self, event: ev.Event, step: Step) -> None:
+        """Who is at work, the recipe or the model, and on which request."""
+        match event:
+            case ev.RunStarted():
+                self.plays_recipe = event.recipe is not None
+            case ev.Noted(about="undo") | ev.Restarted() if self.plays_recipe:
+                self.recipe_from, self.checked, self.rejections = event.step, None, 0
+            case ev.Noted(about="hint") if self.plays_recipe:
+                self.plays_recipe, self.is_repair = False, True
+            case ev.RecipeFailed():
+                self.started = replace(self.started, prompt=event.prompt)
+                self.restart = ev.Restarted(step=event.step, reason=event.reason, text="")
+                step.restart = self.restart
+            case ev.FollowedUp():
+                self.started = replace(
+                    self.started, goal=event.goal, baseline=event.baseline, reminder=""
+                )
+                step.notes.append(ev.Noted(step=event.step, about="hint", text=event.text))
+                self.already_met, self.cross_check = False, None
+        if isinstance(event, ev.RecipeFailed | ev.FollowedUp):
+            self.plays_recipe, self.is_repair = False, isinstance(event, ev.RecipeFailed)
+            self.checked, self.accepted, self.rejections = None, False, 0
+            self.called.clear()
 
 
 def _tool_of(step: Step, call_id: str) -> str:

@@ -1,0 +1,96 @@
+"""A recipe: the calls that do a goal's work with no model. docs/recipes.md gives the format."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+from typing import Any, Literal
+
+from pydantic import Field
+
+from runner.errors import SetupError, did_you_mean
+from runner.goal.complaints import explained
+from runner.goal.document import as_json, parse_document, read_document
+from runner.goal.model import Goal, locate
+from runner.goal.origin import Keys, Origin
+from runner.goal.placeholders import parameters_in, split
+from runner.goal.sections import Section, Word
+
+FORMAT = 1
+ColumnType = Literal["number", "date", "text", "boolean", "any"]
+
+
+class Input(Section):
+    path: Word = Field(description="A starting file, folder or glob that must be there.")
+    columns: dict[str, ColumnType] = Field(default={}, description="What a table there had.")
+
+
+class Step(Section):
+    tool: Word
+    args: dict[str, Any] = Field(default={})
+    tables: dict[str, Word] = Field(default={}, description="The file to read for a name in SQL.")
+    answer: bool = Field(default=False, description="What this step gives is the run's answer.")
+    decimals: int | None = Field(default=None, ge=0, le=12, description="Rounds that answer.")
+
+
+class Recipe(Section):
+    format: int = FORMAT
+    inputs: list[Input] = Field(default=[])
+    fixed: dict[str, str] = Field(default={}, description="Parameters that the steps cannot vary.")
+    steps: list[Step] = Field(min_length=1)
+
+    def values(self, params: Mapping[str, str]) -> dict[str, str]:
+        """The goal's parameters as the steps see them. An input lands under its own name."""
+        tops = (split(needed.path.partition("/")[0]) for needed in self.inputs)
+        landed = {names[0] for pieces, names in tops if pieces == ["", ""]}
+        return {
+            name: PurePosixPath(value).name if name in landed else value
+            for name, value in params.items()
+        }
+
+
+def recipe_path(goal: Goal) -> Path | None:
+    return goal.folder / os.path.expanduser(goal.recipe) if goal.recipe else None  # noqa: PTH111
+
+
+def load_recipe(goal: Goal) -> Recipe | None:
+    """The recipe that a goal names, if it names one. Raises `SetupError`."""
+    if (path := recipe_path(goal)) is None:
+        return None
+    if not os.path.isfile(path):  # noqa: PTH113 (never raises)
+        raise SetupError(
+            f'{locate(goal, "recipe")}: the recipe "{goal.recipe}" does not exist. Give its path '
+            f'from {goal.folder}, or remove "recipe" to let a model do the work.'
+        )
+    return _validated(*read_document(path, str(path), _reading), goal.params)
+
+
+def parse_recipe(text: str, params: Mapping[str, str]) -> Recipe:
+    return _validated(*parse_document(text, "the recipe", _reading), params)
+
+
+def _reading(keys: Keys, text: str) -> Any:
+    return as_json(text) if keys[2:3] == ("args",) else text
+
+
+def _validated(data: dict[str, Any], origin: Origin, params: Mapping[str, str]) -> Recipe:
+    if str(data.get("format", FORMAT)) != str(FORMAT):
+        raise origin.error(
+            ("format",),
+            f"this recipe has format {data['format']}, and this release reads format {FORMAT}. "
+            "Upgrade goal-runner.",
+        )
+    with explained(Recipe, origin):
+        recipe = Recipe.model_validate(data)
+    texts: dict[Keys, str] = {("inputs", at): one.path for at, one in enumerate(recipe.inputs)}
+    texts |= {("fixed", name): f"${{{{ {name} }}}}" for name in recipe.fixed}
+    for at, step in enumerate(recipe.steps):
+        texts |= {("steps", at, "tables", name): path for name, path in step.tables.items()}
+    for keys, text in texts.items():
+        try:
+            unknown = [name for name in parameters_in(text, keys) if name not in params]
+        except ValueError as error:
+            raise origin.error(keys, str(error)) from None
+        if unknown:
+            remedy = did_you_mean(unknown[0], params) or ' Add it to the goal\'s "params".'
+            raise origin.error(keys, f'the goal has no parameter "{unknown[0]}".{remedy}')
+    return recipe
