@@ -33,7 +33,7 @@ def test_check_lists_the_reach_and_runs_none_of_it(runner):
 @pytest.mark.parametrize("protocol", ["text", "native", "constrained"])
 def test_prompt_prints_what_a_run_sends(runner, protocol):
     goal = [write_goal(files={"a.txt": "x"}, persona="You are terse."), "--protocol", protocol]
-    shown = json.loads(runner("prompt", *goal, "--json").out)
+    shown = json.loads(runner("prompt", *goal, "--model", "scripted", "--json").out)
     assert "You are terse." in runner("prompt", *goal).out
     assert not Path("workspace").exists()
     with ScriptedServer([say(protocol, "finish", answer="ok")]) as server:
