@@ -1,21 +1,27 @@
-"""Reach the database, with one clear message when that fails."""
+"""Reach the database, sit out a restart of it, and give one clear message when that fails."""
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import unquote
 
 import sqlalchemy as sa
 from dbos import DBOS
 from dbos import error as dbos_errors
+from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from runner.errors import SetupError
 from runner.models.choice import public_url
+from runner.threads import in_thread
+
+T = TypeVar("T")
 
 FAULTS = (sa.exc.SQLAlchemyError, dbos_errors.DBOSException)
+OUTAGES = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError)
+PATIENCE_SECONDS = 60
 _FORM = (
     "Write it like postgresql://USER:PASSWORD@HOST:5432/NAME, with the password percent-encoded."
 )
@@ -75,6 +81,18 @@ def connected(url: sa.URL) -> Iterator[sa.Engine]:
         raise SetupError(explain(url, error)) from None
     finally:
         engine.dispose()
+
+
+async def patiently(work: Callable[[], T]) -> T:
+    """Call the database from the event loop."""
+    retrying = AsyncRetrying(
+        retry=retry_if_exception_type(OUTAGES),
+        wait=wait_fixed(1),
+        stop=stop_after_delay(PATIENCE_SECONDS),
+        reraise=True,
+    )
+    result: T = await retrying(in_thread, work)
+    return result
 
 
 def _migrate(engine: sa.Engine) -> None:

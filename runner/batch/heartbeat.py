@@ -9,11 +9,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from runner.batch.database import FAULTS
-from runner.batch.messages import Outcome
-from runner.batch.outages import OUTAGES, patiently
+from runner.batch.database import FAULTS, OUTAGES, patiently
+from runner.batch.metering import Meter
 from runner.batch.queue import Queue
-from runner.batch.spending import Shift
+from runner.batch.records import Outcome
 from runner.batch.store import Store
 from runner.engine.frontend import Watcher
 from runner.errors import SetupError
@@ -37,7 +36,7 @@ class Heartbeat:
     only_batch: str | None
     store: Store
     queue: Queue
-    shifts: dict[str, Shift]
+    meters: dict[str, Meter]
     tasks: dict[str, asyncio.Task[Outcome]]
     watcher: Watcher
 
@@ -48,10 +47,10 @@ class Heartbeat:
 
     def report(self) -> None:
         with self._reporting:
-            shifts = dict(self.shifts)
-            for shift in shifts.values():
-                shift.book()
-            left = {name: shift.withdrawal for name, shift in shifts.items() if shift.withdrawal}
+            meters = dict(self.meters)
+            for meter in meters.values():
+                meter.book()
+            left = {name: meter.withdrawal for name, meter in meters.items() if meter.withdrawal}
             self.store.beat(self.worker, self._timeout, self.only_batch, left)
 
     async def hand_back(self, job: str) -> None:
@@ -61,9 +60,9 @@ class Heartbeat:
                 await patiently(self.report)
                 await patiently(lambda: self.queue.hand_back(self.worker, job))
                 break
-        for shift in self.shifts.values():
-            if shift.withdrawal and not self.only_batch:
-                self.watcher.notice(f"Leaving batch {shift.batch} to others. {shift.withdrawal}")
+        for meter in self.meters.values():
+            if meter.withdrawal and not self.only_batch:
+                self.watcher.notice(f"Leaving batch {meter.batch} to others. {meter.withdrawal}")
 
     def sign_off(self) -> None:
         self.report()
@@ -96,9 +95,9 @@ class Heartbeat:
 
     def _rejoin_new_rounds(self) -> None:
         """Whoever runs the command again may have mended what made this worker leave."""
-        for name, shift in list(self.shifts.items()):
-            if shift.withdrawal and self.store.batch(shift.batch).terms.round != name:
-                del self.shifts[name]
+        for name, meter in list(self.meters.items()):
+            if meter.withdrawal and self.store.batch(meter.batch).settings.round != name:
+                del self.meters[name]
 
     def _review_rows(self, *, may_take_over: bool) -> None:
         in_hand = dict(self.tasks)

@@ -2,31 +2,37 @@
 
 import asyncio
 import os
-from contextlib import AsyncExitStack
+from collections.abc import Callable
+from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
+from typing import Any
 
-from runner.batch.messages import Terms
+from runner.batch.records import RoundSettings
 from runner.engine.options import Options, plan_for
 from runner.errors import SetupError
 from runner.goal.model import Goal
 from runner.models.choice import ModelChoice
 from runner.models.connect import open_model
 from runner.models.endpoint import embedded_spec, resolve
-from runner.models.interface import Model
+from runner.models.interface import Fault, Model, NoAccess, Reply, Request, SchemaStyle
 from runner.models.providers import PRESETS
 
 
 class Models:
     """Opens each model once, for all of the rows of a process."""
 
-    def __init__(self, stack: AsyncExitStack, parallel: int) -> None:
-        self._stack, self._parallel = stack, parallel
+    def __init__(self, stack: AsyncExitStack, parallel: int, *, may_embed: bool = True) -> None:
+        self._stack, self._parallel, self._may_embed = stack, parallel, may_embed
+        self.refusals: dict[ModelChoice, str] = {}
+        """Why a `LazyModel` could not be opened, so that no later row waits to learn the same."""
         self._open: dict[ModelChoice, Model] = {}
         self._opening = asyncio.Lock()
 
     async def get(self, choice: ModelChoice, *, needs_price: bool) -> Model:
         key = replace(choice, context=None)
         if (spec := embedded_spec(choice)) is not None:
+            if not self._may_embed:
+                raise SetupError("Only a worker's first process loads the embedded model.")
             key = ModelChoice(f"local:{spec}", price=choice.price)
         async with self._opening:
             if key not in self._open:
@@ -41,28 +47,74 @@ class Models:
         return model
 
 
-def options_under(terms: Terms, own: Options, goal: Goal) -> Options:
+class LazyModel:
+    """A `Model` that is opened by the first request, which a row with a recipe may never make.
+
+    If it cannot be opened, only the rows that need it fail.
+    """
+
+    def __init__(self, models: Models, choice: ModelChoice, *, needs_price: bool) -> None:
+        self._models, self._choice, self._needs_price = models, choice, needs_price
+        self._model: Model | None = None
+        self.name, self.context = choice.model or "local", choice.context
+        self.priced = True  # This is checked on opening.
+        self.schema_style: SchemaStyle = "grammar"
+        with suppress(SetupError):
+            if embedded_spec(choice) is None:
+                self.schema_style = resolve(choice).provider.schema_style
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._model, name)
+
+    async def complete(
+        self,
+        request: Request,
+        *,
+        on_text: Callable[[str], None] | None = None,
+        on_fault: Callable[[Fault], None] | None = None,
+    ) -> Reply:
+        if self._model is None:
+            refusals = self._models.refusals
+            if self._choice in refusals:
+                raise Unopened(refusals[self._choice])
+            try:
+                self._model = await self._models.get(self._choice, needs_price=self._needs_price)
+            except SetupError as error:
+                raise Unopened(refusals.setdefault(self._choice, str(error))) from None
+            self.context = self._model.context
+        return await self._model.complete(request, on_text=on_text, on_fault=on_fault)
+
+
+class Unopened(NoAccess):
+    """A `LazyModel` could not be opened."""
+
+
+def options_under(settings: RoundSettings, own: Options, goal: Goal) -> Options:
     """A worker's own flags win. It sends a key to a batch's server only if told that it may."""
     own_model = own.model or os.environ.get("RUNNER_MODEL")
     options = replace(
         own,
-        model=own_model or terms.model,
-        protocol=own.protocol or terms.protocol,
-        seed=terms.seed if own.seed is None else own.seed,
-        price=own.price or (terms.price if own_model in (None, terms.model) else None),
-        limits={**terms.limits, **own.limits},
-        yes=own.yes or terms.yes,
+        model=own_model or settings.model,
+        protocol=own.protocol or settings.protocol,
+        seed=settings.seed if own.seed is None else own.seed,
+        price=own.price or (settings.price if own_model in (None, settings.model) else None),
+        limits={**settings.limits, **own.limits},
+        yes=own.yes or settings.yes,
+        coaching=settings.coaching if own.coaching is None else own.coaching,
+        cross_check=settings.cross_check if own.cross_check is None else own.cross_check,
+        cross_check_model=own.cross_check_model or settings.cross_check_model,
+        no_model=settings.no_model,
     )
     names_a_provider = (own_model or "").partition(":")[0].lower() in (*PRESETS, "local")
-    if own.base_url or os.environ.get("RUNNER_BASE_URL"):
+    if settings.no_model or own.base_url or os.environ.get("RUNNER_BASE_URL"):
         return options
-    if names_a_provider and own_model != terms.model:
+    if names_a_provider and own_model != settings.model:
         return options
 
     allowed = {own.api_key_env, *own.allow_env}
-    variable = own.api_key_env or terms.api_key_env
-    options = replace(options, base_url=terms.base_url, api_key_env=variable)
-    if terms.base_url and not variable:
+    variable = own.api_key_env or settings.api_key_env
+    options = replace(options, base_url=settings.base_url, api_key_env=variable)
+    if settings.base_url and not variable:
         # A provider's usual key also goes to a server on this machine.
         choice = plan_for(goal, options).choice
         endpoint = resolve(choice)
@@ -71,7 +123,7 @@ def options_under(terms: Terms, own: Options, goal: Goal) -> Options:
     if variable and variable not in allowed:
         raise SetupError(
             f"The batch would have this worker send its {variable} to "
-            f"{terms.base_url or options.model}. To allow that, start the worker with "
+            f"{settings.base_url or options.model}. To allow that, start the worker with "
             f"--api-key-env {variable}."
         )
     return options

@@ -3,12 +3,12 @@
 import sys
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from runner.batch.messages import PENDING, Outcome
+from runner.batch.records import PENDING, Outcome
 from runner.engine.frontend import Watcher
 from runner.result import Result
 from runner.views.terminal import console, safe
@@ -19,18 +19,21 @@ if TYPE_CHECKING:
 
 _LINE_SECONDS = 10
 _NAMED_FAILURES = 10
+_REMEMBERED = 1000
 
 
 class Notices(Watcher):
     """Says each thing once, however many rows bring it up."""
 
     def __init__(self) -> None:
-        self._said: set[str] = set()
+        self._said: dict[str, None] = {}
 
     def notice(self, message: str) -> None:
-        if message not in self._said:
-            self._said.add(message)
+        if self._said.pop(message, True):
             self.say(message)
+        self._said[message] = None
+        if len(self._said) > _REMEMBERED:
+            del self._said[next(iter(self._said))]
 
     def say(self, text: str) -> None:
         with suppress(OSError):  # A batch outlives a closed pipe or terminal.
@@ -49,24 +52,23 @@ class BatchView(Notices):
         self._total = self._done = self._failed = self._named = 0
         self._line_at = time.monotonic()
 
-    def begin(self, batch: str, outcomes: Sequence[Outcome]) -> None:
-        ended = [outcome for outcome in outcomes if outcome is not PENDING]
-        kept = sum(outcome.status != "invalid" for outcome in ended)
-        self._total, self._done = len(outcomes), len(ended)
-        self._failed = sum(not outcome.ok for outcome in ended)
+    def begin(self, batch: str, totals: "Totals", outcomes: Iterable[Outcome]) -> None:
+        self._total, self._done = totals.rows, totals.rows - totals.count(PENDING.status)
+        self._failed = self._done - totals.succeeded
+        kept = self._done - totals.count("invalid")
         earlier = f", {kept:,} of them done earlier (--fresh starts over)" if kept else ""
         self.say(f"Batch {batch}: {counted(self._total, 'row')}{earlier}.")
-        for index, outcome in enumerate(outcomes):
+        for number, outcome in enumerate(outcomes, 1):
             if outcome.status == "invalid":
-                self._name_failure(index, outcome)
+                self._name_failure(number, outcome)
         if sys.stderr.isatty():
             self._start_bar()
 
-    def row_ended(self, index: int, outcome: Outcome) -> None:
+    def row_ended(self, number: int, outcome: Outcome) -> None:
         self._done += 1
         if not outcome.ok:
             self._failed += 1
-            self._name_failure(index, outcome)
+            self._name_failure(number, outcome)
         if self._bar:
             self._bar.update(self._bar.task_ids[0], completed=self._done, failed=self._failed)
         elif time.monotonic() - self._line_at > _LINE_SECONDS:
@@ -79,10 +81,10 @@ class BatchView(Notices):
                 self._bar.stop()
             self._bar = None
 
-    def _name_failure(self, index: int, outcome: Outcome) -> None:
+    def _name_failure(self, number: int, outcome: Outcome) -> None:
         self._named += 1
         if self._named <= _NAMED_FAILURES:
-            self.say(f"Row {index + 1}: {outcome.status}. {one_line(outcome.reason, 300)}")
+            self.say(f"Row {number}: {outcome.status}. {one_line(outcome.reason, 300)}")
         else:
             self.notice("More rows have failed. The results give each one's reason.")
 
@@ -111,14 +113,22 @@ class Totals:
     cost: float | None
 
     @classmethod
-    def of(cls, outcomes: Sequence[Outcome]) -> "Totals":
-        costs = [outcome.cost for outcome in outcomes if outcome.cost is not None]
-        return cls(
-            len(outcomes),
-            dict(Counter(outcome.status for outcome in outcomes).most_common()),
-            sum(outcome.tokens or 0 for outcome in outcomes),
-            round(sum(costs), 8) if costs else None,
-        )
+    def of(cls, outcomes: Iterable[Outcome]) -> "Totals":
+        statuses: Counter[str] = Counter()
+        tokens, cost = 0, None
+        for outcome in outcomes:
+            statuses[outcome.status] += 1
+            tokens += outcome.tokens or 0
+            if outcome.cost is not None:
+                cost = outcome.cost + (cost or 0)
+        return cls(statuses.total(), dict(statuses.most_common()), tokens, cost and round(cost, 8))
+
+    def count(self, status: str) -> int:
+        return self.statuses.get(status, 0)
+
+    @property
+    def succeeded(self) -> int:
+        return sum(count for status, count in self.statuses.items() if Outcome(status).ok)
 
     def __str__(self) -> str:
         statuses = ", ".join(f"{count:,} {status}" for status, count in self.statuses.items())

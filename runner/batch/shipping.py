@@ -1,26 +1,27 @@
-"""Make a row's goal stand alone: it and its files, named by their content."""
+"""Make a row's goal stand alone: it and its files, in archives named by their content."""
 
 import hashlib
 import json
 import os
 import re
-import sys
 from collections.abc import Callable, Iterable
-from contextlib import suppress
-from functools import cache
-from modulefinder import ModuleFinder
+from dataclasses import dataclass, field
+from functools import lru_cache
+from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from typing import Any
 
-from runner.batch.messages import Job
-from runner.batch.parcels import Files, size_of, unpack
+from runner.batch.archives import Files, size_of, unpack
+from runner.batch.records import Job
 from runner.errors import SetupError
 from runner.goal.model import Goal, locate
 from runner.goal.record import MASK, from_record, to_record
 from runner.goal.starting_files import planned_files
 from runner.sandbox.inputs import find_input, landing_name, walk_input
+from runner.toolbox.neighbours import imported_modules
 
-MAX_PARCEL_BYTES = 100 * 1024**2
+MAX_ARCHIVE_BYTES = 100 * 1024**2
+_REMEMBERED = 256
 _SECRET_NAME = re.compile("key|token|secret|pass|auth|cookie|credential", re.IGNORECASE)
 
 
@@ -28,74 +29,103 @@ def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:24]
 
 
+@dataclass
+class Shipment:
+    record: dict[str, Any]
+    """The goal as JSON data, with each path as `ARCHIVE/NAME`."""
+    archives: dict[str, Files] = field(default_factory=dict)
+
+    def require_small(self) -> None:
+        for files in self.archives.values():
+            if size_of(files) > MAX_ARCHIVE_BYTES:
+                raise SetupError(
+                    f'"{next(iter(files))}" is over {MAX_ARCHIVE_BYTES >> 20} MB, the most that '
+                    "an input may be with --db. Split it, or leave --db out."
+                )
+
+
+Archived = dict[str, Files]
+"""Each archive's files, by the `ARCHIVE/NAME` that the goal uses."""
+
+
 class Shipper:
-    """Reads each file once, however many rows use it."""
+    """Reads the files that rows share only once."""
 
     def __init__(self, exclude: Iterable[Path]) -> None:
-        self.parcels: dict[str, Files] = {}
         self._exclude = {path.resolve() for path in exclude}
-        self._inputs: dict[str, list[str]] = {}
-        self._fingerprint = cache(_fingerprint)
-        self._tool_file = cache(self._parcel_tool_file)
-        self._check_input = cache(self._parcel_check_input)
+        self._last_inputs: tuple[str, Archived] = ("", {})
+        self._name_of = lru_cache(_REMEMBERED)(_name_of)
+        self._code = lru_cache(_REMEMBERED)(self._archive_code)
+        self._check_input = lru_cache(_REMEMBERED)(self._archive_check_input)
 
-    def record(self, goal: Goal) -> dict[str, Any]:
-        """The goal as JSON data, with each path as `PARCEL/NAME`."""
-        data = goal.model_dump(mode="json", exclude_unset=True)
+    def ship(self, goal: Goal) -> Shipment:
+        shipment = Shipment(data := goal.model_dump(mode="json", exclude_unset=True))
+
+        def add(*parts: Archived) -> list[str]:
+            found = [item for part in parts for item in part.items()]
+            shipment.archives |= {path.partition("/")[0]: files for path, files in found}
+            return [path for path, _ in found]
+
+        def beside_goal(name: str) -> Path:
+            return (goal.folder / Path(name).expanduser()).resolve()
+
         try:
             if goal.inputs:
-                data["inputs"] = self._starting_inputs(goal)
+                data["inputs"] = add(self._starting_inputs(goal))
             if goal.tool_files:
-                paths = (goal.folder / Path(name).expanduser() for name in goal.tool_files)
-                data["tool_files"] = [self._tool_file(path.resolve()) for path in paths]
+                data["tool_files"] = add(*map(self._code, map(beside_goal, goal.tool_files)))
+            if goal.recipe:
+                recipe = beside_goal(goal.recipe)
+                [data["recipe"]] = add(self._archive_each("recipe", [(recipe.name, recipe)]))
             for check, written in zip(goal.checks, data.get("checks", ()), strict=True):
                 if check.inputs:
                     found = (p for name in check.inputs for p in find_input(goal.folder, name))
-                    written["inputs"] = [name for p in found for name in self._check_input(p)]
+                    written["inputs"] = add(*map(self._check_input, found))
+                if file := check.python_file:
+                    [path] = add(self._code(beside_goal(file)))
+                    written["python"] = path + written["python"].removeprefix(file)
         except OSError as error:
             raise SetupError(f"cannot read {error.filename}: {error.strerror}.") from None
-        return data
+        return shipment
 
-    def require_small(self, record: dict[str, Any]) -> None:
-        for files in map(self.parcels.__getitem__, parcels_of(record)):
-            if size_of(files) > MAX_PARCEL_BYTES:
-                raise SetupError(
-                    f'"{next(iter(files))}" is over {MAX_PARCEL_BYTES >> 20} MB, the most that an '
-                    "input may be with --db. Split it, or leave --db out."
-                )
-
-    def _starting_inputs(self, goal: Goal) -> list[str]:
-        same_files = repr((goal.inputs, [check.inputs for check in goal.checks]))
-        if same_files not in self._inputs:
+    def _starting_inputs(self, goal: Goal) -> Archived:
+        same_files = repr((goal.inputs, [(check.inputs, check.python) for check in goal.checks]))
+        if same_files != self._last_inputs[0]:
             withheld = self._exclude | set(filter(None, [goal.source]))
             planned = planned_files(goal, Path(os.devnull), withheld, in_place=False)
             files = ((name, it) for name, (it, _) in planned.items() if isinstance(it, Path))
-            self._inputs[same_files] = self._parcel_each("input", files)
-        return self._inputs[same_files]
+            self._last_inputs = same_files, self._archive_each("input", files)
+        return self._last_inputs[1]
 
-    def _parcel_check_input(self, path: Path) -> list[str]:
-        return self._parcel_each("check", walk_input(path, landing_name(path), self._exclude))
+    def _archive_check_input(self, path: Path) -> Archived:
+        return self._archive_each("check", walk_input(path, landing_name(path), self._exclude))
 
-    def _parcel_tool_file(self, path: Path) -> str:
-        return f"{self._parcel('tool', {path.name: path} | _imported_neighbours(path))}/{path.name}"
+    def _archive_code(self, path: Path) -> Archived:
+        """A Python file with the modules of the user's that it imports, laid out as they are."""
+        endings = (".py", "/__init__.py", *EXTENSION_SUFFIXES)
+        possible = (Path(f"{stem}{end}") for stem in imported_modules(path) for end in endings)
+        code = [path, *sorted(file for file in possible if file.is_file())]
+        base = os.path.commonpath([file.parent for file in code])
+        files = {file.relative_to(base).as_posix(): file for file in code}
+        return {f"{self._name_of('tool', *files.items())}/{next(iter(files))}": files}
 
-    def _parcel_each(self, role: str, files: Iterable[tuple[str, Path]]) -> list[str]:
-        """A parcel for each top-level name, so that rows share the ones they have in common."""
+    def _archive_each(self, role: str, files: Iterable[tuple[str, Path]]) -> Archived:
+        """An archive for each top-level name, so that rows share the ones they have in common."""
         groups: dict[str, dict[str, Path]] = {}
         for name, path in files:
             groups.setdefault(name.partition("/")[0], {})[name] = path
-        return [f"{self._parcel(role, group)}/{top}" for top, group in groups.items()]
-
-    def _parcel(self, role: str, files: Files) -> str:
-        name = digest([role, {name: self._fingerprint(path) for name, path in files.items()}])
-        self.parcels[name] = files
-        return name
+        return {f"{self._name_of(role, *g.items())}/{top}": g for top, g in groups.items()}
 
 
-def parcels_of(record: dict[str, Any]) -> list[str]:
-    paths = [*record.get("inputs", ()), *record.get("tool_files", ())]
-    paths += [path for check in record.get("checks", ()) for path in check.get("inputs", ())]
-    return list(dict.fromkeys(path.partition("/")[0] for path in paths))
+def _name_of(role: str, *files: tuple[str, Path]) -> str:
+    return digest([role, {name: _fingerprint(path) for name, path in files}])
+
+
+def _fingerprint(path: Path) -> str:
+    if path.is_dir():
+        return "folder"
+    with path.open("rb") as file:
+        return f"{hashlib.file_digest(file, 'sha256').hexdigest()} {path.stat().st_mode & 0o100}"
 
 
 def require_no_secrets(goal: Goal) -> None:
@@ -110,38 +140,11 @@ def require_no_secrets(goal: Goal) -> None:
             )
 
 
-def unship(job: Job, depot: Path, fetch: Callable[[str], bytes]) -> Goal:
-    """The job's goal, with its files unpacked under `depot`."""
+def unship(job: Job, folder: Path, fetch: Callable[[str], bytes]) -> Goal:
+    """The job's goal, with its files unpacked under `folder`."""
     if job.goal is None:
         raise SetupError("This row was queued without --db, so it carries no goal.")
-    for name in job.parcels:
-        if not (depot / name).is_dir():
-            unpack(fetch(name), depot / name, MAX_PARCEL_BYTES)
-    return from_record(job.goal | {"source": None, "folder": str(depot)})
-
-
-def forget_other_tool_files(goal: Goal) -> None:
-    """A module that came with an earlier batch must not stand in for this one's of that name."""
-    own = {goal.folder / name.partition("/")[0] for name in goal.tool_files}
-    others = [p for p in sys.path if own and Path(p).parent == goal.folder and Path(p) not in own]
-    for folder in others:
-        sys.path.remove(folder)
-        for name, module in list(sys.modules.items()):
-            if str(vars(module).get("__file__")).startswith(folder):
-                del sys.modules[name]
-
-
-def _fingerprint(path: Path) -> str:
-    if path.is_dir():
-        return "folder"
-    with path.open("rb") as file:
-        return f"{hashlib.file_digest(file, 'sha256').hexdigest()} {path.stat().st_mode & 0o100}"
-
-
-def _imported_neighbours(tool_file: Path) -> dict[str, Path]:
-    finder = ModuleFinder([str(tool_file.parent)])
-    # A file that does not compile is reported when it is loaded.
-    with suppress(SyntaxError, ImportError, AttributeError, ValueError):
-        finder.run_script(str(tool_file))
-    found = (Path(file) for module in finder.modules.values() if (file := vars(module)["__file__"]))
-    return {path.relative_to(tool_file.parent).as_posix(): path for path in found}
+    for name in job.archives:
+        if not (folder / name).is_dir():
+            unpack(fetch(name), folder / name, MAX_ARCHIVE_BYTES)
+    return from_record(job.goal | {"source": None, "folder": str(folder)})

@@ -1,13 +1,13 @@
-"""What DBOS does not keep: each batch's terms and spending, files, and which workers live."""
+"""What DBOS does not keep: each batch's settings and spending, files, and which workers live."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
-from runner.batch.messages import Terms, parse
+from runner.batch.records import RoundSettings, dump, parse
 from runner.errors import SetupError
 from runner.steplog.folders import new_run_id
 
@@ -24,7 +24,7 @@ _batches = sa.Table(
     sa.Column("cost", sa.Double, nullable=False, default=0),
     sa.Column("submitted", sa.Double, nullable=False),
 )
-_parcels = sa.Table(
+_archives = sa.Table(
     "runner_parcels",
     _tables,
     sa.Column("name", sa.Text, primary_key=True),
@@ -43,14 +43,14 @@ _workers = sa.Table(
 @dataclass(frozen=True)
 class Batch:
     id: str
-    terms: Terms
+    settings: RoundSettings
     tokens: int
     cost: float
 
     @property
     def overspent(self) -> str | None:
         """Why no more may be spent."""
-        for name, limit in self.terms.budget.items():
+        for name, limit in self.settings.budget.items():
             if (self.cost if name == "cost" else self.tokens) >= limit:
                 amount = f"${limit:g}" if name == "cost" else f"{limit:,.0f} tokens"
                 return f"The budget of {amount} is used up. Raise it with --budget {name}=N."
@@ -75,17 +75,17 @@ class Store:
         query = sa.select(_batches.c.id, _batches.c.model).where(_batches.c.work == work)
         return [(r.id, r.model) for r in self._run(query.order_by(_batches.c.submitted.desc()))]
 
-    def open_batch(self, batch: str | None, work: str, model: str, terms: Terms) -> str:
-        """Give a batch new terms. Without an id, start one."""
+    def open_batch(self, batch: str | None, work: str, model: str, settings: RoundSettings) -> str:
+        """Give a batch new settings. Without an id, start one."""
         batch = batch or new_run_id()
-        values = {"work": work, "model": model, "terms": asdict(terms), "submitted": self._now}
+        values = {"work": work, "model": model, "terms": dump(settings), "submitted": self._now}
         self._upsert(_batches, batch, values)
         return batch
 
     def batch(self, batch: str) -> Batch:
         for row in self._run(sa.select(_batches).where(_batches.c.id == batch)):
             try:
-                return Batch(batch, parse(Terms, row.terms), row.tokens, row.cost)
+                return Batch(batch, parse(RoundSettings, row.terms), row.tokens, row.cost)
             except ValueError:
                 break
         raise SetupError(f"Batch {batch} is damaged in the database. Run it again with --fresh.")
@@ -94,14 +94,14 @@ class Store:
         more = {"tokens": _batches.c.tokens + tokens, "cost": _batches.c.cost + cost}
         self._run(sa.update(_batches).where(_batches.c.id == batch).values(more))
 
-    def has_parcel(self, name: str) -> bool:
-        return bool(self._run(sa.select(_parcels.c.name).where(_parcels.c.name == name)))
+    def has_archive(self, name: str) -> bool:
+        return bool(self._run(sa.select(_archives.c.name).where(_archives.c.name == name)))
 
-    def put_parcel(self, name: str, data: bytes) -> None:
-        self._run(self._insert(_parcels).values(name=name, data=data).on_conflict_do_nothing())
+    def put_archive(self, name: str, data: bytes) -> None:
+        self._run(self._insert(_archives).values(name=name, data=data).on_conflict_do_nothing())
 
-    def parcel(self, name: str) -> bytes:
-        for row in self._run(sa.select(_parcels.c.data).where(_parcels.c.name == name)):
+    def archive(self, name: str) -> bytes:
+        for row in self._run(sa.select(_archives.c.data).where(_archives.c.name == name)):
             return bytes(row.data)
         raise SetupError(f"The files {name} are gone from the database.")
 

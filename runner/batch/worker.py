@@ -2,49 +2,37 @@
 
 import asyncio
 import contextvars
-import gc
 import socket
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
+from itertools import count
+from pathlib import Path
 
-from runner.batch.attempt import attempt
-from runner.batch.database import FAULTS
+from runner.batch.archives import MAX_RETURN_BYTES, pack_run
+from runner.batch.database import FAULTS, OUTAGES, patiently
+from runner.batch.folder import BatchFolder
 from runner.batch.heartbeat import Heartbeat
-from runner.batch.messages import Job, Outcome, Terms
-from runner.batch.models import Models, options_under
-from runner.batch.outages import OUTAGES, patiently
-from runner.batch.places import Place
+from runner.batch.metering import Meter, MeteredModel
+from runner.batch.models import LazyModel, Models, options_under
 from runner.batch.queue import Queue
-from runner.batch.returning import MAX_RETURN_BYTES, pack_run
-from runner.batch.shipping import digest, forget_other_tool_files, unship
-from runner.batch.spending import Metered, Shift
+from runner.batch.records import Job, Outcome, RoundSettings
+from runner.batch.sheet import Binding
+from runner.batch.shipping import digest, unship
 from runner.batch.store import Store
 from runner.engine.frontend import Caller, Watcher
+from runner.engine.launch import start
 from runner.engine.options import Options, plan_for
+from runner.engine.resuming import resume
 from runner.engine.workspaces import sandbox_for
 from runner.errors import SetupError
 from runner.goal.model import Goal
-from runner.result import Result
+from runner.models.interface import Model
+from runner.result import Result, result_of
+from runner.steplog.reader import read_state
 from runner.threads import in_thread
 
-
-def default_concurrency(model: str | None) -> int:
-    """The embedded model is already using every core for one row."""
-    return 1 if (model or "").partition(":")[0] == "local" else 4
-
-
-@contextmanager
-def _fewer_collections() -> Iterator[None]:
-    """Python's garbage collector would keep walking the libraries and the sheet, which stay."""
-    usual = gc.get_threshold()
-    gc.freeze()
-    gc.set_threshold(20_000)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)
-        gc.unfreeze()
+_CREATED = len("20260102-030405")
 
 
 @dataclass(frozen=True)
@@ -52,8 +40,8 @@ class OwnBatch:
     """The submitter works on its own batch alone, and takes no goal from the database."""
 
     id: str
-    terms: Terms
-    goal_for: Callable[[Job], Goal]
+    settings: RoundSettings
+    binding: Binding
     takes_ahead: bool
     """Whether to take rows before there is a slot for them, which saves waiting for the queue."""
 
@@ -63,7 +51,7 @@ class Worker:
     id: str
     options: Options
     concurrency: int
-    place: Place
+    folder: BatchFolder
     store: Store
     queue: Queue
     models: Models
@@ -72,7 +60,7 @@ class Worker:
 
     def __post_init__(self) -> None:
         self._slots = asyncio.Semaphore(self.concurrency)
-        self._shifts: dict[str, Shift] = {}
+        self._meters: dict[str, Meter] = {}
         """By round."""
         self._tasks: dict[str, asyncio.Task[Outcome]] = {}
         self._leaving = False
@@ -82,13 +70,13 @@ class Worker:
         """On the way out, rows in hand are interrupted and go back to the queue."""
         only_batch = self.own.id if self.own else None
         heartbeat = Heartbeat(
-            self.id, only_batch, self.store, self.queue, self._shifts, self._tasks, self.watcher
+            self.id, only_batch, self.store, self.queue, self._meters, self._tasks, self.watcher
         )
         self._heartbeat = heartbeat
         await patiently(heartbeat.report)
         try:
             async with self.queue.serving(self.id, only_batch, self._take, self._room):
-                with heartbeat.beating(), _fewer_collections():
+                with heartbeat.beating():
                     try:
                         yield
                     finally:
@@ -101,8 +89,8 @@ class Worker:
                 await in_thread(heartbeat.sign_off)
 
     def _room(self, batch: str, held: int) -> int:
-        shifts = list(self._shifts.values())
-        if self._leaving or any(shift.batch == batch and shift.withdrawal for shift in shifts):
+        meters = list(self._meters.values())
+        if self._leaving or any(meter.batch == batch and meter.withdrawal for meter in meters):
             return 0
         if not (self.own and self.own.takes_ahead):
             return self.concurrency - held
@@ -147,38 +135,56 @@ class Worker:
 
     async def _run(self, job: Job) -> Result | None:
         """None if this worker cannot go on with the batch."""
-        shift = await self._shift_for(job.batch)
-        await shift.check_budget()
-        if shift.withdrawal:
+        meter = await self._meter_for(job.batch)
+        await meter.check_budget()
+        if meter.withdrawal:
             return None
         goal = await self._goal_for(job)
         try:
-            options = self.options if self.own else options_under(shift.terms, self.options, goal)
+            options = (
+                self.options if self.own else options_under(meter.settings, self.options, goal)
+            )
             plan = plan_for(goal, options)
             sandbox_for(goal, unsafe=options.unsafe_no_sandbox)
-            needs_price = "cost" in shift.terms.budget or plan.limits.cost is not None
-            model = await self.models.get(plan.choice, needs_price=needs_price)
+            needs_price = "cost" in meter.settings.budget or plan.limits.cost is not None
+            model: Model
+            if goal.recipe or options.no_model:
+                model = LazyModel(self.models, plan.choice, needs_price=needs_price)
+            else:
+                model = await self.models.get(plan.choice, needs_price=needs_price)
         except SetupError as error:
-            if shift.terms.models_differ:
+            if meter.settings.models_differ:
                 raise
-            shift.withdraw(str(error))
+            meter.withdraw(str(error))
             return None
-        caller = Caller(self.watcher, model=Metered(model, shift))
-        return await attempt(job, goal, options, caller, self.place)
+        caller = Caller(self.watcher, model=MeteredModel(model, meter))
+        # The ids follow from the job and the runs folder, so workers that share one find each
+        # other's runs, and workers that do not never make two runs of one name.
+        for number in count():
+            ending = digest([job.ticket, self.folder.mark, number])[:6]
+            run = self.folder.runs_dir / f"{job.batch[:_CREATED]}-row{job.row:05}-{ending}"
+            if not run.exists():
+                break
+            if result := await _go_on(run, options, caller):
+                return result
+        return await start(goal, options, caller, run_id=run.name)
 
-    async def _shift_for(self, batch: str) -> Shift:
+    async def _meter_for(self, batch: str) -> Meter:
         if self.own:
-            terms = self.own.terms
+            settings = self.own.settings
         else:
-            terms = (await patiently(lambda: self.store.batch(batch))).terms
-        return self._shifts.setdefault(terms.round, Shift(batch, terms, self.store))
+            settings = (await patiently(lambda: self.store.batch(batch))).settings
+        return self._meters.setdefault(settings.round, Meter(batch, settings, self.store))
 
     async def _goal_for(self, job: Job) -> Goal:
-        if self.own:
-            return self.own.goal_for(job)
-        goal = await patiently(lambda: unship(job, self.place.depot, self.store.parcel))
-        forget_other_tool_files(goal)
-        return goal
+        if not self.own:
+            return await patiently(
+                lambda: unship(job, self.folder.shipped_files, self.store.archive)
+            )
+        binding = self.own.binding
+        if row := binding.sheet.find(job.key):
+            return binding.goal_for(row)
+        raise SetupError(f"This row is not in {binding.sheet.path}.")
 
     async def _outcome(self, job: Job, result: Result) -> Outcome:
         outcome = Outcome(
@@ -189,6 +195,8 @@ class Worker:
             tokens=result.usage.total_tokens,
             cost=result.usage.cost,
             run_id=result.run_id,
+            evidence=result.evidence,
+            recipe=result.recipe,
         )
         if self.own:
             return outcome
@@ -197,8 +205,19 @@ class Worker:
         if left:
             where = f"they stay in {folder} on {socket.gethostname()}"
             note = f"The run's {left} are over {MAX_RETURN_BYTES >> 20} MB, so {where}."
-            outcome = replace(outcome, reason=f"{outcome.reason} {note}".lstrip())
+            outcome = replace(outcome, reason=f"{outcome.reason} {note}".lstrip(), files_left=True)
         if data is None:
             return outcome
-        await patiently(lambda: self.store.put_parcel(name, data))
-        return replace(outcome, parcel=name)
+        await patiently(lambda: self.store.put_archive(name, data))
+        return replace(outcome, archive=name)
+
+
+async def _go_on(folder: Path, options: Options, caller: Caller) -> Result | None:
+    """None if the run never began, is damaged, or is still locked by a worker that hangs."""
+    try:
+        state = read_state(folder)
+        if state.ended and state.ended.status != "interrupted":
+            return result_of(folder, state)
+        return await resume(folder, options, caller)
+    except SetupError:
+        return None

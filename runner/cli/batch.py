@@ -4,7 +4,7 @@ import math
 import re
 import sys
 from contextlib import closing, redirect_stdout, suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,9 +13,10 @@ from cyclopts import Parameter
 
 from runner.cli.flags import AsJson, GoalName, ModelFlags, Repeated, Settings, pairs
 from runner.errors import SetupError
+from runner.wording import counted
 
 if TYPE_CHECKING:
-    from runner.batch.submitting import Submission
+    from runner.batch.submit import Submission
 
 _DB_HELP = "postgresql://USER:PASSWORD@HOST/NAME, the queue that workers share."
 _PERIODS = {
@@ -30,8 +31,12 @@ _PERIODS = {
 }
 _MOST_AT_ONCE = 500
 
-Concurrency = Annotated[
-    int | None, Parameter(help="Rows at a time in this process: 4, or 1 with the local model.")
+Concurrency = Annotated[int | None, Parameter(help="Rows at a time: 4, or 1 with the local model.")]
+Processes = Annotated[
+    int | None,
+    Parameter(
+        help="Processes that share those rows; else one for each 8, up to one for each core."
+    ),
 ]
 
 
@@ -43,11 +48,12 @@ def batch(
     goal: GoalName,
     /,
     *,
-    rows: Annotated[Path, Parameter(help="CSV, TSV or JSON Lines. Columns are parameters.")],
+    rows: Annotated[Path, Parameter(help="CSV, xlsx, JSON or another table of parameters.")],
     output: Annotated[Path, Parameter(alias="-o", help="The results: .csv, .tsv or .jsonl.")],
     params: Settings = (),
     out: Annotated[Path | None, Parameter(help="Copy each row's outputs to OUT/RUN_ID.")] = None,
     concurrency: Concurrency = None,
+    processes: Processes = None,
     rate: Annotated[
         str | None, Parameter(help="The most rows to start, on all workers: 5/s, 100/min, 900/h.")
     ] = None,
@@ -56,18 +62,19 @@ def batch(
     ] = (),
     retry_failed: Annotated[bool, _switch("Run the rows that failed again.")] = False,
     fresh: Annotated[bool, _switch("Run every row again.")] = False,
+    no_model: Annotated[bool, _switch("Run only the goal's recipe.")] = False,
     db: Annotated[str | None, Parameter(help=_DB_HELP)] = None,
     no_work: Annotated[bool, _switch("With --db, leave every row to the workers.")] = False,
     flags: ModelFlags | None = None,
     as_json: AsJson = False,
 ) -> int:
-    _check_set_up(concurrency)
+    _check_set_up(concurrency, processes)
     if no_work and not db:
         raise SetupError("--no-work leaves the rows to workers, which need --db. Give it too.")
     rows_a_second, caps = _rate(rate), _budget(budget)
 
     from runner.batch.progress import BatchView
-    from runner.batch.submitting import Request, Submission
+    from runner.batch.submit import Request, Submission
     from runner.cli.driving import until_interrupted
     from runner.goal.loader import load_template
 
@@ -75,11 +82,12 @@ def batch(
         template=load_template(goal),
         rows=rows,
         output=output,
-        options=(flags or ModelFlags()).options(),
+        options=replace((flags or ModelFlags()).options(), no_model=no_model),
         constants=pairs("--set", params),
         out=out,
         db=db,
         concurrency=concurrency,
+        processes=processes,
         rows_a_second=rows_a_second,
         budget=caps,
         retry_failed=retry_failed,
@@ -91,55 +99,63 @@ def batch(
         submission = Submission(request, view)
         with suppress(KeyboardInterrupt):
             until_interrupted(submission.run)
-    return _conclude(submission, as_json=as_json)
+    with closing(submission.manifest.sheet):
+        return _conclude(submission, as_json=as_json)
 
 
 def worker(
     *,
     db: Annotated[str, Parameter(help=_DB_HELP)],
     concurrency: Concurrency = None,
+    processes: Processes = None,
     flags: ModelFlags | None = None,
 ) -> int:
-    _check_set_up(concurrency)
+    _check_set_up(concurrency, processes)
 
+    from runner.batch.processes import serve
     from runner.batch.progress import WorkerView
-    from runner.batch.serving import serve
     from runner.cli.driving import until_interrupted
 
     options = (flags or ModelFlags()).options()
-    until_interrupted(lambda: serve(db, options, concurrency, WorkerView()))
+    until_interrupted(lambda: serve(db, options, concurrency, processes, WorkerView()))
     return 0
 
 
 def _conclude(submission: "Submission", *, as_json: bool) -> int:
-    from runner.batch.progress import Totals
     from runner.result import EXIT_CODES
     from runner.views.terminal import print_json
 
-    ledger, halt, say = submission.ledger, submission.halt, submission.view.say
-    if ledger is None:
+    tracker, halt, say = submission.tracker, submission.halt, submission.view.say
+    if tracker is None:
         return EXIT_CODES["interrupted"]
-    totals, output = Totals.of(ledger.outcomes), submission.request.output
+    totals, output = submission.totals, submission.request.output
     say(f"{totals} The results are in {output}.")
-    if ledger.awaited:
+    if is_stopped := totals.count("pending"):
         code = EXIT_CODES[halt.status if halt else "interrupted"]
         again = "Leave out --fresh" if submission.request.fresh else "Run the command again"
         say(f"Stopped. {halt.reason + ' ' if halt else ''}{again} to go on.")
     else:
-        code = 0 if all(outcome.ok for outcome in ledger.outcomes) else 1
-        if any(not outcome.ok and outcome.status != "invalid" for outcome in ledger.outcomes):
+        code = 2 if tracker.uncopied else 0 if totals.succeeded == totals.rows else 1
+        if totals.succeeded + totals.count("invalid") < totals.rows:
             say("To run the failed rows again, add --retry-failed.")
+    if tracker.uncopied:
+        say(
+            f"--out: the outputs of {counted(tracker.uncopied, 'row')} could not be copied to "
+            f'{tracker.out}. The column "reason" says why.'
+        )
     if as_json:
-        reason = halt.reason if halt and ledger.awaited else None
-        print_json({"batch": ledger.batch, **asdict(totals), "stopped": reason, "results": output})
+        reason = halt.reason if halt and is_stopped else None
+        ending = {"stopped": reason, "not_copied": tracker.uncopied, "results": output}
+        print_json({"batch": tracker.batch, **asdict(totals), **ending})
     return code
 
 
-def _check_set_up(concurrency: int | None) -> None:
+def _check_set_up(concurrency: int | None, processes: int | None) -> None:
     if find_spec("dbos") is None:
         raise SetupError('Batches need the extra "batch": pip install "goal-runner[batch]"')
-    if concurrency is not None and not 1 <= concurrency <= _MOST_AT_ONCE:
-        raise SetupError(f"--concurrency: give a number from 1 to {_MOST_AT_ONCE}.")
+    for flag, count in (("--concurrency", concurrency), ("--processes", processes)):
+        if count is not None and not 1 <= count <= _MOST_AT_ONCE:
+            raise SetupError(f"{flag}: give a number from 1 to {_MOST_AT_ONCE}.")
 
 
 def _rate(text: str | None) -> float | None:

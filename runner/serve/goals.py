@@ -6,7 +6,7 @@ from typing import Any
 
 from mcp import types
 
-from runner.engine.dry_run import toolkit_of
+from runner.engine.launch import preview
 from runner.engine.options import Options
 from runner.errors import SetupError
 from runner.goal.loader import Template
@@ -69,7 +69,7 @@ class ServedGoal:
         # A client's form sends an optional field that was left blank as "".
         required = self.template.required
         goal = self.resolve({k: v for k, v in arguments.items() if v or k in required})
-        task = (await toolkit_of(goal, options)).task if goal.prompt else goal.goal
+        task = (await preview(goal, options))[0].task if goal.prompt else goal.goal
         rules = "\n- ".join(["Constraints:", *goal.constraints]) if goal.constraints else None
         return "\n\n".join(part.strip() for part in (goal.persona, task, rules) if part)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from runner.batch import sheet
 from runner.bundle import GOALS_DIR
 from tests.batch.helpers import (
     asked,
@@ -48,6 +49,7 @@ def test_each_row_gets_a_run_and_results_keep_the_order_of_the_sheet(batch):
         *[("steps", "3"), ("tokens", "330"), ("cost", "0.0006")],
     ]
     assert len(set(column("run_id"))) == 5
+    assert set(column("evidence")) == {"content"} and set(column("recipe")) == {""}
     for code, run in zip(codes, column("run_id"), strict=True):
         assert events(f"workspace/{run}/steps.jsonl")[-1]["answer"] == code
         assert Path("out", run, "code.txt").read_text() == code
@@ -163,6 +165,17 @@ def test_concurrency_is_reached_and_never_passed(batch):
     assert max(peaks) == 3
 
 
+def test_rows_are_collected_and_kept_across_pages(batch, monkeypatch):
+    monkeypatch.setattr(sheet, "PAGE", 2)
+    write_batch("abcde")
+    with ScriptedServer(solve) as server:
+        assert batch(*model_flags(server), "--budget", "tokens=900").code == 3
+        write_batch("edcbaf")
+        assert batch(*model_flags(server)).code == 0
+    assert column("answer") == list("edcbaf")
+    assert asked(server) == each_step_once("abcdef")
+
+
 def test_the_rate_holds_rows_back(batch):
     write_batch("ab")
     began = time.monotonic()
@@ -199,6 +212,8 @@ def test_the_embedded_model_is_opened_once_for_the_bundled_example(batch, monkey
         ([], {"output": "results.xlsx"}, "End it in .csv"),
         (["--set", "cod=1"], {}, 'unknown parameter "cod"'),
         (["--concurrency", "0"], {}, "from 1 to"),
+        (["--processes", "0"], {}, "--processes: give a number"),
+        (["--no-model"], {}, 'has no "recipe"'),
         (["--rate", "fast"], {}, "is not a rate"),
         (["--budget", "5"], {}, "is not a budget"),
         (["--budget", "cost=5"], {}, "--price"),

@@ -3,15 +3,17 @@ from pathlib import Path
 
 import pytest
 
-from runner.batch.messages import Outcome
-from runner.batch.results import write_results
-from runner.batch.rows import read_sheet
+from runner.batch.records import Outcome
+from runner.batch.results import ResultsFile
+from runner.batch.sheet import read_sheet
 from tests.batch.helpers import results
 
 
 def written(rows, answer, name="results.csv"):
     Path("rows").write_text(rows, encoding="utf-8")
-    write_results(Path(name), read_sheet(Path("rows")), [Outcome("finished", answer=answer)])
+    sheet = read_sheet(Path("rows"))
+    sheet.set_outcome(1, Outcome("finished", answer=answer))
+    ResultsFile(Path(name), "batch", Path(), print).write(sheet)
     return Path(name).read_text(encoding="utf-8")
 
 

@@ -36,7 +36,7 @@ def auth_for(entry: Entry) -> UserAuth:
 
 def demand_in(error: BaseException | None) -> AuthorizationRequiredError | None:
     """The server's demand for a sign-in, if that is behind the error."""
-    while error and not isinstance(error, AuthorizationRequiredError):
+    while error is not None and not isinstance(error, AuthorizationRequiredError):
         error = error.exceptions[0] if isinstance(error, BaseExceptionGroup) else error.__cause__
     return error
 

@@ -54,11 +54,11 @@ async def open_servers(
         for entry in config_entries(mcp_config, workspace.root, allow_env, goal.mcp):
             notice(announcement(entry))
             entries.append(entry)
-    async with connected(entries, workspace.root, notice) as live:
-        by_name, tools = {one.name: one for one in live}, tools_of(live, taken)
+    async with _connected(entries, workspace.root, notice) as live:
+        by_name, tools = {one.name: one for one in live}, _tools_of(live, taken)
         served = Served(
             tools,
-            [event_for(connection, tools) for connection in live],
+            [_event_for(connection, tools) for connection in live],
             [secret for entry in entries for secret in entry.secrets],
             [entry.name for entry in entries if entry.name not in by_name],
         )
@@ -74,8 +74,8 @@ async def open_servers(
 
 
 @asynccontextmanager
-async def connected(
-    entries: Sequence[Entry], root: Path, notice: Callable[[str], None] = lambda _: None
+async def _connected(
+    entries: Sequence[Entry], root: Path, notice: Callable[[str], None]
 ) -> AsyncIterator[list[Connection]]:
     """The servers that have started. Only an optional one may fail to."""
     connections = [Connection(entry, root) for entry in entries]
@@ -105,12 +105,12 @@ async def _start(connection: Connection, notice: Callable[[str], None]) -> Conne
     return connection
 
 
-def tools_of(connections: Sequence[Connection], taken: Collection[str]) -> list[Tool]:
+def _tools_of(connections: Sequence[Connection], taken: Collection[str]) -> list[Tool]:
     tools = server_tools(connections, {*taken, FINISH})
     return tools + resource_tools(connections, {*taken, *(tool.spec.name for tool in tools)})
 
 
-def event_for(connection: Connection, tools: Sequence[Tool]) -> ServerConnected:
+def _event_for(connection: Connection, tools: Sequence[Tool]) -> ServerConnected:
     entry, catalogue = connection.entry, connection.catalogue
     return ServerConnected(
         server=entry.name,

@@ -10,11 +10,11 @@ from filelock import FileLock, Timeout
 from runner.errors import SetupError
 
 
-class Place:
+class BatchFolder:
     def __init__(self, runs_dir: Path) -> None:
         self.runs_dir = runs_dir.resolve()
         self.home = self.runs_dir / ".batches"
-        self.depot = self.home / "files"
+        self.shipped_files = self.home / "files"
         try:
             self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.mark = self._mark()

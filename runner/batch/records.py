@@ -1,9 +1,12 @@
-"""What passes through the database, as JSON. Each is validated when it is read."""
+"""What passes through the database, as JSON. Each is validated when it is read.
+
+Stored queues hold these keys: add one only with a default, and rename one only under an alias.
+"""
 
 from dataclasses import dataclass, field
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import StringConstraints, TypeAdapter
+from pydantic import Field, StringConstraints, TypeAdapter
 
 Name = Annotated[str, StringConstraints(pattern=r"^[0-9a-z][0-9a-z-]{0,99}$")]
 """Safe as the name of a file."""
@@ -13,7 +16,7 @@ _adapters: dict[type, TypeAdapter[Any]] = {}
 
 
 @dataclass(frozen=True, slots=True)
-class Terms:
+class RoundSettings:
     """What the submitting command asks of every worker. It holds no key."""
 
     round: Name
@@ -28,6 +31,10 @@ class Terms:
     price: tuple[float, float] | None = None
     limits: dict[str, str] = field(default_factory=dict)
     yes: bool = False
+    coaching: Literal["auto"] | bool | None = None
+    cross_check: bool | None = None
+    cross_check_model: str | None = None
+    no_model: bool = False
     budget: dict[str, float] = field(default_factory=dict)
 
 
@@ -40,8 +47,8 @@ class Job:
     ticket: Name
     """New each time that the row is queued, so that a retry does not resume the failure."""
     goal: dict[str, Any] | None = None
-    """For other machines: the resolved goal, whose paths lead into `parcels`."""
-    parcels: list[Name] = field(default_factory=list)
+    """For other machines: the resolved goal, whose paths lead into `archives`."""
+    archives: Annotated[list[Name], Field(alias="parcels")] = field(default_factory=list)
 
     @property
     def id(self) -> str:
@@ -57,8 +64,12 @@ class Outcome:
     tokens: int | None = None
     cost: float | None = None
     run_id: Name | None = None
-    parcel: Name | None = None
+    archive: Annotated[Name | None, Field(alias="parcel")] = None
     """The run's folder."""
+    files_left: bool = False
+    """Its files were too large to come back from the worker."""
+    evidence: str | None = None
+    recipe: str | None = None
 
     @property
     def ok(self) -> bool:
@@ -74,7 +85,20 @@ def job_id(batch: str, key: str) -> str:
 
 def parse(kind: type[T], data: object) -> T:
     """Raises `ValueError`."""
+    parsed: T = _adapter(kind).validate_python(data)
+    return parsed
+
+
+def dump(record: RoundSettings | Job | Outcome) -> dict[str, Any]:
+    data = _adapter(type(record)).dump_python(record, by_alias=True)
+    # A model can send half a character, which no database stores.
+    return {
+        key: value.encode(errors="replace").decode() if isinstance(value, str) else value
+        for key, value in data.items()
+    }
+
+
+def _adapter(kind: type) -> TypeAdapter[Any]:
     if kind not in _adapters:
         _adapters[kind] = TypeAdapter(kind)
-    parsed: T = _adapters[kind].validate_python(data)
-    return parsed
+    return _adapters[kind]

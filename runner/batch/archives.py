@@ -1,18 +1,27 @@
 """Files as they travel through the database: a ZIP archive, which can hold no link."""
 
 import io
+import os
 import shutil
 import stat
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from runner.errors import SetupError
+from runner.globs import covers
+from runner.goal.record import from_record
+from runner.sandbox.snapshots import SnapshotStore
+from runner.steplog.folders import SNAPSHOTS
+from runner.steplog.reader import read_log
+
+MAX_RETURN_BYTES = 20 * 1024**2
 
 Files = Mapping[str, Path]
-"""Files and folders, by their names in the parcel."""
+"""Files and folders, by their names in the archive."""
 
 
 def size_of(files: Files) -> int:
@@ -48,3 +57,39 @@ def unpack(data: bytes, target: Path, limit: int) -> None:
             raise SetupError(f"Cannot unpack the files of {target.name}: {error}.") from None
     finally:
         shutil.rmtree(partial, ignore_errors=True)
+
+
+def pack_run(folder: Path) -> tuple[bytes | None, str]:
+    """As much of the run as fits, and the name of what had to stay behind."""
+    for files, left in _selections(folder):
+        with suppress(OSError):
+            if size_of(files) <= MAX_RETURN_BYTES:
+                return pack(files), left
+    return None, "log and files"
+
+
+def _selections(folder: Path) -> Iterator[tuple[dict[str, Path], str]]:
+    everything = {}
+    for parent, folders, files in os.walk(folder):
+        for path in (Path(parent, name) for name in (*folders, *files)):
+            if stat.S_IFMT(path.lstat().st_mode) in (stat.S_IFREG, stat.S_IFDIR):
+                everything[path.relative_to(folder).as_posix()] = path
+    yield everything, ""
+
+    state = read_log(folder).state
+    records = {
+        name: path
+        for name, path in everything.items()
+        if not name.startswith("files/") and (name.endswith(".jsonl") or path.is_dir())
+    }
+    changes = SnapshotStore(folder / SNAPSHOTS).changes(state.snapshots[0].id, state.snapshot_id)
+    changed = {change.path for change in changes}.union(*(s.skipped for s in state.snapshots[1:]))
+    outputs = from_record(state.started.goal).outputs
+    wanted = {
+        name: path
+        for name, path in everything.items()
+        if (inner := name.removeprefix("files/")) != name
+        and (inner in changed or any(covers(output, inner) for output in outputs))
+    }
+    yield records | wanted, ""
+    yield records, "files"

@@ -1,11 +1,12 @@
 import json
+import os
 import re
 from pathlib import Path
 
 import pytest
+from openpyxl import Workbook
 
-from runner.batch.binding import Binding
-from runner.batch.rows import read_sheet
+from runner.batch.sheet import Binding, read_sheet
 from runner.errors import SetupError
 from runner.goal.loader import Template
 
@@ -57,6 +58,27 @@ SAVED = {
 @pytest.mark.parametrize("form", SAVED)
 def test_a_sheet_reads_the_same_however_it_was_saved(form):
     assert params(SAVED[form]) == EXPECTED
+
+
+def test_a_workbook_gives_its_first_sheet_or_the_one_that_is_named():
+    book = Workbook()
+    for sheet, rows in ((book.active, EXPECTED), (book.create_sheet("May"), EXPECTED[1:])):
+        for cells in (["Orders"], ["Order ID", "Note"], *(list(row.values()) for row in rows)):
+            sheet.append(cells)
+    book.save("saved.xlsx")
+    assert params(Path("saved.xlsx").read_bytes(), "rows.xlsx") == EXPECTED
+    assert [row.cells[0] for row in read_sheet(Path("rows.xlsx#May")).rows] == ["1.50"]
+
+
+def test_rows_may_come_through_a_pipe():
+    reading, writing = os.pipe()
+    with os.fdopen(reading):
+        with os.fdopen(writing, "wb") as pipe:
+            pipe.write(CLEAN.encode())
+        assert [row.cells[0] for row in read_sheet(Path(f"/dev/fd/{reading}")).rows] == [
+            "007",
+            "1.50",
+        ]
 
 
 def test_a_quoted_value_keeps_its_delimiters_lines_and_spaces():

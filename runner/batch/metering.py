@@ -2,9 +2,11 @@
 
 import threading
 from collections.abc import Callable
+from typing import Any
 
-from runner.batch.messages import Terms
-from runner.batch.outages import patiently
+from runner.batch.database import patiently
+from runner.batch.models import Unopened
+from runner.batch.records import RoundSettings
 from runner.batch.store import Store
 from runner.engine.run import Stop
 from runner.models.interface import (
@@ -23,11 +25,11 @@ FAILURES_IN_A_ROW = 20
 _BLAND = Request([{"role": "user", "content": "Say OK."}], sampling={"max_tokens": 16})
 
 
-class Shift:
-    """One worker's part in one round of a batch."""
+class Meter:
+    """What one worker has spent in one round of a batch, and whether it may go on."""
 
-    def __init__(self, batch: str, terms: Terms, store: Store) -> None:
-        self.batch, self.terms, self.store = batch, terms, store
+    def __init__(self, batch: str, settings: RoundSettings, store: Store) -> None:
+        self.batch, self.settings, self.store = batch, settings, store
         self.withdrawal: str | None = None
         """Why this worker does no more."""
         self.failures = 0
@@ -38,7 +40,7 @@ class Shift:
         self.withdrawal = self.withdrawal or reason
 
     async def check_budget(self) -> None:
-        if self.terms.budget and not self.withdrawal:
+        if self.settings.budget and not self.withdrawal:
             batch = await patiently(lambda: self.store.batch(self.batch))
             if reason := batch.overspent:
                 self.withdraw(reason)
@@ -59,13 +61,14 @@ class Shift:
             raise
 
 
-class Metered:
-    """A `Model`. Once the shift is over, it ends each run as interrupted, to be resumed."""
+class MeteredModel:
+    """A `Model`. Once the worker withdraws, it ends each run as interrupted, to be resumed."""
 
-    def __init__(self, model: Model, shift: Shift) -> None:
-        self._model, self._shift = model, shift
-        self.name, self.context = model.name, model.context
-        self.schema_style, self.priced = model.schema_style, model.priced
+    def __init__(self, model: Model, meter: Meter) -> None:
+        self._model, self._meter = model, meter
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._model, name)
 
     async def complete(
         self,
@@ -74,24 +77,26 @@ class Metered:
         on_text: Callable[[str], None] | None = None,
         on_fault: Callable[[Fault], None] | None = None,
     ) -> Reply:
-        shift = self._shift
-        await shift.check_budget()
-        if shift.withdrawal:
-            raise Stop("interrupted", shift.withdrawal)
+        meter = self._meter
+        await meter.check_budget()
+        if meter.withdrawal:
+            raise Stop("interrupted", meter.withdrawal)
         try:
             reply = await self._model.complete(request, on_text=on_text, on_fault=on_fault)
-        except ModelError as error:
-            if not shift.terms.models_differ and await self._would_befall_every_row(error):
-                shift.withdraw(str(error))
-                raise Stop("interrupted", str(error)) from None
-            shift.failures += not isinstance(error, ContextOverflow)
-            if shift.failures >= FAILURES_IN_A_ROW:
-                shift.withdraw(f"{shift.failures} rows in turn got no reply. The last: {error}")
+        except Unopened:
             raise
-        shift.failures = 0
-        shift.note(reply.usage)
-        if shift.terms.budget:  # Otherwise the next heartbeat is soon enough.
-            await patiently(shift.book)
+        except ModelError as error:
+            if not meter.settings.models_differ and await self._would_befall_every_row(error):
+                meter.withdraw(str(error))
+                raise Stop("interrupted", str(error)) from None
+            meter.failures += not isinstance(error, ContextOverflow)
+            if meter.failures >= FAILURES_IN_A_ROW:
+                meter.withdraw(f"{meter.failures} rows in turn got no reply. The last: {error}")
+            raise
+        meter.failures = 0
+        meter.note(reply.usage)
+        if meter.settings.budget:  # Otherwise the next heartbeat is soon enough.
+            await patiently(meter.book)
         return reply
 
     async def _would_befall_every_row(self, error: ModelError) -> bool:
@@ -99,7 +104,7 @@ class Metered:
         if not isinstance(error, NoAccess):
             return isinstance(error, Unsupported)
         try:
-            self._shift.note((await self._model.complete(_BLAND)).usage)
+            self._meter.note((await self._model.complete(_BLAND)).usage)
         except ModelError as second:
             return isinstance(second, NoAccess)
         return False

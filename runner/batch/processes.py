@@ -1,0 +1,159 @@
+"""Run a worker in this process, and more of them in child processes, to use every core."""
+
+import asyncio
+import os
+import pickle
+import signal
+import socket
+import sys
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, replace
+
+from sqlalchemy import URL
+
+from runner.batch.database import connected, parse_url, shown
+from runner.batch.folder import BatchFolder
+from runner.batch.models import Models
+from runner.batch.progress import WorkerView
+from runner.batch.queue import Queue
+from runner.batch.store import Store
+from runner.batch.worker import OwnBatch, Worker
+from runner.config import runs_dir_for
+from runner.engine.frontend import Watcher
+from runner.engine.options import Options, is_local, plan_for
+from runner.errors import SetupError
+from runner.goal.model import Goal
+from runner.models.endpoint import embedded_spec, resolve
+from runner.models.providers import PRESETS
+from runner.protocols import protocol_named
+from runner.threads import in_thread
+from runner.wording import counted
+
+_ROWS_A_PROCESS = 8
+"""With fewer at a time, a process mostly waits for the model, and another would gain nothing."""
+_STOP_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class WorkerSpec:
+    """All that a process needs to be a worker."""
+
+    url: URL
+    options: Options
+    concurrency: int
+    own: OwnBatch | None = None
+
+
+def default_concurrency(*, embedded: bool) -> int:
+    """The embedded model is already using every core for one row."""
+    return 1 if embedded else 4
+
+
+def shares(concurrency: int, processes: int | None) -> list[int]:
+    """How many rows at a time each process takes."""
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    count = min(processes, concurrency) if processes else min(cores, concurrency // _ROWS_A_PROCESS)
+    return [len(range(at, concurrency, count)) for at in range(count)] or [concurrency]
+
+
+async def serve(
+    db: str, options: Options, concurrency: int | None, processes: int | None, watcher: Watcher
+) -> None:
+    """Work for every batch in a database, until cancelled."""
+    url = parse_url(db)
+    _check_flags(options)
+    embedded = is_local(options.model or os.environ.get("RUNNER_MODEL"))
+    concurrency = concurrency or max(default_concurrency(embedded=embedded), processes or 1)
+    own, *others = shares(concurrency, 1 if embedded else processes)
+    spec = WorkerSpec(url, replace(options, runs_dir=runs_dir_for(options.runs_dir)), own)
+    async with _working(spec, watcher, is_child=False), children(spec, others):
+        await asyncio.Event().wait()
+
+
+@asynccontextmanager
+async def children(spec: WorkerSpec, concurrencies: list[int]) -> AsyncIterator[None]:
+    """A child works until its stdin closes, so it also ends when this process is killed."""
+    main = (
+        f"import sys; sys.path[:] = {sys.path!r}; from {__name__} import child_main; child_main()"
+    )
+    started: list[asyncio.subprocess.Process] = []
+    try:
+        for concurrency in concurrencies:
+            child = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-c", main),
+                stdin=asyncio.subprocess.PIPE,
+                stdout=2,  # What a user's tool prints must not mix with the JSON.
+                start_new_session=True,  # Ctrl-C is for this process, which then stops the others.
+            )
+            started.append(child)
+            assert child.stdin
+            child.stdin.write(pickle.dumps(replace(spec, concurrency=concurrency)))
+        yield
+    finally:
+        await asyncio.gather(*map(_stop, started))
+
+
+async def _stop(child: asyncio.subprocess.Process) -> None:
+    assert child.stdin
+    child.stdin.close()
+    try:
+        await asyncio.wait_for(child.wait(), _STOP_SECONDS)
+    except TimeoutError:
+        child.kill()
+        await child.wait()
+
+
+def child_main() -> None:
+    parent = os.dup(0)
+    with open(os.devnull) as nothing:  # noqa: PTH123
+        os.dup2(nothing.fileno(), 0)  # No tool may wait on the parent's pipe.
+
+    async def work() -> None:
+        with os.fdopen(parent, "rb", closefd=False) as pipe:
+            spec: WorkerSpec = pickle.load(pipe)
+        # The command tells of its own batch.
+        async with _working(spec, Watcher() if spec.own else WorkerView(), is_child=True):
+            stopped = asyncio.create_task(in_thread(lambda: os.read(parent, 1)))
+            with suppress(NotImplementedError):
+                asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopped.cancel)
+            await asyncio.wait([stopped])
+
+    try:
+        asyncio.run(work())
+    except (SetupError, EOFError) as error:
+        sys.exit(f"A worker process has stopped, and the others go on. {error}")
+
+
+@asynccontextmanager
+async def _working(spec: WorkerSpec, watcher: Watcher, *, is_child: bool) -> AsyncIterator[None]:
+    async with AsyncExitStack() as stack:
+        engine = stack.enter_context(connected(spec.url))
+        folder = BatchFolder(runs_dir_for(spec.options.runs_dir))
+        worker = Worker(
+            id=f"{socket.gethostname()}-{os.getpid()}-{os.urandom(2).hex()}",
+            options=replace(spec.options, runs_dir=folder.runs_dir),
+            concurrency=spec.concurrency,
+            folder=folder,
+            store=Store(engine),
+            queue=Queue(engine),
+            models=Models(stack, spec.concurrency, may_embed=not is_child),
+            watcher=watcher,
+            own=spec.own,
+        )
+        async with worker.working():
+            watcher.notice(
+                f"Worker {worker.id} is ready for {counted(spec.concurrency, 'row')} at a time "
+                f"from {shown(spec.url)}."
+            )
+            yield
+
+
+def _check_flags(options: Options) -> None:
+    """A mistake is better found now than when the first row comes."""
+    plan = plan_for(Goal(goal="Any."), options)
+    protocol_named(plan.protocol)
+    provider = (options.model or "").partition(":")[0]
+    is_complete = options.model and (options.base_url or provider in PRESETS)
+    if is_complete and embedded_spec(plan.choice) is None:
+        resolve(plan.choice)
