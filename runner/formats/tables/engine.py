@@ -28,12 +28,13 @@ from runner.formats.tables.names import (
 )
 from runner.formats.tables.profile import TableInfo, profile_columns
 from runner.formats.tables.readings import MISFIT
-from runner.formats.tables.records import Record, read_sheet
+from runner.formats.tables.records import Record
 from runner.formats.tables.results import Rows, explained, run
 from runner.formats.tables.sources import Source
 from runner.formats.tables.sql import Query
 from runner.formats.tables.text import TextRows, read_text_rows
 from runner.formats.tables.unions import Table
+from runner.formats.tables.workbooks import read_sheet
 from runner.formats.tables.writing import as_text, stream
 
 if TYPE_CHECKING:
@@ -127,7 +128,9 @@ class Tables:
         def explain(error: duckdb.Error) -> str:
             return explained(error, query, tables)
 
-        return self._fitting(tables, answer, explain)
+        in_doubt = {plain(column) for table in tables for column in table.column_notes}
+        uses_doubt = bool(in_doubt & query.names) or query.takes_all_columns
+        return self._fitting(tables, answer, explain, settle_doubts=uses_doubt)
 
     def frame(self, name: str) -> DataFrame:
         """Its `attrs["notes"]` say what was done or is in doubt."""

@@ -178,7 +178,7 @@ def _is_series(cells: list[str], typed: dict[int, str], below: list[Record]) -> 
 
 def _is_units(top: list[Record]) -> bool:
     """Whether the first row only says what the numbers below are measured in."""
-    cells = {at: cell.strip() for at, cell in enumerate(top[0].cells) if cell.strip()}
+    cells = {at: cell.strip() for at, cell in enumerate(top[0].cells) if kind_of(cell)}
     return all(map(_UNIT.fullmatch, cells.values())) and bool(
         cells.keys() & _typed_columns(top[1:])
     )
@@ -235,7 +235,7 @@ class Layout:
         first = self._header[0] if len(self._header) > 1 else None
         for record in chain(self.sample, self._rest):
             cells = record.cells
-            if cells[0].strip() == first and [cell.strip() for cell in cells] == self._header:
+            if cells[0].strip() == first and self._is_header(cells):
                 repeats.append(record.line)  # Two exports, joined end to end.
                 continue
             if (len(cells) < self.width or "" in cells) and self._is_subtotal(cells):
@@ -265,9 +265,12 @@ class Layout:
         """Whether a row needs none of this class's care."""
         return (
             len(cells) == self.width
-            and [cell.strip() for cell in cells] != self._header
+            and not (cells[0].strip() in self._header[:1] and self._is_header(cells))
             and not ("" in cells and self._is_subtotal(cells))
         )
+
+    def _is_header(self, cells: list[str]) -> bool:
+        return [cell.strip() for cell in cells] == self._header
 
     def _label(self, cells: list[str]) -> str:
         """The row's first text, if that speaks of a total."""

@@ -1,4 +1,4 @@
-"""The cells of a delimited file, a JSON file or a sheet, as text."""
+"""The cells of a delimited file or a JSON file, as text."""
 
 from __future__ import annotations
 
@@ -6,17 +6,13 @@ import csv
 import io
 import json
 import re
-import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from datetime import date, datetime, time, timedelta
-from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from runner.charset import BinaryData, Encoding, detect_file
 from runner.errors import ToolError
-from runner.formats.tables.names import listed, plain, quoted
 
 MAX_CELL = 50 << 20
 MAX_JSON = 256 << 20
@@ -129,7 +125,7 @@ DECODER = json.JSONDecoder(
 def json_objects(text: str, line: int = 1) -> Iterator[Object]:
     """A line at a time, but an array of objects, or an object over several lines, is read too."""
     text = text.replace("\r\n", "\n").replace("\r", "\n")
-    marks = r"\[\]" if re.match(r"\s*\[", text) else ""
+    marks = r"\[\]" if re.match(r"(?:\s|(?://|#).*)*+\[", text) else ""
     between = re.compile(rf"(?:[\s,{marks}\ufeff\x1e]+|(?://|#).*)*")
     at = counted = 0
     while (gap := between.match(text, at)) and (at := gap.end()) < len(text):
@@ -166,89 +162,3 @@ def as_json(value: Any) -> str:
     if isinstance(value, list):
         return "[" + ", ".join(map(as_json, value)) + "]"
     return json.dumps(value, ensure_ascii=False)
-
-
-# Workbooks
-
-
-class Sheet(NamedTuple):
-    records: list[Record]
-    sheets: list[str]
-    notes: list[str]
-
-
-def chosen_sheet(name: str, wanted: str, sheets: list[str]) -> str:
-    same = [sheet for sheet in sheets if sheet == wanted] or [
-        sheet for sheet in sheets if plain(sheet) == plain(wanted)
-    ]
-    if not same:
-        raise ToolError(f"{name} has no sheet {quoted(wanted)}. Its sheets: {listed(sheets)}.")
-    return same[0]
-
-
-def read_sheet(path: Path, name: str, wanted: str) -> Sheet:
-    """The sheet that is wanted, or else the first visible one that holds anything."""
-    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
-
-    try:
-        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            about = [s for s in book.sheets_metadata if s.typ == SheetTypeEnum.WorkSheet]
-            sheets = [s.name for s in about if s.visible == SheetVisibleEnum.Visible]
-            if wanted:
-                wanted = chosen_sheet(name, wanted, [s.name for s in about])
-            for title in [wanted] if wanted else sheets:
-                sheet = book.get_sheet_by_name(title)
-                if sheet.height > 1:
-                    break
-            else:
-                sheet = book.get_sheet_by_name(wanted or sheets[0])
-            rows, merged = sheet.to_python(), sheet.merged_cell_ranges or []
-            top, left = sheet.start or (0, 0)
-    except (CalamineError, IndexError) as error:
-        raise ToolError(
-            f"{name} cannot be opened as a workbook ({error}). If it has a password, remove it; "
-            "otherwise save it again as xlsx or CSV."
-        ) from None
-    for (first, column), (last, _) in merged:  # A label that spans rows belongs to each of them.
-        with suppress(IndexError):
-            if first >= top and column >= left:
-                label = rows[first - top][column - left]
-                for row in rows[first - top + 1 : last - top + 1]:
-                    if isinstance(label, str | date) and any(c != "" for c in row):
-                        row[column - left] = label
-    records = [Record(line, list(map(_sheet_cell, row))) for line, row in enumerate(rows, top + 1)]
-    notes = []
-    if not wanted and len(sheets) > 1:
-        other = next(title for title in sheets if title != sheet.name)
-        notes.append(
-            f"This is its sheet {sheet.name}; name another like {quoted(f'{name}#{other}')}"
-        )
-    if _has_uncalculated(path):
-        notes.append("Formulas with no saved result are NULL; open and save it in a spreadsheet")
-    return Sheet([record for record in records if "".join(record.cells).strip()], sheets, notes)
-
-
-def _sheet_cell(value: Any) -> str:
-    if isinstance(value, str):
-        return value
-    if isinstance(value, bool | int):
-        return JsonText(str(value).lower())
-    if isinstance(value, float):  # A spreadsheet shows 15 digits. What follows is binary noise.
-        digits = f"{value:.0f}" if value.is_integer() else f"{value:.15g}"
-        return JsonText(f"{Decimal(digits):f}" if 1e-9 < abs(value) < 1e21 else f"{value:.15g}")
-    if isinstance(value, timedelta):
-        minutes, seconds = divmod(round(value.total_seconds()), 60)
-        return f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
-    return str(value.date() if isinstance(value, datetime) and value.time() == time() else value)
-
-
-def _has_uncalculated(path: Path) -> bool:
-    """Programs write formulas without their results, and those cells read as empty."""
-    empty = re.compile(rb'<c (?![^>]*t="str")[^>]*><f[^>]*>[^<]*</f>(<v ?/>|<v></v>)?</c>')
-    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as book:
-        for part in book.namelist():
-            if re.fullmatch(r"xl/worksheets/[^/]+\.xml", part):
-                with book.open(part) as xml:
-                    if empty.search(xml.read(4 * GLANCE)):
-                        return True
-    return False

@@ -148,7 +148,10 @@ class Source:
         def read(at: int, habits: Habits) -> Reading:
             reading = self._fixed.get(at) or reading_of(self.columns[at], self._seen[at], habits)
             # A stored number says nothing of how the text in other columns was typed.
-            return replace(reading, mark="") if at in self._native else reading
+            if at in self._native and reading.mark:
+                typed = (cell for cell in self._seen[at] if not isinstance(cell, JsonText))
+                return replace(reading, mark=reading_of("", typed, Habits()).mark)
+            return reading
 
         self.readings = [read(at, Habits()) for at in range(len(self.columns))]
         self.habits = shown_by(zip(map(spelled, self.columns), self.readings, strict=True))
@@ -189,7 +192,7 @@ class Source:
             if any(
                 isinstance(c, JsonText) and c[:1] not in "[{" and "." in c for c in self._seen[at]
             ):
-                self._seen[at]["0.5"] = None
+                self._seen[at][JsonText("0.5")] = None
 
     def _copy(self, glimpse: bool = False) -> None:
         copy = self._scratch / f"{os.urandom(8).hex()}.csv"

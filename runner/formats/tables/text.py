@@ -19,15 +19,14 @@ from runner.formats.tables.records import (
     MAX_JSON,
     Object,
     Record,
-    chosen_sheet,
     delimited,
     encoding_of,
     glance,
     json_cell,
     json_objects,
     lines_of,
-    read_sheet,
 )
+from runner.formats.tables.workbooks import chosen_sheet, read_sheet
 
 
 @dataclass

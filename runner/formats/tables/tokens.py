@@ -116,6 +116,11 @@ class Tokens:
         return {plain(token.value) for token in self.tokens if token.is_name}
 
     @property
+    def takes_all_columns(self) -> bool:
+        stars = (self[at - 1].text for at in range(len(self.tokens)) if self[at].text == "*")
+        return self[0].word not in ("select", "with") or any(before != "(" for before in stars)
+
+    @property
     def functions(self) -> set[str]:
         return {self[at].word for at in range(len(self.tokens)) if self[at + 1].text == "("}
 

@@ -262,6 +262,25 @@ def book(tables, tmp_path):
     return tables({"book.xlsx": None})
 
 
+def test_a_cover_sheet_is_passed_over_and_a_code_keeps_its_shown_zeros(tables, tmp_path):
+    book = Workbook()
+    book.active["A1"], book.active["A2"] = "Exported by Ada", "in May"
+    sheet = book.create_sheet("Towns")
+    for row in [["zip", "n"], [501, 1], [80331, 2]]:
+        sheet.append(row)
+    sheet["A2"].number_format = "00000"
+    book.save(tmp_path / "t.xlsx")
+    assert list(tables({"t.xlsx": None}).query("from t")) == [("00501", 1), ("80331", 2)]
+
+
+def test_a_cell_in_the_far_corner_is_refused_before_memory_runs_out(tables, tmp_path):
+    book = Workbook()
+    book.active["A1"] = book.active["XFD2000"] = "x"
+    book.save(tmp_path / "t.xlsx")
+    with pytest.raises(ToolError, match="Clear the cells far outside"):
+        tables({"t.xlsx": None}).query("from t")
+
+
 def test_a_workbook_gives_its_first_sheet_and_names_the_others(book):
     assert list(book.query("from book")) == [
         ("N", date(2026, 3, 4), D("0.3")),
