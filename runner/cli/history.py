@@ -2,15 +2,15 @@
 
 import os
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
 from runner.cli.flags import AsJson, RunFlags, RunName, RunsDir, Settings, pairs
-from runner.config import name_to_type, runs_dir_for
-from runner.steplog.folders import find_run
+from runner.config import name_to_type
+from runner.engine.places import named_run, state_runs_dir
 from runner.views.terminal import print_json, safe
 from runner.wording import counted
 
@@ -37,7 +37,7 @@ def diff(
     from runner.steplog.folders import SNAPSHOTS
     from runner.steplog.reader import read_log
 
-    folder = find_run(runs_dir_for(runs_dir), run)
+    folder = named_run(runs_dir, run)
     past = read_log(folder)
     state = past.state
     last = state.step_count if step is None else step
@@ -93,7 +93,7 @@ def undo(
 ) -> int:
     from runner.history import applying, undoing
 
-    folder = find_run(runs_dir_for(runs_dir), run)
+    folder = named_run(runs_dir, run)
     _remark(*applying.finish_interrupted(folder.parent, but=folder))
     if to in (None, "0") and (back := applying.take_back(folder, force=force)):
         _list(back.changes)
@@ -140,7 +140,7 @@ def apply(
 ) -> int:
     from runner.history import applying
 
-    folder = find_run(runs_dir_for(runs_dir), run)
+    folder = named_run(runs_dir, run)
     _remark(*applying.finish_interrupted(folder.parent, but=folder))
     applied = applying.apply(folder, force=force)
     if as_json:
@@ -194,7 +194,9 @@ def fork(
     from runner.history import forking
 
     options, given = (flags or RunFlags()).options(), pairs("--set", params)
-    parent = find_run(runs_dir_for(options.runs_dir), run)
+    parent = named_run(options.runs_dir, run)
+    if parent.parent == state_runs_dir():
+        options = replace(options, runs_dir=options.runs_dir or parent.parent)
     return drive(
         lambda caller: forking.fork(parent, options, caller, at=at, hint=hint, params=given),
         as_json=as_json,
@@ -205,7 +207,7 @@ def replay(run: RunName = None, /, *, runs_dir: RunsDir = None, as_json: AsJson 
     from runner.cli.driving import until_interrupted
     from runner.history import replaying
 
-    folder = find_run(runs_dir_for(runs_dir), run)
+    folder = named_run(runs_dir, run)
     outcome = until_interrupted(lambda: replaying.replay(folder))
     if as_json:
         print_json({"run_id": folder.name, "same": not outcome.difference, **asdict(outcome)})

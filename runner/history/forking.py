@@ -8,6 +8,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import cast
 
 from runner.config import runs_dir_for
 from runner.engine.ending import run_to_end
@@ -39,8 +40,12 @@ async def fork(
     at: int | None = None,
     hint: str | None = None,
     params: Mapping[str, str] | None = None,
+    then: Sequence[ev.Event] = (),
 ) -> Result:
-    """`at` defaults to the last step. Bad set-up raises `SetupError`, and changes nothing."""
+    """`at` defaults to the last step. Bad set-up raises `SetupError`, and changes nothing.
+
+    A follow-up gives the events that begin it as `then`, and is not announced as a fork.
+    """
     caller, past = caller or Caller(), read_log(parent)
     step = past.state.step_count if at is None else at
     timeline.require_step(past, step, "--at")
@@ -55,7 +60,8 @@ async def fork(
             events = _inherit(past, step, folder, own)
             with working_in(own) if own else nullcontext():
                 missing = _lay_out_files(past, events, folder, own, on_failure)
-            _write_log(folder, [*events, ev.Forked(step=step, time=_now())])
+            opening = (replace(event, step=step, time=_now()) for event in (ev.Forked(), *then))
+            _write_log(folder, [*events, *opening])
             copy = read_log(folder)
             timeline.require_unbroken(copy)
             copy.state.limits = past.state.limits  # A resume after that step may have raised them.
@@ -65,7 +71,7 @@ async def fork(
             on_failure.pop_all()
         later = range(step + 1, past.state.step_count + 1)
         for notice in (
-            f"Forked {parent.name} at step {step} as {folder.name}.",
+            not then and f"Forked {parent.name} at step {step} as {folder.name}.",
             missing and f"Too large to have been stored: {one_line(', '.join(missing), 300)}",
             timeline.not_reversible(past.events, later),
             run.state.accepted and "That step ended the goal. Give an earlier --at, or a --hint.",
@@ -102,7 +108,7 @@ def _inherit(past: LogReader, step: int, folder: Path, own: Path | None) -> list
         origins = Origins(state.started.workspace, in_place=True, matches=state.snapshot_id)
         record_origins(folder, state, origins)
     started = replace(
-        state.started,
+        cast(ev.RunStarted, past.events[0]),  # Later events may have amended `state.started`.
         time=_now(),
         run_id=folder.name,
         workspace=str(own) if own else None,
