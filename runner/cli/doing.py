@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from runner.goal.model import Goal
 
 CROSS_CHECK_BY_DEFAULT = False
-STDIN = "stdin.txt"
 _MOST_STDIN_BYTES = 16_000_000
 
 Text = Annotated[str, Parameter(help="What is wanted, in plain words.")]
@@ -138,7 +137,7 @@ def _goal(
     params: dict[str, str],
 ) -> "Goal":
     from runner.goal.builtins import DEFAULT_TOOLS
-    from runner.goal.draft import Draft
+    from runner.goal.draft import STDIN, Draft
     from runner.goal.loader import parse_check
     from runner.goal.model import build
     from runner.goal.origin import Origin

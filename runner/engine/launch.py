@@ -99,7 +99,9 @@ async def _fresh_toolkit(
         configs = [options.mcp_config] if options.mcp_config else []
         workspace = open_workspace(goal, folder, own, sandbox, mcp_configs=configs)
         if options.starting_files:
-            shutil.copytree(options.starting_files, workspace.root, dirs_exist_ok=True)
+            shutil.copytree(
+                options.starting_files, workspace.root, symlinks=True, dirs_exist_ok=True
+            )
         else:
             private = [plan.runs_dir, *filter(_holds_runs, runs_dirs(None))]
             private += filter(None, [recipe_path(goal)])

@@ -67,10 +67,14 @@ def went_well(result: CallFinished) -> bool:
     return result.ok and not re.match(r"Exit status (?!0\n)-?\d+\n", result.output)
 
 
-def output_of(result: CallFinished) -> str:
+def output_of(result: CallFinished, column: str | None = None) -> str:
     """What a call gave, without the remarks that are meant for a model. Raises `Misfit`."""
     match result.structured:
         case {"columns": [*columns], "rows": [*rows], "count": int(count)}:
+            if column is not None:
+                if column not in columns:
+                    raise Misfit(f'The query gave no column "{column}" for the answer.')
+                columns, rows = [column], [[row[columns.index(column)]] for row in rows]
             if count > len(rows) or any(len(cell) >= 500 for row in rows for cell in row):
                 raise Misfit("The query gave too much for an answer. Save its rows to a file.")
             lines = [row[0] for row in rows] if len(columns) == 1 else csv_lines([columns, *rows])
@@ -145,7 +149,7 @@ def _decide(run: Run, thought: str, tool: str, args: dict[str, Any]) -> None:
 def _answer(run: Run, recipe: Recipe, done: list[CallFinished]) -> Any:
     """What the marked steps gave this time, or else what has changed."""
     given = [
-        _rounded(output_of(result), step.decimals)
+        _rounded(output_of(result, step.column), step.decimals)
         for step, result in zip(recipe.steps, done, strict=True)
         if step.answer
     ]

@@ -21,6 +21,8 @@ from runner.goal.origin import Keys, Origin
 from runner.goal.placeholders import fill, is_parameter, parameters_in, split
 from runner.sandbox.inputs import landing_name, neighbours
 
+STDIN = "stdin.txt"
+"""The starting file that holds what was piped to `runner do`."""
 _PYTHON = Origin("Goal()")
 _NOT_TEXT = ("limits", "sampling", "price", "sandbox", "protocol", "coaching", "cross_check")
 # What stands in a check's numbers and switches while their parameters have no value.

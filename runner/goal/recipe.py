@@ -29,6 +29,7 @@ class Step(Section):
     args: dict[str, Any] = Field(default={})
     tables: dict[str, Word] = Field(default={}, description="The file to read for a name in SQL.")
     answer: bool = Field(default=False, description="What this step gives is the run's answer.")
+    column: Word | None = Field(default=None, description="The one column that is the answer.")
     decimals: int | None = Field(default=None, ge=0, le=12, description="Rounds that answer.")
 
 

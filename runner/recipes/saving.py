@@ -1,0 +1,277 @@
+"""Save a run as a goal and a recipe, once the recipe has been proven on the run's own files."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from runner.atomic import keep_old, replacing
+from runner.errors import SetupError
+from runner.goal.recipe import FORMAT, Recipe, parse_recipe
+from runner.goal.writing import as_yaml, literal
+from runner.recipes.binding import Parameter, bound, uses
+from runner.recipes.dependence import unmoved_by_inputs, unmoved_parameters
+from runner.recipes.scrutiny import ASK_FOR_A_PROGRAM, Scrutiny
+from runner.recipes.shapes import Check, input_shapes, offered_checks
+from runner.recipes.solution import Made, Refusal, Solution, paths_of, read_solution
+from runner.recipes.template import Template, template_of
+from runner.recipes.trials import Trials, difference
+from runner.steplog.codec import HIDDEN
+from runner.wording import one_line
+
+_RECIPE_HEADING = "# The steps that do the work of {goal}. They run in order, in the sandbox.\n"
+_OFFER = "  # These held too. Take away the # from any that must always hold.\n"
+
+
+@dataclass(frozen=True)
+class Saved:
+    goal: Path
+    recipe: Path
+    steps: int
+    params: dict[str, str | None]
+    """The goal's parameters, with their defaults."""
+    notes: list[str]
+    """What the user should know, in sentences."""
+
+
+async def save(
+    folder: Path, path: Path, *, force: bool = False, unsafe_no_sandbox: bool = False
+) -> Saved:
+    """Raises `SetupError`, and writes nothing, if the result cannot be made again from inputs."""
+    path = path if path.suffix else Path(f"{path}.yaml") if not path.is_dir() else path
+    if path.is_dir():
+        raise SetupError(f"{path} is a folder. Name the goal file, as in -o {path / 'chore.yaml'}.")
+    recipe_path = path.with_name(f"{path.stem}.recipe.yaml")
+    try:
+        solution = read_solution(folder)
+        # A repaired recipe is meant to take the place of the one that failed.
+        is_own = solution.goal.source == path.resolve()
+        taken = [place for place in (path, recipe_path) if os.path.lexists(place)]
+        if taken and not force:
+            remedy = "To store this run's recipe in its place" if is_own else "To replace it"
+            raise SetupError(
+                f"{taken[0]} already exists. {remedy}, add --force; a copy of the old is kept."
+            )
+        template = template_of(solution, Path(os.path.realpath(path.parent)))
+        with TemporaryDirectory(prefix="runner-save-") as scratch:
+            trials = Trials(solution, template, Path(scratch).resolve(), unsafe=unsafe_no_sandbox)
+            recipe, likely = await _Drafting(solution, template, trials).proven()
+    except Refusal as refusal:
+        raise SetupError(f"Run {folder.name} cannot be saved: {refusal}") from None
+    texts = {
+        recipe_path: _RECIPE_HEADING.format(goal=one_line(path.name, 100)) + as_yaml(recipe),
+        path: _goal_text(template.data | {"recipe": literal(recipe_path.name)}, likely),
+    }
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        for place, text in texts.items():
+            if kept := keep_old(place, folder):
+                template.notes.append(f"Replaced {place}. Its old content is in {kept}")
+            with replacing(place) as file:
+                file.write(text.encode())
+    except OSError as error:
+        raise SetupError(
+            f"{path}: cannot write there: {error.strerror}. Name another place."
+        ) from error
+    params = template.data.get("params", {})
+    return Saved(path, recipe_path, len(recipe["steps"]), params, template.notes)
+
+
+def _goal_text(data: dict[str, Any], likely: list[Check]) -> str:
+    text = as_yaml({key: value for key, value in data.items() if key != "checks"})
+    if data.get("checks"):
+        text += as_yaml({"checks": data["checks"]})
+        offers = (f"  # - {as_yaml(check, flow=True)}" for check in likely)
+        text += _OFFER * bool(likely) + "".join(line for line in offers if line.count("\n") == 1)
+    return text
+
+
+class _Drafting:
+    """Takes a solution to a recipe. Each stage raises `Refusal` if it cannot go on."""
+
+    def __init__(self, solution: Solution, template: Template, trials: Trials) -> None:
+        self._solution, self._template, self._trials = solution, template, trials
+        self._scrutiny = Scrutiny(solution, trials.starting_files, trials.original(None).files)
+        self._answering: Made | None = None
+        self._answer_keys: dict[str, Any] = {}
+        self._followed: list[Parameter] = []
+        self._needs_answer = not solution.changes or any(
+            check.kind == "answer" and not check.judge for check in solution.goal.checks
+        )
+
+    async def proven(self) -> tuple[dict[str, Any], list[Check]]:
+        """The recipe's data, and checks to suggest. The template gets the rest of its checks."""
+        solution, template, trials = self._solution, self._template, self._trials
+        self._require_repeatable()
+        self._find_answer()
+        calls = await self._fewest_calls()
+        if self._answering and not (self._needs_answer or self._answering.writes):
+            try:
+                self._scrutiny.require_computed([self._answering])
+            except Refusal:
+                calls = self._without_answer(calls)
+        self._scrutiny.require_computed(calls)
+        sure, likely = offered_checks(
+            solution, calls, template.parameters, trials.original(None).files
+        )
+        recipe = await self._bind(calls, sure)
+        wanted = trials.original(self._answering)
+        paths, is_answer_fixed = await unmoved_by_inputs(trials, self._parsed(recipe), wanted)
+        if paths or (is_answer_fixed and self._needs_answer):
+            raise Refusal(
+                f"{paths[0] if paths else 'the answer'} does not depend on the inputs: it stayed "
+                "the same when they were changed, so a recipe would give it for ever. "
+                + ASK_FOR_A_PROGRAM
+            )
+        if is_answer_fixed:
+            recipe["steps"] = self._steps(self._without_answer(calls), self._followed)
+        values = [one for one in template.parameters if one.kind == "value"]
+        values = [one for one in values if not uses({"": template.data.get("inputs")}, one.name)]
+        ignored = await unmoved_parameters(trials, self._parsed(recipe), wanted, values)
+        commands = " ".join(made.code for made in calls if not made.spec.language)
+        for one in template.parameters:
+            is_unbound = one.kind != "value" and not any(uses(s, one.name) for s in recipe["steps"])
+            if one in ignored or (
+                is_unbound and (one.value in commands or one not in self._followed)
+            ):
+                recipe["fixed"][one.name] = one.value
+                template.notes.append(
+                    f'The steps work only where {one.name} is "{one.value}". For any other value, '
+                    "a model takes over."
+                )
+        return {key: value for key, value in recipe.items() if value}, likely
+
+    def _require_repeatable(self) -> None:
+        state = self._solution.state
+        if not any(
+            node.kind == "file" for node in self._solution.store.tree(self._solution.start).values()
+        ):
+            raise Refusal("it had no input files, so its result does not depend on any.")
+        has_network = self._solution.goal.sandbox.network
+        for made in self._solution.calls:
+            reaches = made.spec.scope == "anywhere" or (has_network and made.spec.language != "sql")
+            if reaches and made.spec.scope != "files" and not made.spec.read_only:
+                raise Refusal(
+                    f"{made.spec.name} (step {made.step}) can act outside the workspace, so a "
+                    "recipe cannot be proven without doing that again."
+                )
+            if HIDDEN in str(made.args) and state.steps[made.step].attempts[-1].reply.masked:
+                raise Refusal(f"step {made.step} held a secret, which the log does not keep.")
+
+    def _find_answer(self) -> None:
+        solution, state = self._solution, self._solution.state
+        programs = [made for made in solution.calls if made.code_key]
+        if state.plays_recipe:
+            steps = Recipe.model_validate(state.started.recipe).steps
+            for made, step in zip(solution.calls[-len(steps) :], steps, strict=False):
+                if step.answer:
+                    keys = step.model_dump(
+                        include={"answer", "column", "decimals"}, exclude_none=True
+                    )
+                    self._answering, self._answer_keys = made, keys
+        elif self._needs_answer or self._scrutiny.states_facts(solution.answer):
+            last = programs[-1] if programs else None
+            if last and (self._needs_answer or not last.details.get("target")):
+                self._answer_keys = self._scrutiny.trace(solution.answer, last) or {}
+                self._answering = last if self._answer_keys else None
+            if not self._answering and not self._needs_answer:
+                self._without_answer([])
+        if self._needs_answer and not self._answering:
+            raise Refusal(
+                f'its answer, "{one_line(solution.answer, 60)}", is not what its last query or '
+                "script gave: the model worked it out or typed it in. Ask for a program, as in: "
+                'runner continue "Compute just the answer with a query or a script."'
+            )
+
+    def _without_answer(self, calls: list[Made]) -> list[Made]:
+        kept = [made for made in calls if made is not self._answering or made.writes]
+        self._answering = None
+        self._template.notes.append(
+            "The model's answer is not kept, as no program computed it. A rerun says what changed."
+        )
+        return kept
+
+    async def _fewest_calls(self) -> list[Made]:
+        """Leave out each call without which the result is the same."""
+        calls = [m for m in self._solution.calls if m.writes or m is self._answering]
+        if not calls:
+            raise Refusal("none of its calls made its result. " + ASK_FOR_A_PROGRAM)
+        result = paths_of(self._solution.changes)
+        author = {path: made for made in calls for path in made.changed & result}
+        useful = [m for m in calls if m.changed & result or not m.changed]
+        # The last program stays even if it changed nothing: on other data it may.
+        last = next((m for m in reversed(useful) if m.writes and m.spec.language), None)
+        spare = [made for made in calls if made not in (last, self._answering)]
+        dead = [made for made in spare if made not in author.values()]
+        singly = ([made] for made in sorted(spare, key=lambda made: bool(made.code_key)))
+        for group in (dead, [m for m in dead if m not in useful], *singly):
+            rest = [made for made in calls if made not in group]
+            is_needed = any(made is calls[-1] and made in author.values() for made in group)
+            if rest and rest != calls and not is_needed:
+                found = await self._trials.play(self._parsed({"steps": self._steps(rest, [])}))
+                exactly = [path for path, made in author.items() if made not in rest]
+                wanted = self._trials.original(self._answering)
+                if found and not difference(wanted, found, exactly=exactly):
+                    calls = rest
+        return calls
+
+    async def _bind(self, calls: list[Made], offered: list[Check]) -> dict[str, Any]:
+        """The recipe that follows the most parameters and still gives the result."""
+        template, problem = self._template, ""
+        own = self._own_checks(calls)
+        provable = [{k: v for k, v in check.items() if k != "judge"} for check in own]
+        provable = [c for c in provable if c.keys() - {"hint", "ignore_case"}]
+        inputs = [one for one in template.parameters if one.kind != "value"]
+        shapes = input_shapes(calls, template.parameters, self._trials.starting_files)
+        tried: list[dict[str, Any]] = []
+        for self._followed in (template.parameters, inputs, []):
+            steps = self._steps(calls, self._followed)
+            recipe = {"format": FORMAT, "inputs": shapes, "fixed": {}, "steps": steps}
+            while recipe not in tried:
+                found = await self._trials.play(self._parsed(recipe), checks=provable + offered)
+                assert found
+                verdicts = found.checks[len(provable) :]
+                if not all(verdict.passed for verdict in verdicts):
+                    offered = [c for c, v in zip(offered, verdicts, strict=True) if v.passed]
+                    continue
+                problem = difference(self._trials.original(self._answering), found) or ""
+                if not problem:
+                    template.data["checks"] = own + offered
+                    return recipe
+                tried.append(recipe)
+        raise Refusal(
+            f"its steps do not give the same result again on its starting files. {problem} "
+            "A recipe cannot rely on chance, on the time, or on changes made by hand."
+        )
+
+    def _own_checks(self, calls: list[Made]) -> list[Check]:
+        kept, tools = [], {made.spec.name for made in calls}
+        written = self._template.data.get("checks", [])
+        for check, data in zip(self._solution.goal.checks, written, strict=True):
+            if (check.python and not check.python_file) or (check.called or "") not in {"", *tools}:
+                self._template.notes.append(
+                    f"The check on {check.subject} is left out: a recipe could not pass it."
+                )
+                continue
+            kept.append(data)
+            count = check.rows or check.count
+            if (
+                check.equals
+                or check.near is not None
+                or (count and count.min == count.max and count.max)
+            ):
+                self._template.notes.append(
+                    f"The check on {check.subject} names an exact value. Loosen it if that can change."
+                )
+        return kept
+
+    def _steps(self, calls: list[Made], parameters: list[Parameter]) -> list[dict[str, Any]]:
+        return [
+            bound(made, parameters, calls) | (self._answer_keys if made is self._answering else {})
+            for made in calls
+        ]
+
+    def _parsed(self, recipe: dict[str, Any]) -> Recipe:
+        """Through its text, so that what is proven is what will be read."""
+        return parse_recipe(as_yaml(recipe), self._template.values)

@@ -1,0 +1,145 @@
+"""What a finished run did, as far as a recipe needs to know."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from runner.engine.playing import went_well
+from runner.errors import SetupError
+from runner.goal.model import Goal
+from runner.goal.placeholders import fill
+from runner.goal.recipe import Recipe
+from runner.goal.record import from_record
+from runner.result import result_of
+from runner.sandbox.changes import FileChanges, summarize
+from runner.sandbox.snapshots import SnapshotStore
+from runner.steplog import events as ev
+from runner.steplog.folders import SNAPSHOTS
+from runner.steplog.reader import read_log
+from runner.steplog.state import RunState
+
+_WRITES = re.compile(
+    r"write|\.to_(csv|excel|json|parquet)|rename|move|unlink|rmtree|copy|save|dump|open\(.*['\"][wax]"
+)
+
+
+class Refusal(Exception):
+    """Why a run's result cannot be made again from its inputs, and what to do."""
+
+
+@dataclass(eq=False)
+class Made:
+    """A call that worked."""
+
+    step: int
+    spec: ev.ToolSpec
+    args: dict[str, Any]
+    result: ev.CallFinished
+    tables: dict[str, str] = field(default_factory=dict)
+    """The aliases that an earlier recipe gave it."""
+    changed: set[str] = field(default_factory=set)
+    files_after: str = ""
+
+    @property
+    def code_key(self) -> str | None:
+        """The argument that holds its program or command."""
+        is_program = self.spec.language or self.spec.scope == "sandbox"
+        return next(iter(self.spec.parameters["properties"])) if is_program else None
+
+    @property
+    def code(self) -> str:
+        return str(self.args.get(self.code_key, "")) if self.code_key else ""
+
+    @property
+    def details(self) -> dict[str, Any]:
+        return self.result.structured if isinstance(self.result.structured, dict) else {}
+
+    @property
+    def writes(self) -> bool:
+        """A step that found nothing to change this time may find something next time."""
+        if self.changed or self.spec.language == "sql":
+            return bool(self.changed or self.details.get("target"))
+        return bool(_WRITES.search(self.code)) if self.spec.language else not self.spec.read_only
+
+
+@dataclass
+class Solution:
+    goal: Goal
+    state: RunState
+    store: SnapshotStore
+    calls: list[Made]
+    """Those that no restart or undo took back."""
+    seen: list[Made]
+    """Every call whose result the model may have copied from."""
+    start: str
+    end: str
+    changes: FileChanges
+    answer: str
+    task: str
+    """All the words that the user gave."""
+
+
+def paths_of(changes: FileChanges) -> set[str]:
+    moved = (path for pair in changes.moved for path in pair)
+    return {*changes.created, *changes.modified, *changes.deleted, *moved}
+
+
+def read_solution(folder: Path) -> Solution:
+    past = read_log(folder)
+    state, result = past.state, result_of(folder, past.state)
+    if not result.ok:
+        how = f"ended as {result.status}" if state.ended else "has not ended"
+        raise Refusal(f"it {how}. Only a run that succeeded can be saved.")
+    goal = from_record(state.started.goal)
+    if state.cross_check and state.cross_check.verdict == "outvoted":
+        folder = folder / state.cross_check.solutions[-1].folder
+        past = read_log(folder)
+    state, store = past.state, SnapshotStore(folder / SNAPSHOTS)
+    last = max(at for at, event in enumerate(past.events) if isinstance(event, ev.Checked))
+    calls, seen, theirs, then = list[Made](), list[Made](), set[str](), RunState()
+    latest: Made | None = None
+    for event in past.events[: last + 1]:
+        match event:
+            case ev.CallFinished():
+                latest = _made(then, event)
+                seen += filter(None, [latest])
+                calls += [latest] if latest and went_well(event) else []
+            case ev.SnapshotTaken(cause="call" | "outside"):
+                paths = {change.path for change in store.changes(then.snapshot_id, event.id)}
+                if event.cause == "outside":
+                    theirs |= paths
+                elif latest:
+                    latest.changed, latest.files_after = paths, event.id
+            case ev.SnapshotTaken(cause="restart" | "undo"):
+                ends = [at for at, made in enumerate(calls, 1) if made.files_after == event.id]
+                del calls[ends[-1] if ends and event.cause == "undo" else 0 :]
+            case ev.RecipeFailed():
+                calls.clear()
+        then.apply(event)
+    start, end = then.snapshots[0].id, then.snapshot_id
+    own = theirs.intersection(path for made in calls for path in made.changed)
+    changes = summarize(c for c in store.changes(start, end) if c.path not in theirs - own)
+    said = [note.text for step in then.steps for note in step.notes if note.about == "hint"]
+    said += [answer.text for step in then.steps for answer in step.answers]
+    task = "\n".join([goal.goal or then.started.prompt, *goal.constraints, *said])
+    assert then.checked
+    return Solution(goal, then, store, calls, seen, start, end, changes, then.checked.answer, task)
+
+
+def _made(state: RunState, result: ev.CallFinished) -> Made | None:
+    step = state.current
+    call = next((call for call in step.calls if call.id == result.call_id), None)
+    if call is None:
+        raise SetupError("The run's log is damaged: a result has no call. Restore the file.")
+    spec = state.spec(call.tool)
+    if not (spec and result.ok) or spec.origin == "runner":
+        return None
+    args = {name: value for name, value in call.args.items() if value is not None}
+    made = Made(step.number, spec, args, result)
+    if state.plays_recipe and step.number > state.recipe_from:
+        recipe = Recipe.model_validate(state.started.recipe)
+        values = recipe.values(state.started.goal.get("params", {}))
+        tables = recipe.steps[step.number - state.recipe_from - 1].tables
+        made.tables = {name: fill(path, ("table",), values) for name, path in tables.items()}
+    return made
