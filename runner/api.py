@@ -22,6 +22,7 @@ from runner.result import Result
 from runner.sandbox.changes import FileChanges
 from runner.steplog.codec import to_data
 from runner.steplog.events import Event
+from runner.views.tracing import traced
 
 if TYPE_CHECKING:
     from runner.recipes.saving import Saved
@@ -170,7 +171,7 @@ class _Listener(Watcher):
 
 
 def _caller(keywords: Mapping[str, Any]) -> Caller:
-    return Caller(_Listener(keywords["on_event"])) if keywords.get("on_event") else Caller()
+    return Caller(traced(_Listener(keywords["on_event"]) if keywords.get("on_event") else None))
 
 
 def _options(keywords: Mapping[str, Any]) -> Options:

@@ -42,7 +42,9 @@ Tools = Annotated[
 def do(
     text: Text,
     /,
-    *paths: Annotated[str, Parameter(help="Files and folders to work on; - is stdin.")],
+    *paths: Annotated[
+        str, Parameter(help="Files and folders to work on; - is stdin.", allow_leading_hyphen=True)
+    ],
     checks: Checks = (),
     tools: Tools = (),
     apply: Apply = False,
@@ -152,6 +154,8 @@ def _goal(
     inputs = [path for path in dict.fromkeys(paths) if path != "-"]
     for path in inputs:
         if not (path and find_input(Path.cwd(), path)):
+            if path.startswith("-"):
+                raise SetupError(f"Unknown option: {path}. See `runner do --help`.")
             remedy = did_you_mean(path, neighbours(Path(), path))
             remedy = remedy or " If it is part of the request, put all of that in quotes."
             raise SetupError(f'"{path}" is not a file or folder.{remedy}')

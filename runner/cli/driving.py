@@ -15,6 +15,7 @@ from runner.result import EXIT_CODES, Result
 from runner.views.person import person_at_terminal
 from runner.views.progress import watching
 from runner.views.terminal import print_json, safe
+from runner.views.tracing import traced
 
 T = TypeVar("T")
 
@@ -69,7 +70,7 @@ def drive(
         print(safe(note), file=sys.stderr)
     with watching() as progress, _stdout_kept_clear():
         try:
-            result = until_interrupted(lambda: work(Caller(progress, person_at_terminal())))
+            result = until_interrupted(lambda: work(Caller(traced(progress), person_at_terminal())))
         except KeyboardInterrupt:
             if progress.result is None:
                 raise

@@ -58,7 +58,7 @@ def bindings(run: Run) -> tuple[dict[str, str], dict[str, str]]:
         return {}, {}
     recipe = Recipe.model_validate(state.started.recipe)
     values, at = recipe.values(run.goal.params), state.step_count - state.recipe_from - 1
-    tables = recipe.steps[at].tables if state.plays_recipe and at >= 0 else {}
+    tables = recipe.steps[at].tables if state.plays_recipe and 0 <= at < len(recipe.steps) else {}
     return values, {name: fill(path, ("table",), values) for name, path in tables.items()}
 
 

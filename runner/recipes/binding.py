@@ -17,6 +17,7 @@ from runner.goal.writing import literal, placeholder
 from runner.recipes.solution import Made
 
 NUMBER = re.compile(r"(0|[1-9]\d*)(\.\d+)?")
+_DATE = re.compile(r"\b(?:19|20)\d\d(?:[-/]\d\d?){0,2}\b")
 _SQL_TYPES = ("date", "timestamp", "time")
 _BEFORE_A_TABLE = ("from", "join", "to", "into")
 
@@ -31,7 +32,9 @@ class Parameter:
         """Where the value stands in a text. The folder `bills` is not in `bills.csv`."""
         value, opening = re.escape(self.value), r"(?:(?<![\w./-])|(?<=^\./)|(?<=[\s'\"]\./))"
         if self.kind == "value":
-            return rf"(?<![^\W_])(?<!\d[.,]){value}(?![^\W_]|[.,]\d)"
+            before, after = r"(?<!\d[.,])", r"(?![.,]\d)"  # Not a part of a longer number.
+            value = before * self.value[0].isdigit() + value + after * self.value[-1].isdigit()
+            return rf"(?<![^\W_]){value}(?![^\W_])"
         if self.kind == "file":
             return rf"{opening}{value}(?![\w/-]|\.\w)"
         named = rf"|{opening}{value}(?= (?:folder|directory)\b)|(?<=folder ){value}\b" * prose
@@ -97,6 +100,13 @@ def bound(made: Made, parameters: list[Parameter], all_calls: list[Made]) -> dic
 def uses(step: Mapping[str, Any], name: str) -> bool:
     text, word = json.dumps(step, ensure_ascii=False), re.escape(name)
     return bool(re.search(rf"""params\[\\?['"]{word}\\?['"]|\${word}\b|\{{\{{ {word} \}}""", text))
+
+
+def has_stray_date(parameter: Parameter, calls: list[Made], task: str) -> bool:
+    """As when the month is 2026-03, and the code also has 2026-04-01, which would stay behind."""
+    dates = (date for made in calls for text in literals(made) for date in _DATE.findall(text))
+    strays = (date for date in dates if date not in task and not date.startswith(parameter.value))
+    return bool(re.search(r"\b(19|20)\d\d\b", parameter.value) and any(strays))
 
 
 def _data(value: Any, parameters: list[Parameter]) -> Any:

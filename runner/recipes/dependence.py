@@ -109,5 +109,5 @@ def _texts(outcome: Outcome, value: str) -> list[str]:
     texts += outcome.changes.deleted
     for path in (*outcome.changes.created, *outcome.changes.modified):
         texts.append((outcome.files / path).read_bytes().decode(errors="replace"))
-    whole = re.compile(Parameter("", value, "value").pattern())
+    whole = re.compile(rf"(?<![^\W_]){re.escape(value)}(?![^\W_])")
     return sorted(line for text in texts for line in whole.sub("\0", text).splitlines())

@@ -8,9 +8,10 @@ from typing import Any
 
 from runner.atomic import keep_old, replacing
 from runner.errors import SetupError
+from runner.globs import covers
 from runner.goal.recipe import FORMAT, Recipe, parse_recipe
 from runner.goal.writing import as_yaml, literal
-from runner.recipes.binding import Parameter, bound, uses
+from runner.recipes.binding import Parameter, bound, has_stray_date, uses
 from runner.recipes.dependence import unmoved_by_inputs, unmoved_parameters
 from runner.recipes.scrutiny import ASK_FOR_A_PROGRAM, Scrutiny
 from runner.recipes.shapes import Check, input_shapes, offered_checks
@@ -129,6 +130,7 @@ class _Drafting:
         values = [one for one in template.parameters if one.kind == "value"]
         values = [one for one in values if not uses({"": template.data.get("inputs")}, one.name)]
         ignored = await unmoved_parameters(trials, self._parsed(recipe), wanted, values)
+        ignored += [one for one in values if has_stray_date(one, calls, solution.task)]
         commands = " ".join(made.code for made in calls if not made.spec.language)
         for one in template.parameters:
             is_unbound = one.kind != "value" and not any(uses(s, one.name) for s in recipe["steps"])
@@ -248,8 +250,15 @@ class _Drafting:
     def _own_checks(self, calls: list[Made]) -> list[Check]:
         kept, tools = [], {made.spec.name for made in calls}
         written = self._template.data.get("checks", [])
+        starting = self._solution.store.tree(self._solution.start)
         for check, data in zip(self._solution.goal.checks, written, strict=True):
-            if (check.python and not check.python_file) or (check.called or "") not in {"", *tools}:
+            is_function = check.python and not check.python_file
+            # A follow-up's check may compare with a file that the request before it made.
+            earlier = check.unchanged or check.changed or check.kept
+            is_gone = earlier and not any(
+                earlier == path or covers(earlier, path) for path in starting
+            )
+            if is_function or is_gone or (check.called and check.called not in tools):
                 self._template.notes.append(
                     f"The check on {check.subject} is left out: a recipe could not pass it."
                 )
@@ -262,7 +271,7 @@ class _Drafting:
                 or (count and count.min == count.max and count.max)
             ):
                 self._template.notes.append(
-                    f"The check on {check.subject} names an exact value. Loosen it if that can change."
+                    f"The check on {check.subject} has an exact value. Loosen it if that may vary."
                 )
         return kept
 

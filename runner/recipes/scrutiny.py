@@ -85,7 +85,7 @@ class Scrutiny:
             yield f"the model picked files by name, such as {names[0]}, and not by a rule"
         listed = self._cells.intersection(map(spaced_words, written))
         if len(listed) > _LONGEST_LIST:
-            yield f'the model typed in {len(listed)} values from the data, such as "{min(listed).strip()}"'
+            yield f"the model typed in a list of {len(listed)} values from the data"
 
     def _dictation_faults(self, made: Made) -> Iterator[str]:
         """A file tool computes nothing. It may only write or name what the user did."""
@@ -95,7 +95,8 @@ class Scrutiny:
             if not isinstance(value, str) or value.removeprefix("./") in own | tops:
                 continue
             if not all(map(self.is_given, value.splitlines())):
-                yield f'the model typed the result in, giving {made.spec.name} "{one_line(value, 40)}"'
+                shown = one_line(value, 40)
+                yield f'the model typed the result in, giving {made.spec.name} "{shown}"'
 
     def _copied_numbers(self, made: Made, text: str) -> set[Decimal]:
         """Figures in a call that the user did not give, and that a result has."""
@@ -132,14 +133,14 @@ class Scrutiny:
         rows = list(
             _rows(self._end, [*self._solution.changes.created, *self._solution.changes.modified])
         )
-        words = spaced_words(text)
+        words, numbers = spaced_words(text), numbers_in(text)
         held = [
             row
             for row in rows
             if len(row) > 1
             and any(numbers_in(cell) - {0, 1} for cell in row)
             and not all(map(self.is_given, row))
-            and all(spaced_words(cell) in words or not cell for cell in row)
+            and all(_is_in(cell, words, numbers) for cell in row)
         ]
         return len(held) > 1 and 2 * len(held) > len(rows)
 
@@ -220,6 +221,12 @@ class Scrutiny:
         if rounded := [s for s in said - given if any(0 < abs(s - n) < 1 for n in given)]:
             keys["decimals"] = max(-int(number.as_tuple().exponent) for number in rounded)
         return keys
+
+
+def _is_in(cell: str, words: str, numbers: set[Decimal]) -> bool:
+    if _NUMBER.fullmatch(cell):
+        return numbers_in(cell) <= numbers
+    return not cell or spaced_words(cell) in words
 
 
 def _rows(root: Path, paths: Iterable[str]) -> Iterator[list[str]]:

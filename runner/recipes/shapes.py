@@ -74,9 +74,9 @@ def offered_checks(
         if count and any(more.values()):
             likely.append({"table": name} | {key: value for key, value in more.items() if value})
     others = [PurePosixPath(path) for path in changes.created if path not in named]
-    if len(globs := {str(path.parent / f"*{path.suffix}") for path in others}) == 1:
-        if spaced_words(str(others[0].parent)) in written and "/" in (glob := globs.pop()):
-            sure.append({"each": templated(glob, parameters)})
+    globs = {str(path.parent / f"*{path.suffix}") for path in others}
+    if len(globs) == 1 and others[0].parent.name and spaced_words(str(others[0].parent)) in written:
+        sure.append({"each": templated(globs.pop(), parameters)})
     if changes.moved and not (changes.deleted or changes.modified):
         folders = [one for one in parameters if one.kind == "folder" and one.value not in checked]
         sure += [{"kept": placeholder(one.name)} for one in folders]

@@ -47,7 +47,7 @@ def test_tools_lists_every_builtin_or_those_of_a_goal(runner):
     listing = runner("tools").out
     assert all(f"  {name}(" in listing for name in BUILTIN_TOOLS)
     offered = json.loads(runner("tools", write_goal(tools=["get_time"]), "--json").out)["tools"]
-    assert [tool["name"] for tool in offered] == ["get_time", "finish"]
+    assert [tool["name"] for tool in offered] == ["get_time", "give_up", "finish"]
 
 
 def test_check_loads_no_heavy_library():
