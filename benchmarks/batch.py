@@ -3,6 +3,7 @@
     python -m benchmarks.batch            the rate of one command, against the ideal
     python -m benchmarks.batch memory     peak memory at 2,000 and at 20,000 rows
     python -m benchmarks.batch workers    the rate of one, two and four workers on PostgreSQL
+    python -m benchmarks.batch recipe     rows run from a recipe, against a loop over its script
 
 Other flags, such as --processes 1, go to `runner batch`.
 """
@@ -28,12 +29,20 @@ STEPS = 3
 LEAST_SHARE = 0.7
 LIMIT_MB = 400
 MOST_GROWTH = 1.1
+LEAST_RECIPE_SHARE = 0.5
 RUNNER = [sys.executable, "-m", "runner"]
 GOAL = """\
 goal: Copy the code in order.txt to code.txt. This is job ${{ code }}.
 files: {order.txt: "The code is ${{ code }}."}
 checks: [{file: code.txt, equals: "${{ code }}"}]
 """
+SCRIPT = """\
+import re
+code = re.search("[0-9]+", open("order.txt").read())[0]
+open("code.txt", "w").write(code)
+print(code)
+"""
+RECIPE = {"steps": [{"tool": "run_python", "args": {"code": SCRIPT}, "answer": True}]}
 
 
 def next_action(messages: list[dict[str, str]]) -> dict[str, object]:
@@ -93,10 +102,11 @@ def resident_mb(pid: int) -> float:
     return 0
 
 
-def measure(rows: int, flags: list[str]) -> Measured:
+def measure(rows: int, flags: list[str], *, by_recipe: bool = False) -> Measured:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        (folder / "goal.yaml").write_text(GOAL)
+        (folder / "goal.yaml").write_text(GOAL + "recipe: recipe.yaml\n" * by_recipe)
+        (folder / "recipe.yaml").write_text(json.dumps(RECIPE))
         (folder / "rows.csv").write_text("code\n" + "".join(f"{row:06}\n" for row in range(rows)))
         command = [*RUNNER, "batch", str(folder / "goal.yaml"), *flags]
         command += ["--rows", str(folder / "rows.csv"), "-o", str(folder / "results.csv")]
@@ -111,7 +121,7 @@ def measure(rows: int, flags: list[str]) -> Measured:
             sys.exit("The batch failed.")
         with (folder / "results.csv").open(newline="") as file:
             done = [(row["answer"], row["steps"]) for row in csv.DictReader(file)]
-    if done != [(f"{row:06}", str(STEPS)) for row in range(rows)]:
+    if done != [(f"{row:06}", str(2 if by_recipe else STEPS)) for row in range(rows)]:
         sys.exit("The results are wrong.")
     return Measured(rows / seconds, (usage.ru_utime + usage.ru_stime) / rows * 1000, megabytes)
 
@@ -141,6 +151,23 @@ def memory(rows: int, concurrency: int, flags: list[str]) -> bool:
     growth = peaks[1] / peaks[0]
     print(f"{growth:.2f} times the memory for 10 times the rows (target: under {MOST_GROWTH})")
     return growth < MOST_GROWTH
+
+
+def recipe(rows: int, concurrency: int, flags: list[str]) -> bool:
+    """The loop starts the script once for each row, in turn, with no sandbox, log or check."""
+    with tempfile.TemporaryDirectory() as name:
+        began = time.perf_counter()
+        for row in range(rows):
+            (folder := Path(name, str(row))).mkdir()
+            (folder / "order.txt").write_text(f"The code is {row:06}.")
+            command = [sys.executable, "-c", SCRIPT]
+            subprocess.run(command, cwd=folder, check=True, capture_output=True)
+        plain = rows / (time.perf_counter() - began)
+    found = measure(rows, ["--no-model", "--concurrency", str(concurrency), *flags], by_recipe=True)
+    print(f"The plain loop: {plain:.1f} rows a second")
+    print(f"The recipe: {found.rate:.1f} a second, at {found.cpu_ms_a_row:.0f} ms of CPU a row")
+    print(f"{found.rate / plain:.2f} times the loop's rate (target: {LEAST_RECIPE_SHARE} or more)")
+    return found.rate / plain >= LEAST_RECIPE_SHARE
 
 
 def workers(rows: int, concurrency: int, flags: list[str]) -> bool:
@@ -177,7 +204,7 @@ def start_worker(flags: list[str], stack: ExitStack) -> None:
 
 
 def main() -> int:
-    parts = {part.__name__: part for part in (rate, memory, workers)}
+    parts = {part.__name__: part for part in (rate, memory, workers, recipe)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter, allow_abbrev=False
     )

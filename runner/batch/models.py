@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from runner.batch.records import RoundSettings
+from runner.engine.frontend import Watcher
 from runner.engine.options import Options, plan_for
 from runner.errors import SetupError
 from runner.goal.model import Goal
@@ -21,7 +22,10 @@ from runner.models.providers import PRESETS
 class Models:
     """Opens each model once, for all of the rows of a process."""
 
-    def __init__(self, stack: AsyncExitStack, parallel: int, *, may_embed: bool = True) -> None:
+    def __init__(
+        self, stack: AsyncExitStack, parallel: int, watcher: Watcher, *, may_embed: bool = True
+    ) -> None:
+        self._watcher = watcher
         self._stack, self._parallel, self._may_embed = stack, parallel, may_embed
         self.refusals: dict[ModelChoice, str] = {}
         """Why a `LazyModel` could not be opened, so that no later row waits to learn the same."""
@@ -38,6 +42,8 @@ class Models:
             if key not in self._open:
                 wanted = key if spec is None else replace(choice, parallel=self._parallel)
                 self._open[key] = await self._stack.enter_async_context(open_model(wanted))
+                for notice in getattr(self._open[key], "notices", ()):
+                    self._watcher.notice(notice)
         model = self._open[key]
         if needs_price and not model.priced:
             raise SetupError(
@@ -116,14 +122,18 @@ def options_under(settings: RoundSettings, own: Options, goal: Goal) -> Options:
     options = replace(options, base_url=settings.base_url, api_key_env=variable)
     if settings.base_url and not variable:
         # A provider's usual key also goes to a server on this machine.
-        choice = plan_for(goal, options).choice
-        endpoint = resolve(choice)
-        if endpoint.authorization and not (endpoint.is_providers_own or choice.api_key_env):
-            variable = endpoint.key_env
+        for model in {options.model, options.cross_check_model or options.model}:
+            choice = plan_for(goal, replace(options, model=model)).choice
+            endpoint = resolve(choice)
+            if endpoint.authorization and not (endpoint.is_providers_own or choice.api_key_env):
+                _require_allowed(endpoint.key_env, allowed, settings.base_url)
+    _require_allowed(variable, allowed, settings.base_url or options.model)
+    return options
+
+
+def _require_allowed(variable: str | None, allowed: set[str | None], receiver: str | None) -> None:
     if variable and variable not in allowed:
         raise SetupError(
-            f"The batch would have this worker send its {variable} to "
-            f"{settings.base_url or options.model}. To allow that, start the worker with "
-            f"--api-key-env {variable}."
+            f"The batch would have this worker send its {variable} to {receiver}. "
+            f"To allow that, start the worker with --api-key-env {variable}."
         )
-    return options

@@ -137,7 +137,7 @@ async def _working(spec: WorkerSpec, watcher: Watcher, *, is_child: bool) -> Asy
             folder=folder,
             store=Store(engine),
             queue=Queue(engine),
-            models=Models(stack, spec.concurrency, may_embed=not is_child),
+            models=Models(stack, spec.concurrency, watcher, may_embed=not is_child),
             watcher=watcher,
             own=spec.own,
         )

@@ -31,6 +31,7 @@ from runner.engine.options import Options, Plan, is_local, plan_for
 from runner.engine.workspaces import sandbox_for
 from runner.errors import SetupError
 from runner.goal.loader import Template
+from runner.goal.recipe import load_recipe
 from runner.models.choice import hint_for_unused_keys, public_url
 from runner.protocols import protocol_named
 from runner.threads import in_thread
@@ -73,6 +74,11 @@ class Submission:
         self.halt: Halt | None = None
         self._saving = threading.Lock()
         check_target(request.output, filter(None, [request.rows, request.template.source]))
+        if request.budget and request.options.cross_check_model:
+            raise SetupError(
+                "--budget cannot count what --cross-check-model spends. Limit each row with "
+                "--limit, or use --cross-check, which asks the batch's own model."
+            )
         self._out = Path(full) if (full := usable_out(request.out)) else None
         self._url = parse_url(request.db) if request.db else None
         self._runs_dir = runs_dir_for(request.options.runs_dir)
@@ -86,6 +92,7 @@ class Submission:
         )
         if request.options.no_model and not self.manifest.sample.recipe:
             raise SetupError('--no-model: the goal has no "recipe". `runner save` writes one.')
+        load_recipe(self.manifest.sample)
         self._plan = plan_for(self.manifest.sample, self._options)
         protocol_named(self._plan.protocol)
         for remark in self.manifest.binding.remarks():
@@ -127,7 +134,8 @@ class Submission:
     def _shares(self, to_do: int) -> list[int]:
         """How many rows at a time this process takes, and each of its children."""
         request, choice, goal = self.request, self._plan.choice, self.manifest.sample
-        embedded = is_local(choice.model or "local") and not self._options.no_model
+        models = (choice.model or "local", self._options.cross_check_model)
+        embedded = any(map(is_local, models)) and not self._options.no_model
         usual = max(default_concurrency(embedded=embedded), request.processes or 1)
         concurrency = request.concurrency or usual
         # A user's tools and servers may count on being in one process, or on having the terminal.
@@ -181,7 +189,7 @@ class Submission:
             return None
         if not (choice.model or goal.recipe) and (hint := hint_for_unused_keys()):
             self.view.notice(hint)
-        models = Models(stack, concurrency)
+        models = Models(stack, concurrency, self.view)
         try:
             sandbox_for(goal, unsafe=self._options.unsafe_no_sandbox)
             python_tools(goal)

@@ -31,6 +31,7 @@ from runner.models.interface import Model
 from runner.result import Result, result_of
 from runner.steplog.reader import read_state
 from runner.threads import in_thread
+from runner.views.tracing import traced
 
 _CREATED = len("20260102-030405")
 
@@ -157,7 +158,7 @@ class Worker:
                 raise
             meter.withdraw(str(error))
             return None
-        caller = Caller(self.watcher, model=MeteredModel(model, meter))
+        caller = Caller(traced(self.watcher), model=MeteredModel(model, meter))
         # The ids follow from the job and the runs folder, so workers that share one find each
         # other's runs, and workers that do not never make two runs of one name.
         for number in count():

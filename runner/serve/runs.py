@@ -19,6 +19,7 @@ from runner.steplog.events import Event
 from runner.steplog.folders import new_run_id, status_of
 from runner.steplog.reader import LOG_NAME, read_state
 from runner.views.lines import Narrator
+from runner.views.tracing import traced
 
 Report = Callable[[float, float | None, str], Awaitable[None]]
 
@@ -118,7 +119,7 @@ class Runs:
     async def _run(self, goal: Goal, run_id: str, progress: _Progress) -> Result:
         is_embedded = embedded_spec(plan_for(goal, self._options).choice) is not None
         async with self._embedded_model if is_embedded else nullcontext(), self._places:
-            return await start(goal, self._options, Caller(progress), run_id=run_id)
+            return await start(goal, self._options, Caller(traced(progress)), run_id=run_id)
 
     def _ended(self, run_id: str) -> None:
         _, progress = self._runs[run_id]

@@ -217,6 +217,7 @@ def test_the_embedded_model_is_opened_once_for_the_bundled_example(batch, monkey
         (["--rate", "fast"], {}, "is not a rate"),
         (["--budget", "5"], {}, "is not a budget"),
         (["--budget", "cost=5"], {}, "--price"),
+        (["--budget", "tokens=5", "--cross-check-model", "other"], {}, "cannot count"),
         (["--no-work"], {}, "need --db"),
         (["--db", "queue"], {}, "not a database URL"),
     ],

@@ -9,6 +9,10 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from runner import Goal, SetupError
+from runner.batch.models import options_under
+from runner.batch.records import RoundSettings
+from runner.engine.options import Options
 from tests.batch.helpers import (
     asked,
     column,
@@ -142,6 +146,15 @@ def test_rows_outlast_a_stopped_worker_and_a_database_restart(worker, spawn, db,
         assert submitter.wait(60) == 0
     assert column("answer") == list("abc")
     assert asked(server) - each_step_once("abc") == {("b", 1): 1}
+
+
+@pytest.mark.parametrize("role", ["model", "cross_check_model"])
+def test_a_worker_sends_no_providers_key_to_a_batchs_own_server_unasked(role, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    models = {"model": "plain", role: "openai:gpt"}
+    settings = RoundSettings("round", base_url="http://127.0.0.1:9/v1", **models)
+    with pytest.raises(SetupError, match="--api-key-env OPENAI_API_KEY"):
+        options_under(settings, Options(), Goal(goal="Any."))
 
 
 class Marker:

@@ -14,7 +14,10 @@ from mcp import Client, MCPError, StdioServerParameters
 
 from runner import SetupError
 from runner.engine.options import Options
+from runner.serve import offering
 from runner.serve.offering import offering_for
+from runner.serve.runs import Runs
+from runner.serve.server import server_for
 from runner.serve.transports import endpoint_for
 from tests.support.mcp_servers import results, runner_over_http, wait_until
 from tests.support.running import RUNNER, events, model_flags, play, write_goal
@@ -148,6 +151,26 @@ def test_sdk_client_drives_tools_resources_prompts_and_goals(transport, mode):
 
     with ScriptedServer(replies) as model:
         asyncio.run(drive(model))
+
+
+@pytest.mark.parametrize("has_sandbox", [True, False])
+def test_queries_are_always_served_and_scripts_only_in_a_sandbox(has_sandbox, monkeypatch):
+    if not has_sandbox:
+        monkeypatch.setattr(offering, "_command_policy", lambda options: None)
+    Path("sales.csv").write_text("amount\n40\n2\n")
+    offered = offering_for(Path(), None, Options())
+
+    async def drive():
+        async with Client(
+            server_for(offered, Runs(offered.options, offered.runs_dir, 1))
+        ) as client:
+            names = {tool.name for tool in (await client.list_tools()).tools}
+            assert ("run_python" in names, "run_command" in names) == (has_sandbox, has_sandbox)
+            calls = [("query_tables", {"sql": 'select sum(amount) from "sales.csv"'})]
+            for call in calls + [("run_python", {"code": "print(6 * 7)"})] * has_sandbox:
+                assert "42" in (await client.call_tool(*call)).content[0].text
+
+    asyncio.run(drive())
 
 
 def test_a_slow_goal_returns_a_handle_that_is_polled_or_cancelled():
