@@ -9,11 +9,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from runner.batch.database import FAULTS, OUTAGES, patiently
-from runner.batch.metering import Meter
+from runner.batch.database import FAULTS, OUTAGES, Store, patiently
+from runner.batch.models import Meter
 from runner.batch.queue import Queue
 from runner.batch.records import Outcome
-from runner.batch.store import Store
 from runner.engine.frontend import Watcher
 from runner.errors import SetupError
 

@@ -12,12 +12,11 @@ from dataclasses import dataclass, replace
 
 from sqlalchemy import URL
 
-from runner.batch.database import connected, parse_url, shown
+from runner.batch.database import Store, connected, parse_url, shown
 from runner.batch.folder import BatchFolder
 from runner.batch.models import Models
 from runner.batch.progress import WorkerView
 from runner.batch.queue import Queue
-from runner.batch.store import Store
 from runner.batch.worker import OwnBatch, Worker
 from runner.config import runs_dir_for
 from runner.engine.frontend import Watcher

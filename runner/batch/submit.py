@@ -13,7 +13,7 @@ from pathlib import Path
 
 from sqlalchemy import URL, Engine
 
-from runner.batch.database import FAULTS, connected, parse_url, patiently, shown, sqlite_url
+from runner.batch.database import FAULTS, Store, connected, parse_url, patiently, shown, sqlite_url
 from runner.batch.folder import BatchFolder
 from runner.batch.models import Models
 from runner.batch.processes import WorkerSpec, children, default_concurrency, shares
@@ -22,7 +22,6 @@ from runner.batch.queue import Queue
 from runner.batch.records import PENDING, RoundSettings
 from runner.batch.results import ResultsFile, check_target
 from runner.batch.shipping import digest
-from runner.batch.store import Store
 from runner.batch.tracker import Halt, Manifest, Tracker
 from runner.batch.worker import OwnBatch, Worker
 from runner.config import runs_dir_for

@@ -8,13 +8,19 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
-from runner.batch.archives import MAX_RETURN_BYTES, pack, unpack
+from runner.batch.database import Store
 from runner.batch.folder import BatchFolder
 from runner.batch.queue import Queue
 from runner.batch.records import PENDING, Job, Outcome, RoundSettings, job_id
 from runner.batch.sheet import PAGE, Binding, read_sheet
-from runner.batch.shipping import Shipper, digest, require_no_secrets
-from runner.batch.store import Store
+from runner.batch.shipping import (
+    MAX_RETURN_BYTES,
+    Shipper,
+    digest,
+    pack,
+    require_no_secrets,
+    unpack,
+)
 from runner.engine.delivery import deliver
 from runner.engine.frontend import Watcher
 from runner.engine.journal import Journal

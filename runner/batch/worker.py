@@ -9,17 +9,14 @@ from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
-from runner.batch.archives import MAX_RETURN_BYTES, pack_run
-from runner.batch.database import FAULTS, OUTAGES, patiently
+from runner.batch.database import FAULTS, OUTAGES, Store, patiently
 from runner.batch.folder import BatchFolder
 from runner.batch.heartbeat import Heartbeat
-from runner.batch.metering import Meter, MeteredModel
-from runner.batch.models import LazyModel, Models, options_under
+from runner.batch.models import LazyModel, Meter, MeteredModel, Models, options_under
 from runner.batch.queue import Queue
 from runner.batch.records import Job, Outcome, RoundSettings
 from runner.batch.sheet import Binding
-from runner.batch.shipping import digest, unship
-from runner.batch.store import Store
+from runner.batch.shipping import MAX_RETURN_BYTES, digest, pack_run, unship
 from runner.engine.frontend import Caller, Watcher
 from runner.engine.launch import start
 from runner.engine.options import Options, plan_for

@@ -3,7 +3,7 @@ import os
 import re
 from pathlib import Path
 
-from runner.batch import archives
+from runner.batch import shipping
 from tests.batch.helpers import column, position, solve, wait_until, write_batch
 from tests.support.history import command
 from tests.support.running import model_flags
@@ -68,7 +68,7 @@ def test_an_output_that_the_user_edited_is_kept_when_it_is_copied_again(batch):
 
 
 def test_outputs_that_stayed_on_a_worker_are_not_called_copied(batch, spawn):
-    Path("large.bin").write_bytes(os.urandom(archives.MAX_RETURN_BYTES + 1))
+    Path("large.bin").write_bytes(os.urandom(shipping.MAX_RETURN_BYTES + 1))
     write_batch("a", inputs=["large.bin"], outputs=["large.bin"])
     database = ["--db", f"sqlite:///{Path('queue.db').resolve()}"]
     spawn("worker", *database, folder="far")

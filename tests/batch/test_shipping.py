@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from runner.batch import archives, shipping
-from runner.batch.archives import pack, unpack
+from runner.batch import shipping
 from runner.batch.records import Job
+from runner.batch.shipping import pack, unpack
 from runner.batch.tracker import Manifest
 from runner.errors import SetupError
 from runner.goal.loader import load_template
@@ -18,8 +18,8 @@ def test_a_run_too_large_to_return_still_returns_its_log(monkeypatch):
     write = action("write_file", path="new.txt", content="small")
     result, _ = play([write, action("finish", answer="Done.")])
     (result.workspace / "new.txt").write_bytes(os.urandom(200_000))
-    monkeypatch.setattr(archives, "MAX_RETURN_BYTES", 100_000)
-    data, left = archives.pack_run(result.log.parent)
+    monkeypatch.setattr(shipping, "MAX_RETURN_BYTES", 100_000)
+    data, left = shipping.pack_run(result.log.parent)
     unpack(data, Path("back"), 100_000)
     assert left == "files"
     assert Path("back/steps.jsonl").read_bytes() == result.log.read_bytes()
