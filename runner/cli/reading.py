@@ -10,11 +10,12 @@ from cyclopts import Parameter
 from runner.cli.flags import AsJson, RunName, RunsDir
 from runner.cli.pruning import PruneFlags, prune
 from runner.config import runs_dir_for
+from runner.engine.places import listed_runs, named_run
 from runner.errors import SetupError
 from runner.result import result_of
 from runner.steplog.codec import to_data
 from runner.steplog.events import Event
-from runner.steplog.folders import find_run, is_live, run_folders, status_of
+from runner.steplog.folders import is_live, status_of
 from runner.steplog.reader import LogReader, read_log
 from runner.views.lines import Narrator
 from runner.views.outcome import ending
@@ -31,7 +32,7 @@ def runs(
     if pruning and pruning != PruneFlags():
         prune(place, pruning, as_json=as_json)
         return
-    summaries = [summary_of(folder) for folder in run_folders(place)]
+    summaries = [summary_of(folder) for folder in listed_runs(runs_dir)]
     if as_json:
         print_json(summaries)
     else:
@@ -47,7 +48,7 @@ def log(
     as_json: Annotated[bool, Parameter(name="--json", help="Print one event a line.")] = False,
     runs_dir: RunsDir = None,
 ) -> None:
-    folder = find_run(runs_dir_for(runs_dir), run)
+    folder = named_run(runs_dir, run)
     reader = read_log(folder)
     last = len(reader.state.steps) - 1
     if step is not None and not follow and not 0 <= step <= last:

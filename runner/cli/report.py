@@ -8,9 +8,8 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from runner.cli.flags import RunName, RunsDir
-from runner.config import runs_dir_for
+from runner.engine.places import named_run
 from runner.errors import SetupError
-from runner.steplog.folders import find_run
 from runner.steplog.reader import LOG_NAME
 from runner.views.terminal import safe
 
@@ -28,7 +27,7 @@ def report(run: RunName = None, /, *, output: Output = None, runs_dir: RunsDir =
     from runner.views.html import write_page
     from runner.views.report import report_page
 
-    folder = find_run(runs_dir_for(runs_dir), run)
+    folder = named_run(runs_dir, run)
     if output == Path("-"):
         sys.stdout.buffer.write(report_page(folder).encode())
         return

@@ -5,15 +5,54 @@ import hashlib
 import os
 from contextlib import suppress
 from functools import cache
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from runner.atomic import replacing
 from runner.errors import SetupError
+from runner.views.screen import LONGEST_HIGHLIGHTED
 from runner.views.terminal import duration, safe
 from runner.wording import counted
 
 if TYPE_CHECKING:
     from jinja2 import Environment
+
+
+_HIGHLIGHTED_CHARACTERS = 300_000
+_TOKEN_KINDS = {
+    "Comment": "comment",
+    "Keyword": "keyword",
+    "Operator.Word": "keyword",
+    "Literal.String": "string",
+    "Literal.Number": "figure",
+    "Name.Builtin": "builtin",
+    "Name.Function": "builtin",
+}
+
+
+class Highlighter:
+    """Splits programs into runs of one kind of token. Lexing is slow, so a page has a budget."""
+
+    def __init__(self) -> None:
+        self._left = _HIGHLIGHTED_CHARACTERS
+
+    def __call__(self, code: str, language: str | None) -> list[tuple[str, str]]:
+        from pygments.lexers import get_lexer_by_name
+        from pygments.util import ClassNotFound
+
+        if language and len(code) <= min(LONGEST_HIGHLIGHTED, self._left):
+            self._left -= len(code)
+            with suppress(ClassNotFound):
+                tokens = get_lexer_by_name(language).get_tokens_unprocessed(code)
+                runs = groupby(tokens, key=lambda token: _token_kind(str(token[1])))
+                return [(kind, "".join(text for _, _, text in run)) for kind, run in runs]
+        return [("", code)]
+
+
+@cache
+def _token_kind(token: str) -> str:
+    return next((k for name, k in _TOKEN_KINDS.items() if token.startswith(f"Token.{name}")), "")
 
 
 def render(template_name: str, /, **values: object) -> str:
@@ -30,26 +69,17 @@ def write_page(path: Path, html: str) -> None:
             # A pipe or a device, such as /dev/stdout, must not be replaced.
             path.write_text(html, encoding="utf-8")
         else:
-            _replace(Path(os.path.realpath(path)), html)
+            target = Path(os.path.realpath(path))
+            if not target.parent.exists():
+                target.parent.mkdir(parents=True)
+            with replacing(target, durable=False) as file:
+                file.write(html.encode())
     except BrokenPipeError:
         raise
     except OSError as error:
         raise SetupError(
             f"{path}: cannot write the page: {error.strerror}. Name another file."
         ) from error
-
-
-def _replace(path: Path, html: str) -> None:
-    if not path.parent.exists():
-        path.parent.mkdir(parents=True)
-    draft = path.with_name(f".page-{os.urandom(4).hex()}")
-    try:
-        draft.write_bytes(html.encode())
-        with suppress(FileNotFoundError):
-            draft.chmod(path.stat().st_mode)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 @cache

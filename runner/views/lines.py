@@ -63,7 +63,9 @@ class Narrator:
             case ev.Configured():
                 self._specs = {spec.name: spec for spec in event.tools}
                 sandbox = f", sandbox: {event.sandbox}" if event.sandbox else ""
-                yield Line("model", f"{event.model}, {event.protocol} protocol{sandbox}")
+                model = f"{event.model}, {event.protocol} protocol"
+                is_idle = event.model == ev.NO_MODEL
+                yield Line("model", ("none: running the recipe" if is_idle else model) + sandbox)
                 if not brief:
                     yield Line("tools", ", ".join(tool.name for tool in event.tools), wraps=True)
                 if full:
@@ -84,6 +86,10 @@ class Narrator:
                 for number, other in enumerate(() if brief else event.solutions, 2):
                     how = f"{other.model}, {other.route}: {other.status}, in {other.folder}"
                     yield Line(" ", f"solution {number}: {how}", "dim")
+            case ev.RecipeFailed():
+                yield Line("recipe", f"failed, and is undone. {event.reason}", "yellow", wraps=True)
+            case ev.FollowedUp():
+                yield Line("follow-up", self._fit(event.text), "bold", wraps=True)
             case ev.Forked():
                 yield Line("forked", "usage and budgets count from here", "bold")
             case ev.Resumed():
@@ -116,7 +122,9 @@ class Narrator:
                 if not self._is_terse:
                     yield from self._raw_reply()
             case ev.Decided():
-                yield Line(f"step {event.step}", self._fit(event.thought), "bold", wraps=True)
+                by_recipe = self._reply is not None and self._reply.by_recipe
+                thought = self._fit(event.thought) or "From the recipe." * by_recipe
+                yield Line(f"step {event.step}", thought, "bold", wraps=True)
                 if event.repairs:
                     yield Line("repaired", ", ".join(dict.fromkeys(event.repairs)), "yellow")
                 if self._detail == "full":
@@ -211,12 +219,12 @@ class Narrator:
             yield Line("took", duration(event.seconds), "dim")
 
     def _raw_reply(self) -> Iterator[Line]:
-        if self._reply:
+        if self._reply and not self._reply.by_recipe:
             yield Line("raw reply", self._fit(self._reply.raw) or "(empty)", "dim")
             yield from self._cost()
 
     def _cost(self) -> Iterator[Line]:
-        if reply := self._reply:
+        if (reply := self._reply) and not reply.by_recipe:
             usage = reply.usage
             parts = f"{usage.prompt_tokens:,} in, {usage.completion_tokens:,} out"
             yield Line("took", f"{duration(reply.seconds)}, {usage_text(usage)} ({parts})", "dim")

@@ -79,7 +79,13 @@ def caveats(result: Result, state: RunState, checks: Sequence[CheckResult]) -> I
         yield Line("caution", words + "work was done.", "yellow")
     if second := state.cross_check:
         yield from _agreement(second)
-    if was_undone(state):
+    if result.recipe == "used":
+        asked = f"which put {counted(state.asks, 'question')} to the model"
+        yield Line("recipe", f"Made by the recipe, {asked if state.asks else 'with no model'}.")
+    elif result.recipe == "repaired":
+        words = "The recipe failed, so the model did the work. `runner save` stores the new one."
+        yield Line("recipe", words, "yellow")
+    if _was_undone(state):
         words = "The files were put back after the run ended, so its outcome may no longer hold."
         yield Line("undone", words, "yellow")
 
@@ -113,10 +119,10 @@ def differences(detail: str) -> list[str]:
     return re.split(r"(?<=\.) (?=Solutions \d and \d differ|Solution \d ended)", detail)
 
 
-def was_undone(state: RunState) -> bool:
+def _was_undone(state: RunState) -> bool:
     ended = state.ended
     undos = (shot for shot in state.snapshots if shot.cause == "undo")
-    return ended is not None and any(shot.time > ended.time for shot in undos)
+    return ended is not None and any(shot.time >= ended.time for shot in undos)
 
 
 def final_tables(state: RunState) -> list[TablePreview]:

@@ -49,7 +49,8 @@ class Progress(Watcher):
         elif isinstance(event, ev.Consulted):
             self._spin(f"asking the model: {counted(len(self._narrator.asks), 'answer')} so far")
         else:
-            self._spin("working" if isinstance(event, ev.Decided) else "waiting for the model")
+            is_busy = isinstance(event, ev.Decided) or (self._state and self._state.plays_recipe)
+            self._spin("working" if is_busy else "waiting for the model")
         if isinstance(event, ev.Asked) and not (self._screen.console and sys.stdin.isatty()):
             self._show([Line("asked", event.text, "yellow")])
 

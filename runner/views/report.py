@@ -1,32 +1,42 @@
 """One run as one page: gathers what `templates/report.html` shows."""
 
 import json
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, get_args
 
+from runner.errors import SetupError
+from runner.formats.effects import TablePreview
 from runner.models.interface import Message
+from runner.result import Result, result_of
+from runner.sandbox.changes import FileChanges
 from runner.sandbox.snapshots import SnapshotStore
 from runner.steplog import events as ev
 from runner.steplog.folders import SNAPSHOTS, files_of, status_of
 from runner.steplog.reader import read_log
 from runner.steplog.state import RunState
 from runner.steplog.verdict import CheckKind, CheckResult
-from runner.views.html import render
+from runner.views import outcome
+from runner.views.html import Highlighter, render
+from runner.views.lines import as_text, program_argument
 from runner.views.report_chart import chart_of
-from runner.views.report_files import changes_between, diff_runs
-from runner.views.report_rows import STATUSES, Block, as_text, cost_text, settings_of
+from runner.views.report_files import Changes, changes_between, diff_runs
+from runner.views.report_rows import STATUSES, Block, cost_text, settings_of
 from runner.views.report_timeline import timeline_of
-from runner.views.report_tools import tool_cards
+from runner.views.screen import is_number
 from runner.wording import clip
 
 LONGEST_TEXT = 200_000
 TEXT_BUDGET = 8_000_000
 """Characters for all of the timeline's replies, arguments, results and diffs."""
-_PREDICATES = ("contains", "lacks", "equals", "matches", "schema", "json_schema", "ignore_case")
+_DEEPEST_TYPE = 3
+_NOT_WANTED = {"hint", "inputs", "timeout", *get_args(CheckKind)} - {"answer"}
 
 
 @dataclass(frozen=True)
@@ -36,14 +46,47 @@ class CheckLine:
     result: CheckResult | None
 
 
+@dataclass(frozen=True)
+class ParameterLine:
+    name: str
+    type: str
+    need: str
+    description: str
+
+
+@dataclass
+class ToolCard:
+    anchor: str
+    spec: ev.ToolSpec
+    prompt_text: str
+    """Its lines in the system prompt; empty where tools go as JSON Schema."""
+    parameters: list[ParameterLine]
+    schema: str
+    reaches_outside: bool
+    calls: int = 0
+    errors: int = 0
+
+
+@dataclass(frozen=True)
+class Side:
+    """One of the solutions that a cross-check compared."""
+
+    route: str
+    result: Result
+    program: Block | None
+    tables: list[TablePreview]
+    changes: Changes
+
+
 def report_page(folder: Path) -> str:
     log = read_log(folder)
     state, store = log.state, SnapshotStore(folder / SNAPSHOTS)
     status = status_of(folder, state)
     configs = [event for event in log.events if isinstance(event, ev.Configured)]
+    first_config = next((c for c in configs if c.model != ev.NO_MODEL), configs[0])
     timeline = timeline_of(log.events, state, store, status)
-    first_snapshot = state.snapshots[0].id if state.snapshots else ""
-    changes = changes_between(store, first_snapshot, state.snapshot_id)
+    result, changes = result_of(folder, state), _net_changes(folder, state)
+    checks, reservation = outcome.latest_checks(result, state), outcome.reservation(result)
     rows = [row for entry in timeline for row in entry.rows]
     lengths = [len(text) for row in rows for text in row.texts()]
     limit = _text_limit(lengths + [len(file.text) for file in changes.files])
@@ -51,24 +94,33 @@ def report_page(folder: Path) -> str:
         "report.html",
         state=state,
         status=status,
-        tone=STATUSES[status][0],
-        verdict=_verdict(state, status),
+        tone="warn" if reservation else STATUSES[status][0],
+        verdict=_verdict(state, status, reservation),
+        caveats=list(outcome.caveats(result, state, checks)),
+        tables=outcome.final_tables(state),
+        sides=list(_sides(folder, state)),
+        model_seconds=sum(
+            attempt.reply.seconds
+            for step in state.steps[state.inherited + 1 :]
+            for attempt in step.attempts
+        ),
         began=_moment(state.started.time),
         task=str(state.started.goal.get("goal") or state.started.prompt),
         cost=cost_text(state.usage),
-        checks=list(_check_lines(state)),
+        checks=list(_check_lines(state, checks)),
         changes=changes,
-        is_undone=_changed_since_the_end(log.events),
-        first_config=configs[0],
-        example=[_example_turn(message) for message in configs[0].example],
+        first_config=first_config,
+        example=[_example_turn(message) for message in first_config.example],
         settings=_settings(folder, state),
         chart=chart_of(state.steps[1:], {e.number for e in timeline if e.has_error}),
         timeline=timeline,
         irreversible=[e for e in timeline if any(row.is_irreversible for row in e.rows)],
-        tools=tool_cards(configs, state),
+        tools=_tool_cards(configs, state),
         fit=partial(clip, limit=limit),
         is_cut=max(lengths, default=0) > limit,
         diff_runs=diff_runs,
+        highlight=Highlighter(),
+        is_number=is_number,
     )
 
 
@@ -83,10 +135,53 @@ def _text_limit(lengths: list[int]) -> int:
     return LONGEST_TEXT
 
 
-def _verdict(state: RunState, status: str) -> str:
+def _verdict(state: RunState, status: str, reservation: str) -> str:
     if status == "dead":
         return f"{STATUSES[status][1]} Go on with `runner resume {state.started.run_id}`."
-    return (state.ended and state.ended.reason) or STATUSES[status][1]
+    if reservation and status == "verified":
+        return f"Every check passed, but {reservation}."
+    reason = state.ended.reason if state.ended else ""
+    if not reason and state.plays_recipe:
+        return STATUSES[status][1].replace("The model", "The recipe")
+    return "\n".join(outcome.differences(reason)) or STATUSES[status][1]
+
+
+def _net_changes(folder: Path, state: RunState) -> Changes:
+    first = state.snapshots[0].id if state.snapshots else ""
+    logged = (state.ended and state.ended.changes) or FileChanges()
+    named = [*logged.modified, *logged.deleted, *chain(*logged.moved), *logged.created]
+    return changes_between(SnapshotStore(folder / SNAPSHOTS), first, state.snapshot_id, named)
+
+
+def _sides(folder: Path, state: RunState) -> Iterator[Side]:
+    if not (second := state.cross_check) or not second.solutions:
+        return
+    # Where the first solution was outvoted, its files are those from before the checks.
+    first = RunState()
+    for event in read_log(folder).events:
+        first.apply(event)
+        if event == state.checked:
+            break
+    yield _side(
+        "this run",
+        folder,
+        first,
+        "verified" if state.checked and state.checked.results else "finished",
+    )
+    for solution in second.solutions:
+        with suppress(SetupError):
+            place = folder / solution.folder
+            yield _side(solution.route, place, read_log(place).state, solution.status)
+
+
+def _side(route: str, folder: Path, state: RunState, status: ev.Status) -> Side:
+    program = None
+    for call in (call for step in state.steps for call in step.calls):
+        if (spec := state.spec(call.tool)) and (name := program_argument(call, spec)):
+            program = Block(call.args[name], language=spec.language)
+    answer = state.checked.answer if state.checked else None
+    result = replace(result_of(folder, state), status=status, answer=answer)
+    return Side(route, result, program, outcome.final_tables(state), _net_changes(folder, state))
 
 
 def _moment(time: str) -> str:
@@ -96,24 +191,19 @@ def _moment(time: str) -> str:
         return time
 
 
-def _changed_since_the_end(events: list[ev.Event]) -> bool:
-    for event in reversed(events):
-        if isinstance(event, ev.RunEnded | ev.Resumed):
-            break
-        if isinstance(event, ev.SnapshotTaken) and event.cause == "undo":
-            return True
-    return False
-
-
-def _check_lines(state: RunState) -> Iterator[CheckLine]:
+def _check_lines(state: RunState, latest: list[CheckResult]) -> Iterator[CheckLine]:
     """The goal's checks, each with its latest result if it has run."""
-    results = iter(state.checked.results if state.checked else ())
+    results = iter(latest)
     for check in state.started.goal.get("checks") or ():
-        named = (f"{kind} {check[kind]}" for kind in get_args(CheckKind) if check.get(kind))
+        named = (
+            f"{kind} {check[kind]}"
+            for kind in get_args(CheckKind)
+            if kind != "answer" and check.get(kind)
+        )
         wanted = (
-            f"{key} {_wanted(check[key])}"
-            for key in _PREDICATES
-            if check.get(key) not in (None, [], False)
+            f"{key} {_wanted(value)}"
+            for key, value in check.items()
+            if key not in _NOT_WANTED and value is not False and value not in (None, [], {})
         )
         yield CheckLine(next(named, "answer"), "; ".join(wanted), next(results, None))
 
@@ -138,3 +228,63 @@ def _settings(folder: Path, state: RunState) -> dict[str, str]:
         "Results copied to": state.out or "",
     }
     return {name: value for name, value in found.items() if value}
+
+
+def _tool_cards(configs: list[ev.Configured], state: RunState) -> dict[str, ToolCard]:
+    """By name, the most used first. A tool that a resume changed is shown as it was last."""
+    offered = {spec.name: (spec, config) for config in configs for spec in config.tools}
+    cards = {
+        name: _card(f"tool-{index}", spec, config, state)
+        for index, (name, (spec, config)) in enumerate(offered.items())
+    }
+    for step in state.steps:
+        for call in step.calls:
+            if card := cards.get(call.tool):
+                card.calls += 1
+                card.errors += call.id in step.results and not step.results[call.id].ok
+    return dict(sorted(cards.items(), key=lambda item: (item[0] == ev.FINISH, -item[1].calls)))
+
+
+def _card(anchor: str, spec: ev.ToolSpec, config: ev.Configured, state: RunState) -> ToolCard:
+    listed = re.search(rf"^(?:- )?({re.escape(spec.name)}\(.*(?:\n  .*)*)", config.system, re.M)
+    properties = spec.parameters.get("properties")
+    return ToolCard(
+        anchor,
+        spec,
+        listed[1] if listed else "",
+        [
+            _parameter(spec, name, schema, is_listed=bool(listed))
+            for name, schema in (properties.items() if isinstance(properties, dict) else ())
+        ],
+        json.dumps(spec.parameters, ensure_ascii=False, indent=2),
+        state.spec(spec.name) is not None and state.reaches_outside(spec.name),
+    )
+
+
+def _parameter(spec: ev.ToolSpec, name: str, schema: Any, *, is_listed: bool) -> ParameterLine:
+    schema = schema if isinstance(schema, dict) else {}
+    required = spec.parameters.get("required")
+    need = "required" if isinstance(required, list) and name in required else "optional"
+    if schema.get("default") is not None:
+        need = f"default {json.dumps(schema['default'], ensure_ascii=False)}"
+    if is_listed and name in spec.advanced:
+        need += ", not in the prompt"
+    return ParameterLine(name, _type(schema), need, str(schema.get("description") or ""))
+
+
+def _type(schema: Any, depth: int = 0) -> str:
+    """In brief: the card has the whole schema too."""
+    if not isinstance(schema, dict) or depth > _DEEPEST_TYPE:
+        return "any"
+    match schema:
+        case {"enum": [*values]}:
+            return " | ".join(json.dumps(value, ensure_ascii=False) for value in values)
+        case {"anyOf": [*options]} | {"oneOf": [*options]}:
+            return " | ".join(_type(option, depth + 1) for option in options)
+        case {"$ref": reference}:
+            return str(reference).rpartition("/")[2]
+        case {"type": "array"}:
+            return f"[{_type(schema.get('items'), depth + 1)}]"
+        case {"type": [*names]}:
+            return " | ".join(map(str, names))
+    return str(schema.get("type", "any"))

@@ -6,6 +6,7 @@ from itertools import dropwhile, groupby
 
 from runner.errors import SetupError
 from runner.history.diffs import FileDiff, file_diffs
+from runner.sandbox.changes import FileChanges, summarize
 from runner.sandbox.snapshots import SnapshotStore
 from runner.wording import clip
 
@@ -26,7 +27,9 @@ class FileChange:
 @dataclass(frozen=True)
 class Changes:
     files: list[FileChange] = field(default_factory=list)
-    unlisted: int = 0
+    moved: list[list[str]] = field(default_factory=list)
+    others: list[FileChange] = field(default_factory=list)
+    """The files past the most that get a diff."""
     problem: str = ""
     """Why there are no diffs."""
 
@@ -38,11 +41,18 @@ def changes_between(
     if before == after:
         return Changes()
     try:
-        diffs = file_diffs(store, before, after)
+        summary = summarize(store.changes(before, after))
+        # To read thousands of files that have only moved would be slow, and show nothing.
+        only_moves = summary.moved and summary == FileChanges(moved=summary.moved)
+        diffs = [] if only_moves else file_diffs(store, before, after)
     except (SetupError, OSError):
         problem = "The snapshots are missing or damaged, so there is no diff."
         return Changes([FileChange(path) for path in named], problem=problem)
-    return Changes([_change(diff) for diff in diffs[:_MOST_FILES]], len(diffs[_MOST_FILES:]))
+    moved = {path for pair in summary.moved for path in pair}
+    diffs = [diff for diff in diffs if diff.path not in moved]
+    others = [FileChange(diff.path, diff.change) for diff in diffs[_MOST_FILES:]]
+    others.sort(key=lambda file: file.change == "added")
+    return Changes([_change(diff) for diff in diffs[:_MOST_FILES]], summary.moved, others)
 
 
 def diff_runs(text: str) -> Iterator[tuple[str, str]]:

@@ -1,14 +1,15 @@
 """Each event of a run, put into words as one row of the report's timeline."""
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
+from runner.formats.effects import TablePreview
 from runner.goal.record import mask_url
 from runner.models.interface import Usage
 from runner.steplog import events as ev
 from runner.steplog.verdict import CheckResult
+from runner.views.lines import as_text, asks_in_brief, program_argument
+from runner.views.outcome import NAMED_IN_LOG
 from runner.views.report_files import Changes
 from runner.views.terminal import duration
 from runner.wording import counted
@@ -17,6 +18,8 @@ STATUSES = {
     "verified": ("good", "The model finished, and every check passed."),
     "finished": ("good", "The model finished. The goal has no checks to prove its work."),
     "failed": ("bad", "The checks kept failing."),
+    "gave_up": ("bad", "The model said that it cannot be done."),
+    "disputed": ("bad", "Independent solutions did not agree."),
     "stalled": ("bad", "The model made no progress."),
     "unparsable": ("bad", "The model's replies could not be used."),
     "model_error": ("bad", "The provider failed for good."),
@@ -28,7 +31,6 @@ STATUSES = {
 }
 """The tone of each, and what to say when the log gives no reason."""
 
-_NAMED_IN_LOG = 50
 _NOTES = {
     "stall": "Warned the model that it is repeating itself",
     "hint": "Gave the model a hint",
@@ -48,6 +50,7 @@ class Block:
     text: str
     label: str = ""
     is_folded: bool = False
+    language: str | None = None
 
 
 @dataclass
@@ -67,16 +70,18 @@ class Row:
     is_irreversible: bool = False
     checks: Sequence[CheckResult] = ()
     changes: Changes | None = None
+    program: Block | None = None
+    tables: Sequence[TablePreview] = ()
+    asks: list[tuple[str, str]] = field(default_factory=list)
+    """Questions to the model, each with its answer."""
 
     def texts(self) -> Iterator[str]:
         yield self.prose
         yield from self.arguments.values()
+        yield from (text for pair in self.asks for text in pair)
+        yield self.program.text if self.program else ""
         yield from (block.text for block in self.blocks)
         yield from (file.text for file in (self.changes.files if self.changes else ()))
-
-
-def as_text(value: Any, *, indent: int | None = None) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=indent)
 
 
 def cost_text(usage: Usage) -> str:
@@ -99,6 +104,10 @@ def settings_of(config: ev.Configured) -> dict[str, str]:
 
 def reply_row(reply: ev.Replied, outcome: ev.Decided | None) -> Row:
     """The raw reply is folded only when a clean parse shows all that it said."""
+    if reply.by_recipe:
+        return Row(
+            "Recipe", "A stored step; no model was called", prose=outcome.thought if outcome else ""
+        )
     usage, tilde = reply.usage, "~" * reply.usage.tokens_estimated
     cached = f" ({usage.cached_tokens:,} cached)" * bool(usage.cached_tokens)
     tokens = f"{tilde}{usage.prompt_tokens:,} in{cached}, {tilde}{usage.completion_tokens:,} out"
@@ -116,14 +125,28 @@ def reply_row(reply: ev.Replied, outcome: ev.Decided | None) -> Row:
     return row
 
 
-def call_row(call: ev.Call, result: ev.CallFinished | None, *, is_irreversible: bool) -> Row:
+def call_row(
+    call: ev.Call,
+    spec: ev.ToolSpec | None,
+    result: ev.CallFinished | None,
+    *,
+    is_irreversible: bool,
+) -> Row:
     arguments = {name: as_text(value) for name, value in call.args.items()}
     row = Row("Tool", tool=call.tool, arguments=arguments, is_irreversible=is_irreversible)
+    if spec and (name := program_argument(call, spec)):
+        row.program = Block(arguments.pop(name), language=spec.language)
     if result and (took := result.seconds):
         row.figures = duration(took) if took >= 1 else f"{took * 1000:.0f} ms"
     if is_irreversible:
         row.tone, row.flag = "warn", "not reversible"
     return row
+
+
+def asks_row(asks: Sequence[ev.Consulted]) -> Row:
+    pairs = [(ask.question, ask.problem or as_text(ask.answer)) for ask in asks]
+    tone = "bad" if any(ask.problem for ask in asks) else "plain"
+    return Row("Asks", asks_in_brief(asks), tone, counted(len(asks), "ask"), asks=pairs)
 
 
 def open_call_row(status: str, *, began: bool, is_asking: bool) -> Row:
@@ -138,7 +161,7 @@ def open_call_row(status: str, *, began: bool, is_asking: bool) -> Row:
 
 def snapshot_row(event: ev.SnapshotTaken, changes: Changes) -> Row:
     if event.cause == "start":
-        names = ", ".join(event.changed) + ", …" * (len(event.changed) >= _NAMED_IN_LOG)
+        names = ", ".join(event.changed) + ", …" * (len(event.changed) >= NAMED_IN_LOG)
         row = Row("Start", prose=f"Files: {names}" if names else "No files")
     else:
         stage, title = _SNAPSHOT_CAUSES[event.cause]
@@ -196,6 +219,11 @@ def _about_a_call(event: ev.Event) -> Row | None:
             return Row("Person", "Denied", "warn", "denied", prose=event.text)
         case ev.CallFinished():
             return _result_row(event)
+        case ev.Observed(warnings=[_, *_]):
+            warnings = "\n".join(event.warnings)
+            return Row("Effects", "Warning", "warn", "warning", prose=warnings, tables=event.tables)
+        case ev.Observed(tables=[_, *_]):
+            return Row("Effects", tables=event.tables)
         case ev.Checked():
             return _checks_row(event)
     return None
@@ -230,6 +258,17 @@ def _about_the_run(event: ev.Event) -> Row | None:
             found = {kind: ", ".join(names) for kind, names in offers.items() if names}
             title = f"Connected to {event.server} over {event.transport}"
             return Row("MCP", title, "info", arguments=found)
+        case ev.AlreadyMet():
+            return Row("Checks", "They pass already, before the first step", "warn")
+        case ev.CrossChecked():
+            tone = {"agreed": "good", "disputed": "bad"}.get(event.verdict, "warn")
+            return Row("Compare", f"Cross-check: {event.verdict}", tone, prose=event.detail)
+        case ev.RecipeFailed():
+            told = [Block(event.prompt, "The user prompt from here on", is_folded=True)]
+            title = "The recipe failed, and its changes were undone"
+            return Row("Recipe", title, "bad", "recipe failed", prose=event.reason, blocks=told)
+        case ev.FollowedUp():
+            return Row("Request", "A follow-up", "info", prose=event.text)
         case ev.Resumed():
             return Row("Run", "Resumed", "info", "resumed")
         case ev.Forked():

@@ -10,11 +10,18 @@ from runner.steplog.state import RunState, Step
 from runner.views import report_rows as rows
 from runner.views.report_files import changes_between
 from runner.views.report_rows import Row
-from runner.views.report_tools import reaches_outside
 from runner.wording import one_line
 
 _RUN_EVENTS = (
-    ev.ServerConnected | ev.Resumed | ev.Forked | ev.Compacted | ev.Restarted | ev.RunEnded
+    ev.ServerConnected
+    | ev.Resumed
+    | ev.Forked
+    | ev.Compacted
+    | ev.Restarted
+    | ev.RunEnded
+    | ev.CrossChecked
+    | ev.RecipeFailed
+    | ev.FollowedUp
 )
 
 
@@ -40,7 +47,9 @@ class Entry:
     def calls(self) -> list[tuple[str, str]]:
         """Each tool, and its arguments in brief."""
         calls = self.step.calls if self.step else []
-        return [(c.tool, one_line(call_text(c, 60)[len(c.tool) + 1 : -1], 140)) for c in calls]
+        programs = {row.tool: row.program.text for row in reversed(self.rows) if row.program}
+        briefs = (programs.get(c.tool) or call_text(c, 60)[len(c.tool) + 1 : -1] for c in calls)
+        return [(call.tool, one_line(text, 140)) for call, text in zip(calls, briefs, strict=True)]
 
     @property
     def gist(self) -> str:
@@ -71,11 +80,19 @@ class _Builder:
         self._shown_calls: set[tuple[int, str]] = set()
         self._config: ev.Configured | None = None
         self._snapshot = ""
+        self._asks: dict[str, list[ev.Consulted]] = {}
+        """By call, those that have no row yet."""
+        self._so_far = RunState()
+        """A resume can change the tools, so a call is judged by those of its time."""
 
     def take(self, event: ev.Event) -> None:
         step = self._state.steps[event.step]
+        if isinstance(event, ev.RunStarted | ev.Configured):
+            self._so_far.apply(event)
         if isinstance(event, ev.Asked | ev.Answered | ev.CallFinished | ev.Checked):
             self._show_call(step, event.call_id)
+            if asks := self._asks.pop(event.call_id, None):
+                self._within(step, rows.asks_row(asks))
         if row := self._row(event, step):
             if _is_between_steps(event):
                 self._between(row)
@@ -90,6 +107,8 @@ class _Builder:
         step = self._state.current
         for call in step.open_calls:
             self._show_call(step, call.id, is_news=False)
+            if asks := self._asks.pop(call.id, None):
+                self._steps[step.number].rows.append(rows.asks_row(asks))
             began, is_asking = call.id in step.began, call.id in step.asked
             row = rows.open_call_row(status, began=began, is_asking=is_asking)
             self._steps[step.number].rows.append(row)
@@ -102,6 +121,12 @@ class _Builder:
             case ev.Replied():
                 was_used = event is step.attempts[-1].reply and not step.attempts[-1].problem
                 return rows.reply_row(event, step.action if was_used else None)
+            case ev.Consulted():
+                self._asks.setdefault(event.call_id, []).append(event)
+            case ev.CallFinished(ok=True) if any(
+                (call.id, call.tool) == (event.call_id, ev.GIVE_UP) for call in step.calls
+            ):
+                return Row("Result", "The model gave up", "bad", "gave up")
             case ev.Configured():
                 old, self._config = self._config, event
                 return rows.reconfigured_row(old, event) if old else None
@@ -116,9 +141,9 @@ class _Builder:
         for call in step.calls:
             if call.id == call_id and (step.number, call_id) not in self._shown_calls:
                 self._shown_calls.add((step.number, call_id))
-                config = self._config or self._state.config
-                outside = call_id in step.began and reaches_outside(call.tool, config, self._state)
-                row = rows.call_row(call, step.results.get(call_id), is_irreversible=outside)
+                outside = call_id in step.began and self._so_far.reaches_outside(call.tool)
+                spec, result = self._so_far.spec(call.tool), step.results.get(call_id)
+                row = rows.call_row(call, spec, result, is_irreversible=outside)
                 if is_news:
                     self._within(step, row)
                 else:

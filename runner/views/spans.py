@@ -36,6 +36,7 @@ _CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _PATIENCE_SECONDS = 2
 _QUEUED_SPANS = 32_768
 _LONGEST_TEXT = 16_000
+_MARKED = ev.ReplyRefused | ev.Restarted | ev.RecipeFailed | ev.Compacted | ev.Asked | ev.Answered
 _SAMPLING = ("temperature", "top_p", "top_k", "seed", "max_tokens")
 # By the end of the server's name. Any other server is named for the API that it speaks.
 _PROVIDERS = {
@@ -134,7 +135,7 @@ class RunSpans:
         self._calls: dict[str, ev.Call] = {}
         self._open: dict[str, Span] = {}
         self._cross_checks: list[tuple[ev.CrossChecked, int]] = []
-        self._usage = Usage()
+        self._request, self._usage = "", Usage()
         self._last = 0
         """The time of the latest event, where work that logs no start of its own began."""
 
@@ -147,7 +148,9 @@ class RunSpans:
     def _note(self, event: ev.Event) -> None:
         match event:
             case ev.RunStarted():
-                self._started = event
+                self._started, self._request = event, event.prompt
+            case ev.FollowedUp():
+                self._request = event.text
             case ev.Configured():
                 self._config = event
             case ev.Decided():
@@ -163,7 +166,7 @@ class RunSpans:
             case ev.ProviderFault():
                 self._end(self._chat(event, self._last), now, "provider_fault", event.message)
                 now += int(event.wait_seconds * 1e9)
-            case ev.Replied():
+            case ev.Replied(by_recipe=False):
                 span, reason = (
                     self._chat(event, now - int(event.seconds * 1e9)),
                     event.finish_reason,
@@ -194,7 +197,7 @@ class RunSpans:
             case ev.CrossChecked():
                 self._cross_checks.append((event, self._last))
                 self._usage += event.usage
-            case ev.ReplyRefused() | ev.Restarted() | ev.Compacted() | ev.Asked() | ev.Answered():
+            case _ if isinstance(event, _MARKED):
                 self._root.add_event(f"runner.{event.kind}", {"runner.step": event.step}, now)
         self._last = now
 
@@ -219,7 +222,7 @@ class RunSpans:
         _set(
             root, {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": self._started.name}
         )
-        self._capture(root, self._started.prompt, result.answer)
+        self._capture(root, self._request, result.answer)
         if self._captures:
             _set(root, {"gen_ai.system_instructions": _parts(self._config.system)})
         error = None if result.ok or result.status == "waiting" else result.status

@@ -19,7 +19,7 @@ _ENDPOINTS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT
 
 
 def traced(watcher: Watcher | None = None) -> Watcher:
-    """A watcher that also exports its runs, one at a time, or `watcher` itself where tracing is off."""
+    """A watcher that also exports its runs, one at a time. With tracing off, `watcher` itself."""
     watcher = watcher or Watcher()
     export = _export(frozenset(item for item in os.environ.items() if item[0].startswith("OTEL_")))
     return _Traced(watcher, export) if export else watcher

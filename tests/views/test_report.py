@@ -12,6 +12,7 @@ from runner.views.html import write_page
 from runner.views.report import report_page
 from tests.support.running import cli, events, model_flags, play, say
 from tests.support.scripted import ScriptedServer, Status, action, tool_call
+from tests.views import runs
 
 DONE = action("finish", answer="All done")
 WRITE = action("write_file", path="a.txt", content="new\n")
@@ -144,12 +145,47 @@ def test_a_fork_and_an_undo_are_marked():
 
 def test_a_restart_sits_between_two_steps_and_is_counted():
     again, right = action("finish", answer="Truly"), action("write_file", path="b.txt", content="b")
-    result, _ = play([WRITE, DONE, again, right, DONE], {"checks": [{"file": "b.txt"}]})
+    result, _ = play(
+        [WRITE, DONE, again, right, DONE], {"checks": [{"file": "b.txt"}]}, coaching=True
+    )
     [restart] = events(result.log, "restarted")
     page = page_of(result)
     assert "1 restart" in words(page, 'id="outcome"', 'id="prompts"')
     between = words(page[page.index('id="step-3"') :], 'class="between"', 'id="step-4"')
     assert in_order(between, "Restart", "a.txt deleted", restart["reason"], "b.txt does not exist")
+
+
+def test_a_query_is_highlighted_its_table_is_a_table_and_existence_is_not_oversold():
+    page = page_of(runs.totals())
+    assert '<span class="keyword">select</span>' in page and 'class="verdict warn"' in page
+    assert in_order(
+        words(page, 'id="outcome"', 'id="prompts"'),
+        *("Verified", "but the content was not checked", "totals.csv exists."),
+        "the first 3 of 4 rows region total North 12.0",
+    )
+
+
+def test_moves_are_moves_and_every_altered_starting_file_is_listed():
+    changes = words(page_of(runs.tidied()), 'id="changes"', 'id="prompts"')
+    assert in_order(changes, "2 files moved inbox/00.txt → done/00.txt", "notes.txt modified")
+    assert "old.txt deleted" in changes and "00.txt added" not in changes
+
+
+def test_asks_are_folded_into_one_row():
+    page = page_of(runs.asked())
+    assert in_order(timeline(page), "3 questions to the model (yes: 3)", "Is 3 odd? yes", "Result")
+
+
+@pytest.mark.parametrize("factors", [(1, 2, 3), (1, 3, 3)])
+def test_each_solution_that_was_compared_has_its_program_and_its_table(factors):
+    sides = words(page_of(runs.cross_checked(*factors)), 'id="solutions"', 'id="prompts"')
+    for side, factor in zip(sides.split("Solution ")[1:], factors, strict=True):
+        assert in_order(side, f"* {factor}", f"North {12.0 * factor}")
+
+
+def test_giving_up_has_a_report():
+    page = page_of(play([action("give_up", reason="No such column.")])[0])
+    assert in_order(words(page), "Gave up", "No such column.") and "once more" not in page
 
 
 def test_missing_snapshots_cost_only_the_diffs():

@@ -4,7 +4,9 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from runner.formats.effects import TablePreview
 from runner.models.interface import Usage
+from runner.sandbox.changes import FileChanges
 from runner.steplog import events as ev
 from runner.steplog.codec import to_data
 from runner.steplog.verdict import CheckResult
@@ -13,6 +15,7 @@ from runner.views.report import report_page
 from tests.support.browser import browser_page, scrolls_sideways
 from tests.support.running import play
 from tests.support.scripted import action
+from tests.views import runs
 
 PHONE = {"width": 360, "height": 740}
 MARKUP = (
@@ -69,7 +72,7 @@ def long_run(folder, count):
 
 def every_event(text):
     schema = {"properties": {text: {"type": text, "description": text, "default": text}}}
-    spec = ev.ToolSpec(text, text, schema, origin=f"mcp:{text}", source=text)
+    spec = ev.ToolSpec(text, text, schema, origin=f"mcp:{text}", source=text, language="python")
     goal = {"goal": text, "source": text, "checks": [{"file": text, "contains": [text]}]}
     config = {"model": text, "protocol": text, "base_url": text, "sandbox": text, "tools": [spec]}
     message = {"role": text, "content": text, "reasoning": text, "tool_calls": [text]}
@@ -82,6 +85,7 @@ def every_event(text):
             server=text, transport=text, tools=[text], resources=[text], prompts=[text]
         ),
         ev.SnapshotTaken(id="a", cause="start", changed=[text], skipped=[text]),
+        ev.AlreadyMet(),
         ev.Forked(),
         ev.ProviderFault(step=1, message=f"fault {text}", wait_seconds=1),
         reply,
@@ -93,9 +97,20 @@ def every_event(text):
         ev.Configured(step=1, system=f"second {text}", sampling={text: text}, **config),
         ev.Answered(step=1, call_id=text, about="question", text=f"answer {text}"),
         ev.CallStarted(step=1, call_id=text, tool=text),
+        ev.Consulted(step=1, call_id=text, question=f"ask {text}", form=text, answer=text),
         ev.CallFinished(
             step=1, call_id=text, ok=False, unknown=True, output=text, structured={text: text}
         ),
+        ev.Observed(
+            step=1,
+            call_id=text,
+            changes=FileChanges([text]),
+            tables=[TablePreview(text, [text], 9, [[f"cell {text}"]])],
+            warnings=[f"warning {text}"],
+            text=text,
+        ),
+        ev.RecipeFailed(step=1, reason=f"recipe {text}", prompt=text),
+        ev.FollowedUp(step=1, text=f"request {text}", goal=goal),
         ev.Checked(
             step=1,
             call_id=text,
@@ -103,6 +118,7 @@ def every_event(text):
             results=[CheckResult("file", text, False, text, text)],
             feedback=f"feedback {text}",
         ),
+        ev.CrossChecked(step=1, verdict="skipped", detail=f"dispute {text}"),
         ev.Noted(step=1, about="hint", text=f"hint {text}"),
         ev.Compacted(step=1, first_kept=1, summary=f"summary {text}", window=9, text_chars=9),
         ev.Restarted(step=1, reason=f"restart {text}", text=text),
@@ -137,6 +153,7 @@ def test_every_event_is_shown_and_its_text_stays_text(show, tmp_path):
     unfold_everything(page)
     text = page.inner_text("main")
     told = "fault refusal question second answer feedback hint summary restart end"
+    told += " ask cell warning recipe request dispute"
     for word in told.split():
         assert f"{word} {MARKUP}\\x1b[31m\\x00\\u202e" in text
     for phrase in ("Forked here", "Connected to", "Outcome unknown", "not reversible", "undone"):
@@ -178,6 +195,12 @@ def test_search_counts_and_opens_folded_text(show, tmp_path):
     assert search_for(page, "yak") == "No matches" and page.is_visible("#nothing")
     page.keyboard.press("Escape")
     assert len(shown_steps(page)) == 12 and not raw_reply.is_visible()
+
+
+def test_search_finds_words_across_the_colours_of_a_program(show):
+    page = show(runs.totals().log.parent)
+    assert page.inner_text("#step-1 .code") == runs.TOTALS
+    assert search_for(page, 'as total from "sales.csv" group') == "1 of 1"
 
 
 def test_keyboard_walks_opens_and_filters_the_steps(show, tmp_path):

@@ -14,9 +14,20 @@ const isShown = (entry) => !entry.hidden && (!errorsOnly.checked || entry.matche
 function textsIn(parent, entry, found) {
   for (let node = parent.firstChild; node; node = node.nextSibling) {
     if (node.nodeType === Node.TEXT_NODE) found.push({ node, text: node.data, entry });
+    else if (node.classList.contains("code")) found.push({ node, text: node.textContent, entry });
     else if (!node.classList.contains("echo")) textsIn(node, node.classList.contains("entry") ? node : entry, found);
   }
   return found;
+}
+
+// A program is searched as one text, though highlighting has split it into many nodes.
+function pointIn(node, offset) {
+  for (const child of node.childNodes) {
+    const length = child.textContent.length;
+    if (offset <= length) return pointIn(child, offset);
+    offset -= length;
+  }
+  return [node, offset];
 }
 
 // Fills `matches`, and returns the timeline's entries that hold one.
@@ -30,9 +41,9 @@ function find(query) {
     for (let match; (match = pattern.exec(text)); ) {
       holders.add(entry);
       if (matches.length > MOST_MATCHES) break;
-      matches.push(new StaticRange({
-        startContainer: node, startOffset: match.index, endContainer: node, endOffset: pattern.lastIndex,
-      }));
+      const [startContainer, startOffset] = pointIn(node, match.index);
+      const [endContainer, endOffset] = pointIn(node, pattern.lastIndex);
+      matches.push(new StaticRange({ startContainer, startOffset, endContainer, endOffset }));
     }
   }
   return holders;
@@ -74,13 +85,13 @@ function goToMatch(move) {
   const total = Math.min(matches.length, MOST_MATCHES);
   if (!total) return;
   current = (current + move + total) % total;
-  const { startContainer: node, startOffset, endOffset } = matches[current];
+  const { startContainer: node, startOffset, endContainer, endOffset } = matches[current];
   const more = matches.length > total ? "+" : "";
   byId("count").value = `${(current + 1).toLocaleString("en")} of ${total.toLocaleString("en")}${more}`;
   openedBySearch.push(...openAround(node.parentElement));
   const range = new Range();
   range.setStart(node, startOffset);
-  range.setEnd(node, endOffset);
+  range.setEnd(endContainer, endOffset);
   paint("current", [range]);
   const box = node.parentElement.closest(".long");
   if (box) box.scrollTop += range.getBoundingClientRect().top - box.getBoundingClientRect().top - box.clientHeight / 2;
