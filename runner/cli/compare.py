@@ -94,8 +94,7 @@ def _carry_out(design: "Design", runs_dir: Path, *, fresh: bool) -> tuple["Summa
     from runner.cli.driving import until_interrupted
     from runner.compare.comparison import Comparison
     from runner.compare.record import open_record
-    from runner.compare.summary import summarise
-    from runner.compare.wording import warnings
+    from runner.compare.summary import summarise, warnings
     from runner.views.comparison_progress import watching_comparison
 
     with open_record(design, runs_dir, fresh=fresh) as record, watching_comparison() as progress:
@@ -122,7 +121,7 @@ def _show(summary: "Summary", *, as_json: bool, html: Path | None) -> None:
     else:
         show_comparison(summary)
     if html:
-        from runner.views.comparison_page import write_comparison
+        from runner.views.comparison import write_comparison
 
         write_comparison(summary, html)
         print(safe(f"Wrote {html}"), file=sys.stderr)

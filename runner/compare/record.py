@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 from itertools import count
 from pathlib import Path
 
+from runner.atomic import replacing
 from runner.compare.design import Design, Trial
 from runner.errors import SetupError
 from runner.steplog.folders import locked, new_run_id
@@ -90,9 +91,8 @@ def _write(path: Path, design: Design) -> None:
         "arms": [asdict(arm) for arm in design.arms],
         "goals": [{"name": each.name, "source": str(each.goal.source)} for each in design.subjects],
     }
-    draft = path.with_suffix(".tmp")
-    draft.write_text(json.dumps(data, indent=2) + "\n", "utf-8")
-    draft.replace(path)
+    with replacing(path) as file:
+        file.write(f"{json.dumps(data, indent=2)}\n".encode())
 
 
 def _read_id(path: Path) -> str:

@@ -81,6 +81,8 @@ async def pin(
     name: str, goal: Goal, options: Options, protocols: Iterable[str], place: Path
 ) -> Subject:
     """Freezes the goal's files in `place`. Raises `SetupError` for whatever would stop a run."""
+    if goal.recipe:  # It would do the work in place of the model that is being measured.
+        goal = goal.model_copy(update={"recipe": None})
     if goal.approve and not options.yes:
         raise SetupError(
             f"{locate(goal, 'approve')}: nobody is asked for approval during a comparison. "

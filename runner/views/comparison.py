@@ -1,17 +1,27 @@
-"""A comparison on the terminal. Arms are columns, so that it reads well at 80 characters."""
+"""A comparison's results, on the terminal and as one HTML page."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from types import SimpleNamespace
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from runner.compare.summary import Summary
-from runner.compare.tally import Tally
-from runner.views.comparison_rows import evidence_text, gap_text, headline, sections
-from runner.views.terminal import console, safe
+from runner.compare.figures import Rate, Tally
+from runner.compare.statistics import Difference
+from runner.compare.summary import Cell, Summary, p_text
+from runner.views.html import render, write_page
+from runner.views.terminal import console, duration, safe
+from runner.wording import counted
 
 _PIPE_WIDTH = 80
 _LABEL_WIDTH = 22
 _ARM_WIDTH = 18
+_COLOURS = 6
+NOTHING = "-"
 
 
 def show_comparison(summary: Summary) -> None:
@@ -49,3 +59,154 @@ def _table(arms: list[Tally]) -> Table:
         for label, texts in rows.items():
             table.add_row(f"  {label}", *texts)
     return table
+
+
+def headline(summary: Summary) -> str:
+    models = ", ".join(dict.fromkeys(arm.model for arm in summary.arms))
+    sizes = (len(summary.goals), "goal"), (len(summary.arms), "arm"), (summary.repeats, "repeat")
+    return f"{', '.join(counted(*size) for size in sizes)} on {models}"
+
+
+def percent(share: float | None) -> str:
+    """Only none is 0%, and only all is 100%."""
+    if share is None:
+        return NOTHING
+    return f"{min(max(share, 0.01), 0.99) if 0 < share < 1 else share:.0%}"
+
+
+def rate_text(rate: Rate) -> str:
+    return f"{percent(rate.rate)} ({rate.count}/{rate.of})" if rate.of else NOTHING
+
+
+def interval_text(rate: Rate) -> str:
+    return " to ".join(map(percent, rate.interval)) if rate.interval else NOTHING
+
+
+def points(share: float) -> str:
+    return f"{round(share * 100):+d}" if round(share * 100) else "0"
+
+
+def gap_text(pair: Difference) -> str:
+    return f"{points(pair.difference)} points ({' to '.join(map(points, pair.interval))})"
+
+
+def evidence_text(pair: Difference) -> str:
+    tied = pair.goals - pair.first_better - pair.second_better
+    return f"goals won {pair.first_better}, lost {pair.second_better}, tied {tied}; {p_text(pair)}"
+
+
+def cell_text(cell: Cell, has_checks: bool) -> str:
+    if not cell.runs:
+        return "outage" if cell.outages else NOTHING
+    return f"{cell.verified}/{cell.runs}" if has_checks else "no checks"
+
+
+def tokens_text(arm: Tally, tokens: int) -> str:
+    return f"{'~' * arm.usage.tokens_estimated}{tokens / arm.runs:,.0f}"
+
+
+def time_text(arm: Tally) -> str:
+    seconds = arm.seconds / arm.runs
+    return f"{seconds:.2f} s" if seconds < 1 else duration(seconds)
+
+
+def cost_text(arm: Tally, shared_by: int) -> str:
+    if arm.usage.cost is None:
+        return "unknown"
+    if not shared_by:
+        return NOTHING
+    cost = arm.usage.cost / shared_by
+    digits = max(2, 2 - math.floor(math.log10(cost))) if cost else 0
+    return f"{'~' * arm.usage.cost_estimated}${cost:,.{digits}f}"
+
+
+_SECTIONS: dict[str, dict[str, Callable[[Tally], str]]] = {
+    "Results": {
+        "Verified": lambda arm: rate_text(arm.verified),
+        "95% interval": lambda arm: interval_text(arm.verified),
+        "At first finish": lambda arm: rate_text(arm.verified_at_first_finish),
+    },
+    "Actions": {
+        "Valid at first try": lambda arm: rate_text(arm.first_try_valid),
+        "Repairs": lambda arm: f"{arm.repairs:,}",
+        "Leaked native calls": lambda arm: f"{arm.leaked_calls:,}",
+        "Retries": lambda arm: f"{arm.retries:,}",
+        "Restarts": lambda arm: f"{arm.restarts:,}",
+    },
+    "Mean per run": {
+        "Steps": lambda arm: f"{arm.steps / arm.runs:.1f}",
+        "Prompt tokens": lambda arm: tokens_text(arm, arm.usage.prompt_tokens),
+        "Completion tokens": lambda arm: tokens_text(arm, arm.usage.completion_tokens),
+        "Cached tokens": lambda arm: tokens_text(arm, arm.usage.cached_tokens),
+        "Cached after step 1": lambda arm: percent(arm.cached_after_first_step.rate),
+        "Time": time_text,
+        "Cost": lambda arm: cost_text(arm, arm.runs),
+    },
+    "Cost, with failures": {
+        "Total": lambda arm: cost_text(arm, 1),
+        "Per verified run": lambda arm: cost_text(arm, arm.verified.count),
+    },
+}
+
+
+def sections(arms: list[Tally]) -> dict[str, dict[str, list[str]]]:
+    """By section and row, a text for each arm."""
+    shown = {
+        title: {
+            label: [text(arm) if arm.runs else NOTHING for arm in arms]
+            for label, text in rows.items()
+        }
+        for title, rows in _SECTIONS.items()
+    }
+    for index, arm in enumerate(arms):
+        if arm.unsupported:
+            shown["Results"]["Verified"][index] = "unsupported"
+    endings = dict.fromkeys(
+        s for arm in arms for s in arm.statuses if s not in ("verified", "finished")
+    )
+    if endings:
+        shown["Runs that ended as"] = {
+            status.replace("_", " ").capitalize(): [f"{a.statuses.get(status, 0):,}" for a in arms]
+            for status in endings
+        }
+    shown["Provider"] = {
+        "Runs lost to outages": [f"{arm.outages:,}" for arm in arms],
+        "Calls sent again": [f"{arm.provider_faults:,}" for arm in arms],
+    }
+    return shown
+
+
+@dataclass(frozen=True)
+class Bar:
+    arm: str
+    length: float
+    """As a share of the longest bar."""
+    text: str
+
+
+def write_comparison(summary: Summary, path: Path) -> None:
+    arms = summary.arms
+    wording = (headline, rate_text, interval_text, gap_text, evidence_text, cell_text, sections)
+    page = render(
+        "comparison.html",
+        summary=summary,
+        rows=SimpleNamespace(**{words.__name__: words for words in wording}),
+        colours={arm.arm: f"arm{index % _COLOURS}" for index, arm in enumerate(arms)},
+        spending=_spending([arm for arm in arms if arm.runs]),
+    )
+    write_page(path, page)
+
+
+def _spending(arms: list[Tally]) -> dict[str, list[Bar]]:
+    def bars(total: Callable[[Tally], float], text: Callable[[Tally], str]) -> list[Bar]:
+        longest = max((total(arm) / arm.runs for arm in arms), default=0) or 1
+        return [Bar(arm.arm, total(arm) / arm.runs / longest, text(arm)) for arm in arms]
+
+    return {
+        "Time": bars(lambda arm: arm.seconds, time_text),
+        "Tokens": bars(
+            lambda arm: arm.usage.total_tokens,
+            lambda arm: tokens_text(arm, arm.usage.total_tokens),
+        ),
+        "Cost": bars(lambda arm: arm.usage.cost or 0, lambda arm: cost_text(arm, arm.runs)),
+    }

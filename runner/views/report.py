@@ -162,12 +162,7 @@ def _sides(folder: Path, state: RunState) -> Iterator[Side]:
         first.apply(event)
         if event == state.checked:
             break
-    yield _side(
-        "this run",
-        folder,
-        first,
-        "verified" if state.checked and state.checked.results else "finished",
-    )
+    yield _side("this run", folder, first, "finished")
     for solution in second.solutions:
         with suppress(SetupError):
             place = folder / solution.folder

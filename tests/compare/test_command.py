@@ -59,6 +59,19 @@ def test_arm_that_wins_enough_goals_is_named_in_a_narrow_table(goals, compare):
     assert max(map(len, table)) <= 80
 
 
+def test_giving_up_counts_as_not_verified_and_weak_checks_are_named(goals, compare):
+    goals(1, files={"a.txt": "x"}, checks=[{"file": "a.txt"}])
+
+    def native_gives_up(body):
+        return say("native", "give_up", reason="No.") if "tools" in body else finish(body)
+
+    with ScriptedServer(native_gives_up) as server:
+        shown = compare(server, as_json=False).out
+    rows = list(map(str.split, shown.splitlines()))
+    assert ["Verified", "100%", "(1/1)", "0%", "(0/1)"] in rows and ["Gave", "up", "0", "1"] in rows
+    assert "do not look at content: g1." in shown and "passed before the first step: g1." in shown
+
+
 def test_repeats_of_one_goal_make_no_winner(goals, compare):
     goals(1)
     with ScriptedServer(text_wins) as server:
@@ -95,7 +108,7 @@ def test_restart_clears_neither_the_failed_finish_nor_the_spending(goals, compar
     goals(1, limits={})
     replies = [action("finish", answer=answer) for answer in ("one", "two", "right")]
     with ScriptedServer(replies) as server:
-        [run] = compare(server, "--protocols", "text").json["runs"]
+        [run] = compare(server, "--coaching", "true", "--protocols", "text").json["runs"]
     assert (run["goal"], run["status"], run["restarts"]) == ("g1", "verified", 1)
     assert (run["verified_at_first_finish"], run["usage"]["prompt_tokens"]) == (False, 300)
     assert run["seconds"] == pytest.approx(events(log_of(run))[-1]["elapsed"], abs=1e-3)

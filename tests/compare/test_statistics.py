@@ -5,12 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner.compare.differences import overall_winner, paired_differences
 from runner.compare.statistics import (
     clustered_rate,
     difference_interval,
     goals_needed,
     holm,
+    overall_winner,
+    paired_differences,
     sign_flip_p,
     wilson,
 )
