@@ -1,10 +1,14 @@
 """The terminal says what was done, what was proven and what was not."""
 
+from pathlib import Path
+
 import pytest
 
+from runner import run, save
 from runner.steplog.reader import read_log
 from runner.views.lines import Narrator
 from runner.views.progress import Progress
+from runner.views.report import report_page
 from tests.support.running import cli, model_flags, play, write_goal
 from tests.support.scripted import ScriptedServer, action
 from tests.views import runs
@@ -124,3 +128,15 @@ def test_a_dispute_says_where_and_names_each_sides_files(live):
 def test_a_cross_check_that_was_not_made_says_why(live):
     result = play([action("finish", answer=PROSE)], {"cross_check": True})[0]
     assert "No second solution was made. The answer is prose" in live(result)[1]
+
+
+def test_a_recipe_is_told_as_one_and_so_is_its_failure(live):
+    Path("sales.csv").write_text(runs.SALES)
+    save(runs.totals(files={}, inputs=["sales.csv"]), "chore.yaml")
+    steps, ending = live(played := run("chore.yaml", no_model=True))
+    assert "none: running the recipe" in steps and "Made by the recipe, with no model" in ending
+    assert "A stored step; no model was called" in report_page(played.log.parent)
+    Path("sales.csv").write_text(runs.SALES.replace("amount", "price"))
+    with ScriptedServer([runs.query(runs.TOTALS.replace("amount", "price")), FINISH]) as server:
+        steps, ending = live(run("chore.yaml", model="scripted", base_url=server.url))
+    assert "recipe  failed" in steps and "so the model did the work" in ending
