@@ -146,12 +146,9 @@ def report(reruns: list[Rerun]) -> None:
     timed = [one for one in saved if one.bare_seconds is not None]
     if extra := [one.seconds - (one.bare_seconds or 0) for one in timed]:
         shares = [one.seconds / max(one.first_seconds, 0.1) for one in timed]
-        print(
-            f"Over the bare program: median {statistics.median(extra):.2f} s, most {max(extra):.2f} s"
-        )
-        print(
-            f"Of the first run's time: median {statistics.median(shares):.1%}, most {max(shares):.1%}"
-        )
+        median = statistics.median
+        print(f"Over the bare program: median {median(extra):.2f} s, most {max(extra):.2f} s")
+        print(f"Of the first run's time: median {median(shares):.1%}, most {max(shares):.1%}")
 
 
 if __name__ == "__main__":
