@@ -79,8 +79,8 @@ def measure(record: dict[str, Any], scratch: Path, seed: int, flags: list[Any]) 
     # The saved goal leads back to the first data. Here the new data lies beside it.
     data = read_template(saved.goal).data
     saved.goal.write_text(as_yaml(data | {"inputs": [Path(e).name for e in data["inputs"]]}))
-    command = [sys.executable, "-m", "runner", "run", saved.goal, "--json"]
-    command += ["--runs-dir", scratch / "runs", *(flags if rerun.asks else ["--no-model"])]
+    command = [sys.executable, "-m", "runner", "run", str(saved.goal), "--json"]
+    command += ["--runs-dir", str(scratch / "runs"), *(flags if rerun.asks else ["--no-model"])]
     began = time.perf_counter()
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     rerun.seconds = time.perf_counter() - began
@@ -104,7 +104,8 @@ def bare_seconds(run: Path, folder: Path) -> float | None:
         if not (spec and spec.language):
             return None
         files = [str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()]
-        request = {"save_as": None, "files": files, "shown": 20, "aliases": {}} | call.args
+        request: dict[str, Any] = {"save_as": None, "files": files, "shown": 20, "aliases": {}}
+        request |= call.args
         request["parameters"] = state.started.goal.get("params", {})
         module = f"runner.programs.{'query' if spec.language == 'sql' else 'script'}"
         began = time.perf_counter()
