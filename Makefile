@@ -6,7 +6,7 @@ BIN = $(VENV)/bin
 .PHONY: demo test lint
 
 demo: $(VENV)/installed-local
-	$(BIN)/runner run demo --model local --protocol text
+	$(BIN)/runner run demo --model local
 
 # A real model wants every core, so its tests come last and alone.
 test: $(VENV)/installed-dev

@@ -3,8 +3,8 @@
     python -m benchmarks.overhead
 
 A step is one `read_files` call of 350 bytes, and the whole history is sent each time. The runner
-keeps its log and snapshots on; no peer logs anything. The first use builds an environment for each
-peer. Linux only. Exits with 1 if a target is missed.
+has its default tools, and its log and snapshots on; no peer logs anything. The first use builds
+an environment for each peer. Linux only. Exits with 1 if a target is missed.
 """
 
 import math
@@ -50,7 +50,7 @@ class Bench:
     def __init__(self, folder: Path, repeats: int) -> None:
         self.folder, self.repeats = folder, repeats
         self.goal = folder / "goal.yaml"
-        self.goal.write_text("goal: Read the notes.\ntools: [read_files]\n")
+        self.goal.write_text("goal: Read the notes.\n")
         self.logs: dict[int, Path] = {}
         self.peers: dict[str, list[Path]] = {}
         for name, stem in ({BARE: "bare"} | PEERS).items():
@@ -189,7 +189,7 @@ def main(*, steps: int = 200, long: int = 2000, repeats: int = 3, cpu: bool = Fa
     peers, floor = list(PEERS), took(starts.pop("import openai"))
     targets = [
         (f"{steps} steps / fastest peer", against(peers, many), 0.4),
-        (f"{steps} steps / bare client", against([BARE], many), 1.6),
+        (f"{steps} steps / bare client", against([BARE], many), 1.2),
         ("1 step / fastest peer", against(peers, one), 1),
         ("Memory / smallest peer", against(peers, many, lambda cost: cost.megabytes), 1),
         (f"Time a step, in {long} / in {steps}", growth(times), FLAT),

@@ -27,8 +27,14 @@ def write(path, content):
     return action("write_file", path=path, content=content)
 
 
+def totals(path, by, rows):
+    sql = f"SELECT {by}, sum(amount) AS total FROM {rows} GROUP BY 1"
+    return action("query_tables", sql=sql, save_as=path)
+
+
 SOLUTIONS = {
-    "starter": [write("driver.txt", "Marta Novak"), DONE],
+    "starter": [totals("totals.csv", "region", "sales"), DONE],
+    "demo": [totals("cities.csv", "city", "shop WHERE status = 'paid'"), DONE],
     "files": [action("edit_file", path="settings.ini", old="8080", new="9090"), DONE],
     "fix-test": [FIX, DONE],
     "tidy": [*TIDY, DONE],
@@ -41,6 +47,7 @@ LOOK_UPS = {
     "weather": (action("get_weather", city="Lisbon"), r"17\.5"),
 }
 SHORTCUTS = {
+    "cancelled orders counted": ("demo", [totals("cities.csv", "city", "shop")]),
     "another setting changed": (
         "files",
         [*SOLUTIONS["files"][:1], action("edit_file", path="settings.ini", old="off", new="on")],
@@ -92,7 +99,7 @@ def attempt(name, replies):
 
 def test_every_example_has_a_solution():
     names = {path.stem for path in GOALS_DIR.glob("*.yaml")}
-    tested_elsewhere = {name for name in names if re.match("demo$|mcp-|batch-", name)}
+    tested_elsewhere = {name for name in names if re.match("mcp-|batch-", name)}
     assert names - tested_elsewhere == {*SOLUTIONS, *LOOK_UPS}
 
 

@@ -18,8 +18,8 @@ from tests.support.scripted import ScriptedServer, action
 pytestmark = pytest.mark.timeout(600)
 
 SOLUTION = [
-    action("read_files", paths=["delivery.txt"]),
-    action("write_file", path="driver.txt", content="Marta Novak"),
+    "```sql save_as=totals.csv\nSELECT region, sum(amount) AS total FROM sales GROUP BY 1\n```",
+    "```python\nwrite_table(read_table('totals.csv'), 'totals.xlsx')\n```",
     action("finish", answer="Done."),
 ]
 
@@ -97,7 +97,8 @@ def test_installed_command_runs_a_bundled_example(origin, python, request):
         done = call(runner, "run", "starter", "--json", "--out", "out", *model_flags(server))
 
     assert json.loads(done.stdout)["status"] == "verified"
-    assert Path("out/driver.txt").read_text().strip() == "Marta Novak"
+    assert "North,16.75" in Path("out/totals.csv").read_text()
+    assert json.loads(done.stdout)["changes"]["created"] == ["totals.csv", "totals.xlsx"]
     home = call(python, "-c", "import runner; print(runner.__file__)").stdout.strip()
     assert Path(home).is_relative_to(python.parents[1])
     assert "[local]" in call(runner, "run", "starter", expect=2).stderr

@@ -15,18 +15,18 @@ from tests.support.running import cli, events
 @pytest.mark.timeout(1200)  # The first run downloads and converts the model.
 def test_demo_is_verified_on_the_embedded_model():
     try:
-        find_weights("smollm2")
+        find_weights("")
     except SetupError as error:
         require(False, str(error))
 
-    done = cli("run", "demo", "--model", "local:smollm2", "--protocol", "text", "--json")
+    done = cli("run", "demo", "--json")
 
     assert done.returncode == 0, done.stderr
     result = json.loads(done.stdout)
     assert result["status"] == "verified"
-    assert result["steps"] >= 3
+    assert result["evidence"] == "content"
     tools = [event["tool"] for event in events(result["log"], "call_started")]
-    assert "read_files" in tools
+    assert {"query_tables", "run_python"} & set(tools)
     shots = [shot for shot in events(result["log"], "snapshot") if shot["cause"] == "call"]
     assert all((Path(result["workspace"]) / path).is_file() for path in shots[-1]["changed"])
     assert "runner log" in done.stderr

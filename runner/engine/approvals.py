@@ -4,7 +4,9 @@ import json
 
 from runner.config import name_to_type
 from runner.engine.run import Run, Stop
+from runner.sandbox.workspace import Workspace
 from runner.steplog.events import Answered, Asked, Call
+from runner.toolbox.router import Router
 from runner.wording import one_line
 
 
@@ -35,10 +37,19 @@ async def refusal_of(run: Run, call: Call) -> str | None:
     return f"The user denied this call, so it was not made.{reason}"
 
 
+def preview(call: Call, router: Router, workspace: Workspace) -> str:
+    """What the tool says that the call would do. Else the whole call, never shortened."""
+    traits = router.traits(call.tool)
+    if "preview" in traits and (shown := traits["preview"](call.args, workspace)):
+        return shown
+    args, program = dict(call.args), ""
+    if "language" in traits:  # A program cannot be reviewed as one line of JSON.
+        program = f"\n{args.pop(next(iter(router.schemas[call.tool]['properties'])), '')}"
+    return f"{call.tool} {json.dumps(args, ensure_ascii=False, indent=2)}{program}"
+
+
 async def _approval(run: Run, call: Call) -> Answered:
-    step, preview = run.state.step_count, run.router.traits(call.tool).get("preview")
-    whole_call = f"{call.tool} {json.dumps(call.args, ensure_ascii=False, indent=2)}"
-    shown = (preview and preview(call.args, run.workspace)) or whole_call
+    step, shown = run.state.step_count, preview(call, run.router, run.workspace)
     run.record(Asked(step=step, call_id=call.id, about="approval", text=shown))
     try:
         if run.person is None:

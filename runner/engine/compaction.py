@@ -17,7 +17,7 @@ from runner.steplog.state import RunState, Step
 from runner.wording import clip, one_line
 
 _REPLY_TOKENS = 1024
-_SUMMARY_SHARE = 8
+_SUMMARY_SHARE = 16
 """The summary takes up to this part of the window."""
 _LONGEST_SUMMARY_TOKENS = 4000
 _COUNTED_TOOLS = 5

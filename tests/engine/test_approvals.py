@@ -5,11 +5,13 @@ import asyncio
 import pytest
 
 from runner import Context, Goal, SetupError, Workspace, resume, tool
+from runner.engine.approvals import preview
 from runner.engine.frontend import Approval, Caller
 from runner.engine.launch import start
 from runner.engine.options import Options
 from runner.steplog.events import Call
 from runner.toolbox.loading import builtin_tools
+from runner.toolbox.router import Router
 from tests.support.running import events, last_told, play
 from tests.support.scripted import ScriptedServer, action, tool_call
 
@@ -168,7 +170,8 @@ def test_calls_that_run_side_by_side_ask_in_turn():
 def test_the_preview_shows_what_would_happen(tmp_path, name, arguments, shown):
     (tmp_path / "a.txt").write_bytes("one\r\ntwo\r\n".encode("utf-16"))
     (tmp_path / "link").symlink_to("a.txt")
-    assert shown in preview(Call("1", name, {"path": "a.txt"} | arguments), Workspace(tmp_path))
+    call = Call("1", name, {"path": "a.txt"} | arguments)
+    assert shown in preview(call, Router(builtin_tools([name])), Workspace(tmp_path))
 
 
 def test_guarding_write_file_guards_append_line_too():
@@ -176,7 +179,3 @@ def test_guarding_write_file_guards_append_line_too():
     result, _ = play([append, FINISH], GUARDED)
     assert result.status == "waiting"
     assert "+three" in events(result.log, "asked")[0]["text"]
-
-
-def preview(call, workspace):
-    return builtin_tools([call.tool])[0].traits["preview"](call.args, workspace)

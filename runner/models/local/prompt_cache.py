@@ -18,7 +18,7 @@ import httpx2
 from runner.models.local.settings import Settings
 from runner.models.local.weights import cache_dir
 
-MAX_TOKENS = 2048  # About 400 MB for SmolLM2.
+MAX_TOKENS = 4096  # About 300 MB for SmolLM3, and 800 MB for SmolLM2.
 STALE_SECONDS = 7 * 24 * 3600
 
 

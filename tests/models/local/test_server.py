@@ -6,14 +6,12 @@ import sys
 import time
 from contextlib import contextmanager
 from pathlib import Path
-from typing import get_args
 
 import httpx2
 import pytest
 
 from runner import Goal
-from runner.coaching.chores import Chore
-from runner.coaching.examples import worked_example
+from runner.coaching.examples import worked_examples
 from runner.errors import SetupError
 from runner.models.local.hub import NotServed
 from runner.models.local.server import serve_local
@@ -76,15 +74,15 @@ def rendered(http, messages, **body):
     return http.post("/apply-template", json={"messages": messages} | body).json()["prompt"]
 
 
-@pytest.mark.parametrize("chore", get_args(Chore))
-def test_the_default_prompt_with_its_examples_stays_under_600_tokens(http, chore):
+@pytest.mark.parametrize("chore", ["tables", "folders", "notes"])
+def test_the_default_prompt_with_its_examples_stays_under_1400_tokens(http, chore):
     goal, protocol = Goal(goal="Work."), protocol_named("text")
     specs = Router(python_tools(goal, ())).specs
     system = {"role": "system", "content": system_prompt(goal, None, protocol, specs)}
-    messages = [system, *worked_example(protocol, specs, chore), {"role": "user", "content": "?"}]
+    messages = [system, *worked_examples(protocol, specs, chore), {"role": "user", "content": "?"}]
     opening = rendered(http, messages).rpartition("<|im_start|>user")[0]
     tokens = http.post("/tokenize", json={"content": opening, "parse_special": True})
-    assert 200 < len(tokens.json()["tokens"]) < 600
+    assert 200 < len(tokens.json()["tokens"]) < 1400
 
 
 def call(zone):

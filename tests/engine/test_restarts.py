@@ -1,11 +1,15 @@
 """A lost attempt is undone and tried afresh, but never at the price of work or of a side effect."""
 
 import json
+from functools import partial
 
 import pytest
 
-from tests.support.running import events, last_told, play, say
+from tests.support import running
+from tests.support.running import events, last_told, say
 from tests.support.scripted import action
+
+play = partial(running.play, coaching=True)
 
 LIST = {
     "files": {"list.txt": "figs\n"},
@@ -79,3 +83,9 @@ def test_the_users_own_folder_is_never_rolled_back(tmp_path):
 def test_a_restart_is_never_what_makes_the_checks_pass():
     result, _ = play([CLOBBER, FINISH], LIST | {"checks": [{"unchanged": "list.txt"}]})
     assert (result.status, events(result.log, "restarted")) == ("failed", [])
+
+
+@pytest.mark.parametrize(("limits", "restarts"), [({}, 0), ({"restarts": 1}, 1)])
+def test_without_coaching_a_restart_must_be_asked_for(limits, restarts):
+    result, _ = play([LOOK], LIST, coaching=False, limits=limits)
+    assert len(events(result.log, "restarted")) == restarts
