@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from runner.coaching.reminders import with_reminder
+from runner.coaching.reminders import call_for_a_program, with_reminder
 from runner.formats.profile import SHOWN_WHOLE
 from runner.formats.tables import is_table
 from runner.models.interface import Message
@@ -35,6 +35,7 @@ def kind_of(workspace: Workspace) -> str:
 def worked_examples(protocol: Protocol, tools: Sequence[ToolSpec], kind: str) -> list[Message]:
     """Those that the tools on offer can carry out, or else one that shows only the form."""
     usable = {tool.name: tool for tool in tools if tool.origin in ("builtin", "runner")}
+    closing = call_for_a_program(kind, protocol.name, tools)
     if kind == "tables" and all(tool.language != "sql" for tool in tools):
         kind = "frames"
     for name in (kind, "notes", "form"):
@@ -48,7 +49,7 @@ def worked_examples(protocol: Protocol, tools: Sequence[ToolSpec], kind: str) ->
     messages: list[Message] = []
     for example in examples:
         prompt = "\n".join(filter(None, [example.get("files"), example["task"]]))
-        messages.append({"role": "user", "content": prompt})
+        messages.append({"role": "user", "content": f"{prompt}\n\n{closing}".rstrip()})
         for move in example["moves"]:
             call = Call(f"example{len(messages):02d}", move["tool"], move["args"])
             results = [move["result"].rstrip()] if "result" in move else []

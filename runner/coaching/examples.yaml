@@ -1,14 +1,14 @@
 # Each example teaches a tool's form, on a subject that no chore of the suites has.
 # A model is shown them in this order, and copies the last one most.
 tables:
-  - files: &sightings |
+  - files: |
       Files: sightings.csv
       Table sightings ("sightings.csv"), 40 rows:
       - id integer, 1 to 40
       - note text, like 'It flew off', 'Swam under the jetty'
     task: Was it a bird or a fish? Save id and animal to kinds.csv.
     moves:
-      - thought: No column says so. Each note must be judged.
+      - thought: Each note must be judged by its meaning.
         tool: run_python
         args:
           code: |
@@ -20,10 +20,6 @@ tables:
           id,animal
           1,bird
       - &done {thought: Done., tool: finish, args: {answer: Done.}}
-  - files: *sightings
-    task: Save the mean wingspan to span.csv.
-    moves:
-      - {thought: No column has it., tool: give_up, args: {reason: The table has no wingspans.}}
   - files: &trips |
       Files: trips.csv
       Table trips ("trips.csv"), 900 rows:
@@ -107,16 +103,12 @@ folders:
                 path.rename(path.parent / f"{title} ({number}){path.suffix}")
         result: "Moved 64 files: songs/07 Gull.ogg -> songs/Gull (07).ogg, ..."
       - *done
-  - files: &diary |
+  - files: |
       Files: diary/
       diary/ has 30 files (30 .docx), like: red_gull.docx
       diary/red_gull.docx, for example, has lines like:
       Wind: 14.5 knots, west
       We lay in the sun all day.
-    task: Save each boat's water depth to depths.csv.
-    moves:
-      - {thought: No line has it., tool: give_up, args: {reason: The diary gives no depths.}}
-  - files: *diary
     task: Make days.csv, with the columns boat (like Red Gull), wind (in knots) and weather (good or bad).
     moves:
       - thought: One row for each file. The wind follows a pattern, but the weather must be judged.

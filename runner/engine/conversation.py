@@ -4,7 +4,7 @@ import json
 import re
 from dataclasses import dataclass, replace
 
-from runner.coaching.reminders import needs_reminder, with_reminder
+from runner.coaching.reminders import call_for_a_program, needs_reminder, with_reminder
 from runner.models.interface import Message
 from runner.protocols.interface import Protocol, Turn, provider_fields
 from runner.steplog.events import Call
@@ -71,6 +71,8 @@ class Conversation:
         ]
         additions += [state.restart.text] if state.restart and state.restart.text else []
         additions += [state.compaction.summary] if state.compaction else []
+        if (config := state.config).coaching:
+            additions.append(call_for_a_program(state.started.chore, config.protocol, config.tools))
         return [
             {"role": "system", "content": state.config.system},
             *state.config.example,

@@ -150,7 +150,8 @@ def _hidden_paths(goal: Goal, runs_dir: Path) -> list[Path]:
 
 
 def _private_paths(goal: Goal, runs_dir: Path) -> list[Path]:
-    return [runs_dir, config_path(), token_folder(), *filter(None, [goal.source])]
+    recipe = goal.recipe and goal.folder / os.path.expanduser(goal.recipe)  # noqa: PTH111
+    return [runs_dir, config_path(), token_folder(), *filter(None, [goal.source, recipe])]
 
 
 def _server_scripts(goal: Goal) -> Iterator[Path]:

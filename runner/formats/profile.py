@@ -37,8 +37,15 @@ def profile(workspace: Workspace, task: str, room: int, *, contents: bool = True
     folders: dict[str, list[str]] = defaultdict(list)
     for path in files:
         folders[path.partition("/")[0] if "/" in path else "."].append(path)
-    listed = [path for paths in folders.values() if len(paths) <= _LISTED_FILES for path in paths]
-    crowded = {name: paths for name, paths in folders.items() if len(paths) > _LISTED_FILES}
+    sizes = (entry.size for entry in map(workspace.stat, files) if entry)
+    are_short = len(files) <= _LISTED_FILES and all(size <= SHOWN_WHOLE for size in sizes)
+    # A model that is shown every name of a series writes them all out, where it needs a pattern.
+    crowded = {
+        name: paths
+        for name, paths in folders.items()
+        if len(paths) > (_LISTED_FILES if name == "." or are_short else _SAMPLE_NAMES)
+    }
+    listed = [path for name, paths in folders.items() if name not in crowded for path in paths]
     if len(listed) > 3 * _LISTED_FILES:
         listed, crowded = [], {".": files}
     names = [*listed, *(f"{name}/" for name in crowded if name != ".")]
@@ -47,7 +54,7 @@ def profile(workspace: Workspace, task: str, room: int, *, contents: bool = True
     if len(files) == _SURVEYED_FILES:
         lines.append(f"Only the first {_SURVEYED_FILES:,} files were counted.")
     text = "\n".join(lines)[: max(room, _SHORTEST_PART)]
-    parts = _parts(workspace, files, task) if contents else []
+    parts = _parts(workspace, files, task, are_short) if contents else []
     for index, part in enumerate(parts):
         if (left := room - len(text)) < _SHORTEST_PART:
             break
@@ -69,10 +76,10 @@ def _folder(name: str, paths: list[str]) -> str:
     return f"{text}, like: {', '.join(one_line(p, 80) for p in _varied(inner, _SAMPLE_NAMES))}"
 
 
-def _parts(workspace: Workspace, files: list[str], task: str) -> list[Callable[[int], str]]:
+def _parts(
+    workspace: Workspace, files: list[str], task: str, are_short: bool
+) -> list[Callable[[int], str]]:
     """One for each file, or for each folder's files of one type. What the task names is first."""
-    sizes = (entry.size for entry in map(workspace.stat, files) if entry)
-    are_short = len(files) <= _LISTED_FILES and all(size <= SHOWN_WHOLE for size in sizes)
     groups: dict[str, list[str]] = defaultdict(list)
     for name in files:
         path = PurePosixPath(name)
