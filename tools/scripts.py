@@ -3,7 +3,7 @@
 from typing import Any
 
 from runner import Context, ToolError, Workspace, tool
-from runner.formats.effects import left_out
+from runner.formats.effects import doubts, left_out
 from runner.wording import clip
 
 
@@ -33,8 +33,8 @@ async def run_python(code: str, workspace: Workspace, context: Context) -> Any:
     if result.exit_code:
         raise ToolError(f"{printed or 'The script failed.'}\nNo file was changed.")
     match result.reply:
-        case {"read": [*read]} if all(isinstance(path, str) for path in read):
-            notes = left_out(workspace, read)
+        case {"read": [*read], "notes": [*told]} if all(isinstance(s, str) for s in read + told):
+            notes = [*doubts(told), *left_out(workspace, read)]
         case _:
             read, notes = [], []
     text = "\n".join(filter(None, [printed, *notes])) or "It ran."

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from runner import Context, ToolError, Workspace, tool
-from runner.formats.effects import left_out
+from runner.formats.effects import doubts, left_out
 from runner.sandbox.ignoring import visible_entries
 from runner.wording import counted, csv_lines
 
@@ -12,7 +12,7 @@ SHOWN_ROWS = 20
 
 
 def _may_write(args: dict[str, Any]) -> bool:
-    return bool(args.get("save_as") or re.search(r"(?i)\b(into|copy|create)\b", args["sql"]))
+    return bool(args.get("save_as") or re.search(r"(?i)\b(into|copy|create|to|save|save_as)\b", args["sql"]))
 
 
 @tool(timeout=None, scope="sandbox", language="sql", writes_if=_may_write)
@@ -26,7 +26,7 @@ async def query_tables(
     files = [entry.path for entry in visible_entries(workspace) if entry.kind == "file"]
     # An ignored file is left out of globs, but can still be named.
     files += [name for name in re.findall(r'"([^"\n]{1,300})"', sql) if _is_file(workspace, name)]
-    request = {
+    request: dict[str, Any] = {
         "sql": sql,
         "save_as": save_as,
         "files": list(dict.fromkeys(files)),
@@ -34,13 +34,16 @@ async def query_tables(
         "parameters": dict(context.parameters),
         "aliases": dict(context.aliases),
     }
+    writes = request["writes"] = _may_write(request)
     result = await run_program(
-        workspace, "runner.programs.query", request, writes=_may_write(request), unconfined_ok=True
+        workspace, "runner.programs.query", request, writes=writes, unconfined_ok=True
     )
     if result.exit_code:
-        raise ToolError(result.output.strip())
+        problem = result.output.strip()
+        is_missing = problem.startswith("No column") and not problem.endswith("?")
+        raise ToolError(problem + " If the data is not there, call give_up." * is_missing)
     found = result.reply
-    lines = [*found["notes"], *left_out(workspace, found["sources"]), result.output.strip()]
+    lines = [*doubts(found["notes"]), *left_out(workspace, found["sources"]), result.output.strip()]
     saved = f"Saved {found['target']}."
     lines[:0] = [saved] if found["target"] else _rows(found, context.page_chars // 4)
     return Output("\n".join(filter(None, lines)), structured=found)

@@ -16,7 +16,7 @@ from runner.formats.tables import Rows, Tables, is_table
 from runner.formats.tables.names import quoted
 from runner.globs import covers, is_glob
 from runner.goal.model import Check, Goal, locate
-from runner.sandbox.snapshots import DEFAULT_MAX_FILE_BYTES
+from runner.sandbox.snapshots import LARGE_FILE_BYTES
 from runner.steplog.verdict import Evidence
 from runner.wording import counted, one_line
 
@@ -39,7 +39,7 @@ def baseline(goal: Goal, files: Files) -> dict[str, str]:
             _require_select(check.sql, locate(goal, "checks", index, "sql"))
             for entry in files.workspace.entries(recursive=True):
                 may_be_read = is_table(entry.path) or entry.path in check.sql
-                if entry.size > DEFAULT_MAX_FILE_BYTES and may_be_read:
+                if entry.size > LARGE_FILE_BYTES and may_be_read:
                     digests[entry.path] = files.digest(entry)
     return digests
 

@@ -35,10 +35,11 @@ def kind_of(workspace: Workspace) -> str:
 def worked_examples(protocol: Protocol, tools: Sequence[ToolSpec], kind: str) -> list[Message]:
     """Those that the tools on offer can carry out, or else one that shows only the form."""
     usable = {tool.name: tool for tool in tools if tool.origin in ("builtin", "runner")}
-    closing = call_for_a_program(kind, protocol.name, tools)
     if kind == "tables" and all(tool.language != "sql" for tool in tools):
-        kind = "frames"
-    for name in (kind, "notes", "form"):
+        first = "frames"
+    else:
+        first = kind
+    for name in (first, "notes", "form"):
         examples = [
             example
             for example in _examples().get(name, ())
@@ -48,7 +49,9 @@ def worked_examples(protocol: Protocol, tools: Sequence[ToolSpec], kind: str) ->
             break
     messages: list[Message] = []
     for example in examples:
-        prompt = "\n".join(filter(None, [example.get("files"), example["task"]]))
+        files, task = example["files"], example["task"]
+        closing = call_for_a_program(kind, protocol.name, tools, files, task) * (name == first)
+        prompt = f"{files}\n{task}"
         messages.append({"role": "user", "content": f"{prompt}\n\n{closing}".rstrip()})
         for move in example["moves"]:
             call = Call(f"example{len(messages):02d}", move["tool"], move["args"])

@@ -40,20 +40,20 @@ tables:
       - {thought: It is Tern., tool: finish, args: {answer: Tern}}
   - files: *trips
     task: >-
-      For trips with a short crew, save each boat's mean distance in km (1.85 to the mile) and its
-      last day at sea (like 31.01.) to boats.csv, with the columns boat, km and last.
+      For trips with a short crew in June 2021, save each boat's mean distance in km (1.85 to the
+      mile) to boats.csv, with the columns boat and km.
     moves:
-      - thought: Only crew 'short', one row for each boat, miles times 1.85.
+      - thought: Only crew 'short', only month 2021-06, one row for each boat, miles times 1.85.
         tool: query_tables
         args:
           save_as: boats.csv
           sql: |
-            SELECT boat, round(avg(miles) * 1.85, 2) AS km, strftime(max("Sailed on"), '%d.%m.') AS last
-            FROM trips WHERE crew = 'short' GROUP BY boat
+            SELECT boat, round(avg(miles) * 1.85, 2) AS km FROM trips
+            WHERE crew = 'short' AND strftime("Sailed on", '%Y-%m') = '2021-06' GROUP BY boat
         result: |
           Created boats.csv, 6 rows:
-          boat,km,last
-          Gull,41.07,19.11.
+          boat,km
+          Gull,41.07
       - *done
 
 # For tables, where SQL is not on offer.

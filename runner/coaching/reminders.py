@@ -5,8 +5,11 @@ from collections.abc import Sequence
 from runner.steplog.events import ToolSpec
 from runner.steplog.state import RunState, Step
 
+import re
+
 _LONGEST_TASK = 400
 _REMINDED_STEPS = 8
+_OUTPUT = re.compile(r"(?<!like )(?<![\w./-])[\w/-]{1,200}\.(?:csv|tsv|xlsx|jsonl?|txt)\b")
 
 
 def reminder_of(task: str) -> str:
@@ -29,11 +32,17 @@ def needs_reminder(state: RunState, step: Step) -> bool:
     )
 
 
-def call_for_a_program(kind: str, protocol: str, tools: Sequence[ToolSpec]) -> str:
+def call_for_a_program(
+    kind: str, protocol: str, tools: Sequence[ToolSpec], profile: str, task: str
+) -> str:
     """What ends a task whose inputs are too large to be read."""
     languages = [tool.language for tool in tools if tool.language]
     if kind == "folders":
         languages = [language for language in languages if language != "sql"]
     if kind not in ("tables", "folders") or protocol != "text" or not languages:
         return ""
-    return f"Reply with a line of plan and a {' or '.join(languages)} block."
+    # Left to itself, the model writes the right query and does not save its rows.
+    new = {name for name in _OUTPUT.findall(task) if name not in profile}
+    saved = f" save_as={new.pop()}" if len(new) == 1 else ""
+    blocks = (f"a ```{language}{saved * (language == 'sql')} block" for language in languages)
+    return f"Reply with a line of plan, then {' or '.join(blocks)}."

@@ -71,8 +71,6 @@ class Conversation:
         ]
         additions += [state.restart.text] if state.restart and state.restart.text else []
         additions += [state.compaction.summary] if state.compaction else []
-        if (config := state.config).coaching:
-            additions.append(call_for_a_program(state.started.chore, config.protocol, config.tools))
         return [
             {"role": "system", "content": state.config.system},
             *state.config.example,

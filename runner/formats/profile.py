@@ -17,6 +17,8 @@ from runner.sandbox.names import spelt_out
 from runner.sandbox.workspace import Workspace
 from runner.wording import counted, one_line
 
+from runner.formats.effects import doubts
+
 if TYPE_CHECKING:
     from runner.formats.tables import Column
 
@@ -27,7 +29,6 @@ SHOWN_WHOLE = 300
 _SAMPLED_LINES = 400
 _SHORTEST_PART = 200
 _FEW_VALUES = 8
-_ROUTINE_NOTE = re.compile("Skipped above the header|more notes on other files")
 
 
 def profile(workspace: Workspace, task: str, room: int, *, contents: bool = True) -> str:
@@ -115,8 +116,7 @@ def _table(workspace: Workspace, files: list[str], name: str, short: str | None,
     head = f"Table {title}, {counted(info.rows, 'row')}:"
     foot = [f"Its sheets: {', '.join(info.sheets)}"] * (len(info.sheets) > 1)
     foot += [] if short else ["Its column filename has each row's file."]
-    doubts = [note for note in info.notes if not _ROUTINE_NOTE.search(note)]
-    foot += [one_line(note, 200) for note in doubts[:4]]
+    foot += doubts(info.notes)
     for values in (_FEW_VALUES, 2, 0):
         text = "\n".join([head, *(_column(column, values) for column in info.columns), *foot])
         if len(text) <= room:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from runner.errors import ToolError
-from runner.formats.tables import Tables
+from runner.formats.tables import Tables, as_text
 
 
 def main(request: dict[str, Any], channel: object) -> dict[str, Any]:
@@ -25,6 +25,8 @@ def _query(request: dict[str, Any]) -> dict[str, Any]:
             request["sql"], parameters=request["parameters"], aliases=request["aliases"]
         )
         if target := request["save_as"] or rows.target:
+            if not request["writes"]:
+                raise ToolError("To save the rows, name the file with save_as.")
             path = (root / target).resolve()
             if root not in path.parents:
                 raise ToolError(f"{target} is outside the workspace. Use a relative path.")
@@ -34,7 +36,7 @@ def _query(request: dict[str, Any]) -> dict[str, Any]:
             "columns": list(rows.columns),
             "count": rows.count,
             "rows": [
-                ["" if cell is None else str(cell)[:500] for cell in row]
+                [as_text(cell)[:500] for cell in row]
                 for row in rows.head(request["shown"])
             ],
             "notes": list(rows.notes),

@@ -54,7 +54,7 @@ def main(request: dict[str, Any], channel: Channel) -> dict[str, Any]:
         sys.exit(1)
     read = sorted(files.read | helpers.tables_read)
     _defuse(files.written - helpers.tables_written)
-    return {"read": read[:10_000]}
+    return {"read": read[:10_000], "notes": list(helpers.notes)[:100]}
 
 
 def _execute(tree: ast.Module, scope: dict[str, Any]) -> None:
@@ -90,6 +90,7 @@ class Helpers:
 
     def __init__(self, root: Path, channel: Channel) -> None:
         self._root, self._channel = root, channel
+        self.notes: dict[str, None] = {}
         self.tables_read: set[str] = set()
         self.tables_written: set[str] = set()
 
@@ -104,6 +105,7 @@ class Helpers:
         with Tables(self._root, [str(file) for file in _files_in(self._root)]) as tables:
             frame = tables.frame(name)
         self.tables_read.add(name)
+        self.notes |= dict.fromkeys(frame.attrs.pop("notes", ()))
         return frame
 
     def write_table(self, rows: Any, path: str | os.PathLike[str]) -> None:
@@ -240,7 +242,7 @@ def _hints(error: BaseException, scope: dict[str, Any], failing: list[str]) -> I
     if isinstance(error, UnicodeDecodeError):
         yield "read_text(path) reads any text file or document, and read_table(path) any table."
     if isinstance(error, ModuleNotFoundError):
-        yield "Nothing can be installed. Use read_text, read_table, pandas or the standard library."
+        yield "Do without it: read_text(path) reads documents, and ask(question, choices) judges a text."
     words = "".join(c if c.isalnum() or c == "_" else " " for c in "".join(failing)).split()
     for name in [word for word in dict.fromkeys(words) if word in scope][:4]:
         value = scope[name]

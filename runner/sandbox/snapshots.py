@@ -21,7 +21,7 @@ from runner.sandbox.workspace import Workspace
 
 __all__ = ["LARGE_FILE_BYTES", "Change", "Node", "Snapshot", "SnapshotStore"]
 
-LARGE_FILE_BYTES = DEFAULT_MAX_FILE_BYTES = 100 * 1024**2
+LARGE_FILE_BYTES = 100 * 1024**2
 _SECOND_NS = 10**9
 
 

@@ -144,7 +144,7 @@ def test_a_query_on_the_inputs_alone_is_no_evidence_of_content(begin):
 
 
 def test_an_input_too_large_for_a_snapshot_must_not_change(workspace, monkeypatch):
-    monkeypatch.setattr(tables, "DEFAULT_MAX_FILE_BYTES", 10)
+    monkeypatch.setattr(tables, "LARGE_FILE_BYTES", 10)
     goal = Goal(goal="x", checks={"sql": 'select count(*) = 1 from "sales.csv"'})
     workspace.write_text("sales.csv", SALES["sales.csv"])
     digests = baseline(goal, workspace)

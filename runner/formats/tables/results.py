@@ -17,6 +17,8 @@ from runner.formats.tables.unions import Table
 from runner.formats.tables.writing import stream, write_table
 from runner.wording import one_line
 
+from difflib import get_close_matches
+
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
@@ -138,7 +140,10 @@ def explained(error: Exception, query: Query, tables: list[Table]) -> str:
             f"{table.name} has {listed([spelled(column) for column in table.columns], 30)}"
             for table in tables
         )
-        return f"No column {quoted(name)} here. {has or 'The query names no table in FROM'}."
+        columns = [column for table in tables for column in table.columns]
+        near = get_close_matches(name, columns, n=1, cutoff=0.7)
+        advice = f" Did you mean {spelled(near[0])}?" if near else ""
+        return f"No column {quoted(name)} here. {has or 'The query names no table in FROM'}.{advice}"
     first, _, rest = message.partition("\n")
     if call := re.search(r"argument types '(.*)'", first):
         first = f"There is no {call[1].replace('~~', 'LIKE').replace('_LITERAL', '')}."
