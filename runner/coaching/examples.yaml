@@ -106,7 +106,7 @@ folders:
   - files: |
       Files: diary/
       diary/ has 30 files (30 .docx), like: red_gull.docx
-      diary/red_gull.docx, for example, has lines like:
+      read_text("diary/red_gull.docx"), for example, has lines like:
       Wind: 14.5 knots, west
       We lay in the sun all day.
     task: Make days.csv, with the columns boat (like Red Gull), wind (in knots) and weather (good or bad).

@@ -10,14 +10,14 @@ from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
 from runner.errors import ToolError
+from runner.formats import is_document
+from runner.formats.effects import doubts
 from runner.formats.tables import Tables, is_table, short_names
 from runner.formats.textfile import TextFile
 from runner.sandbox.ignoring import visible_entries
 from runner.sandbox.names import spelt_out
 from runner.sandbox.workspace import Workspace
 from runner.wording import counted, one_line
-
-from runner.formats.effects import doubts
 
 if TYPE_CHECKING:
     from runner.formats.tables import Column
@@ -146,7 +146,8 @@ def _column(column: "Column", values: int) -> str:
 
 def _text(workspace: Workspace, path: str, is_sample: bool, room: int) -> str:
     pieces = "".join(islice(TextFile(workspace, path).blocks(), 20))[:100_000]
-    label = f"{path}{', for example,' * is_sample}"
+    source = f'read_text("{path}")' if is_document(path) else path
+    label = f"{source}{', for example,' * is_sample}"
     if len(pieces) <= min(room, SHOWN_WHOLE):
         return f"{label} holds:\n{pieces.rstrip()}" if pieces.strip() else f"{path} is empty."
     lines = [line for line in pieces.splitlines()[:_SAMPLED_LINES] if line.strip()]

@@ -3,6 +3,7 @@
 import ast
 import datetime
 import importlib
+import io
 import linecache
 import os
 import sys
@@ -95,7 +96,7 @@ class Helpers:
         self.tables_written: set[str] = set()
 
     def by_name(self) -> dict[str, Any]:
-        names = ("read_table", "write_table", "read_text", "find_files", "ask", "ask_each")
+        names = ("read_table", "write_table", "read_text", "find_files", "ask", "ask_each", "open")
         return {name: getattr(self, name) for name in names}
 
     def read_table(self, path: str | os.PathLike[str]) -> Any:
@@ -125,6 +126,14 @@ class Helpers:
         from runner.formats import read_text
 
         return read_text(Path(path))
+
+    def open(self, file: Any, mode: str = "r", *args: Any, **options: Any) -> Any:
+        """A document that is opened as text gives its text, where Python would give an error."""
+        from runner.formats import is_document
+
+        if mode in ("r", "rt") and isinstance(file, str | Path) and is_document(str(file)):
+            return io.StringIO(self.read_text(file))
+        return open(file, mode, *args, **options)  # noqa: PTH123
 
     def find_files(self, folder: str | os.PathLike[str] = ".", pattern: str = "*") -> list[Path]:
         """The files in a folder and all its subfolders, sorted. The pattern ignores case."""

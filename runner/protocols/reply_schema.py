@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from runner.models.interface import SchemaStyle
-from runner.protocols.signatures import pointed_at
 from runner.steplog.events import ToolSpec
+from runner.toolbox.tool import pointed_at
 
 Schema = dict[str, Any]
 

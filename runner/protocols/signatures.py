@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from runner.steplog.events import ToolSpec
+from runner.toolbox.tool import pointed_at
 
 _MAX_DEPTH = 6
 _MAX_REFERENCES = 100
@@ -17,17 +18,6 @@ def describe(tool: ToolSpec, *, advanced: bool = False) -> str:
     signature = writer.fields(writer.resolve(tool.parameters), hidden=hidden)
     head = f"{tool.name}({signature}): {' '.join(tool.description.split())}".removesuffix(": ")
     return "\n".join([head, *(f"  {path}: {note}" for path, note in writer.notes.items())])
-
-
-def pointed_at(root: dict[str, Any], pointer: str) -> dict[str, Any]:
-    """What a `$ref` names inside its own schema; for anything else, a schema that allows all."""
-    target: Any = root if pointer.startswith("#") else None
-    for part in pointer.split("/")[1:]:
-        if isinstance(target, list):
-            target = {str(index): item for index, item in enumerate(target)}
-        key = part.replace("~1", "/").replace("~0", "~")
-        target = target.get(key) if isinstance(target, dict) else None
-    return target if isinstance(target, dict) else {}
 
 
 class _Writer:

@@ -101,3 +101,14 @@ def traits_of(candidate: object) -> Traits | None:
     """What `@tool` declared about an object, or None if it is no tool."""
     traits = getattr(candidate, _MARK, None)
     return cast(Traits, traits) if isinstance(traits, dict) else None
+
+
+def pointed_at(root: dict[str, Any], pointer: str) -> dict[str, Any]:
+    """What a `$ref` names inside its own schema; for anything else, a schema that allows all."""
+    target: Any = root if pointer.startswith("#") else None
+    for part in pointer.split("/")[1:]:
+        if isinstance(target, list):
+            target = {str(index): item for index, item in enumerate(target)}
+        key = part.replace("~1", "/").replace("~0", "~")
+        target = target.get(key) if isinstance(target, dict) else None
+    return target if isinstance(target, dict) else {}

@@ -11,8 +11,7 @@ from jsonschema.exceptions import ValidationError, best_match
 
 from runner.goal.json_schemas import timed_validator
 from runner.goal.patterns import syntax_fault
-from runner.protocols.signatures import pointed_at
-from runner.toolbox.tool import InvalidArguments
+from runner.toolbox.tool import InvalidArguments, pointed_at
 from runner.wording import one_line
 
 Schema = dict[str, Any]
