@@ -29,16 +29,14 @@ def kind_of(workspace: Workspace) -> str:
     if len(files) <= _FEW_FILES and all(file.size <= SHOWN_WHOLE for file in files):
         return "notes"
     tables = sum(is_table(file.path) for file in files)
-    return "tables" if 2 * tables >= len(files) and len(files) <= _FEW_FILES else "folders"
+    return "tables" if 2 * tables >= len(files) else "folders"
 
 
 def worked_examples(protocol: Protocol, tools: Sequence[ToolSpec], kind: str) -> list[Message]:
     """Those that the tools on offer can carry out, or else one that shows only the form."""
     usable = {tool.name: tool for tool in tools if tool.origin in ("builtin", "runner")}
-    if kind == "tables" and all(tool.language != "sql" for tool in tools):
-        first = "frames"
-    else:
-        first = kind
+    has_sql = any(tool.language == "sql" for tool in tools)
+    first = "frames" if kind == "tables" and not has_sql else kind
     for name in (first, "notes", "form"):
         examples = [
             example

@@ -92,15 +92,16 @@ folders:
   - files: |
       Files: songs/
       songs/ has 70 files (64 .ogg, 6 .png), 20 of them in subfolders (live), like: 07 Gull.ogg, live/12 Tern.ogg
-    task: Put each song's track number at its end, like Gull (07).ogg.
+    task: Put each song's track number at its end, like Gull (07).ogg. Leave the pictures alone.
     moves:
-      - thought: Only .ogg files, in all subfolders. The number is the first word.
+      - thought: Go through all files, and skip pictures. The number is the name's first word.
         tool: run_python
         args:
           code: |
-            for path in find_files("songs", "*.ogg"):
-                number, title = path.stem.split(" ", 1)
-                path.rename(path.parent / f"{title} ({number}){path.suffix}")
+            for path in find_files("songs"):
+                if not path.name.lower().endswith(".png"):
+                    number, title = path.stem.split(" ", 1)
+                    path.rename(path.parent / f"{title} ({number}){path.suffix}")
         result: "Moved 64 files: songs/07 Gull.ogg -> songs/Gull (07).ogg, ..."
       - *done
   - files: |

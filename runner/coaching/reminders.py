@@ -1,11 +1,10 @@
 """A small model attends to what came last, so that is where it is told what to do next."""
 
+import re
 from collections.abc import Sequence
 
 from runner.steplog.events import ToolSpec
 from runner.steplog.state import RunState, Step
-
-import re
 
 _LONGEST_TASK = 400
 _REMINDED_STEPS = 8

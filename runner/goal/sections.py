@@ -62,7 +62,7 @@ class Limits(Section):
     rejections: int = Field(
         default=3, ge=0, description="Failed finishes that go back to the model."
     )
-    restarts: int = Field(default=1, ge=0, description="Fresh starts after a short, lost attempt.")
+    restarts: int = Field(default=3, ge=0, description="Fresh starts after a short, lost attempt.")
     asks: int = Field(default=1000, ge=0, description="Questions that scripts may ask the model.")
     seconds: float = Field(default=1800, gt=0, description="Time for the whole run.")
     tokens: int | None = Field(default=None, ge=1, description="Prompt and reply tokens, all told.")

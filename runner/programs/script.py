@@ -6,6 +6,7 @@ import importlib
 import io
 import linecache
 import os
+import shutil
 import sys
 import traceback
 from collections.abc import Iterable
@@ -97,7 +98,9 @@ class Helpers:
 
     def by_name(self) -> dict[str, Any]:
         names = ("read_table", "write_table", "read_text", "find_files", "ask", "ask_each", "open")
-        return {name: getattr(self, name) for name in names}
+        # A model takes these tools' names for functions.
+        tools = {"move_file": shutil.move, "delete_file": os.remove}
+        return {name: getattr(self, name) for name in names} | tools
 
     def read_table(self, path: str | os.PathLike[str]) -> Any:
         from runner.formats.tables import Tables
@@ -135,14 +138,17 @@ class Helpers:
             return io.StringIO(self.read_text(file))
         return open(file, mode, *args, **options)  # noqa: PTH123
 
-    def find_files(self, folder: str | os.PathLike[str] = ".", pattern: str = "*") -> list[Path]:
-        """The files in a folder and all its subfolders, sorted. The pattern ignores case."""
+    def find_files(self, folder: Any = ".", *patterns: Any, pattern: Any = ()) -> list[Path]:
+        """The files in a folder and all its subfolders, sorted. Patterns ignore case."""
+        groups = ([one] if isinstance(one, str) else one for one in (*patterns, pattern))
+        wanted = [f"*{one}" if one[:1] == "." else one for group in groups for one in group]
         if not Path(folder).is_dir():
             if not any(mark in os.fspath(folder) for mark in "*?["):
                 raise ToolError(f"{folder} is not a folder.")
-            folder, pattern = os.path.split(os.fspath(folder).replace("**/", ""))
+            folder, *wanted = os.path.split(os.fspath(folder).replace("**/", ""))
+        wanted = [one.lower().removeprefix("**/") for one in wanted or ["*"]]
         found = (Path(folder, path) for path in _files_in(Path(folder)))
-        return [path for path in found if Path(str(path).lower()).match(pattern.lower())]
+        return [path for path in found if any(map(Path(str(path).lower()).match, wanted))]
 
     def ask(self, question: str, choices: Iterable[Any] | None = None, returns: type = str) -> Any:
         return self.ask_each([question], choices, returns)[0]
@@ -239,7 +245,7 @@ class FileWatch:
 def _account(error: BaseException, scope: dict[str, Any]) -> str:
     """The script's own failing line and the error, without the libraries' frames."""
     frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == _FILE]
-    lines = [f"line {frame.lineno}: {frame.line}" for frame in frames[-2:]]
+    lines = list(dict.fromkeys(f"line {frame.lineno}: {frame.line}" for frame in frames[-2:]))
     if isinstance(error, SyntaxError) and error.filename == _FILE:
         lines = [f"line {error.lineno}: {(error.text or '').strip()}"]
     kind = "" if isinstance(error, ToolError) else f"{type(error).__name__}: "
@@ -250,8 +256,10 @@ def _account(error: BaseException, scope: dict[str, Any]) -> str:
 def _hints(error: BaseException, scope: dict[str, Any], failing: list[str]) -> Iterable[str]:
     if isinstance(error, UnicodeDecodeError):
         yield "read_text(path) reads any text file or document, and read_table(path) any table."
+    if "PosixPath" in str(error):
+        yield "It is a Path. Use its .name, or str() of it."
     if isinstance(error, ModuleNotFoundError):
-        yield "Do without it: read_text(path) reads documents, and ask(question, choices) judges a text."
+        yield "Do without it. read_text(path) reads documents; ask(question, choices) judges."
     words = "".join(c if c.isalnum() or c == "_" else " " for c in "".join(failing)).split()
     for name in [word for word in dict.fromkeys(words) if word in scope][:4]:
         value = scope[name]

@@ -30,7 +30,7 @@ def test_the_second_rejection_brings_back_the_files_and_drops_the_history(protoc
     assert "clobbered" in json.dumps(server.requests[2]["messages"])
     assert "clobbered" not in json.dumps(server.requests[3]["messages"])
     assert "Keep the old items." in last_told(server, 3)
-    assert "figs" not in last_told(server, 3)
+    assert "dates" not in last_told(server, 3)
 
 
 def test_a_restart_leaves_the_budget_of_rejections_as_it_is():
@@ -39,7 +39,7 @@ def test_a_restart_leaves_the_budget_of_rejections_as_it_is():
 
 
 def test_circling_after_a_restart_ends_the_run():
-    result, _ = play([LOOK], LIST)
+    result, _ = play([LOOK], LIST, limits={"restarts": 1})
     assert result.status == "stalled"
     assert len(events(result.log, "restarted")) == 1
 
@@ -89,3 +89,17 @@ def test_a_restart_is_never_what_makes_the_checks_pass():
 def test_without_coaching_a_restart_must_be_asked_for(limits, restarts):
     result, _ = play([LOOK], LIST, coaching=False, limits=limits)
     assert len(events(result.log, "restarted")) == restarts
+
+
+def test_a_program_whose_result_fails_is_undone_at_once():
+    wrong, right = (
+        action("run_python", code=f"open('list.txt', '{mode}').write('dates')") for mode in "wa"
+    )
+    result, _ = play([wrong, FINISH, right, FINISH], LIST)
+    assert (result.status, result.steps) == ("verified", 4)
+
+
+def test_two_failed_programs_leave_the_conversation():
+    failing = [action("run_python", code=f"mistake_{n}") for n in range(2)]
+    _, server = play([*failing, FINISH], {})
+    assert "mistake" not in json.dumps(server.requests[2])

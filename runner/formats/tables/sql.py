@@ -171,6 +171,8 @@ class Query(Tokens):
                 if re.match(options, self.text[end:]):
                     rest = (t.start for t in self.tokens[name_at:] if t.word == "from")
                     end = next(rest, len(self.text))
+                elif named := re.fullmatch(r'\s*\([\w\s,"]+\)[\s;]*', self.text[end:]):
+                    end += named.end()  # The columns once more, which the rows have anyway.
                 self._edit(self[at].start, end, " ")
         if self.target and "." not in self.target:
             self.target += ".csv"
