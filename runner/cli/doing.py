@@ -55,10 +55,12 @@ def do(
     from runner.cli.driving import drive
     from runner.engine.launch import start
     from runner.engine.places import runs_dirs
+    from runner.engine.setup import default_tools_and
 
     options = (flags or RunFlags()).options()
     options = replace(options, runs_dir=runs_dirs(options.runs_dir)[-1])
-    goal = _goal(text, paths, checks, tools, pairs("--set", params))
+    offered = default_tools_and(tools, options) if tools else []
+    goal = _goal(text, paths, checks, offered, pairs("--set", params))
     if not (paths or options.workspace):
         _point_out_files(text)
     return drive(
@@ -126,7 +128,7 @@ def save(
         f"Saved {saved.goal} and {saved.recipe} ({counted(saved.steps, 'step')}).",
         "The recipe gave the same result on the run's starting files.",
         *saved.notes,
-        f"To run it again: {shlex.join(again)} --apply",
+        f"To run it again: {shlex.join(again)} {'--apply' if saved.changes_inputs else '--out .'}",
     ]
     print(safe("\n".join(lines)))
 
@@ -135,10 +137,9 @@ def _goal(
     text: str,
     paths: tuple[str, ...],
     checks: tuple[str, ...],
-    tools: tuple[str, ...],
+    tools: list[str],
     params: dict[str, str],
 ) -> "Goal":
-    from runner.goal.builtins import DEFAULT_TOOLS
     from runner.goal.draft import STDIN, Draft
     from runner.goal.loader import parse_check
     from runner.goal.model import build
@@ -165,7 +166,7 @@ def _goal(
         "inputs": list(map(literal, inputs)),
         "files": {STDIN: literal(_stdin())} if "-" in paths else {},
         "checks": [parse_check(check) for check in checks],
-        "tools": list(dict.fromkeys([*DEFAULT_TOOLS, *tools])) if tools else None,
+        "tools": tools,
         "cross_check": CROSS_CHECK_BY_DEFAULT,
     }
     draft = Draft({k: v for k, v in keys.items() if v}, None, Path.cwd(), Origin("runner do"))

@@ -104,6 +104,14 @@ async def open_toolkit(
     return toolkit
 
 
+def default_tools_and(names: Sequence[str], options: Options) -> list[str]:
+    """For `--tool`. A listed tool must be usable, so one that lacks its sandbox is left out."""
+    usual = Goal(goal="Offer the default tools.")
+    has_sandbox = sandbox_for(usual, unsafe=options.unsafe_no_sandbox) is not None
+    offered = (tool.spec.name for tool in python_tools(usual, has_sandbox=has_sandbox))
+    return list(dict.fromkeys([*offered, *names]))
+
+
 def _require_callable_checks(goal: Goal, router: Router) -> None:
     """A check on a tool that is not offered under that name could never pass."""
     for index, check in enumerate(goal.checks):

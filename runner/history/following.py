@@ -9,8 +9,8 @@ from typing import Any
 from runner.checks.running import baseline
 from runner.engine.frontend import Caller
 from runner.engine.options import Options
+from runner.engine.setup import default_tools_and
 from runner.errors import SetupError
-from runner.goal.builtins import DEFAULT_TOOLS
 from runner.goal.model import Goal, provenance_of
 from runner.goal.record import from_record, to_record
 from runner.history.forking import fork
@@ -74,7 +74,7 @@ def _record(record: dict[str, Any], text: str, asked: Goal, options: Options) ->
     record = {key: record[key] for key in record if key not in ("recipe", "prompt", "outputs")}
     record |= {"goal": f"{earlier.goal.strip()}\n\nThen: {text}".strip(), "checks": checks}
     if asked.tools:
-        offered = DEFAULT_TOOLS if earlier.tools is None else earlier.tools
+        offered = default_tools_and([], options) if earlier.tools is None else earlier.tools
         record["tools"] = list(dict.fromkeys([*offered, *asked.tools]))
     if options.cross_check is not None or options.cross_check_model:
         record["cross_check"] = options.cross_check is not False

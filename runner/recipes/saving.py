@@ -32,6 +32,8 @@ class Saved:
     steps: int
     params: dict[str, str | None]
     """The goal's parameters, with their defaults."""
+    changes_inputs: bool
+    """It moves, edits or deletes what it is given, and does not only make new files."""
     notes: list[str]
     """What the user should know, in sentences."""
 
@@ -76,7 +78,8 @@ async def save(
             f"{path}: cannot write there: {error.strerror}. Name another place."
         ) from error
     params = template.data.get("params", {})
-    return Saved(path, recipe_path, len(recipe["steps"]), params, template.notes)
+    edits = paths_of(solution.changes) != set(solution.changes.created)
+    return Saved(path, recipe_path, len(recipe["steps"]), params, edits, template.notes)
 
 
 def _goal_text(data: dict[str, Any], likely: list[Check]) -> str:

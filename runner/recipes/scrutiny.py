@@ -26,6 +26,7 @@ _CONSTANTS = {
 _CALENDAR = {
     name.lower() for name in (*calendar.month_name, *calendar.month_abbr, *calendar.day_name)
 }
+_RANKS = re.compile(r"(?i)(max|min|max_by|min_by)\(|order by|sort|most_common|nlargest|nsmallest")
 _SCRIPTS = (".py", ".sh", ".sql", ".js", ".awk", ".rb", ".pl")
 _FILES_READ, _ROWS_READ, _LONGEST_LIST = 20, 5000, 7
 
@@ -60,6 +61,16 @@ class Scrutiny:
         texts = {spaced_words(c) for c in cells if len(c) > 2 and re.search(r"[^\W\d_]", c)}
         return {t for t in texts if t not in self._task and t.strip() not in _CALENDAR}
 
+    @cached_property
+    def _keys(self) -> set[str]:
+        """Those of them that each stand for one row, such as a name or an address."""
+        keys: set[str] = set()
+        for path in islice(filter(is_table, self._inputs), _FILES_READ):
+            for column in zip(*_rows(self._start, [path]), strict=True):
+                if len(set(column)) == len(column) > _LONGEST_LIST:
+                    keys.update(map(spaced_words, column))
+        return keys & self._cells
+
     def require_computed(self, calls: list[Made]) -> None:
         for at, made in enumerate(calls):
             if fault := next(self._faults(made, calls[at + 1 :]), None):
@@ -83,6 +94,10 @@ class Scrutiny:
             yield "the model typed the result's rows into its program"
         if names := self._picked_files(text):
             yield f"the model picked files by name, such as {names[0]}, and not by a rule"
+        if found := self._copied_extreme(made, written):
+            yield f'the model typed in "{found}", which an earlier step had found'
+        if len(picked := self._keys.intersection(map(spaced_words, written))) > 1:
+            yield f"the model picked {len(picked)} rows one by one, and not by a rule"
         listed = self._cells.intersection(map(spaced_words, written))
         if len(listed) > _LONGEST_LIST:
             yield f"the model typed in a list of {len(listed)} values from the data"
@@ -120,6 +135,26 @@ class Scrutiny:
             | copied
             | (in_result if is_telling else set())
         )
+
+    def _copied_extreme(self, made: Made, written: list[str]) -> str | None:
+        """As when one query finds the best region or the last day, and the next one names it."""
+        for call in self._solution.seen[: self._solution.seen.index(made)]:
+            rows = [" ".join(row) for row in call.details.get("rows", ())]
+            rows = rows or call.details.get("printed", "").splitlines()
+            is_ranked = bool(_RANKS.search(call.code))
+            if not rows or call.details.get("target") or not (is_ranked or len(rows) == 1):
+                continue
+            first, rest = spaced_words(rows[0]), spaced_words(" ".join(rows[1:]))
+            new = [t for t in written if t not in literals(call) and not self.is_given(t)]
+            cells = self._cells.intersection(map(spaced_words, new))
+            if any(cell in rest and cell not in first for cell in cells):
+                continue  # It was looking at which values there are.
+            for text in (text for text in new if spaced_words(text) in first):
+                is_figure = len(rows) == 1 and any(n > 12 and n % 10 for n in numbers_in(text))
+                is_value = spaced_words(text) in self._cells or re.match(r"(19|20)\d\d\b", text)
+                if is_figure or (is_ranked and is_value):
+                    return one_line(text, 40)
+        return None
 
     @cached_property
     def _result_text(self) -> str:

@@ -114,6 +114,13 @@ def test_saving_reuses_the_answers_that_the_model_gave():
             "30.85",
         ),
         (
+            [
+                query("SELECT region FROM sales ORDER BY amount DESC", None),
+                query("FROM sales WHERE region = 'North'"),
+            ],
+            "an earlier step had found",
+        ),
+        (
             [query(), script("open('best.txt', 'w').write(chr(78) + 'orth')")],
             "best.txt does not depend",
         ),
@@ -124,6 +131,28 @@ def test_a_result_that_was_not_computed_from_the_inputs_is_refused(runner, repli
     done = runner("save", "-o", "chore.yaml")
     assert (done.code, why in done.err) == (2, True), done.err
     assert not list(Path().glob("chore*"))
+
+
+def test_rows_that_the_model_picked_one_by_one_are_refused():
+    Path("sales.csv").write_text("name,note\n" + "".join(f"guest{n},fine\n" for n in range(9)))
+    first = solved(query("FROM sales WHERE name IN ('guest2', 'guest7')"))
+    with pytest.raises(SetupError, match="picked 2 rows"):
+        save(first, "chore.yaml")
+
+
+def test_a_value_that_the_model_looked_up_for_its_filter_is_no_fault():
+    look = query("SELECT DISTINCT item FROM sales", None)
+    assert save(solved(look, query("FROM sales WHERE item = 'cake'")), "chore.yaml").steps == 1
+
+
+def test_a_result_that_outvoted_the_first_is_saved_from_its_own_run():
+    wrong = query(SQL.replace("sum", "max"))
+    code = (
+        "sums = read_table('sales.csv').groupby('region').amount.sum()\n"
+        "write_table(sums.rename('total'), 'totals.csv')"
+    )
+    save(solved(wrong, DONE, script(code), DONE, query(), cross_check=True), "chore.yaml")
+    assert totals(again())["West"] == 3.5
 
 
 def test_files_that_the_model_picked_by_name_are_refused():
