@@ -6,7 +6,7 @@ import shlex
 from contextlib import suppress
 from pathlib import Path
 
-from platformdirs import user_config_path
+from platformdirs import user_config_path, user_state_path
 from pydantic import Field
 
 from runner.errors import SetupError
@@ -72,9 +72,19 @@ def runs_dir_for(flag: Path | None) -> Path:
     return load_config().runs_dir or Path("workspace")
 
 
+def state_runs_dir() -> Path:
+    return Path(os.path.realpath(user_state_path("goal-runner", appauthor=False) / "runs"))
+
+
+def runs_dirs(flag: Path | None) -> list[Path]:
+    """Where runs may be. `runner do` uses the last. A chosen folder is the only one."""
+    is_chosen = flag or os.environ.get("RUNNER_RUNS_DIR") or load_config().runs_dir
+    return [runs_dir_for(flag)] if is_chosen else [runs_dir_for(None), state_runs_dir()]
+
+
 def name_to_type(folder: Path) -> str:
     """What names a run in a command with no --runs-dir: its id where that will do, or its path."""
     with suppress(SetupError):
-        if Path(os.path.realpath(runs_dir_for(None))) == folder.parent:
+        if str(folder.parent) in map(os.path.realpath, runs_dirs(None)):
             return shlex.quote(folder.name)
     return shlex.quote(str(folder))

@@ -18,7 +18,7 @@ _COMMANDS = {
     "Do a chore": [
         ("do", "doing", "Do what a sentence says, on copies of the files that you name."),
         ("continue", "doing", "Follow the last run up with a further request."),
-        ("apply", "history", "Carry a run's changes back to where its inputs came from."),
+        ("apply", "applying", "Carry a run's changes back to where its inputs came from."),
         ("save", "doing", "Keep a run as a goal with a recipe, which needs no model."),
     ],
     "Work on a goal": [

@@ -53,8 +53,8 @@ def do(
     as_json: AsJson = False,
 ) -> int:
     from runner.cli.driving import drive
+    from runner.config import runs_dirs
     from runner.engine.launch import start
-    from runner.engine.places import runs_dirs
     from runner.engine.setup import default_tools_and
 
     options = (flags or RunFlags()).options()

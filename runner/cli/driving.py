@@ -8,9 +8,10 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from typing import Literal, TypeVar
 
-from runner.config import name_to_type
+from runner.cli.applying import apply_after
+from runner.config import runs_dirs
 from runner.engine.frontend import Caller
-from runner.engine.places import runs_dirs
+from runner.history.applying import finish_interrupted
 from runner.result import EXIT_CODES, Result
 from runner.views.person import person_at_terminal
 from runner.views.progress import watching
@@ -64,8 +65,6 @@ def drive(
     apply: bool | Literal["offer"] = False,
 ) -> int:
     """Show one run's progress, print its answer or JSON, and give the exit code."""
-    from runner.history.applying import finish_interrupted
-
     for note in (note for place in runs_dirs(None) for note in finish_interrupted(place)):
         print(safe(note), file=sys.stderr)
     with watching() as progress, _stdout_kept_clear():
@@ -82,31 +81,5 @@ def drive(
     if apply and result.ok:
         sys.stdout.flush()
         with redirect_stdout(sys.stderr):
-            _apply(result, ask=apply == "offer", may_ask=not as_json)
+            apply_after(result, ask=apply == "offer", may_ask=not as_json)
     return EXIT_CODES[result.status]
-
-
-def _apply(result: Result, *, ask: bool, may_ask: bool) -> None:
-    from runner.cli.history import show_applied
-    from runner.history import applying
-
-    folder = result.log.parent
-    if ask:
-        if not result.changes or not result.workspace.is_relative_to(folder):
-            return
-        if not (may_ask and _consents()):
-            command = f"runner apply {name_to_type(folder)}"
-            print(safe(f"Your files are as they were. To apply these changes: {command}"))
-            return
-    show_applied(folder, applying.apply(folder))
-
-
-def _consents() -> bool:
-    if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
-        return False
-    with suppress(ImportError):  # What was typed during the run is no answer to this.
-        import termios
-
-        termios.tcflush(sys.stdin, termios.TCIFLUSH)
-    print("Apply these changes to your files? [y/N] ", end="", flush=True)
-    return sys.stdin.readline().strip().lower() in ("y", "yes")

@@ -3,19 +3,17 @@
 import os
 import sys
 from dataclasses import asdict, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
 from runner.cli.flags import AsJson, RunFlags, RunName, RunsDir, Settings, pairs
-from runner.config import name_to_type
-from runner.engine.places import named_run, state_runs_dir
+from runner.config import name_to_type, state_runs_dir
+from runner.engine.places import named_run
 from runner.views.terminal import print_json, safe
 from runner.wording import counted
 
 if TYPE_CHECKING:
-    from runner.history.applying import Applied
     from runner.sandbox.tree import Change
 
 _COLOURS = {"+": 32, "-": 31, "@": 36, "#": 33}
@@ -126,46 +124,6 @@ def undo(
         and f"Not compared, being too large or unreadable to store: {_some(undone.unstored)}",
     )
     return 1 if undone.blocked else 0
-
-
-def apply(
-    run: RunName = None,
-    /,
-    *,
-    force: Annotated[
-        bool, Parameter(help="Apply a run that did not succeed.", show_default=False)
-    ] = False,
-    runs_dir: RunsDir = None,
-    as_json: AsJson = False,
-) -> int:
-    from runner.history import applying
-
-    folder = named_run(runs_dir, run)
-    _remark(*applying.finish_interrupted(folder.parent, but=folder))
-    applied = applying.apply(folder, force=force)
-    if as_json:
-        changes = asdict(applied.summary)
-        print_json({"run_id": folder.name, "already": applied.already, "changes": changes})
-        _remark(*applied.notes)
-    else:
-        show_applied(folder, applied)
-    return 0
-
-
-def show_applied(folder: Path, applied: "Applied") -> None:
-    summary = applied.summary
-    lines = [f"{'moved':>8}  {old} -> {new}" for old, new in summary.moved]
-    for verb in ("created", "modified", "deleted"):
-        lines += [f"{verb:>8}  {path}" for path in getattr(summary, verb)]
-    for line in lines[:_LISTED_PATHS]:
-        print(safe(line))
-    _remark(*applied.notes)
-    if applied.changes:
-        print(f"Applied {counted(len(lines) or len(applied.changes), 'change')}.")
-        print(safe(f"To take this back: runner undo {name_to_type(folder)}"))
-    else:
-        state = "is already applied" if applied.already else "has no changes to apply"
-        print(safe(f"Run {folder.name} {state}."))
 
 
 def _list(changes: "list[Change]") -> None:

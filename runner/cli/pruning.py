@@ -4,10 +4,12 @@ import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from runner.config import runs_dirs
+from runner.engine.places import listed_runs
 from runner.errors import SetupError
 from runner.views.terminal import print_json, safe
 from runner.wording import counted
@@ -28,20 +30,27 @@ class PruneFlags:
     yes: Annotated[bool, Parameter(help="Prune without asking.")] = False
 
 
-def prune(runs_dir: Path, flags: PruneFlags, *, as_json: bool) -> None:
+def prune(flag: Path | None, flags: PruneFlags, *, as_json: bool) -> None:
     from rich.filesize import decimal
 
     from runner.history.pruning import prunable, remove, sizes_of
 
     days = _days(flags)
-    doomed = prunable(runs_dir, older_than_days=days, keep=flags.keep or 0, waiting=flags.waiting)
+    runs_dir, *others = runs_dirs(flag)
+    rules: dict[str, Any] = {"older_than_days": days, "waiting": flags.waiting}
+    doomed = prunable(runs_dir, keep=flags.keep or 0, **rules)
+    for place in others:  # Of the runs of `runner do`, only those that were made from here.
+        ours = [folder for folder in listed_runs(flag) if folder.parent == place]
+        old = ours[: max(len(ours) - (flags.keep or 0), 0)]
+        doomed += [run for run in prunable(place, keep=0, **rules) if run.folder in old]
     sizes = sizes_of(doomed)
 
     def say(text: str) -> None:
         print(safe(text), file=sys.stderr if as_json else sys.stdout, flush=True)
 
     if doomed:
-        say(f"To remove from {runs_dir}, with their files:")
+        places = dict.fromkeys(str(run.folder.parent) for run in doomed)
+        say(f"To remove from {' and '.join(places)}, with their files:")
         for run, size in sizes.items():
             day = time.strftime("%Y-%m-%d", time.localtime(run.active))
             say(f"  {run.folder.name}  {day}  {run.status:<11} {decimal(size):>10}  {run.name}")

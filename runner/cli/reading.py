@@ -30,7 +30,7 @@ def runs(
 
     place = runs_dir_for(runs_dir)
     if pruning and pruning != PruneFlags():
-        prune(place, pruning, as_json=as_json)
+        prune(runs_dir, pruning, as_json=as_json)
         return
     summaries = [summary_of(folder) for folder in listed_runs(runs_dir)]
     if as_json:

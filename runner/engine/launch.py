@@ -9,12 +9,12 @@ from tempfile import TemporaryDirectory
 from runner.checks.running import baseline
 from runner.coaching.examples import kind_of
 from runner.coaching.reminders import reminder_of
+from runner.config import runs_dirs
 from runner.engine.delivery import usable_out
 from runner.engine.ending import run_to_end
 from runner.engine.frontend import Caller
 from runner.engine.judging import note_if_already_met
 from runner.engine.options import Options, Plan, plan_for
-from runner.engine.places import runs_dirs
 from runner.engine.run import Run
 from runner.engine.setup import (
     Toolkit,

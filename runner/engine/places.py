@@ -1,26 +1,13 @@
 """Find a run. Those of `runner do` lie in the user's state folder, so as to leave no litter."""
 
 import json
-import os
 from contextlib import suppress
 from pathlib import Path
 
-from platformdirs import user_state_path
-
-from runner.config import load_config, runs_dir_for
+from runner.config import runs_dirs
 from runner.errors import SetupError
 from runner.steplog.folders import find_run, run_folders
 from runner.steplog.reader import LOG_NAME
-
-
-def state_runs_dir() -> Path:
-    return Path(os.path.realpath(user_state_path("goal-runner", appauthor=False) / "runs"))
-
-
-def runs_dirs(flag: Path | None) -> list[Path]:
-    """Where runs may be. `runner do` uses the last. A chosen folder is the only one."""
-    is_chosen = flag or os.environ.get("RUNNER_RUNS_DIR") or load_config().runs_dir
-    return [runs_dir_for(flag)] if is_chosen else [runs_dir_for(None), state_runs_dir()]
 
 
 def listed_runs(flag: Path | None) -> list[Path]:

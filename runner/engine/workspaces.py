@@ -9,6 +9,7 @@ from runner.config import config_path
 from runner.errors import SetupError
 from runner.goal.builtins import DEFAULT_TOOLS
 from runner.goal.model import Goal
+from runner.goal.recipe import recipe_path
 from runner.sandbox.inputs import find_input
 from runner.sandbox.snapshots import SnapshotStore
 from runner.sandbox.workspace import Workspace
@@ -150,8 +151,12 @@ def _hidden_paths(goal: Goal, runs_dir: Path) -> list[Path]:
 
 
 def _private_paths(goal: Goal, runs_dir: Path) -> list[Path]:
-    recipe = goal.recipe and goal.folder / os.path.expanduser(goal.recipe)  # noqa: PTH111
-    return [runs_dir, config_path(), token_folder(), *filter(None, [goal.source, recipe])]
+    return [
+        runs_dir,
+        config_path(),
+        token_folder(),
+        *filter(None, [goal.source, recipe_path(goal)]),
+    ]
 
 
 def _server_scripts(goal: Goal) -> Iterator[Path]:

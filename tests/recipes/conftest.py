@@ -9,6 +9,5 @@ __all__ = ["runner"]
 
 
 @pytest.fixture(autouse=True)
-def sales(own_surroundings, tmp_path_factory, monkeypatch):
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+def sales(own_surroundings):
     Path("sales.csv").write_text(SALES)

@@ -41,6 +41,9 @@ def test_the_latest_run_is_one_that_was_made_from_this_folder(runner, monkeypatc
         elsewhere.chdir("other")
         told(runner, [DONE], "do", "Say done.")
     assert "totals.csv" in runner("diff").out
+    pruned = runner("runs", "--prune", "--keep", "0", "--yes", "--json")
+    assert len(json.loads(pruned.out)["removed"]) == 1
+    assert "Say done." in runner("log").out
 
 
 def test_on_a_terminal_do_asks_whether_to_apply():
