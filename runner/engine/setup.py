@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from runner.checks import answer_schema
-from runner.coaching.examples import worked_examples
+from runner.coaching.examples import kind_of, worked_examples
+from runner.coaching.reminders import call_for_a_program
 from runner.engine.frontend import Caller, Watcher
 from runner.engine.journal import Journal
 from runner.engine.options import Options, Plan
@@ -213,7 +214,12 @@ def first_prompt(goal: Goal, plan: Plan, toolkit: Toolkit) -> str:
         with suppress(ToolError):
             described = profile(toolkit.workspace, toolkit.task, room, contents=contents)
     attachments = [*project_instructions(toolkit.workspace), *toolkit.attachments]
-    return user_prompt(toolkit.task, described, attachments)
+    prompt = user_prompt(toolkit.task, described, attachments)
+    if not plan.coaching:
+        return prompt
+    kind = kind_of(toolkit.workspace)
+    closing = call_for_a_program(kind, plan.protocol, tools, described, toolkit.task)
+    return f"{prompt}\n\n{closing}".rstrip()
 
 
 def instructions(goal: Goal, plan: Plan, toolkit: Toolkit, chore: str) -> tuple[str, list[Message]]:
