@@ -32,7 +32,7 @@ def show_runs(summaries: list[dict[str, Any]], runs_dir: Path) -> None:
     from rich.text import Text
 
     table = Table(box=None, pad_edge=False)
-    for title in ("Run", "Goal", "Status", "Steps", "Used", "Time", "Model"):
+    for title in ("Run", "Goal", "Status", "Evidence", "Steps", "Used", "Time", "Model"):
         is_figure = title in ("Steps", "Used", "Time")
         whole = title not in ("Goal", "Model")
         table.add_column(title, justify="right" if is_figure else "left", no_wrap=whole)
@@ -45,5 +45,8 @@ def show_runs(summaries: list[dict[str, Any]], runs_dir: Path) -> None:
             **{key: value for key, value in run["usage"].items() if key != "total_tokens"}
         )
         figures = (str(run["steps"]), usage_text(usage), duration(run["seconds"]))
-        table.add_row(safe(run["run_id"]), safe(run["name"]), status, *figures, safe(run["model"]))
+        outcome = (status, run["evidence"])
+        table.add_row(
+            safe(run["run_id"]), safe(run["name"]), *outcome, *figures, safe(run["model"])
+        )
     console().print(table)

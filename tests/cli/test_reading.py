@@ -77,7 +77,7 @@ def test_runs_lists_sound_dead_and_damaged_runs(runner, result):
     listed = json.loads(runner("runs", "--json").out)
     assert sorted(run["status"] for run in listed) == ["damaged", "dead", "verified"]
     table = runner("runs").out
-    for part in (result.run_id, "[b]tidy[/b]", "440 tokens", "damaged", "d\\udce9ad"):
+    for part in (result.run_id, "[b]tidy[/b]", "existence", "440 tokens", "damaged", "d\\udce9ad"):
         assert part in table
 
 
