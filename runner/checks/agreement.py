@@ -29,6 +29,8 @@ def is_prose(text: str) -> bool:
 
 
 def is_comparable(answer: str) -> bool:
+    if re.fullmatch(r"(?i)\W*(done|saved|finished|completed?|ok)?\W*", answer):
+        return False
     is_short = 0 < len(answer.split()) <= _SHORT_ANSWER_WORDS
     return is_short or not is_prose(answer) or len(_NUMBER.findall(answer)) == 1
 

@@ -54,6 +54,9 @@ async def cross_check(run: Run) -> None:
             differences.append(f"Solution {number} ended as {result.status}. {result.reason}")
             continue
         new = _Outcome(Workspace(result.workspace), result.changes, result.answer or "")
+        if first.changes and not new.changes:
+            differences.append(f"Solution {number} changed no file.")
+            continue
         for earlier, outcome in outcomes.items():
             found = await in_thread(lambda: _difference(outcome, new, prose))  # noqa: B023
             if found:
@@ -98,7 +101,7 @@ def _why_not(run: Run, first: _Outcome, prose: set[str]) -> str | None:
     if first.changes and not _paths(first.changes) - prose:
         return "The result is prose, which is not compared."
     if not first.changes and not agreement.is_comparable(first.answer):
-        return "The answer is prose, which is not compared."
+        return "No file changed, and the answer is no value that can be compared."
     return None
 
 

@@ -67,7 +67,7 @@ def test_prose_is_not_compared():
 
 
 def test_the_flag_overrides_the_goal():
-    _, server = play([FINISH], KEYS, cross_check=False)
+    _, server = play([action("finish", answer="7")], KEYS, cross_check=False)
     assert len(server.requests) == 1
 
 
@@ -93,3 +93,12 @@ def test_a_code_that_lost_its_zeros_is_a_difference(tmp_path):
         (tmp_path / name).mkdir()
         (tmp_path / name / "t.csv").write_text(f"code,n\n{code},1\n")
     assert file_difference(Workspace(tmp_path / "a"), Workspace(tmp_path / "b"), ["t.csv"])
+
+
+def test_solutions_that_do_nothing_never_outvote_one_that_did_the_work():
+    result, _ = play([*sql("sum(amount)"), FINISH], KEYS)
+    assert (result.status, result.changes.created) == ("disputed", ["t.csv"])
+
+
+def test_doing_nothing_twice_is_no_agreement():
+    assert play([FINISH], KEYS)[0].evidence == "none"
