@@ -72,7 +72,8 @@ def literals(made: Made) -> list[str]:
                 for node in nodes
             ]
         if made.spec.language == "sql":
-            tokens = Query(made.code).tokens
+            query = Query(made.code)
+            tokens = (t for at, t in enumerate(query.tokens) if not _is_position(query, at))
             return others + [t.value for t in tokens if "const" in t.kind or t.value != t.text]
     return [*others, made.code]
 
@@ -192,6 +193,15 @@ def _lookup(parameter: Parameter) -> ast.expr:
     return ast.Subscript(ast.Name("params"), ast.Constant(parameter.name))
 
 
+def _is_position(query: Query, at: int) -> bool:
+    """Whether a token is a column's number, as in `ORDER BY 1, 2`."""
+    if query[at].kind != "numeric_const":
+        return False
+    while query[at].kind == "numeric_const" or query[at].word in (",", "asc", "desc"):
+        at -= 1
+    return query[at].word == "by"
+
+
 def _is_short(name: str, path: str) -> bool:
     return name.lower() == short_names([path])[path]
 
@@ -218,7 +228,7 @@ def _sql(made: Made, parameters: list[Parameter]) -> tuple[str, dict[str, str]]:
     )
     for at, token in reversed(list(enumerate(query.tokens))):
         before, start, new = query[at - 1], token.start, None
-        if token.kind == "numeric_const" and before.word != "by":
+        if token.kind == "numeric_const" and not _is_position(query, at):
             equal = (p for p in values if NUMBER.fullmatch(p.value) and p.value == token.text)
             new = next((f"CAST(${p.name} AS DOUBLE)" for p in equal), None)
         elif (

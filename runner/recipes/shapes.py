@@ -28,13 +28,14 @@ def input_shapes(
         placeholder(p.name): {} for p in parameters if p.kind != "value"
     }
     read = {path for made in calls for path in made.details.get("sources", ())}
+    code = spaced_words(" ".join(made.code for made in calls))
     groups = defaultdict[str, list[str]](list)
     for path in sorted(
         path for path in read if is_table(path) and (starting_files / path).is_file()
     ):
         where = PurePosixPath(path)
-        is_named = "/" not in path and (len(read) <= _FEW or path in [p.value for p in parameters])
-        is_named = is_named or any(where.name in made.code for made in calls)
+        spelling = spaced_words(where.name if "/" in path else where.stem)
+        is_named = path in [one.value for one in parameters] or spelling in code
         groups[path if is_named else str(where.parent / f"*{where.suffix}")].append(path)
     for name, paths in groups.items():
         with suppress(ToolError):

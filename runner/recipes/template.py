@@ -134,12 +134,11 @@ def _written(goal: Goal, parameters: list[Parameter]) -> dict[str, Any]:
             again = assemble(draft.filled(values, ()), origin).model_dump(mode="json")
             then = goal.model_dump(mode="json")
             for key in data.keys() & draft.data.keys():
-                if key == "mcp" or (then[key] == again[key] and parameters):
-                    data[key] = (
-                        draft.data[key]
-                        if "${{" in str(draft.data[key]) or key == "mcp"
-                        else _rewritten(recorded[key], [], is_filled=True)
-                    )
+                has_parameters = "${{" in str(draft.data[key])
+                if key == "mcp" or (then[key] == again[key] and has_parameters):
+                    data[key] = draft.data[key]
+                elif then[key] == again[key]:
+                    data[key] = _rewritten(recorded[key], [], is_filled=True)
             return data
     if is_masked(goal):
         raise Refusal("the log does not keep its servers' settings, and its goal file is gone.")

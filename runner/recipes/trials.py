@@ -42,7 +42,7 @@ class Trials:
         self, solution: Solution, template: Template, scratch: Path, *, unsafe: bool
     ) -> None:
         self._solution, self._template = solution, template
-        self._scratch, self._unsafe, self._count = scratch, unsafe, 0
+        self._scratch, self._unsafe = scratch, unsafe
         self.starting_files = self._restored("start", solution.start)
         self._result_files = self._restored("end", solution.end)
         asks = (asked for step in solution.state.steps for asked in step.asks if not asked.problem)

@@ -40,6 +40,17 @@ def test_its_log_can_be_shown_replayed_undone_and_resumed(runner):
     assert (again.recipe, totals(again)) == ("used", RIGHT)
 
 
+@pytest.mark.parametrize("last", ["reply", "action", "call_started", "effects", "checked"])
+def test_a_recipe_that_was_cut_off_goes_on_without_a_model(last):
+    result = run(goal_with_recipe())
+    kinds, lines = [e["event"] for e in events(result.log)], result.log.read_text().splitlines(True)
+    result.log.write_text("".join(lines[: kinds.index(last) + 1]))
+    if kinds.index(last) < kinds.index("call_finished"):
+        (result.workspace / "totals.csv").unlink()
+    again = resume(result)
+    assert (again.recipe, again.model, totals(again)) == ("used", "none", RIGHT)
+
+
 def test_a_fork_with_a_hint_hands_the_work_to_the_model(runner):
     run(goal_with_recipe())
     with ScriptedServer([DONE]) as server:

@@ -7,7 +7,7 @@ import yaml
 
 from runner import SetupError, run, save
 from tests.support.recipes import DONE, MAY, SQL, query, script, solved, totals
-from tests.support.running import play
+from tests.support.running import play, write_goal
 from tests.support.scripted import ScriptedServer, action
 
 TYPED = "region,total\nEast,6.1\nNorth,16.75\nSouth,8\n"
@@ -76,6 +76,21 @@ def test_a_month_whose_end_is_written_into_the_query_cannot_be_varied():
     sql = "FROM sales WHERE day >= DATE '2026-03-01' AND day < '2026-04-01'"
     keys = {"goal": "Keep ${{ month }}, in totals.csv.", "params": {"month": "2026-03"}}
     assert "only where month" in save(solved(query(sql), **keys), "chore.yaml").notes[0]
+
+
+def test_a_goal_file_keeps_its_parameters_and_a_glob_fits_other_files():
+    goal = write_goal(
+        goal="List the top ${{ n }} of all sheets, into totals.csv.",
+        params={"n": 2},
+        inputs=["*.csv"],
+        checks=[{"table": "totals.csv", "rows": "${{ n }}"}],
+    )
+    sql = 'SELECT item, amount FROM "*.csv" ORDER BY 2 DESC LIMIT 2'
+    with ScriptedServer([query(sql), DONE]) as server:
+        save(run(goal, model="scripted", base_url=server.url), "chore.yaml")
+    Path("sales.csv").unlink()
+    Path("may.csv").write_text(MAY)
+    assert totals(run("chore.yaml", params={"n": 1}, no_model=True)) == {"tea": 7}
 
 
 def test_a_folder_is_a_parameter_and_its_files_are_kept():

@@ -1,0 +1,21 @@
+"""The benchmark of reruns grades a saved chore on data that its run never saw."""
+
+from pathlib import Path
+
+from benchmarks.everyday import prepare
+from benchmarks.recipes import measure
+from runner import run
+from tests.support.recipes import DONE, query
+from tests.support.scripted import ScriptedServer
+
+
+def test_a_saved_chore_is_graded_on_another_seed(tmp_path):
+    name = "tables-sales-by-region"
+    with ScriptedServer([query(), DONE]) as server:
+        first = run(prepare(name, Path("first"), 1), model="scripted", base_url=server.url)
+    record = {"name": name, "run": first.log.parent, "seconds": 60}
+    rerun = measure(record, tmp_path, 2, [])
+    assert (rerun.right, rerun.status) == (True, "verified")
+    assert rerun.bare_seconds
+    [again] = tmp_path.glob("runs/*/files/totals.csv")
+    assert again.read_text() != (first.workspace / "totals.csv").read_text()
