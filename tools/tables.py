@@ -12,7 +12,9 @@ SHOWN_ROWS = 20
 
 
 def _may_write(args: dict[str, Any]) -> bool:
-    return bool(args.get("save_as") or re.search(r"(?i)\b(into|copy|create|to|save|save_as)\b", args["sql"]))
+    return bool(
+        args.get("save_as") or re.search(r"(?i)\b(into|copy|create|to|save|save_as)\b", args["sql"])
+    )
 
 
 @tool(timeout=None, scope="sandbox", language="sql", writes_if=_may_write)

@@ -35,10 +35,7 @@ def _query(request: dict[str, Any]) -> dict[str, Any]:
         return {
             "columns": list(rows.columns),
             "count": rows.count,
-            "rows": [
-                [as_text(cell)[:500] for cell in row]
-                for row in rows.head(request["shown"])
-            ],
+            "rows": [[as_text(cell)[:500] for cell in row] for row in rows.head(request["shown"])],
             "notes": list(rows.notes),
             "sources": list(rows.sources),
             "target": target,

@@ -16,6 +16,7 @@ from typing import Any, Protocol
 from runner.errors import ToolError
 
 _FILE = "<script>"
+_EXTRACTION = "runner.programs.extraction"
 # Names that a script may use without importing them, as a module and an attribute of it.
 _AT_HAND = {
     **{name: (name, "") for name in ("csv", "glob", "json", "math", "os", "re", "shutil", "sys")},
@@ -23,6 +24,7 @@ _AT_HAND = {
     **{name: ("collections", name) for name in ("Counter", "defaultdict")},
     "Decimal": ("decimal", "Decimal"),
     "Path": ("pathlib", "Path"),
+    **{name: (_EXTRACTION, name) for name in ("extract", "extract_all", "find_date", "to_number")},
     "np": ("numpy", ""),
     "pd": ("pandas", ""),
 }
@@ -100,6 +102,7 @@ class Helpers:
         names = ("read_table", "write_table", "read_text", "find_files", "ask", "ask_each", "open")
         # A model takes these tools' names for functions.
         tools = {"move_file": shutil.move, "delete_file": os.remove}
+        tools |= {"write_file": self.write_file, "write_text": self.write_file}
         return {name: getattr(self, name) for name in names} | tools
 
     def read_table(self, path: str | os.PathLike[str]) -> Any:
@@ -129,6 +132,17 @@ class Helpers:
         from runner.formats import read_text
 
         return read_text(Path(path))
+
+    def write_file(self, path: str | os.PathLike[str], content: str) -> None:
+        """A file that is there keeps its encoding and its line ends."""
+        from runner.formats.textfile import TextFile
+        from runner.sandbox.workspace import Workspace
+
+        if Path(path).is_file():
+            real = Path(path).resolve()
+            TextFile(Workspace(real.parent), real.name).write(content)
+        else:
+            Path(path).write_text(content, "utf-8")
 
     def open(self, file: Any, mode: str = "r", *args: Any, **options: Any) -> Any:
         """A document that is opened as text gives its text, where Python would give an error."""

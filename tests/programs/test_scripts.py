@@ -119,3 +119,10 @@ def test_a_resume_asks_only_what_is_still_unanswered():
         result = resume(first)
     assert (result.workspace / "out.txt").read_text() == "abc"
     assert json.dumps(server.requests[before:]).count("Answer the question.") == 1
+
+
+def test_a_rewritten_file_keeps_its_encoding_and_line_ends(tmp_path):
+    (tmp_path / "a.txt").write_bytes("Zoë\r\nold\r\n".encode("utf-16"))
+    code = "write_file('a.txt', read_text('a.txt').replace('old', 'new'))"
+    result, said = told(code, {"inputs": ["a.txt"]})
+    assert (result.workspace / "a.txt").read_bytes() == "Zoë\r\nnew\r\n".encode("utf-16"), said
