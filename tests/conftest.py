@@ -21,7 +21,9 @@ _KEPT = {"RUNNER_CACHE_DIR"}
 def own_surroundings(tmp_path, tmp_path_factory, monkeypatch):
     """Each test has a folder to itself, and none of the user's keys or settings."""
     for name in set(os.environ) - _KEPT:
-        if name.startswith(("RUNNER_", "OPENAI_", "OTEL_", "TRACEPARENT")) or name.endswith("_API_KEY"):
+        if name.startswith(("RUNNER_", "OPENAI_", "OTEL_", "TRACEPARENT")) or name.endswith(
+            "_API_KEY"
+        ):
             monkeypatch.delenv(name)
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.getbasetemp() / "no-config"))
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))

@@ -4,7 +4,7 @@ import json
 import re
 from dataclasses import dataclass, replace
 
-from runner.coaching.reminders import call_for_a_program, needs_reminder, with_reminder
+from runner.coaching.reminders import needs_reminder, with_reminder
 from runner.models.interface import Message
 from runner.protocols.interface import Protocol, Turn, provider_fields
 from runner.steplog.events import Call

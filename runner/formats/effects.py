@@ -86,8 +86,7 @@ def table_preview(workspace: Workspace, path: str) -> TablePreview | None:
         with Tables(workspace.root, [path]) as tables:
             rows = tables.query("SELECT * FROM shown", aliases={"shown": path})
             first = [
-                [as_text(cell)[:200] for cell in row[:50]]
-                for row in rows.head(_PREVIEWED_ROWS)
+                [as_text(cell)[:200] for cell in row[:50]] for row in rows.head(_PREVIEWED_ROWS)
             ]
             return TablePreview(path, list(rows.columns)[:50], rows.count, first)
     except ToolError:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,8 +17,6 @@ from runner.formats.tables.sql import Query
 from runner.formats.tables.unions import Table
 from runner.formats.tables.writing import stream, write_table
 from runner.wording import one_line
-
-from difflib import get_close_matches
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -143,7 +142,9 @@ def explained(error: Exception, query: Query, tables: list[Table]) -> str:
         columns = [column for table in tables for column in table.columns]
         near = get_close_matches(name, columns, n=1, cutoff=0.7)
         advice = f" Did you mean {spelled(near[0])}?" if near else ""
-        return f"No column {quoted(name)} here. {has or 'The query names no table in FROM'}.{advice}"
+        return (
+            f"No column {quoted(name)} here. {has or 'The query names no table in FROM'}.{advice}"
+        )
     first, _, rest = message.partition("\n")
     if call := re.search(r"argument types '(.*)'", first):
         first = f"There is no {call[1].replace('~~', 'LIKE').replace('_LITERAL', '')}."

@@ -178,6 +178,13 @@ _IMPORTS = (ast.Import, ast.ImportFrom)
 _DEFINITIONS = (*_IMPORTS, ast.FunctionDef, ast.ClassDef)
 
 
+def computes(code: str) -> bool:
+    """Whether Python code works something out, and is more than calls with literal arguments."""
+    tree = _parse(code)
+    calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)] if tree else []
+    return tree is not None and len(calls) > len(tree.body)
+
+
 def _is_output(block: Block) -> bool:
     if block.language == "sql":
         return not SQL_STATEMENT.search(block.code)

@@ -126,6 +126,8 @@ class Scanner:
         call = tokens.FUNCTION.match(block.code)
         if not call or not find_tool(call["name"], self.tools):
             return False
+        if block.language == "python" and fences.computes(block.code):
+            return False
         inner = Scanner(block.code, self.tools, {}, cut_off=False)
         inner.scan()
         return "\n" not in block.code or not any(attempt.fault for attempt in inner.attempts)
