@@ -11,8 +11,7 @@ if TYPE_CHECKING:
     from runner.goal.model import Goal
     from runner.result import Result
     from runner.sandbox.workspace import Workspace
-    from runner.toolbox.context import Context
-    from runner.toolbox.tool import tool
+    from runner.toolbox.tool import Context, tool
 
 __all__ = [
     "Context",
@@ -35,7 +34,7 @@ __all__ = [
 
 # Loaded on first use, so that `runner --help` pays for none of them. The rest are in api.
 _HOMES = {
-    "Context": "runner.toolbox.context",
+    "Context": "runner.toolbox.tool",
     "Goal": "runner.goal.model",
     "Result": "runner.result",
     "TextFile": "runner.formats.textfile",

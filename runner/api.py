@@ -14,10 +14,10 @@ from runner.coaching import Setting
 from runner.engine import launch, resuming
 from runner.engine.frontend import Caller, Watcher
 from runner.engine.options import Options
-from runner.engine.places import named_run
+from runner.engine.run_lookup import named_run
 from runner.errors import did_you_mean
 from runner.goal.model import Goal
-from runner.history import applying, following
+from runner.history import applying, forking
 from runner.result import Result
 from runner.sandbox.changes import FileChanges
 from runner.steplog.codec import to_data
@@ -117,7 +117,7 @@ async def afollow_up(
     options = _options(keywords)
     parent, caller = _folder(run, options), _caller(keywords)
     listed = [checks] if isinstance(checks, Mapping) or callable(checks) else checks
-    return _typed(await following.follow_up(parent, text, options, caller, checks=listed), options)
+    return _typed(await forking.follow_up(parent, text, options, caller, checks=listed), options)
 
 
 def follow_up(

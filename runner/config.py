@@ -10,9 +10,9 @@ from platformdirs import user_config_path, user_state_path
 from pydantic import Field
 
 from runner.errors import SetupError
-from runner.goal.complaints import explained
-from runner.goal.document import NULLS, read_document
+from runner.goal.diagnostics import explained
 from runner.goal.sections import Coaching, Limits, Price, ProtocolName, Sampling, Section, Word
+from runner.goal.yaml_reader import NULLS, read_document
 
 
 class Config(Section):

@@ -1,7 +1,11 @@
-"""Which workspace paths a name or glob of a goal stands for."""
+"""Workspace paths and globs as a goal writes them, and which files they stand for."""
 
+import posixpath
+import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+
+__all__ = ["covers", "inside_workspace", "is_absolute"]
 
 
 def is_glob(path: str) -> bool:
@@ -29,3 +33,16 @@ def _starts_with(names: Sequence[str], globs: Sequence[str]) -> bool:
         if not reached:
             return False
     return True
+
+
+def is_absolute(path: str) -> bool:
+    """On any system, since goal files travel."""
+    return bool(re.match(r"[/\\]|~(/|\\|$)|[A-Za-z]:[/\\]", path))
+
+
+def inside_workspace(path: str) -> str:
+    """The path in its shortest form. Raises `ValueError` if it leads outside."""
+    short = posixpath.normpath(path.replace("\\", "/"))
+    if is_absolute(path) or short.split("/")[0] == "..":
+        raise ValueError('leaves the workspace. Use a relative path with no "..".')
+    return short

@@ -20,7 +20,7 @@ from runner.batch.processes import WorkerSpec, children, default_concurrency, sh
 from runner.batch.progress import BatchView, Totals
 from runner.batch.queue import Queue
 from runner.batch.records import PENDING, RoundSettings
-from runner.batch.results import ResultsFile, check_target
+from runner.batch.sheet import ResultsFile, check_target
 from runner.batch.shipping import digest
 from runner.batch.tracker import Halt, Manifest, Tracker
 from runner.batch.worker import OwnBatch, Worker

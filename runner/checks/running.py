@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from runner.checks import programs, tables
+from runner.checks import tables, user_code
 from runner.checks.files import (
     Files,
     check_absent,
@@ -52,7 +52,7 @@ def baseline(goal: Goal, workspace: "Workspace") -> dict[str, str]:
             require_starting_file(goal, workspace, check.subject, keys, _INSTEAD[check.kind])
             digests |= files.digests(check.subject)
         elif check.python:
-            programs.function_of(goal, index)
+            user_code.function_of(goal, index)
     return digests | tables.baseline(goal, files)
 
 
@@ -138,12 +138,12 @@ class _Round:
                 self._keep_for_judge(index, "The answer", self.answer)
                 return f"The answer {in_words(check) or 'was read'}."
             case "command":
-                output = await programs.check_command(self.goal, check, files.workspace)
+                output = await user_code.check_command(self.goal, check, files.workspace)
                 self._keep_for_judge(index, _name(check), output)
                 more = f", and its output {in_words(check)}" if check.has_rule else ""
                 return f"The check command succeeded{more}."
             case "python":
-                return await programs.check_python(self.goal, index, files.workspace, self.answer)
+                return await user_code.check_python(self.goal, index, files.workspace, self.answer)
             case "called":
                 if subject not in self.called and subject != "finish":
                     raise Failed(f"You have not used {subject} yet.")

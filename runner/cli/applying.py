@@ -10,7 +10,7 @@ from cyclopts import Parameter
 
 from runner.cli.flags import AsJson, RunName, RunsDir
 from runner.config import name_to_type
-from runner.engine.places import named_run
+from runner.engine.run_lookup import named_run
 from runner.history import applying
 from runner.result import Result
 from runner.views.terminal import print_json, safe

@@ -43,8 +43,7 @@ def compare(
     from tempfile import TemporaryDirectory
 
     from runner.cli.driving import until_interrupted
-    from runner.compare.design import lay_out
-    from runner.compare.subjects import load_goals
+    from runner.compare.design import lay_out, load_goals
     from runner.config import runs_dir_for
     from runner.result import EXIT_CODES
 
@@ -92,10 +91,9 @@ def _require_writable(page: Path) -> None:
 def _carry_out(design: "Design", runs_dir: Path, *, fresh: bool) -> tuple["Summary", bool]:
     """The findings so far, and whether a signal cut them short."""
     from runner.cli.driving import until_interrupted
-    from runner.compare.comparison import Comparison
-    from runner.compare.record import open_record
+    from runner.compare.comparison import Comparison, open_record
     from runner.compare.summary import summarise, warnings
-    from runner.views.comparison_progress import watching_comparison
+    from runner.views.comparison import watching_comparison
 
     with open_record(design, runs_dir, fresh=fresh) as record, watching_comparison() as progress:
         comparison = Comparison(design, record)

@@ -80,9 +80,9 @@ def continue_(
     as_json: AsJson = False,
 ) -> int:
     from runner.cli.driving import drive
-    from runner.engine.places import named_run
+    from runner.engine.run_lookup import named_run
     from runner.goal.loader import parse_check
-    from runner.history.following import follow_up
+    from runner.history.forking import follow_up
 
     options, parsed = (flags or RunFlags()).options(), [parse_check(check) for check in checks]
     parent = named_run(options.runs_dir, run)
@@ -110,7 +110,7 @@ def save(
     as_json: AsJson = False,
 ) -> None:
     from runner.cli.driving import until_interrupted
-    from runner.engine.places import named_run
+    from runner.engine.run_lookup import named_run
     from runner.recipes import saving
     from runner.views.terminal import print_json, safe
     from runner.wording import counted
@@ -140,10 +140,10 @@ def _goal(
     tools: list[str],
     params: dict[str, str],
 ) -> "Goal":
-    from runner.goal.draft import STDIN, Draft
+    from runner.goal.diagnostics import Origin
     from runner.goal.loader import parse_check
     from runner.goal.model import build
-    from runner.goal.origin import Origin
+    from runner.goal.source import STDIN, Draft
     from runner.goal.writing import literal
     from runner.sandbox.inputs import find_input, neighbours
 

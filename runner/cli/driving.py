@@ -13,8 +13,7 @@ from runner.config import runs_dirs
 from runner.engine.frontend import Caller
 from runner.history.applying import finish_interrupted
 from runner.result import EXIT_CODES, Result
-from runner.views.person import person_at_terminal
-from runner.views.progress import watching
+from runner.views.progress import person_at_terminal, watching
 from runner.views.terminal import print_json, safe
 from runner.views.tracing import traced
 

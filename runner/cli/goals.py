@@ -40,7 +40,7 @@ def init(
 
 
 def check(goal: GoalName, /, *, params: Settings = ()) -> None:
-    from runner.engine.reach import reach
+    from runner.engine.permissions import reach
     from runner.goal.builtins import DEFAULT_TOOLS
     from runner.goal.loader import read_template
     from runner.goal.recipe import load_recipe

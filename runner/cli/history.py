@@ -9,7 +9,7 @@ from cyclopts import Parameter
 
 from runner.cli.flags import AsJson, RunFlags, RunName, RunsDir, Settings, pairs
 from runner.config import name_to_type, state_runs_dir
-from runner.engine.places import named_run
+from runner.engine.run_lookup import named_run
 from runner.views.terminal import print_json, safe
 from runner.wording import counted
 

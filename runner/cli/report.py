@@ -8,7 +8,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from runner.cli.flags import RunName, RunsDir
-from runner.engine.places import named_run
+from runner.engine.run_lookup import named_run
 from runner.errors import SetupError
 from runner.steplog.reader import LOG_NAME
 from runner.views.terminal import safe

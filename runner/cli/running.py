@@ -39,7 +39,7 @@ def resume(
 ) -> int:
     from runner.cli.driving import drive
     from runner.engine import resuming
-    from runner.engine.places import named_run
+    from runner.engine.run_lookup import named_run
 
     options, response = (flags or RunFlags()).options(), resuming.Response(approve, deny, answer)
     folder = named_run(options.runs_dir, run)

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from runner.compare.comparison import Comparison
+from runner.compare.comparison import FORMAT, Comparison
 from runner.compare.design import Arm, Design, Trial
 from runner.compare.figures import Figures, Outcomes, Tally, tally
-from runner.compare.record import FORMAT
 from runner.compare.statistics import (
     ALPHA,
     Difference,

@@ -10,9 +10,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from runner.checks import agreement
-from runner.engine.budgets import stop_at_limits
 from runner.engine.frontend import Caller
-from runner.engine.run import Run, Stop
+from runner.engine.run import Run, Stop, stop_at_limits
 from runner.errors import SetupError, ToolError
 from runner.formats.tables import is_table
 from runner.goal.builtins import BUILTIN_TOOLS

@@ -1,16 +1,17 @@
 """The one way in which a run's state changes: an event is logged, applied, then shown."""
 
+import asyncio
 import json
 import os
 import threading
-from collections.abc import Iterable
-from contextlib import ExitStack, closing
+import time
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import ExitStack, asynccontextmanager, closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal, TypeVar
 
 from runner.config import name_to_type
-from runner.engine.clock import Clock
 from runner.engine.frontend import Watcher
 from runner.engine.origins import record_origins, twin_of
 from runner.engine.safeguards import DiskReserve, UnseenEdits
@@ -23,6 +24,7 @@ from runner.steplog.events import Decided, Event, Noted, Replied, SnapshotTaken,
 from runner.steplog.folders import SNAPSHOTS, working_in
 from runner.steplog.reader import LogReader
 from runner.steplog.writer import LogWriter
+from runner.threads import suspended
 from runner.wording import one_line
 
 _NAMED_PATHS = 50
@@ -32,6 +34,38 @@ _IN_FLIGHT = "in-flight.json"
 
 T = TypeVar("T")
 Cause = Literal["start", "call", "restart", "outside", "undo"]
+
+
+class Clock:
+    def __init__(self, already: float = 0.0) -> None:
+        self._origin = time.monotonic() - already
+        self._deadline: asyncio.Timeout | None = None
+        self.one_at_a_time = asyncio.Lock()
+        """Held around a pause by calls that run side by side, as a person answers in turn."""
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self._origin
+
+    @property
+    def expired(self) -> bool:
+        return bool(self._deadline and self._deadline.expired())
+
+    @asynccontextmanager
+    async def limited_to(self, seconds: float | None) -> AsyncIterator[None]:
+        remaining = None if seconds is None else seconds - self.elapsed
+        async with asyncio.timeout(remaining) as self._deadline:
+            yield
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Waiting for a person uses none of the budget."""
+        began = time.monotonic()
+        try:
+            with suspended(self._deadline):
+                yield
+        finally:
+            self._origin += time.monotonic() - began
 
 
 class Journal:

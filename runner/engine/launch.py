@@ -11,9 +11,8 @@ from runner.coaching.examples import kind_of
 from runner.coaching.reminders import reminder_of
 from runner.config import runs_dirs
 from runner.engine.delivery import usable_out
-from runner.engine.ending import run_to_end
 from runner.engine.frontend import Caller
-from runner.engine.judging import note_if_already_met
+from runner.engine.loop import run_to_end
 from runner.engine.options import Options, Plan, plan_for
 from runner.engine.run import Run
 from runner.engine.setup import (
@@ -24,6 +23,7 @@ from runner.engine.setup import (
     open_run,
     open_toolkit,
 )
+from runner.engine.verification import note_if_already_met
 from runner.engine.workspaces import open_workspace, own_folder
 from runner.errors import SetupError
 from runner.goal.model import Goal
@@ -137,7 +137,7 @@ async def _set_up(
             baseline=unchanged,
             out=out,
             mcp_config=str(options.mcp_config.resolve()) if options.mcp_config else None,
-            recipe=options.recipe and options.recipe.model_dump(exclude_defaults=True),
+            recipe=options.recipe.model_dump(exclude_defaults=True) if options.recipe else None,
         )
     )
     for event in (configuration(run, plan, toolkit), *toolkit.servers):

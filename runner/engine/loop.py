@@ -3,17 +3,24 @@
 It reads what to do next from the state, so a resumed run enters it like a new one.
 """
 
+import asyncio
+from contextlib import suppress
 from typing import NoReturn
 
-from runner.engine.acting import act
-from runner.engine.asking import ask
+from runner.config import name_to_type
 from runner.engine.cross_check import cross_check
-from runner.engine.judging import give_up, judge, stop_if_settled
-from runner.engine.playing import play
-from runner.engine.restarting import restart_if_stuck
-from runner.engine.run import Run
-from runner.engine.stalling import watch_for_stall
-from runner.steplog.events import FINISH
+from runner.engine.delivery import deliver
+from runner.engine.model_calls import ask
+from runner.engine.recipe_playback import play
+from runner.engine.run import Run, Stop, limit_reached
+from runner.engine.stalls import restart_if_stuck, watch_for_stall
+from runner.engine.tool_calls import act
+from runner.engine.verification import give_up, judge, stop_if_settled
+from runner.errors import SetupError
+from runner.models.interface import ModelError
+from runner.result import Result, result_of
+from runner.sandbox.changes import summarize
+from runner.steplog.events import FINISH, RunEnded
 
 
 async def work(run: Run) -> NoReturn:
@@ -38,3 +45,65 @@ async def work(run: Run) -> NoReturn:
             if any(check.judge for check in run.goal.checks):
                 await run.need_model()
             await judge(run, last)  # a failed check goes back to the model
+
+
+async def run_to_end(run: Run) -> Result:
+    """Cancellation ends the run as `interrupted`, and then goes on its way."""
+    try:
+        return _end(run, await _outcome(run))
+    except (asyncio.CancelledError, KeyboardInterrupt):
+        with suppress(OSError, SetupError):
+            _end(run, Stop("interrupted", f"Go on with {_resuming(run)}."))
+        raise
+    except SetupError as error:
+        if not run.state.ended:
+            with suppress(OSError):
+                step = run.state.step_count
+                run.record(RunEnded(step=step, status="interrupted", reason=str(error)))
+        raise
+    except OSError as error:
+        raise SetupError(
+            f"{run.journal.folder}: cannot write the run's log or snapshots: {error.strerror}. "
+            f"Mend that, then go on with {_resuming(run)}."
+        ) from error
+
+
+def _resuming(run: Run) -> str:
+    return f"`runner resume {name_to_type(run.journal.folder)}`"
+
+
+async def _outcome(run: Run) -> Stop:
+    clock = run.journal.clock
+    try:
+        async with clock.limited_to(run.limits.seconds):
+            await work(run)
+    except Stop as stop:
+        return stop
+    except ModelError as error:
+        return Stop("model_error", str(error), cause=error.cause)
+    except TimeoutError:
+        if not clock.expired:
+            raise
+        return limit_reached("seconds", run.limits.seconds)
+
+
+def _end(run: Run, stop: Stop) -> Result:
+    journal, state = run.journal, run.state
+    if any(call.id in state.current.began for call in state.current.open_calls):
+        journal.snapshot("call")
+    run.record(
+        RunEnded(
+            step=state.step_count,
+            status=stop.status,
+            reason=stop.reason,
+            answer=stop.answer,
+            cause=stop.cause,
+            changes=summarize(journal.own_changes()),
+        )
+    )
+    journal.log.sync()
+    result = journal.public(result_of(journal.folder, state))
+    if state.out:
+        deliver(run.goal, journal, succeeded=result.ok)
+    journal.watcher.ended(result)
+    return result

@@ -16,7 +16,7 @@ from runner.models.providers import PRESETS
 from runner.protocols import protocol_named
 from runner.steplog.events import NO_MODEL, Configured
 from runner.steplog.state import RunState
-from runner.toolbox.context import Consult
+from runner.toolbox.tool import Consult
 
 
 @dataclass(frozen=True, kw_only=True)

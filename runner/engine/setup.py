@@ -11,7 +11,7 @@ from runner.coaching.reminders import call_for_a_program
 from runner.engine.frontend import Caller, Watcher
 from runner.engine.journal import Journal
 from runner.engine.options import Options, Plan
-from runner.engine.reach import reach
+from runner.engine.permissions import reach
 from runner.engine.run import NoModel, Run
 from runner.engine.workspaces import sandbox_for
 from runner.errors import SetupError, ToolError, did_you_mean

@@ -12,7 +12,7 @@ from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
-from runner.goal.origin import Keys, spell
+from runner.goal.diagnostics import Keys, spell
 from runner.goal.patterns import search, syntax_fault
 from runner.wording import clip
 

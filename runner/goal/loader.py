@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from runner.errors import SetupError
-from runner.goal.document import parse_document
-from runner.goal.draft import Draft, bundled_goals, find_goal, reading
+from runner.goal.diagnostics import Origin
 from runner.goal.model import Goal, McpServer, build
-from runner.goal.origin import Origin
 from runner.goal.placeholders import split
+from runner.goal.source import Draft, bundled_goals, find_goal, reading
 from runner.goal.writing import literal
+from runner.goal.yaml_reader import parse_document
 
 __all__ = [
     "Template",

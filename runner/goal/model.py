@@ -12,9 +12,7 @@ from pydantic import Field, PrivateAttr, model_validator
 from runner.errors import SetupError, did_you_mean
 from runner.goal.builtins import BUILTIN_TOOLS
 from runner.goal.check import Check, CheckFunction, function_label
-from runner.goal.complaints import explained
-from runner.goal.draft import Draft
-from runner.goal.origin import Keys, Origin
+from runner.goal.diagnostics import Keys, Origin, explained
 from runner.goal.patterns import pattern_fault
 from runner.goal.placeholders import fill_late, is_late, split
 from runner.goal.sections import (
@@ -32,6 +30,7 @@ from runner.goal.sections import (
     WorkspacePath,
     layered,
 )
+from runner.goal.source import Draft
 from runner.sandbox.inputs import find_input, neighbours
 
 __all__ = [

@@ -6,8 +6,8 @@ import shlex
 from collections.abc import Callable, Mapping
 from urllib.parse import quote
 
-from runner.goal.origin import Keys
-from runner.goal.paths import is_absolute
+from runner.globs import is_absolute
+from runner.goal.diagnostics import Keys
 
 # The quoted form is how a goal writes the opening characters themselves.
 _OPENING, _ESCAPED = "${{", "${{ '${{' }}"

@@ -8,12 +8,11 @@ from typing import Any, Literal
 from pydantic import Field
 
 from runner.errors import SetupError, did_you_mean
-from runner.goal.complaints import explained
-from runner.goal.document import as_json, parse_document, read_document
+from runner.goal.diagnostics import Keys, Origin, explained
 from runner.goal.model import Goal, locate
-from runner.goal.origin import Keys, Origin
 from runner.goal.placeholders import parameters_in, split
 from runner.goal.sections import Section, Word
+from runner.goal.yaml_reader import as_json, parse_document, read_document
 
 FORMAT = 1
 ColumnType = Literal["number", "date", "text", "boolean", "any"]

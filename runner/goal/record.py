@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from runner.errors import SetupError
+from runner.goal.diagnostics import Origin
 from runner.goal.loader import read_template
 from runner.goal.model import Goal, McpServer, Provenance, assemble, provenance_of
-from runner.goal.origin import Origin
 from runner.goal.placeholders import split
 from runner.steplog.codec import HIDDEN
 

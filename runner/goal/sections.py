@@ -5,9 +5,8 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from runner.goal.complaints import explained
-from runner.goal.origin import Origin
-from runner.goal.paths import inside_workspace
+from runner.globs import inside_workspace
+from runner.goal.diagnostics import Origin, explained
 
 
 def _listed(value: Any) -> Any:

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 from runner.atomic import copy_into
 from runner.errors import SetupError, ToolError, did_you_mean
 from runner.globs import covers, is_glob
+from runner.goal.diagnostics import Keys
 from runner.goal.model import Goal, locate
-from runner.goal.origin import Keys
 from runner.sandbox.inputs import find_input, is_private, is_withheld, landing_name, walk_input
 
 if TYPE_CHECKING:

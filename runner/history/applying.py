@@ -20,9 +20,9 @@ from runner.goal.record import from_record
 from runner.history.transaction import Edit, Ledger, Transaction, Version, carry_out, look_at
 from runner.result import result_of
 from runner.sandbox.archive import Sighting
-from runner.sandbox.area import Area, ancestors
 from runner.sandbox.changes import FileChanges, summarize
 from runner.sandbox.inputs import is_private
+from runner.sandbox.paths import Area, ancestors
 from runner.sandbox.snapshots import SnapshotStore
 from runner.sandbox.tree import Change, Node, differences
 from runner.steplog.folders import SNAPSHOTS, locked, working_in

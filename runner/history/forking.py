@@ -1,4 +1,4 @@
-"""Start a new run from a step of another: copy its log and snapshots, then resume the copy."""
+"""Start a new run from another: a fork from one of its steps, or a follow-up with a new request."""
 
 import os
 import shutil
@@ -8,17 +8,20 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import cast
+from typing import Any, cast
 
+from runner.checks.running import baseline
 from runner.config import runs_dir_for
-from runner.engine.ending import run_to_end
 from runner.engine.frontend import Caller
+from runner.engine.loop import run_to_end
 from runner.engine.options import Options
 from runner.engine.origins import Origins, record_origins
 from runner.engine.resuming import reopen
+from runner.engine.setup import default_tools_and
 from runner.engine.workspaces import open_workspace, own_folder
 from runner.errors import SetupError
-from runner.goal.record import from_record
+from runner.goal.model import Goal, provenance_of
+from runner.goal.record import from_record, to_record
 from runner.history.transaction import Ledger
 from runner.result import Result
 from runner.sandbox.archive import INDEX, SHARED_PACKS
@@ -26,6 +29,7 @@ from runner.sandbox.snapshots import SnapshotStore
 from runner.sandbox.workspace import Workspace
 from runner.steplog import events as ev
 from runner.steplog import timeline
+from runner.steplog.events import FollowedUp
 from runner.steplog.folders import SNAPSHOTS, create_run_folder, is_live, locked, working_in
 from runner.steplog.reader import LOG_NAME, LogReader, read_log
 from runner.steplog.writer import LogWriter
@@ -196,3 +200,61 @@ def _write_log(folder: Path, events: Sequence[ev.Event]) -> None:
 
 def _now() -> str:
     return datetime.now(UTC).isoformat(timespec="microseconds")
+
+
+async def follow_up(
+    parent: Path,
+    text: str,
+    options: Options,
+    caller: Caller | None = None,
+    *,
+    checks: Sequence[Any] = (),
+    tools: Sequence[str] = (),
+) -> Result:
+    """A new run with the parent's files and conversation, judged by these `checks` alone."""
+    if not text.strip():
+        raise SetupError('Say what is wanted next, as in: runner continue "now only for March".')
+    past = read_log(parent)
+    state = past.state
+    timeline.require_step(past, state.step_count, "continue")
+    if state.current.open_calls:
+        raise SetupError(
+            f"Run {parent.name} is in the middle of a step. Let it end first, with `runner resume`."
+        )
+    # Made as a goal of its own, so that its paths are from here and its faults are found.
+    asked = Goal(goal="Follow up.", checks=list(checks), tools=list(tools))
+    record = _record(dict(state.started.goal), text.strip(), asked, options)
+    digests = {}
+    if asked.checks:
+        with TemporaryDirectory(prefix="runner-continue-") as scratch:
+            files = Workspace(Path(scratch))
+            last = timeline.files_after(past.events, state.step_count)
+            SnapshotStore(parent / SNAPSHOTS).restore(last, into=files)
+            digests = baseline(asked, files)
+    options = replace(
+        options,
+        runs_dir=options.runs_dir or parent.parent,
+        checks=list(provenance_of(asked).functions.values()),
+    )
+    request = FollowedUp(text=f"A new request: {text.strip()}", goal=record, baseline=digests)
+    return await fork(parent, options, caller, then=[request])
+
+
+def _record(record: dict[str, Any], text: str, asked: Goal, options: Options) -> dict[str, Any]:
+    """The goal's text has every request so far, since a cross-check or a repair starts anew."""
+    earlier = from_record(record)
+    checks = to_record(asked)["checks"]
+    for check, written in zip(asked.checks, checks, strict=True):
+        if check.python_file:
+            function = written["python"].rpartition(":")[2]
+            written["python"] = f"{asked.folder / check.python_file}:{function}"
+        if check.inputs:
+            written["inputs"] = [str(asked.folder / name) for name in check.inputs]
+    record = {key: record[key] for key in record if key not in ("recipe", "prompt", "outputs")}
+    record |= {"goal": f"{earlier.goal.strip()}\n\nThen: {text}".strip(), "checks": checks}
+    if asked.tools:
+        offered = default_tools_and([], options) if earlier.tools is None else earlier.tools
+        record["tools"] = list(dict.fromkeys([*offered, *asked.tools]))
+    if options.cross_check is not None or options.cross_check_model:
+        record["cross_check"] = options.cross_check is not False
+    return record

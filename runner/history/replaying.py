@@ -20,10 +20,9 @@ from runner.steplog.folders import SNAPSHOTS
 from runner.steplog.reader import LogReader, read_log
 from runner.steplog.state import RunState
 from runner.steplog.timeline import require_step, require_unbroken
-from runner.toolbox.context import Context
 from runner.toolbox.loading import builtin_tools
 from runner.toolbox.router import Router
-from runner.toolbox.tool import InvalidArguments
+from runner.toolbox.tool import Context, InvalidArguments
 from runner.wording import one_line
 
 

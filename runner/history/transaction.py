@@ -12,8 +12,8 @@ from runner.atomic import replacing, sync_folder
 from runner.errors import SetupError
 from runner.sandbox import tree as trees
 from runner.sandbox.archive import Sighting, fields_of, node_of
-from runner.sandbox.area import Area, Found, Unreachable, ancestors
 from runner.sandbox.folder import TEMPORARY, is_folder
+from runner.sandbox.paths import Area, Found, Unreachable, ancestors
 from runner.sandbox.snapshots import SnapshotStore
 from runner.sandbox.tree import SKIPPED, Change, Node
 from runner.steplog.folders import SNAPSHOTS

@@ -28,7 +28,7 @@ async def open_model(choice: ModelChoice) -> AsyncIterator[Model]:
 
         # These import the SDK, which a mistyped flag should not have to wait for.
         from runner.models.client import ServedModel
-        from runner.models.servers import ServerFacts, ask_ollama
+        from runner.models.server_quirks import ServerFacts, ask_ollama
         from runner.models.transport import Transport
 
         transport = Transport(endpoint)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from runner.models.failures import Refusal
 from runner.models.interface import Message, Request
-from runner.models.shapes import Json, as_dict, as_dicts, as_text, image_urls, well_formed
+from runner.models.json_values import Json, as_dict, as_dicts, as_text, image_urls, well_formed
 
 PATH = "/responses"
 REASONING_FIELD = "reasoning_items"

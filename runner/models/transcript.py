@@ -11,7 +11,7 @@ from typing import Any
 from pydantic_core import PydanticSerializationError, to_json
 
 from runner.models.interface import Message
-from runner.models.shapes import Json, as_text, image_urls
+from runner.models.json_values import Json, as_text, image_urls
 
 BYTES_PER_TOKEN = 4
 _IMAGE_TOKENS = 1000

@@ -11,12 +11,11 @@ from runner.errors import SetupError
 from runner.globs import covers
 from runner.goal.recipe import FORMAT, Recipe, parse_recipe
 from runner.goal.writing import as_yaml, literal
-from runner.recipes.binding import Parameter, bound, has_stray_date, uses
 from runner.recipes.dependence import unmoved_by_inputs, unmoved_parameters
-from runner.recipes.scrutiny import ASK_FOR_A_PROGRAM, Scrutiny
-from runner.recipes.shapes import Check, input_shapes, offered_checks
+from runner.recipes.hard_coding import ASK_FOR_A_PROGRAM, Scrutiny
+from runner.recipes.parameters import Parameter, bound, has_stray_date, uses
 from runner.recipes.solution import Made, Refusal, Solution, paths_of, read_solution
-from runner.recipes.template import Template, template_of
+from runner.recipes.template import Check, Template, input_shapes, offered_checks, template_of
 from runner.recipes.trials import Trials, difference
 from runner.steplog.codec import HIDDEN
 from runner.wording import one_line

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from runner.engine.playing import went_well
+from runner.engine.recipe_playback import went_well
 from runner.errors import SetupError
 from runner.goal.model import Goal
 from runner.goal.placeholders import fill

@@ -13,7 +13,7 @@ from typing import Any
 from runner.checks import agreement
 from runner.engine.launch import start
 from runner.engine.options import Options
-from runner.engine.playing import Misfit, output_of
+from runner.engine.recipe_playback import Misfit, output_of
 from runner.errors import ToolError
 from runner.goal.recipe import Recipe
 from runner.recipes.solution import Made, Refusal, Solution, paths_of

@@ -16,10 +16,10 @@ from typing import BinaryIO
 from runner.atomic import copy_into
 from runner.errors import ToolError
 from runner.sandbox import tree as trees
-from runner.sandbox.area import Area, Found, ancestors, file_size, quoted
 from runner.sandbox.folder import is_folder, is_link
 from runner.sandbox.ignoring import IgnoreRules
 from runner.sandbox.inputs import landing_name, walk_input
+from runner.sandbox.paths import Area, Found, ancestors, file_size, quoted
 from runner.sandbox.tree import Node, Tree
 
 MAX_BYTES = 2 * 1024**3

@@ -11,9 +11,9 @@ from typing import BinaryIO
 from runner.atomic import copy_into, temporary_name
 from runner.errors import ToolError
 from runner.sandbox import tree as trees
-from runner.sandbox.area import Area, ancestors
 from runner.sandbox.copies import Copy, describe, rebased
 from runner.sandbox.folder import Folder
+from runner.sandbox.paths import Area, ancestors
 from runner.sandbox.tree import Change, Node, Tree
 
 

@@ -1,8 +1,9 @@
-"""Running one command under a warden, from its start to its result."""
+"""Running one command under a supervisor, from its start to its result."""
 
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -16,9 +17,9 @@ from pathlib import Path
 from typing import IO, Literal
 
 from runner.errors import ToolError
-from runner.sandbox import bubblewrap, reach
+from runner.sandbox import access
 from runner.sandbox.folder import Folder
-from runner.sandbox.warden import Plan
+from runner.sandbox.supervisor import Plan
 
 Sandbox = Literal["bubblewrap", "landlock", "none"]
 _MEGABYTE = 1024**2
@@ -27,9 +28,12 @@ _MAX_COMMAND_BYTES = 120_000  # The kernel's limit for one argument is 128 KiB.
 _KILLED = 137
 # The newest version whose features are used; an older kernel gets stand-ins for what it lacks.
 NEWEST_LANDLOCK = 6
-_START_WARDEN = (
-    "import sys; sys.path.append(sys.argv[1]); from runner.sandbox.warden.main import main; main()"
+_START_SUPERVISOR = (
+    "import sys; sys.path.append(sys.argv[1]); "
+    "from runner.sandbox.supervisor.main import main; main()"
 )
+
+TEMP = Path("/tmp")
 
 
 @dataclass(frozen=True)
@@ -163,9 +167,9 @@ def _start(job: Job) -> tuple[subprocess.Popen[bytes], IO[bytes] | None]:
     try:
         (plan_file := job.scratch / "plan.json").write_text(json.dumps(plan))
         home = str(Path(__file__).parents[2])
-        warden = [sys.executable, "-I", "-S", "-c", _START_WARDEN, home, str(plan_file)]
-        # The warden ends the command when its own input closes, as when the runner is killed.
-        return start(warden, stdin=subprocess.PIPE, pass_fds=[plan["input"]]), its_input
+        supervisor = [sys.executable, "-I", "-S", "-c", _START_SUPERVISOR, home, str(plan_file)]
+        # The supervisor ends the command when its own input closes, as when the runner is killed.
+        return start(supervisor, stdin=subprocess.PIPE, pass_fds=[plan["input"]]), its_input
     finally:
         os.close(plan["input"])
         if not job.converse:
@@ -174,11 +178,11 @@ def _start(job: Job) -> tuple[subprocess.Popen[bytes], IO[bytes] | None]:
 
 def _plan(job: Job) -> Plan:
     policy, temp = job.policy, job.scratch / "tmp"
-    readable = [] if policy.sandbox == "none" else reach.readable_paths(job.readable, job.seen_as)
-    holes = reach.holes(readable, job.protected)
+    readable = [] if policy.sandbox == "none" else access.readable_paths(job.readable, job.seen_as)
+    holes = access.holes(readable, job.protected)
     wrapper, lent = [], []
     if policy.sandbox == "bubblewrap":
-        wrapper = bubblewrap.arguments(
+        wrapper = arguments(
             folder=job.folder,
             seen_as=job.seen_as,
             temp=temp,
@@ -191,7 +195,7 @@ def _plan(job: Job) -> Plan:
         )
     else:
         # A readable folder may hold the workspace, of which only some parts are to be seen.
-        holes += reach.holes(readable, [job.seen_as])
+        holes += access.holes(readable, [job.seen_as])
         holes += [path for path in job.masked if path not in readable]
         lent = [source for source, _ in job.lent] + ([] if job.writes else [job.folder])
     shell = ["/bin/bash" if Path("/bin/bash").exists() else "/bin/sh", "-c", "--"]
@@ -200,7 +204,7 @@ def _plan(job: Job) -> Plan:
         wrapper=wrapper,
         command=[*shell, job.command] if isinstance(job.command, str) else [*job.command],
         input=0,
-        environment=reach.environment(temp, bubblewrap.TEMP if wrapper else temp, job.environment),
+        environment=access.environment(temp, TEMP if wrapper else temp, job.environment),
         readable=[str(path) for path in readable],
         lent=[str(path) for path in lent],
         holes=[str(path) for path in holes],
@@ -287,3 +291,59 @@ def _combined(stdout: _Capture, stderr: _Capture, limit: int) -> str:
 
 def join_lines(first: str, second: str) -> str:
     return first + ("\n" if first and second and not first.endswith("\n") else "") + second
+
+
+def arguments(
+    *,
+    folder: Path,
+    seen_as: Path,
+    temp: Path,
+    readable: Sequence[Path],
+    holes: Sequence[Path],
+    masked: Sequence[Path],
+    lent: Sequence[tuple[Path, Path]],
+    network: bool,
+    writes: bool,
+) -> list[str]:
+    """`holes` are hidden within `readable`, and `masked` within the folder and what is lent."""
+    program = shutil.which("bwrap")
+    if program is None:
+        raise ToolError("bwrap is not installed")
+    line: list[str | Path] = [program, "--unshare-all", *(["--share-net"] if network else [])]
+    line += ["--die-with-parent", "--new-session", "--cap-drop", "ALL"]
+    line += ["--proc", "/proc", "--dev", "/dev", "--bind", temp, "/dev/shm", "--bind", temp, TEMP]
+    inner = [path for path in readable if seen_as in path.parents]
+    inner_holes = [hole for hole in holes if any(map(hole.is_relative_to, inner))]
+    outer_holes = [hole for hole in holes if seen_as not in hole.parents]
+    line += _show([path for path in readable if path not in inner], outer_holes)
+    bind = "--bind" if writes else "--ro-bind"
+    line += [bind, folder, seen_as]
+    if folder == seen_as:
+        # A mount point cannot be renamed, so pinning the folders above one keeps it in place.
+        fixed = [*masked, *(place for _, place in lent)]
+        for path in sorted({up for spot in fixed for up in spot.parents if seen_as in up.parents}):
+            line += [] if any(map(path.is_relative_to, masked)) else [bind, path, path]
+    frozen = [hole for hole in (*outer_holes, *inner_holes) if hole.is_dir()]
+    for source, place in [(folder, seen_as), *lent]:
+        if (source, place) in lent:
+            line += ["--ro-bind", source, place]
+        for mask in masked:
+            if source in mask.parents:
+                line += _cover(mask, covered := place / mask.relative_to(source))
+                frozen += [covered] if mask.is_dir() else []
+    # Python itself may lie in the folder, under a mask.
+    line += _show(inner, inner_holes)
+    for path in (*frozen, Path("/proc"), Path("/dev"), Path("/")):
+        line += ["--remount-ro", path]
+    return [*map(str, line), "--chdir", str(seen_as)]
+
+
+def _show(readable: Sequence[Path], holes: Sequence[Path]) -> list[str | Path]:
+    line: list[str | Path] = []
+    for path in readable:
+        line += ["--ro-bind", path, path]
+    return line + [word for path in holes for word in _cover(path, path)]
+
+
+def _cover(path: Path, place: Path) -> list[str | Path]:
+    return ["--tmpfs", place] if path.is_dir() else ["--ro-bind", "/dev/null", place]

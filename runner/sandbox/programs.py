@@ -15,11 +15,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any
 
-from runner.sandbox import scratch
+from runner.sandbox import execution
 from runner.sandbox.packages import installed
 from runner.sandbox.process import CommandPolicy, CommandResult, Job, join_lines
-from runner.sandbox.warden import program
-from runner.sandbox.warden.program import MAX_MESSAGE_BYTES, Channel
+from runner.sandbox.supervisor import program
+from runner.sandbox.supervisor.program import MAX_MESSAGE_BYTES, Channel
 from runner.sandbox.workspace import Workspace
 
 __all__ = ["Channel", "ProgramResult", "run_program"]
@@ -77,10 +77,10 @@ async def run_program(
         )
         if writes:
             text = " ".join(map(str, request.values()))
-            return scratch.run_all_or_nothing(workspace, job, text, lambda: not talk.fault)
-        return scratch.run_reading(workspace, job)
+            return execution.run_all_or_nothing(workspace, job, text, lambda: not talk.fault)
+        return execution.run_reading(workspace, job)
 
-    running = asyncio.ensure_future(scratch.in_thread(workspace, policy, _COMMAND, work))
+    running = asyncio.ensure_future(execution.in_thread(workspace, policy, _COMMAND, work))
     running.add_done_callback(lambda _: talk.questions.put_nowait(None))
     try:
         while (question := await talk.questions.get()) and answer:

@@ -15,7 +15,7 @@ from runner import atomic
 from runner.errors import SetupError, ToolError
 from runner.sandbox import tree as trees
 from runner.sandbox.archive import EMPTY_ID, Archive, Sighting, blocks, id_of, weight
-from runner.sandbox.area import Area, Found, ancestors
+from runner.sandbox.paths import Area, Found, ancestors
 from runner.sandbox.tree import SKIPPED, Change, Node, Tree
 from runner.sandbox.workspace import Workspace
 

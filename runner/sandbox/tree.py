@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import BinaryIO, Literal, NamedTuple
 
-from runner.sandbox.area import Area, Found, Place, Unreachable, ancestors, is_unsearchable, quoted
 from runner.sandbox.folder import is_folder, is_link
+from runner.sandbox.paths import Area, Found, Place, Unreachable, ancestors, is_unsearchable, quoted
 
 
 class Node(NamedTuple):

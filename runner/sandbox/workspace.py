@@ -17,10 +17,18 @@ from typing import TYPE_CHECKING, BinaryIO, Literal, Protocol
 
 from runner.errors import SetupError, ToolError
 from runner.globs import covers
-from runner.sandbox.area import Area, Place, Protected, Unreachable, file_size, quoted
-from runner.sandbox.explain import explained, missing
 from runner.sandbox.folder import MAX_DEPTH, is_folder, is_link
 from runner.sandbox.names import as_on_disk, canonical, look
+from runner.sandbox.paths import (
+    Area,
+    Place,
+    Protected,
+    Unreachable,
+    explained,
+    file_size,
+    missing,
+    quoted,
+)
 
 if TYPE_CHECKING:
     from runner.sandbox.commands import CommandPolicy, CommandResult
@@ -249,7 +257,7 @@ class Workspace:
 
     async def run(self, command: str) -> "CommandResult":
         """Run a shell command in this folder, confined by the operating system."""
-        from runner.sandbox.scratch import run_in_workspace
+        from runner.sandbox.execution import run_in_workspace
 
         return await run_in_workspace(self, command)
 

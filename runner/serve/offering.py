@@ -1,29 +1,99 @@
 """What `runner serve` offers: a confined folder, the tools that work in it, and goals."""
 
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
+
+from mcp import types
 
 from runner.config import config_path, load_config, runs_dir_for
+from runner.engine.launch import preview
 from runner.engine.options import Options
 from runner.engine.workspaces import own_folder, protected_paths
 from runner.errors import SetupError
 from runner.goal.builtins import BUILTIN_TOOLS
-from runner.goal.loader import load_template
-from runner.goal.model import Limits
+from runner.goal.loader import Template, load_template
+from runner.goal.model import Goal, Limits
 from runner.sandbox.commands import CommandPolicy, choose_sandbox
 from runner.sandbox.workspace import Workspace
-from runner.serve.goals import ServedGoal
 from runner.steplog.events import FINISH
-from runner.toolbox.context import Context
 from runner.toolbox.loading import builtin_tools, is_confined
 from runner.toolbox.mcp.schemas import free_name, portable
 from runner.toolbox.router import Router
+from runner.toolbox.tool import Context
 from runner.views.terminal import safe
+from runner.wording import one_line
 
 _PAGE_CHARS = 20_000
 _GOAL_SUFFIXES = (".yaml", ".yml")
+
+
+@dataclass(frozen=True)
+class ServedGoal:
+    template: Template
+    preview: Goal
+    """With `<name>` for each parameter that has no default."""
+
+    @classmethod
+    def of(cls, template: Template) -> "ServedGoal":
+        return cls(template, template.preview())
+
+    @property
+    def title(self) -> str:
+        return self.preview.name
+
+    @property
+    def summary(self) -> str:
+        prompt = self.preview.prompt
+        written = f'Follow the prompt "{prompt.name}".' if prompt else self.template.data["goal"]
+        return one_line(str(written), 600)
+
+    def tool(self, name: str) -> types.Tool:
+        properties = {
+            parameter: {"type": "string"} | self._default(parameter)
+            for parameter in self.template.parameters
+        }
+        schema = {"type": "object", "properties": properties, "additionalProperties": False}
+        return types.Tool(
+            name=name,
+            title=self.title,
+            description=f"Run this goal and report how it ended: {self.summary}",
+            input_schema=schema | {"required": self.template.required},
+        )
+
+    def prompt(self, name: str) -> types.Prompt:
+        arguments = [
+            types.PromptArgument(name=parameter, required=default is None)
+            for parameter, default in self.template.parameters.items()
+        ]
+        return types.Prompt(
+            name=name, title=self.title, description=self.summary, arguments=arguments
+        )
+
+    def resolve(self, arguments: Mapping[str, Any]) -> Goal:
+        for name, value in arguments.items():
+            if isinstance(value, dict | list):
+                raise SetupError(f'The argument "{name}" must be text.')
+        if missing := [name for name in self.template.required if arguments.get(name) is None]:
+            raise SetupError(f'The argument "{missing[0]}" is missing. Give it a value.')
+        return self.template.resolve(arguments)
+
+    async def text(self, arguments: Mapping[str, Any], options: Options) -> str:
+        """The task for the client's own model. The checks stay out of it."""
+        # A client's form sends an optional field that was left blank as "".
+        required = self.template.required
+        goal = self.resolve({k: v for k, v in arguments.items() if v or k in required})
+        task = (await preview(goal, options))[0].task if goal.prompt else goal.goal
+        rules = "\n- ".join(["Constraints:", *goal.constraints]) if goal.constraints else None
+        return "\n\n".join(part.strip() for part in (goal.persona, task, rules) if part)
+
+    def _default(self, parameter: str) -> dict[str, str]:
+        default = self.template.parameters[parameter]
+        is_shown = default is not None and parameter not in self.template.secret_parameters
+        return {"default": str(default)} if is_shown else {}
 
 
 @dataclass(frozen=True)

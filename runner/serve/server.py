@@ -1,21 +1,28 @@
-"""Answer MCP requests from an `Offering`."""
+"""Answer MCP requests for an `Offering`'s tools, prompts and resources."""
 
+import base64
+import mimetypes
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from itertools import islice
+from pathlib import Path
 from typing import Any
+from urllib.parse import quote, unquote
 
 from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 
+from runner.charset import BinaryData, decode
 from runner.errors import SetupError, ToolError, did_you_mean
 from runner.result import Result
 from runner.sandbox.workspace import Workspace
-from runner.serve import resources
 from runner.serve.offering import Offering
 from runner.serve.runs import Handle, Runs
 from runner.steplog.events import Call
+from runner.steplog.folders import run_folders
+from runner.steplog.reader import LOG_NAME
 from runner.threads import in_thread
 from runner.toolbox.mcp.schemas import free_name
 
@@ -26,6 +33,17 @@ _RUN_ARGUMENT = {
     "type": "object",
     "properties": {"run_id": {"type": "string", "description": "As the goal's tool returned it."}},
     "required": ["run_id"],
+}
+
+LARGEST = 16 * 1024**2
+_PAGE = 200
+_LOG_TYPE = "application/jsonl"
+_URI = re.compile(r"runner://(?:runs/(?P<run>\w[\w.-]{0,200})/)?(?:log|files/(?P<path>.+))")
+
+TEMPLATES = {
+    "runner://files/{+path}": "A file in the workspace",
+    "runner://runs/{run_id}/log": "A run's step log",
+    "runner://runs/{run_id}/files/{+path}": "A file of a run",
 }
 
 
@@ -122,14 +140,14 @@ class _Handlers:
     ) -> types.ListResourcesResult:
         cursor = params.cursor if params else None
         with _as_protocol_error():
-            return await in_thread(lambda: resources.listing(self._offering, cursor))
+            return await in_thread(lambda: listing(self._offering, cursor))
 
     async def list_templates(
         self, request: Request, params: object
     ) -> types.ListResourceTemplatesResult:
         templates = [
             types.ResourceTemplate(uri_template=template, name=name)
-            for template, name in resources.TEMPLATES.items()
+            for template, name in TEMPLATES.items()
         ]
         return types.ListResourceTemplatesResult(resource_templates=templates)
 
@@ -137,7 +155,7 @@ class _Handlers:
         self, request: Request, params: types.ReadResourceRequestParams
     ) -> types.ReadResourceResult:
         with _as_protocol_error():
-            contents = await in_thread(lambda: resources.read(self._offering, params.uri))
+            contents = await in_thread(lambda: read(self._offering, params.uri))
         return types.ReadResourceResult(contents=[contents])
 
     async def list_prompts(self, request: Request, params: object) -> types.ListPromptsResult:
@@ -164,7 +182,7 @@ def _outcome(result: Result, *, is_error: bool) -> types.CallToolResult:
     files = result.log.with_name("files")
     entries = Workspace(files).entries(recursive=True) if files.is_dir() else ()
     paths = islice((e.path for e in entries if e.kind == "file"), _LINKED_FILES)
-    uris = [resources.log_uri(run_id), *(resources.file_uri(path, run_id) for path in paths)]
+    uris = [log_uri(run_id), *(file_uri(path, run_id) for path in paths)]
     # Plain text, since a client of an early revision refuses a result with resource links.
     text = "\n".join([f"{result.status}: {detail}", "", f"Run {run_id} left:", *uris])
     return types.CallToolResult(
@@ -182,3 +200,66 @@ def _as_protocol_error() -> Iterator[None]:
         yield
     except (ToolError, SetupError) as error:
         raise MCPError(types.INVALID_PARAMS, str(error)) from None
+
+
+def log_uri(run_id: str) -> str:
+    return f"runner://runs/{run_id}/log"
+
+
+def file_uri(path: str, run_id: str | None = None) -> str:
+    owner = f"runs/{run_id}/" if run_id else ""
+    return f"runner://{owner}files/{quote(path, errors='surrogateescape')}"
+
+
+def listing(offering: Offering, cursor: str | None) -> types.ListResourcesResult:
+    if not re.fullmatch(r"[0-9]{0,9}", cursor or ""):
+        raise ToolError("The cursor is not one of ours. List again from the start.")
+    start = int(cursor or 0)
+    found = list(islice(_everything(offering), start, start + _PAGE + 1))
+    next_cursor = str(start + _PAGE) if len(found) > _PAGE else None
+    return types.ListResourcesResult(resources=found[:_PAGE], next_cursor=next_cursor)
+
+
+def _everything(offering: Offering) -> Iterator[types.Resource]:
+    for entry in offering.workspace.entries(recursive=True):
+        if entry.kind == "file":
+            name = entry.path.encode(errors="replace").decode()
+            yield types.Resource(
+                uri=file_uri(entry.path), name=name, size=entry.size, mime_type=_type_of(name)
+            )
+    for folder in reversed(run_folders(offering.runs_dir)):
+        name = f"{folder.name}/{LOG_NAME}"
+        yield types.Resource(uri=log_uri(folder.name), name=name, mime_type=_LOG_TYPE)
+
+
+def read(offering: Offering, uri: str) -> types.TextResourceContents | types.BlobResourceContents:
+    """Raises `ToolError`."""
+    workspace, path = _locate(offering, uri)
+    with workspace.open(path) as file:
+        data = file.read(LARGEST + 1)
+    if len(data) > LARGEST:
+        raise ToolError(f"{uri} is over {LARGEST // 1024**2} MB. Page through it with a tool.")
+    kind = _LOG_TYPE if path == LOG_NAME else _type_of(path)
+    if kind != "application/pdf":  # A PDF can pass for text.
+        with suppress(BinaryData):
+            text = decode(data).text
+            return types.TextResourceContents(uri=uri, text=text, mime_type=kind or "text/plain")
+    return types.BlobResourceContents(uri=uri, blob=base64.b64encode(data).decode(), mime_type=kind)
+
+
+def _locate(offering: Offering, uri: str) -> tuple[Workspace, str]:
+    named = _URI.fullmatch(uri)
+    if not named or not (named["run"] or named["path"]):
+        raise ToolError(f"There is no such resource. Use one of: {', '.join(TEMPLATES)}.")
+    path = unquote(named["path"] or LOG_NAME, errors="surrogateescape")
+    if not named["run"]:
+        return offering.workspace, path
+    folder: Path = offering.runs_dir / named["run"]
+    root = folder / "files" if named["path"] else folder
+    if not ((folder / LOG_NAME).is_file() and root.is_dir()):
+        raise ToolError(f'There is no such resource for a run called "{folder.name}".')
+    return Workspace(root), path
+
+
+def _type_of(path: str) -> str | None:
+    return mimetypes.guess_type(path)[0]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from runner.errors import SetupError
 from runner.sandbox.archive import EMPTY_ID
-from runner.sandbox.area import ancestors
+from runner.sandbox.paths import ancestors
 from runner.sandbox.snapshots import SnapshotStore
 from runner.sandbox.tree import Change, Node, differences
 from runner.steplog import events as ev

@@ -18,8 +18,15 @@ from runner.sandbox.workspace import Workspace
 from runner.steplog.codec import to_json
 from runner.steplog.events import ToolSpec
 from runner.threads import in_thread
-from runner.toolbox.context import Context
-from runner.toolbox.tool import DEFAULT_TIMEOUT, InvalidArguments, Output, Tool, Traits, traits_of
+from runner.toolbox.tool import (
+    DEFAULT_TIMEOUT,
+    Context,
+    InvalidArguments,
+    Output,
+    Tool,
+    Traits,
+    traits_of,
+)
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 

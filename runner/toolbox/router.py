@@ -11,8 +11,7 @@ from runner.errors import ToolError
 from runner.sandbox.names import spelt_out
 from runner.sandbox.workspace import Workspace
 from runner.steplog.events import FINISH, GIVE_UP, Call, CallFinished, ToolSpec
-from runner.toolbox.context import Context
-from runner.toolbox.tool import InvalidArguments, Output, Tool, Traits
+from runner.toolbox.tool import Context, InvalidArguments, Output, Tool, Traits
 from runner.wording import clip
 
 FINISH_SPEC = ToolSpec(

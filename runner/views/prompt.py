@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 from runner.engine.setup import Toolkit
 from runner.models.interface import Request
-from runner.protocols.signatures import describe
+from runner.protocols.text import describe
 from runner.views.screen import Line, Screen
 from runner.views.terminal import print_json
 

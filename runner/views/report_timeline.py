@@ -8,8 +8,7 @@ from runner.steplog import events as ev
 from runner.steplog.events import call_text
 from runner.steplog.state import RunState, Step
 from runner.views import report_rows as rows
-from runner.views.report_files import changes_between
-from runner.views.report_rows import Row
+from runner.views.report_rows import Row, changes_between
 from runner.wording import one_line
 
 _RUN_EVENTS = (

@@ -4,8 +4,7 @@ from pathlib import Path
 import pytest
 
 from runner.batch.records import Outcome
-from runner.batch.results import ResultsFile
-from runner.batch.sheet import read_sheet
+from runner.batch.sheet import ResultsFile, read_sheet
 from tests.batch.helpers import results
 
 

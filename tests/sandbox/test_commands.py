@@ -14,9 +14,9 @@ from pathlib import Path
 import pytest
 
 from runner.errors import SetupError, ToolError
-from runner.sandbox import commands, copies, process, reach, scratch
+from runner.sandbox import access, commands, copies, execution, process
 from runner.sandbox.commands import CommandPolicy, choose_sandbox, why_unusable
-from runner.sandbox.scratch import run_on_copy
+from runner.sandbox.execution import run_on_copy
 from runner.sandbox.snapshots import SnapshotStore
 from runner.sandbox.workspace import Workspace
 from tests.support.parts import require
@@ -139,7 +139,7 @@ def test_readable_folder_is_read_only_and_hides_what_is_protected(make, tmp_path
     (programs := tmp_path / "programs").mkdir()
     for name in ("library", "goal.yaml"):
         (programs / name).write_text(name)
-    monkeypatch.setattr(reach, "_SYSTEM_DATA", [programs])
+    monkeypatch.setattr(access, "_SYSTEM_DATA", [programs])
     read = "open('../programs/library').read()"
     refused = [
         "open('../programs/goal.yaml').read()",
@@ -152,7 +152,7 @@ def test_readable_folder_is_read_only_and_hides_what_is_protected(make, tmp_path
 
 def test_system_secrets_and_the_home_folder_are_not_granted():
     for private in ("/etc/shadow", "/etc/ssl/private/a", "/usr/src/app", Path.home() / ".ssh"):
-        assert not any(map(Path(private).is_relative_to, reach.readable_paths()))
+        assert not any(map(Path(private).is_relative_to, access.readable_paths()))
 
 
 def test_no_secret_capability_or_terminal_is_inherited(make, monkeypatch):
@@ -422,7 +422,7 @@ def test_both_versions_are_kept_of_a_file_that_the_user_edits_meanwhile(make, ro
         (root / "notes.txt").write_text("the user's")
         return process.execute(job)
 
-    monkeypatch.setattr(scratch, "execute", execute)
+    monkeypatch.setattr(execution, "execute", execute)
     result = run(make(protected=[root / "missing"]), "printf command > notes.txt")
     (other,) = root.glob("notes.conflict-*.txt")
     assert ((root / "notes.txt").read_text(), other.read_text()) == ("the user's", "command")

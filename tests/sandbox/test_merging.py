@@ -5,9 +5,9 @@ from contextlib import suppress
 
 import pytest
 
-from runner.sandbox.area import Area
 from runner.sandbox.copies import Copy
 from runner.sandbox.merging import Merge
+from runner.sandbox.paths import Area
 
 
 def meddle(root, seed, tag):

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 from xml.etree.ElementTree import Element
 
-from runner.formats.documents.numbering import numeral
-from runner.formats.documents.office import Package
+from runner.formats.documents.office import Package, numeral
 from runner.formats.documents.plaintext import Script, csv_line, joined
 
 _NUMERALS = {

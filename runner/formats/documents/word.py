@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 from xml.etree.ElementTree import Element
 
-from runner.formats.documents.numbering import Numbering, Styles
-from runner.formats.documents.office import Package, is_on, value
+from runner.formats.documents.office import Numbering, Package, Styles, is_on, value
 from runner.formats.documents.plaintext import Script, csv_line, joined
 
 _UNSEEN = ("pPr", "rPr", "del", "moveFrom", "Fallback", "rt")

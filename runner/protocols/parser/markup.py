@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from runner.protocols.parser.lenient import SPACE, Reader, skip
+from runner.protocols.parser.lenient_json import SPACE, Reader, skip
 from runner.protocols.parser.values import Malformed, Unfinished, Untyped, build_object
 
 NAME = r"([\w.:-]{1,128}+)"

@@ -5,12 +5,11 @@ from dataclasses import replace
 
 from runner.protocols.parser import errors, fences, prose
 from runner.protocols.parser.arguments import decode, resolve
+from runner.protocols.parser.call_shapes import Draft, find_tool
 from runner.protocols.parser.errors import SeveralCalls, UnusableReply
 from runner.protocols.parser.fences import Block
 from runner.protocols.parser.scanner import Attempt, Scanner
-from runner.protocols.parser.schema import Schema, properties
-from runner.protocols.parser.shapes import Draft, find_tool
-from runner.protocols.parser.values import build_object
+from runner.protocols.parser.values import Schema, build_object, properties
 
 
 def program_call(scanner: Scanner, schemas: Mapping[str, Schema]) -> tuple[list[Draft], str] | None:

@@ -7,10 +7,53 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
-from runner.protocols.parser import fences, markup, tokens
-from runner.protocols.parser.lenient import SPACE, SYNTAX_ADVICE, Reader, skip
-from runner.protocols.parser.shapes import ARGS_KEYS, Draft, drafts_in, find_tool
+from runner.protocols.parser import fences, markup
+from runner.protocols.parser.call_shapes import ARGS_KEYS, Draft, drafts_in, find_tool
+from runner.protocols.parser.lenient_json import SPACE, SYNTAX_ADVICE, Reader, skip
 from runner.protocols.parser.values import Malformed, Unfinished
+
+TAGS = r"(?:seed:)?(?:think|thinking|thought|reasoning|reflection|scratchpad|analysis)"
+REASONING = (
+    rf"(?i:<{TAGS}>|\[THINK\])|◁think▷|<\|(?:begin_of_thought|START_THINKING)\|>"
+    r"|<\|channel\|>analysis<\|message\|>|<\|channel>thought"
+    r"|\A\s*+(?:analysis|commentary)(?=[A-Z])"  # harmony, from a server that strips its tokens
+)
+REASONING_END = (
+    rf"(?i:</{TAGS}>|\[/THINK\])|◁/think▷|<\|(?:end_of_thought|END_THINKING)\|>|<channel\|>"
+)
+OTHER_END = re.compile(
+    rf"{REASONING_END}|<\|end\|>|assistant(?:final|(?:commentary|analysis)(?= ?to=))"
+)
+OBJECT = (
+    r"""[{｛]\s*+(?:["'“”„‘][^"'“”’\n{]{0,80}+(?:["'“”’]\s*+(?:[:：]|\Z)|\Z)"""
+    r"""|[\w$]{1,64}+\s*+[:：]|//|/\*|#|\Z|["'](?:thought|action)\b)"""
+)
+LINE = r"^[ \t*]{0,16}+"
+TOKEN = re.compile(
+    r"(?:^|(?=[<\[{｛◁`~]|to=|functools))"  # a cheap first test, which most characters fail
+    rf"(?:(?P<reasoning>{REASONING})|(?P<reasoning_end>{REASONING_END})|(?P<head>{markup.HEAD})"
+    rf"|(?P<wrapper>{markup.WRAPPER})|(?P<json>(?:\[\s*+)?{OBJECT})"
+    r"|(?P<fence>```++|~~~++)"
+    rf"|(?P<action>{LINE}{markup.ACTION_LINE}))",
+    re.M,
+)
+# A call written as Python counts only where it starts the reply or a wrapper.
+FUNCTION = re.compile(
+    r"\s*+(?:```\w*+\s*+)?(?P<list>\[\s*+)?(?:print\()?(?P<name>[\w.]{1,128}+)"
+    r"(?=\((?P<keywords>\s*+\w++\s*+=)?)"
+)
+NEXT_FUNCTION = re.compile(r"\s*+,?\s*+(?P<name>[\w.]{1,128}+)(?=\()")
+FUNCTIONS_END = re.compile(r"[\s)]*+(?:,\s*+)?(?P<bracket>\])?\s*+(?=```|<|\Z)")
+WRAPPED_START = re.compile(r"\s*+(?:```\w*+\s*+)?(?=[\[{<])")
+NOTHING = re.compile(r"[\s,;]*+")
+CALL_KEY = re.compile(
+    r"""(?i)(?<![\w-])(?:thought|action|tool(?:_name|_calls?)?|args|arguments|parameters)"""
+    r"""\\?["'”’]?\s*+[:：]"""
+)
+# Text that carries on an object which a stray brace or quote closed too early.
+CARRIES_ON = re.compile(r"""[\s}\]]*+,\s*+["'“]\w{1,64}+["'”]\s*+:|["'][^\n]{0,200}?["']?[}\]]""")
+MENTION_BEFORE = re.compile(r"(?<=`)|(?<=[a-z,] )")
+MENTION_AFTER = re.compile(r"[`,.]| (?:tags?|and|or|is|to)\b")
 
 MAX_BLOCKS = 40
 
@@ -62,16 +105,16 @@ class Scanner:
             "fence": self._on_fence,
         }
         position = self._functions(0, 0)
-        while token := tokens.TOKEN.search(self.text, position):
+        while token := TOKEN.search(self.text, position):
             position = handlers[str(token.lastgroup)](token)
         self.visible = "".join(self._kept) + self.text[self._kept_from :]
 
     def _on_reasoning(self, token: re.Match[str]) -> int:
-        if tokens.MENTION_BEFORE.match(self.text, token.start()) and tokens.MENTION_AFTER.match(
+        if MENTION_BEFORE.match(self.text, token.start()) and MENTION_AFTER.match(
             self.text, token.end()
         ):
             return token.end()
-        closer = tokens.OTHER_END
+        closer = OTHER_END
         if token[0][0] in "<[◁" and token[0][1].isalpha():
             closer = re.compile(re.escape(f"{token[0][0]}/{token[0][1:]}"), re.I)
         closing = closer.search(self.text, token.end())
@@ -82,7 +125,7 @@ class Scanner:
         """Some templates open the reasoning themselves, so all before a lone end is reasoning."""
         after_fault = self.attempts and self.attempts[-1].fault
         inside_broken_call = after_fault and self.text[token.start() - 1] != "\n"
-        if inside_broken_call or tokens.MENTION_AFTER.match(self.text, token.end()):
+        if inside_broken_call or MENTION_AFTER.match(self.text, token.end()):
             return token.end()
         self.attempts, self.blocks, self._kept, self._hidden = [], [], [], 0
         self._in_fence = False
@@ -101,7 +144,7 @@ class Scanner:
             self._in_fence = False
             return token.end()
         block = fences.read_block(self.text, start, self.languages)
-        self._in_fence = bool(block) or not tokens.MENTION_BEFORE.match(self.text, start)
+        self._in_fence = bool(block) or not MENTION_BEFORE.match(self.text, start)
         if not block:
             return token.end()
         self._blocks_read += 1
@@ -123,7 +166,7 @@ class Scanner:
         """Whether a block holds a call, as JSON or as Python, whatever its label says."""
         if block.code.startswith(("{", "<")):
             return True
-        call = tokens.FUNCTION.match(block.code)
+        call = FUNCTION.match(block.code)
         if not call or not find_tool(call["name"], self.tools):
             return False
         if block.language == "python" and fences.computes(block.code):
@@ -138,11 +181,9 @@ class Scanner:
         if (end := self._functions(token.start(), token.end())) > token.end():
             return end
         rest = skip(SPACE, self.text, token.end())
-        if tokens.TOKEN.match(self.text, rest) or tokens.TOKEN.match(
-            self.text, self._inside(token)
-        ):
+        if TOKEN.match(self.text, rest) or TOKEN.match(self.text, self._inside(token)):
             return token.end()
-        if tokens.MENTION_BEFORE.match(self.text, token.start()):
+        if MENTION_BEFORE.match(self.text, token.start()):
             return token.end()
         fault = Unfinished(self.text) if rest == len(self.text) else Malformed(rest, SYNTAX_ADVICE)
         return self._add(token.start(), rest, fault=fault)
@@ -154,8 +195,8 @@ class Scanner:
         label = markup.INPUT_LABEL.match(self.text, token.end())
         if not label and not find_tool(_name(token), self.tools):
             return token.end()
-        following = tokens.TOKEN.match(self.text, skip(markup.PADDING, self.text, token.end()))
-        if not label and following and tokens.CALL_KEY.search(following[0]):
+        following = TOKEN.match(self.text, skip(markup.PADDING, self.text, token.end()))
+        if not label and following and CALL_KEY.search(following[0]):
             return token.end()  # only a caption for the whole call that follows
         return self._named_call(token, label.end() if label else token.end(), wrapped=False)
 
@@ -182,7 +223,7 @@ class Scanner:
         reader = Reader(self.text, start, (*ARGS_KEYS, "call", "function"), cut_off=self.cut_off)
         try:
             drafts = drafts_in(reader.value(), self.tools, wrapped=wrapped)
-            if drafts and tokens.CARRIES_ON.match(self.text, reader.position):
+            if drafts and CARRIES_ON.match(self.text, reader.position):
                 raise Malformed(reader.position, SYNTAX_ADVICE)
         except Malformed as fault:
             end = max(fault.position, start + 1)
@@ -202,20 +243,20 @@ class Scanner:
         self._wrapper = self._wrapped_end = None
         if wrapper and self._inside(wrapper) == start:
             return True
-        return previous is not None and skip(tokens.NOTHING, self.text, previous) == start
+        return previous is not None and skip(NOTHING, self.text, previous) == start
 
     def _inside(self, wrapper: re.Match[str]) -> int:
-        return skip(tokens.WRAPPED_START, self.text, wrapper.end())
+        return skip(WRAPPED_START, self.text, wrapper.end())
 
     def _looks_like_call(self, start: int, fault: Malformed) -> bool:
         read = self.text[start : fault.position + 12]
-        if tokens.CALL_KEY.search(read) or any(f'"{tool}"' in read for tool in self.tools):
+        if CALL_KEY.search(read) or any(f'"{tool}"' in read for tool in self.tools):
             return True
         return isinstance(fault, Unfinished) and (len(read) < 40 or start == 0)
 
     def _functions(self, start: int, position: int) -> int:
         """Reads `name(key=value)` calls at `position`, if they are all that the block holds."""
-        call = first = tokens.FUNCTION.match(self.text, position)
+        call = first = FUNCTION.match(self.text, position)
         if not first:
             return position
         if not find_tool(first["name"], self.tools) and not (first["list"] and first["keywords"]):
@@ -232,10 +273,10 @@ class Scanner:
             while call:
                 reader.position = call.end()
                 drafts.append(Draft(call["name"], markup.read_keywords(reader), wrapped=wrapped))
-                call = tokens.NEXT_FUNCTION.match(self.text, reader.position)
+                call = NEXT_FUNCTION.match(self.text, reader.position)
         except Malformed as fault:
             return self._add(start, fault.position, fault=fault)
-        end = tokens.FUNCTIONS_END.match(self.text, reader.position)
+        end = FUNCTIONS_END.match(self.text, reader.position)
         if not end or (first["list"] and not end["bracket"]):
             stray = Malformed(reader.position, "Send the call alone.")
             return self._add(start, reader.position, fault=stray)

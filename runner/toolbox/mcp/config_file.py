@@ -10,11 +10,9 @@ from typing import Any
 
 from runner.charset import BinaryData, decode
 from runner.errors import SetupError
-from runner.goal.complaints import explained
+from runner.goal.diagnostics import Origin, explained
 from runner.goal.model import McpServer, expand_server
-from runner.goal.origin import Origin
-from runner.toolbox.mcp.entry import Entry, read_variables
-from runner.toolbox.mcp.secrets import secrets_of
+from runner.toolbox.mcp.entry import Entry, read_variables, secrets_of
 
 _LARGEST = 16 * 1024**2
 _STRING = r'("(?:[^"\\\n]|\\.)*+"?)'

@@ -11,7 +11,7 @@ import anyio
 from mcp import Client, ConnectionClosedError, SessionNotFoundError, types
 
 from runner.errors import SetupError, ToolError
-from runner.toolbox.mcp import oauth
+from runner.toolbox.mcp import transports
 from runner.toolbox.mcp.catalogue import Catalogue, Mender, discover
 from runner.toolbox.mcp.entry import Entry
 from runner.toolbox.mcp.transports import Child, Remote
@@ -37,7 +37,7 @@ class Connection:
         self.mender = Mender()
         self._root = root
         self._mode = "auto"
-        self._auth = oauth.auth_for(entry) if entry.server.oauth and entry.server.url else None
+        self._auth = transports.auth_for(entry) if entry.server.oauth and entry.server.url else None
         self._has_signed_in = False
         self._sessions: list[_Session] = []
         self._restarting = asyncio.Lock()
@@ -57,7 +57,7 @@ class Connection:
         except TimeoutError:
             problem = f'was not ready in {seconds:g} s. Raise "start_timeout" if it is just slow.'
         except Exception as error:
-            demand = oauth.demand_in(error)
+            demand = transports.demand_in(error)
             verb = "start" if entry.server.command else "be reached"
             problem = f"could not {verb}: {_reason(error, entry)}"
         await session.close()
@@ -66,9 +66,9 @@ class Connection:
         has_token = "authorization" in map(str.lower, entry.server.headers)
         if demand and self._auth and not (self._has_signed_in or self._has_restarted):
             self._has_signed_in = True
-            await oauth.sign_in(entry, self._auth, demand)
+            await transports.sign_in(entry, self._auth, demand)
         elif transport.status == 401 and entry.oauth_if_asked and not (self._auth or has_token):
-            self._auth = oauth.auth_for(entry)
+            self._auth = transports.auth_for(entry)
         elif self._mode == "auto" and transport.refused_probe():
             self._mode = "legacy"
         elif transport.status in _MAY_BE_SSE and not entry.sse:
@@ -188,8 +188,8 @@ def _reason(error: BaseException, entry: Entry) -> str:
     """What went wrong, as one sentence."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
-    if oauth.demand_in(error):
-        return oauth.SIGN_IN_FIRST
+    if transports.demand_in(error):
+        return transports.SIGN_IN_FIRST
     if isinstance(error, TimeoutError):
         return "It did not answer in time."
     if hasattr(error, "errors"):

@@ -1,23 +1,35 @@
-"""Servers' tools behind the same interface as our own."""
+"""Servers' tools and resources behind the same interface as our own tools."""
 
+import base64
+import hashlib
+import json
+import mimetypes
+import re
 from collections import Counter
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from pathlib import PurePosixPath
+from typing import Annotated, Any
 
 from mcp import types
 
-from runner.errors import did_you_mean
+from runner.errors import ToolError, did_you_mean
 from runner.sandbox.workspace import Workspace
 from runner.steplog.events import ToolSpec
-from runner.toolbox.context import Context
+from runner.toolbox.functions import from_function
+from runner.toolbox.mcp.catalogue import address, resource_line, resources_of
 from runner.toolbox.mcp.connection import Connection, Unanswered
-from runner.toolbox.mcp.content import output_of
-from runner.toolbox.mcp.resources import RESOURCE_TOOLS
+from runner.toolbox.mcp.entry import Entry
 from runner.toolbox.mcp.schemas import as_parameters, free_name, portable, tidy, validator_for
-from runner.toolbox.tool import Output, Tool
+from runner.toolbox.tool import Context, Output, Tool, tool
 from runner.wording import one_line
 
 _LONGEST_DESCRIPTION = 1024  # Azure and others refuse more.
+
+RESOURCE_TOOLS = ("list_resources", "read_resource")
+
+FOLDER = "mcp"
+MOST_STRUCTURED_CHARS = 20_000
 
 
 def server_tools(connections: Sequence[Connection], taken: Collection[str]) -> list[Tool]:
@@ -26,13 +38,13 @@ def server_tools(connections: Sequence[Connection], taken: Collection[str]) -> l
     uses = Counter([*taken, *(tool.name for _, tool in chosen)])
     kept = {t.name for _, t in chosen if uses[t.name] == 1 and portable(t.name) == t.name}
     used, tools = {*taken, *kept}, []
-    for connection, tool in chosen:
-        name = tool.name
+    for connection, offered in chosen:
+        name = offered.name
         if name not in kept:
             clashes = uses[name] > 1 or portable(name) in used
             name = free_name(f"{connection.name}_{name}" if clashes else name, used)
             used.add(name)
-        tools.append(_tool(connection, tool, name))
+        tools.append(_tool(connection, offered, name))
     return tools
 
 
@@ -76,3 +88,149 @@ def _tool(connection: Connection, remote: types.Tool, name: str) -> Tool:
     )
     aliases = (remote.name, portable(remote.name), portable(f"{entry.name}_{remote.name}"))
     return Tool(spec, validate, invoke, timeout=None, aliases=aliases)
+
+
+def resource_tools(connections: Sequence[Connection], taken: Collection[str]) -> list[Tool]:
+    listed, readable = ([c for c in connections if _offers(c, name)] for name in RESOURCE_TOOLS)
+
+    @tool(read_only=True, timeout=None)
+    async def list_resources(context: Context, offset: Annotated[int, "advanced"] = 0) -> str:
+        """List the URIs that can be read."""
+        lines = [line for c in listed for line in await _lines(c, named=len(listed) > 1)]
+        return _page("\n".join(lines) or "There are no resources.", offset, context.page_chars)
+
+    @tool(read_only=True, timeout=None)
+    async def read_resource(
+        uri: str,
+        workspace: Workspace,
+        context: Context,
+        server: Annotated[str | None, "advanced"] = None,
+        offset: Annotated[int, "advanced"] = 0,
+    ) -> str:
+        """Read a resource by its URI. Fill in a template's {parts} first."""
+        text = await read(_owner(readable, uri, server), uri, workspace)
+        return _page(text or "(empty)", offset, context.page_chars)
+
+    offered = [from_function(list_resources, "mcp")] if listed else []
+    offered += [from_function(read_resource, "mcp")] if readable else []
+    return [_renamed(one, taken) for one in offered]
+
+
+async def read(connection: Connection, uri: str, workspace: Workspace) -> str:
+    result = await connection.request(lambda client: client.read_resource(uri))
+    return connection.entry.public(text_of(result.contents, uri, workspace))
+
+
+def _offers(connection: Connection, name: str) -> bool:
+    catalogue, entry = connection.catalogue, connection.entry
+    if name in entry.disabled_tools or any(own.name == name for own in catalogue.tools):
+        return False
+    return bool(catalogue.resources) if entry.server.tools is None else name in entry.server.tools
+
+
+def _renamed(one: Tool, taken: Collection[str]) -> Tool:
+    name = one.spec.name
+    if name not in taken:
+        return one
+    spec = replace(one.spec, name=free_name(f"mcp_{name}", taken))
+    return replace(one, spec=spec, aliases=(name,))
+
+
+async def _lines(connection: Connection, *, named: bool) -> list[str]:
+    try:
+        found = await connection.request(resources_of)
+    except ToolError as error:
+        if not named:
+            raise
+        return [str(error)]  # The other servers' resources are still of use.
+    connection.catalogue.resources = found
+    heading = [f'On the server "{connection.name}":'] if named and found else []
+    return heading + connection.entry.public([resource_line(resource) for resource in found])
+
+
+def _owner(connections: Sequence[Connection], uri: str, server: str | None) -> Connection:
+    candidates = [c for c in connections if server in (None, "", c.name)]
+    closest = max((_closeness(c, uri) for c in candidates), default=0)
+    owners = [c for c in candidates if _closeness(c, uri) == closest]
+    if len(owners) == 1:
+        return owners[0]
+    names = " or ".join(f'"{c.name}"' for c in owners or connections)
+    raise ToolError(f'Say which server has {uri}: add the argument "server", set to {names}.')
+
+
+def _closeness(connection: Connection, uri: str) -> int:
+    """3 if the server lists the URI, 2 if a template begins like it, 1 if it uses that scheme."""
+    known = [address(resource) for resource in connection.catalogue.resources]
+    if uri in known:
+        return 3
+    if any("{" in one and uri.startswith(one.partition("{")[0]) for one in known):
+        return 2
+    return any(one.partition(":")[0] == uri.partition(":")[0] for one in known)
+
+
+def _page(text: str, offset: int, size: int) -> str:
+    if not 0 <= offset < len(text):
+        raise ToolError(f"The offset must be from 0 to {len(text) - 1}.")
+    end = offset + size
+    if end >= len(text):
+        return text[offset:]
+    end = text.rfind("\n", offset + size // 2, end) + 1 or end
+    footer = f'[{len(text) - end:,} more characters. For them, call again with "offset": {end}.]'
+    return f"{text[offset:end]}\n{footer}"
+
+
+def output_of(result: types.CallToolResult, tool: str, entry: Entry, files: Workspace) -> Output:
+    # Secrets go before anything is cut, so that no half of one is left.
+    text = entry.public(text_of(result.content, tool, files))
+    structured = entry.public(result.structured_content)
+    if structured is not None:
+        written = json.dumps(structured, ensure_ascii=False)
+        if not any(isinstance(b, types.TextContent) and b.text.strip() for b in result.content):
+            text = f"{written}\n{text}".strip()
+        if len(written) > MOST_STRUCTURED_CHARS:
+            note = _save(written.encode(errors="replace"), "application/json", tool, files)
+            structured = {"too_large": note}
+    fallback = "The tool failed, and gave no reason." if result.is_error else "Done."
+    return Output(text or fallback, structured, ok=not result.is_error)
+
+
+def text_of(blocks: Iterable[Any], label: str, files: Workspace) -> str:
+    return "\n".join(_text(block, label, files) for block in blocks)
+
+
+def _text(block: Any, label: str, files: Workspace) -> str:
+    match block:
+        case types.TextContent() | types.TextResourceContents():
+            return block.text
+        case types.EmbeddedResource():
+            return f"[{block.resource.uri}]\n{_text(block.resource, label, files)}"
+        case types.ResourceLink():
+            return f"[resource {block.uri}: {block.description or block.name}]"
+        case types.ImageContent() | types.AudioContent():
+            return _binary(block.data, block.mime_type, label, files)
+        case types.BlobResourceContents():
+            return _binary(block.blob, block.mime_type, block.uri, files)
+    return f"[{type(block).__name__}, which cannot be shown]"
+
+
+def _binary(encoded: str, mime_type: str | None, label: str, files: Workspace) -> str:
+    kind = (mime_type or "application/octet-stream").partition(";")[0].strip().lower()
+    try:
+        data = base64.b64decode(encoded.rpartition("base64,")[2] + "==", altchars=b"-_")
+    except ValueError:
+        return f"[{kind} that is not valid base64]"
+    note = _save(data, kind, label, files)
+    return f"{note}\n{data.decode(errors='replace')}" if kind.startswith("text/") else note
+
+
+def _save(data: bytes, kind: str, label: str, files: Workspace) -> str:
+    """Named by its content, so that it never replaces another file."""
+    name = PurePosixPath(re.sub(r"[^\w./-]+", "_", label, flags=re.ASCII))
+    suffix = mimetypes.guess_extension(kind) or name.suffix[:10] or ".bin"
+    stem = name.stem.strip(".")[:40] or "data"
+    path = f"{FOLDER}/{stem}-{hashlib.sha256(data).hexdigest()[:8]}{suffix}"
+    try:
+        files.write_bytes(path, data)
+    except ToolError as error:
+        return f"[{kind}, {len(data):,} bytes, not saved: {error}]"
+    return f"[{kind}, {len(data):,} bytes, saved as {path}]"

@@ -11,19 +11,33 @@ from pathlib import Path
 from typing import Any
 
 import httpx2
+from filelock import AsyncFileLock
+from mcp.client.oauth import (
+    AuthorizationRequiredError,
+    FileOAuthStore,
+    OAuthApp,
+    OAuthError,
+    UserAuth,
+    authorize_in_browser,
+)
 from mcp.client.sse import sse_client
 from mcp.client.stdio import StdioServerParameters, get_default_environment, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from runner.bundle import GOALS_DIR
-from runner.toolbox.mcp.entry import Entry
-from runner.toolbox.mcp.secrets import network_variables
+from runner.toolbox.mcp.entry import Entry, network_variables, token_folder
+from runner.wording import one_line
 
 _KEPT_BYTES = 64 * 1024
 _SHOWN_LINES, _SHOWN_CHARS = 12, 1500
 _LARGEST_EVENT = 64 * 1024**2
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+:[\t -~]*", re.ASCII)
+
+SIGN_IN_FIRST = (
+    "It wants you to sign in. Run `runner tools GOAL` once in a terminal, with the same flags; "
+    "later runs reuse that sign-in."
+)
 
 
 class Child:
@@ -171,3 +185,43 @@ def _program(entry: Entry, path: str) -> str:
     else:
         remedy = f"Install it, or give its path from {entry.folder}."
     raise entry.error(f'could not start: there is no program "{command}". {remedy}')
+
+
+def auth_for(entry: Entry) -> UserAuth:
+    """Sends and refreshes the stored tokens. It never asks anyone."""
+    url = address_of(entry)
+    app = OAuthApp(
+        "Goal Runner",
+        store=FileOAuthStore(token_folder(), encryption_key=None),
+        http_client_factory=lambda: httpx2.AsyncClient(trust_env=may_use_proxy(url)),
+    )
+    return app.auth(str(url), user_id="local")
+
+
+def demand_in(error: BaseException | None) -> AuthorizationRequiredError | None:
+    """The server's demand for a sign-in, if that is behind the error."""
+    while error is not None and not isinstance(error, AuthorizationRequiredError):
+        error = error.exceptions[0] if isinstance(error, BaseExceptionGroup) else error.__cause__
+    return error
+
+
+def has_terminal() -> bool:
+    return all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
+
+
+async def sign_in(entry: Entry, auth: UserAuth, demand: AuthorizationRequiredError) -> None:
+    """Raises `SetupError`."""
+    if not has_terminal():
+        raise entry.error(f"cannot be used yet, and there is no terminal. {SIGN_IN_FIRST}")
+    try:
+        refused = await auth.get_tokens()
+        # The rows of a batch start side by side, and one sign-in serves them all.
+        async with AsyncFileLock(token_folder() / "sign-in.lock"):
+            if await auth.get_tokens() == refused:
+                print(f"Signing in to the MCP server {entry.name}.", file=sys.stderr)
+                await authorize_in_browser(auth, demand.challenge)
+    except (OAuthError, OSError) as error:
+        raise entry.error(
+            f"did not sign you in: {one_line(str(error), 300).rstrip('.')}. "
+            'Try again, or give it a token in "headers".'
+        ) from None

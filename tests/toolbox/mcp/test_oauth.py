@@ -13,7 +13,7 @@ import httpx2
 import pytest
 
 from runner import SetupError
-from runner.toolbox.mcp import oauth
+from runner.toolbox.mcp import transports
 from runner.toolbox.mcp.entry import token_folder
 from tests.support import mcp_quirky
 from tests.support.mcp_servers import results
@@ -101,7 +101,7 @@ def site(monkeypatch, tmp_path):
 
 @pytest.fixture
 def at_terminal(monkeypatch):
-    monkeypatch.setattr(oauth, "has_terminal", lambda: True)
+    monkeypatch.setattr(transports, "has_terminal", lambda: True)
 
 
 def use(site, **keys):
@@ -112,7 +112,7 @@ def test_one_sign_in_serves_later_runs_and_its_tokens_stay_private(
     site, at_terminal, monkeypatch, capsys
 ):
     first, model = use(site)
-    monkeypatch.setattr(oauth, "has_terminal", lambda: False)
+    monkeypatch.setattr(transports, "has_terminal", lambda: False)
     site.token = "expired"
     second, _ = use(site)
     assert len(site.challenges) == 1

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator
 
-from runner.protocols.reply_schema import reply_schema
+from runner.protocols.constrained import reply_schema
 from runner.steplog.events import ToolSpec
 from tests.support.mcp_servers import everything, everything_over, python_server, results
 from tests.support.parts import require

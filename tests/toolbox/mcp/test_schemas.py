@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
-from runner.protocols.reply_schema import reply_schema
-from runner.protocols.signatures import describe
+from runner.protocols.constrained import reply_schema
+from runner.protocols.text import describe
 from runner.steplog.events import ToolSpec
 from runner.toolbox.mcp.schemas import as_parameters, free_name, tidy, validator_for
 from runner.toolbox.tool import InvalidArguments

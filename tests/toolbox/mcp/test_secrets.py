@@ -6,7 +6,7 @@ import pytest
 from runner import SetupError, resume, run
 from runner.goal.model import McpServer
 from runner.steplog.codec import masked
-from runner.toolbox.mcp.secrets import network_variables, secrets_of
+from runner.toolbox.mcp.entry import network_variables, secrets_of
 from tests.support.mcp_servers import quirky, results, seen
 from tests.support.running import cli, model_flags, play, write_goal
 from tests.support.scripted import ScriptedServer, action

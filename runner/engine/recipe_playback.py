@@ -1,0 +1,223 @@
+"""Play a goal's recipe as ordinary steps, and hand over to the model if it fails."""
+
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from decimal import ROUND_HALF_UP, Decimal
+from typing import Any
+
+from runner.engine.run import Run, Stop
+from runner.engine.schema_drift import drift
+from runner.goal.placeholders import fill, parameters_in
+from runner.goal.recipe import Recipe, Step
+from runner.goal.writing import as_yaml
+from runner.models.interface import Usage
+from runner.protocols.interface import call_id
+from runner.sandbox.changes import summarize
+from runner.steplog.events import FINISH, Call, CallFinished, Decided, RecipeFailed, Replied
+from runner.threads import in_thread
+from runner.toolbox.tool import InvalidArguments
+from runner.wording import clip, counted, csv_lines, one_line
+
+_SHOWN_CHARS = 4000
+_CUT = re.compile(r"\n\[[\d,]+ characters cut\]\n")
+
+
+class Misfit(Exception):
+    """Why the recipe cannot do the work this time."""
+
+
+async def play(run: Run) -> None:
+    """Record the recipe's next call, or its `finish`, or that it has failed."""
+    state = run.state
+    recipe = Recipe.model_validate(state.started.recipe)
+    done = [
+        step.results[step.calls[0].id]
+        for step in state.steps[state.recipe_from + 1 : state.step_count + 1]
+    ]
+    try:
+        if not done:
+            await _begin(run, recipe)
+        elif not went_well(done[-1]) or len(done) > len(recipe.steps):
+            raise Misfit(_failure(run, done))
+        if len(done) < len(recipe.steps):
+            step = recipe.steps[len(done)]
+            thought = f"Step {len(done) + 1} of the recipe."
+            _decide(run, thought, step.tool, _arguments(run, recipe, step))
+        else:
+            _decide(run, "The recipe is done.", FINISH, {"answer": _answer(run, recipe, done)})
+    except Misfit as misfit:
+        await _hand_over(run, recipe, str(misfit))
+
+
+def bindings(run: Run) -> tuple[dict[str, str], dict[str, str]]:
+    """The parameters and the tables' aliases for the current step. Both go to it as data."""
+    state = run.state
+    if not state.started.recipe:
+        return {}, {}
+    recipe = Recipe.model_validate(state.started.recipe)
+    values, at = recipe.values(run.goal.params), state.step_count - state.recipe_from - 1
+    tables = recipe.steps[at].tables if state.plays_recipe and 0 <= at < len(recipe.steps) else {}
+    return values, {name: fill(path, ("table",), values) for name, path in tables.items()}
+
+
+def went_well(result: CallFinished) -> bool:
+    """A command's failure is an ordinary result for a model, but no recipe can go on from it."""
+    return result.ok and not re.match(r"Exit status (?!0\n)-?\d+\n", result.output)
+
+
+def output_of(result: CallFinished, column: str | None = None) -> str:
+    """What a call gave, without the remarks that are meant for a model. Raises `Misfit`."""
+    match result.structured:
+        case {"columns": [*columns], "rows": [*rows], "count": int(count)}:
+            if column is not None:
+                if column not in columns:
+                    raise Misfit(f'The query gave no column "{column}" for the answer.')
+                columns, rows = [column], [[row[columns.index(column)]] for row in rows]
+            if count > len(rows) or any(len(cell) >= 500 for row in rows for cell in row):
+                raise Misfit("The query gave too much for an answer. Save its rows to a file.")
+            lines = [row[0] for row in rows] if len(columns) == 1 else csv_lines([columns, *rows])
+            text = "\n".join(lines) if rows else "(no rows)"
+        case {"printed": str(printed)}:
+            text = printed
+        case _:
+            text = result.output.removeprefix("Exit status 0\n").removeprefix("(no output)")
+    if not text.strip() or _CUT.search(text):
+        raise Misfit(f"The step that gives the answer gave {'too much' if text else 'nothing'}.")
+    return text.strip()
+
+
+async def _begin(run: Run, recipe: Recipe) -> None:
+    if run.state.step_count and run.journal.own_changes():  # It was undone in part.
+        run.journal.put_back_start()
+    for number, step in enumerate(recipe.steps, 1):
+        try:
+            if run.router.ends(Call("", step.tool, {})):
+                raise InvalidArguments("A recipe ends by itself. Remove that step.")
+            run.router.validate(step.tool, _arguments(run, recipe, step))
+        except (InvalidArguments, ValueError) as error:
+            raise Misfit(f"Step {number} cannot be run. {error}") from None
+    if run.options.no_model and any(check.judge for check in run.goal.checks):
+        raise Misfit('A check has "judge", which needs a model.')
+    if reason := await in_thread(lambda: drift(recipe, run.goal.params, run.workspace)):
+        raise Misfit(reason)
+
+
+def _arguments(run: Run, recipe: Recipe, step: Step) -> dict[str, Any]:
+    """A program is never filled in, and a shell command gets its values through variables."""
+    spec, values = run.state.spec(step.tool), recipe.values(run.goal.params)
+    code = next(iter(spec.parameters["properties"])) if spec and spec.language else None
+    is_shell = spec and spec.scope == "sandbox" and not spec.language
+    place = ("checks", 0, "command") if is_shell else ("argument",)
+    return {
+        name: value if name == code else _filled(value, place, values)
+        for name, value in step.args.items()
+    }
+
+
+def _filled(value: Any, place: tuple[str | int, ...], values: Mapping[str, str]) -> Any:
+    if isinstance(value, list):
+        return [_filled(item, place, values) for item in value]
+    if isinstance(value, dict):
+        return {key: _filled(item, place, values) for key, item in value.items()}
+    if not isinstance(value, str):
+        return value
+    if unknown := set(parameters_in(value, place)) - set(values):
+        raise ValueError(f'The goal has no parameter "{min(unknown)}".')
+    return fill(value, place, values)
+
+
+def _decide(run: Run, thought: str, tool: str, args: dict[str, Any]) -> None:
+    """It is logged as a reply too, so that whatever reads a step reads this one."""
+    step = run.state.step_count + 1
+    if not run.state.attempts:
+        said = json.dumps({"thought": thought, "action": tool, "args": args}, ensure_ascii=False)
+        run.record(
+            Replied(
+                step=step,
+                message={"role": "assistant", "content": said},
+                finish_reason="stop",
+                usage=Usage(),
+                seconds=0,
+                by_recipe=True,
+            )
+        )
+    run.record(Decided(step=step, thought=thought, calls=[Call(call_id(step, 0), tool, args)]))
+
+
+def _answer(run: Run, recipe: Recipe, done: list[CallFinished]) -> Any:
+    """What the marked steps gave this time, or else what has changed."""
+    given = [
+        _rounded(output_of(result, step.column), step.decimals)
+        for step, result in zip(recipe.steps, done, strict=True)
+        if step.answer
+    ]
+    text = "\n".join(given) or _changes_in_words(run)
+    if run.router.schemas[FINISH]["properties"]["answer"].get("type") != "string":
+        with suppress(ValueError):
+            return json.loads(text)
+    return text
+
+
+def _rounded(text: str, decimals: int | None) -> str:
+    if decimals is None:
+        return text
+    unit = Decimal(10) ** -decimals
+    return re.sub(
+        r"(?<![\w.])\d{1,15}\.\d+(?!\w|\.\d)",
+        lambda number: str(Decimal(number[0]).quantize(unit, ROUND_HALF_UP)),
+        text,
+    )
+
+
+def _changes_in_words(run: Run) -> str:
+    changes, parts = summarize(run.journal.own_changes()), []
+    for verb, paths in (
+        ("Created", changes.created),
+        ("Changed", changes.modified),
+        ("Moved", [old for old, _ in changes.moved]),
+        ("Deleted", changes.deleted),
+    ):
+        if paths:
+            what = ", ".join(paths) if len(paths) <= 3 else counted(len(paths), "file")
+            parts.append(f"{verb} {what}.")
+    return " ".join(parts) or "No file needed to change."
+
+
+def _failure(run: Run, done: list[CallFinished]) -> str:
+    step = run.state.current
+    if step.checks:
+        problems = (result.problem for result in step.checks[-1].results if not result.passed)
+        return f"A check failed. {' '.join(dict.fromkeys(problems))}"
+    return f"Step {len(done)} failed: {clip(done[-1].output, 1000)}"
+
+
+async def _hand_over(run: Run, recipe: Recipe, reason: str) -> None:
+    state = run.state
+    was_denied = any(a.about == "approval" and not a.approved for a in state.current.answers)
+    if state.step_count and not run.journal.put_back_start():
+        raise Stop(
+            "failed",
+            f"The recipe failed, and its changes are mixed with yours, so they stay. {reason}",
+        )
+    if was_denied and state.recipe_from < state.step_count:
+        raise Stop("failed", "A step of the recipe was denied, so its changes were taken back.")
+    if run.options.no_model:
+        raise Stop(
+            "failed",
+            f"The recipe does not do the work this time. {one_line(reason, 1000)} "
+            "Without --no-model, a model would take over.",
+        )
+    values, _ = bindings(run)
+    steps = [step.model_dump(include={"tool", "args"}) for step in recipe.steps]
+    told = [
+        "These steps did this task before. This time they failed, and the files were put back:",
+        clip(as_yaml(steps).strip(), _SHOWN_CHARS),
+        f"Their parameters: {json.dumps(values, ensure_ascii=False)}" if values else "",
+        f"What went wrong: {reason}",
+        "Do the task on the files as they are now.",
+    ]
+    prompt = await in_thread(run.full_prompt)
+    prompt += "\n\n" + "\n".join(filter(None, told))
+    run.record(RecipeFailed(step=state.step_count, reason=reason, prompt=prompt))

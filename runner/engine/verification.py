@@ -1,0 +1,93 @@
+"""`finish` starts the checks, and their verdict settles the run or goes back to the model."""
+
+import json
+from collections.abc import Sequence
+
+from runner.checks.running import run_checks
+from runner.engine.run import Run, Stop
+from runner.engine.side_questions import consult
+from runner.goal.model import Check
+from runner.steplog.events import AlreadyMet, Call, CallFinished, Checked
+from runner.steplog.verdict import CheckResult
+from runner.wording import one_line
+
+
+async def judge(run: Run, finish: Call) -> None:
+    given = finish.args["answer"]
+    answer = given if isinstance(given, str) else json.dumps(given, ensure_ascii=False)
+    misshapen = typed.failures(answer) if (typed := run.options.typed_answer) else []
+    results = misshapen or await check(run, answer=answer, finish=finish)
+    run.record(
+        Checked(
+            step=run.state.step_count,
+            call_id=finish.id,
+            answer=answer,
+            results=results,
+            feedback=feedback("The task is not done yet.", results),
+        )
+    )
+
+
+def give_up(run: Run, call: Call) -> None:
+    """The call gets a result, so that a resume with a hint or another model can go on."""
+    step, told = run.state.step_count, "Try once more, in another way."
+    run.record(CallFinished(step=step, call_id=call.id, ok=True, output=told))
+    raise Stop("gave_up", one_line(str(call.args["reason"]), 1000) or "The model gave no reason.")
+
+
+async def check(
+    run: Run, only: Sequence[Check] | None = None, *, answer: str = "", finish: Call | None = None
+) -> list[CheckResult]:
+    """Run the goal's checks, or `only` those. A judge is asked only about a `finish`."""
+
+    async def ask(question: str, choices: Sequence[str]) -> str:
+        assert finish
+        return str((await consult(run, finish, [question], choices, by="judge"))[0])
+
+    state = run.state
+    return await run_checks(
+        run.goal if only is None else run.goal.model_copy(update={"checks": list(only)}),
+        run.workspace,
+        answer=answer,
+        called=state.called,
+        baseline=state.started.baseline,
+        start=(run.journal.store, state.snapshots[0].id),
+        ask=ask if finish else None,
+    )
+
+
+async def note_if_already_met(run: Run) -> None:
+    """Checks that pass before the first step cannot tell whether the work was done."""
+    checks = sorted(run.goal.checks, key=lambda one: one.kind in ("command", "python", "sql"))
+    if not checks or any(
+        one.kind in ("answer", "called", "changed") or one.judge for one in checks
+    ):
+        return
+    for one in checks:  # The slow ones come last, and seldom run.
+        if not (await check(run, [one]))[0].passed:
+            return
+    run.record(AlreadyMet())
+
+
+def stop_if_settled(run: Run) -> None:
+    state, checked = run.state, run.state.checked
+    if checked and state.accepted:
+        second = state.cross_check
+        if second and second.verdict == "disputed":
+            raise Stop("disputed", second.detail, checked.answer)
+        answer = checked.answer if second is None or second.answer is None else second.answer
+        raise Stop("verified" if checked.results else "finished", answer=answer)
+    if checked and not checked.passed and state.rejections > run.limits.rejections:
+        failed = (result for result in checked.results if not result.passed)
+        problems = " ".join(dict.fromkeys(result.problem for result in failed))
+        times = "once" if state.rejections == 1 else f"{state.rejections} times"
+        raise Stop("failed", f"The checks failed {times}. {problems}", checked.answer)
+
+
+def feedback(heading: str, results: list[CheckResult]) -> str:
+    """What the model is told of the checks that failed; empty if none did."""
+    failed = [result for result in results if not result.passed]
+    if not failed:
+        return ""
+    lines = dict.fromkeys(f"{result.problem} {result.hint or ''}".strip() for result in failed)
+    return "\n- ".join([heading, *lines])

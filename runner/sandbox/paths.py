@@ -1,0 +1,313 @@
+"""Resolving and walking paths without ever leaving one folder or touching what is protected."""
+
+import errno
+import json
+import os
+import re
+import stat
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from functools import cache
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from runner.errors import SetupError, ToolError
+from runner.sandbox.folder import MAX_DEPTH, TEMPORARY, Folder, is_folder, is_link
+from runner.sandbox.names import look, spelt_out
+
+_MAX_LINKS = 40
+_PRIVATE_NAME = re.compile(r"\.git|\.env(\..*)?", re.IGNORECASE | re.DOTALL)
+_WINDOWS_ALIAS = re.compile(r".*(:.*|[. ]|~\d.*)|(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.I)
+
+_SEARCHED_ENTRIES = 2000
+_SHOWN_ENTRIES = 8
+_ADVICE = {
+    errno.EACCES: "permission is denied. Use another path.",
+    errno.EPERM: "permission is denied. Use another path.",
+    errno.ENAMETOOLONG: "the name is too long. Use a shorter one.",
+    errno.ENOSPC: "the disk is full. Say so, and stop.",
+    errno.ENOTEMPTY: "the folder is not empty. Delete what is in it first.",
+}
+
+
+class Unreachable(ToolError):
+    """The path leads outside, or round in a circle."""
+
+
+class Protected(ToolError):
+    """The path is one that the model must not see."""
+
+
+class Found(NamedTuple):
+    """An entry met on a walk. Its folder stays open until the walk moves on."""
+
+    path: str
+    folder: Folder
+    name: str
+    info: os.stat_result
+
+
+@dataclass
+class Place:
+    """Where a path leads: `path` is free of links, and `info` is None if nothing is there."""
+
+    path: str
+    folder: Folder
+    name: str
+    info: os.stat_result | None
+    missing_folders: list[str] = field(default_factory=list)
+
+    def make_folders(self) -> None:
+        while self.missing_folders:
+            name = self.missing_folders.pop(0)
+            self.folder.make_folder(name)
+            self.folder.sync()
+            parent, self.folder = self.folder, self.folder.child(name)
+            parent.close()
+
+
+def quoted(path: str) -> str:
+    """A path as an error shows it: short, safe for a terminal, and fit to be copied into JSON."""
+    short = spelt_out(path if len(path) <= 120 else f"{path[:80]}...{path[-30:]}")
+    return '"' + "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in short) + '"'
+
+
+def ancestors(path: str) -> list[str]:
+    """The folders above a path, outermost first."""
+    return [path[:index] for index, character in enumerate(path) if character == "/"]
+
+
+class Area:
+    def __init__(
+        self, root: Path, protected: Iterable[Path] = (), own_folder: bool = False
+    ) -> None:
+        self.root = root.resolve()
+        self.own_folder = own_folder
+        self.protected_anywhere = [path.absolute() for path in protected]
+        paths = [*self.protected_anywhere, *_own_code(self.root)]
+        self.protected = sorted({inside for path in paths for inside in self._inside(path)})
+        # Case and the form of accents are ignored, as many file systems ignore them.
+        self._protected = {look(path) for path in self.protected}
+        self._guardians = {folder for path in self._protected for folder in ancestors(path)}
+
+    def _inside(self, path: Path) -> Iterator[str]:
+        real = Path(os.path.realpath(path))
+        if real == self.root:
+            raise SetupError(
+                f"{path} must stay out of the model's reach, so it cannot be the workspace. "
+                "Choose another folder for one of the two."
+            )
+        for spelling in (real, Path(os.path.realpath(path.parent), path.name)):
+            if self.root in spelling.parents and spelling.name != "..":
+                yield spelling.relative_to(self.root).as_posix()
+
+    def _protects(self, path: str, name: str) -> bool:
+        if self.own_folder and _PRIVATE_NAME.fullmatch(name):
+            return True
+        return look(path) in self._protected
+
+    def hides(self, path: str) -> bool:
+        """Whether a link-free path is protected or lies in a protected folder."""
+        return any(self._protects(p, p.rpartition("/")[2]) for p in (*ancestors(path), path))
+
+    def leads_to_protected(self, path: str) -> bool:
+        """Whether a path that was protected by name lies below this one, existing or not."""
+        return look(path) in self._guardians
+
+    @contextmanager
+    def locate(self, path: str, *, follow: bool = True) -> Iterator[Place]:
+        """Resolve a path name by name. With `follow` off, a link at its end is the place itself."""
+        folders = [Folder.open(self.root)]
+        try:
+            place = self._resolve(path, follow, folders)
+            folders.pop()
+        finally:
+            for folder in folders:
+                folder.close()
+        try:
+            yield place
+        finally:
+            place.folder.close()
+
+    def _resolve(self, path: str, follow: bool, folders: list[Folder]) -> Place:
+        # `folders` holds the root and then one open folder for each of `names` that is one.
+        names: list[str] = []
+        pending, links = self._steps(path, path), 0
+        while pending:
+            name = pending.pop()
+            if name == "..":
+                if not names:
+                    raise _outside(path)
+                names.pop()
+                _close_beyond(folders, len(names))
+                continue
+            self._admit(names, name, path)
+            info = folders[-1].info(name) if len(folders) > len(names) else None
+            if info and is_link(info) and (follow or pending):
+                if (links := links + 1) > _MAX_LINKS:
+                    raise Unreachable(f"{quoted(path)} is a loop of links. Use another path.")
+                target = folders[-1].link_target(name)
+                pending += self._steps(target, path)
+                if Path(target).anchor:
+                    names.clear()
+                    _close_beyond(folders, 0)
+                continue
+            names.append(name)
+            if info and pending:
+                if not is_folder(info):
+                    raise NotADirectoryError
+                folders.append(folders[-1].child(name))
+        *parents, name = names or ["."]
+        _close_beyond(folders, len(parents))
+        missing = parents[len(folders) - 1 :]
+        info = None if missing else folders[-1].info(name)
+        return Place("/".join(names) or ".", folders[-1], name, info, missing)
+
+    def _steps(self, text: str, asked: str) -> list[str]:
+        """The names in a path, last first. An absolute path must start at the root."""
+        path = Path(text)
+        if path.anchor:
+            if not path.is_relative_to(self.root):
+                raise _outside(asked)
+            path = path.relative_to(self.root)
+        return list(reversed(path.parts))
+
+    def _admit(self, parents: list[str], name: str, asked: str) -> None:
+        if len(parents) >= MAX_DEPTH:
+            raise ToolError(
+                f"{quoted(asked)} is over {MAX_DEPTH} folders deep. Use a shorter path."
+            )
+        if os.name == "nt" and _WINDOWS_ALIAS.fullmatch(name):
+            raise ToolError(f"{quoted(asked)} has a special meaning on Windows. Use another name.")
+        if self._protects("/".join([*parents, name]), name) or TEMPORARY.fullmatch(name):
+            raise Protected(f"{quoted(asked)} is protected and cannot be used. Leave it alone.")
+
+    def walk(
+        self, path: str = ".", *, recursive: bool = True, protected: bool = False
+    ) -> Iterator[Found]:
+        """What is in a folder, sorted, each folder before its content. Links are not followed.
+
+        With `protected`, protected entries are reported too, though never entered.
+        """
+        with self.locate(path, follow=False) as place:
+            if place.info and is_folder(place.info):
+                prefix = "" if place.path == "." else place.path + "/"
+                with place.folder.child(place.name) as folder:
+                    yield from self._walk(folder, prefix, recursive, protected)
+
+    def _walk(self, folder: Folder, prefix: str, deep: bool, protected: bool) -> Iterator[Found]:
+        for name in folder.names():
+            if name.startswith(".runner-") and TEMPORARY.fullmatch(name):
+                folder.discard_if_abandoned(name)
+                continue
+            path = prefix + name
+            hidden = self._protects(path, name)
+            if (hidden and not protected) or not (info := folder.info(name)):
+                continue
+            yield Found(path, folder, name, info)
+            if deep and not hidden and is_folder(info) and path.count("/") + 1 < MAX_DEPTH:
+                # A folder that is unreadable, or has just gone, must not end the whole walk.
+                with (
+                    suppress(PermissionError, FileNotFoundError, NotADirectoryError),
+                    folder.child(name) as inner,
+                ):
+                    yield from self._walk(inner, path + "/", deep, protected)
+
+    def hidden_entries(self, path: str = ".") -> Iterator[Found]:
+        """The protected entries below a folder, and the unsearchable folders that may hold some."""
+        if self.own_folder or self.protected:
+            for found in self.walk(path, protected=True):
+                if self._protects(found.path, found.name) or is_unsearchable(found):
+                    yield found
+
+    def size(self, path: str = ".") -> int:
+        """The bytes in the files below a folder."""
+        return sum(file_size(found.info) for found in self.walk(path))
+
+
+def _own_code(root: Path) -> Iterator[Path]:
+    """The runner and its Python, where they lie in a folder: editing them would be a way out."""
+    for home in _real_paths(Path(__file__).parents[1], sys.prefix, sys.base_prefix):
+        if home == root:
+            yield from (home / name for name in ("bin", "lib", "pyvenv.cfg"))
+        elif root in home.parents:
+            yield home
+
+
+@cache
+def _real_paths(*paths: Path | str) -> set[Path]:
+    return {Path(path).resolve() for path in paths}
+
+
+def is_unsearchable(found: Found) -> bool:
+    """Whether this is a folder that a walk cannot enter, for its mode or its depth."""
+    if not is_folder(found.info):
+        return False
+    try:
+        with found.folder.child(found.name) as folder:
+            folder.info(".")
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return found.path.count("/") + 1 >= MAX_DEPTH
+
+
+def file_size(info: os.stat_result | None) -> int:
+    return info.st_size if info and stat.S_ISREG(info.st_mode) else 0
+
+
+def _close_beyond(folders: list[Folder], depth: int) -> None:
+    while len(folders) > depth + 1:
+        folders.pop().close()
+
+
+def _outside(path: str) -> Unreachable:
+    return Unreachable(
+        f"{quoted(path)} leads outside the workspace. Use a relative path that stays inside it."
+    )
+
+
+@contextmanager
+def explained(verb: str, path: str) -> Iterator[None]:
+    try:
+        yield
+    except NotADirectoryError:
+        reason = "part of that path is a file, not a folder. Use another path."
+        raise ToolError(f"Cannot {verb} {quoted(path)}: {reason}") from None
+    except OSError as error:
+        fallback = f"{(error.strerror or 'it failed').lower()}. Check the path and try again."
+        reason = _ADVICE.get(error.errno or 0, fallback)
+        raise ToolError(f"Cannot {verb} {quoted(path)}: {reason}") from error
+
+
+def missing(area: Area, place: Place) -> ToolError:
+    hint = ""
+    with suppress(OSError):
+        parts = place.path.split("/")
+        folder = "/".join(parts[: -1 - len(place.missing_folders)]) or "."
+        neighbours = _paths(area, folder, recursive=False)
+        candidates = dict.fromkeys(neighbours + _paths(area, ".", recursive=True))
+        hint = _near_matches(place, list(candidates)) or _content(folder, neighbours)
+    return ToolError(f"{quoted(place.path)} does not exist.{hint}")
+
+
+def _paths(area: Area, folder: str, *, recursive: bool) -> list[str]:
+    entries = islice(area.walk(folder, recursive=recursive), _SEARCHED_ENTRIES)
+    return [found.path for found in entries]
+
+
+def _near_matches(place: Place, paths: list[str]) -> str:
+    near = [path for path in paths if path.rpartition("/")[2].casefold() == place.name.casefold()]
+    near = near[:3] or get_close_matches(place.path, paths, n=2, cutoff=0.75)
+    return f" Did you mean {' or '.join(map(quoted, near))}?" if near else ""
+
+
+def _content(folder: str, paths: list[str]) -> str:
+    where = "The workspace" if folder == "." else quoted(folder)
+    if not paths:
+        return f" {where} is empty."
+    more = " and more" if len(paths) > _SHOWN_ENTRIES else ""
+    return f" {where} holds {', '.join(map(quoted, paths[:_SHOWN_ENTRIES]))}{more}."
