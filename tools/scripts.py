@@ -9,9 +9,8 @@ from runner.wording import clip
 
 @tool(timeout=None, scope="sandbox", language="python")
 async def run_python(code: str, workspace: Workspace, context: Context) -> Any:
-    """A script, with pandas but no network. It has find_files(folder), move_file(path, new_path),
-    read_text(path), read_table(path), write_table(rows, path), extract("a {} b", text),
-    extract_all(...), to_number(text), find_date(text) and, to judge texts one by one,
+    """A script, with pandas but no network. It has find_files(folder, pattern),
+    read_text(path), read_table(path), write_table(rows, path) and, to judge texts one by one,
     ask(question, choices=None, returns=str) and ask_each(questions, ...).
     """
     from runner.sandbox.programs import run_program

@@ -91,64 +91,43 @@ frames:
 folders:
   - files: |
       Files: songs/
-      songs/ has 70 files (64 .ogg, 6 .png), 20 of them in subfolders (live), like: Gull 2019-05-30.ogg, live/cover.png
-    task: Move the songs recorded before 2020 to attic, by weekday, like attic/Thu/Gull 2019-05-30.ogg.
+      songs/ has 70 files (64 .ogg, 6 .png), 20 of them in subfolders (live), like: 07 Gull.ogg, live/12 Tern.ogg
+    task: Put each song's track number at its end, like Gull (07).ogg. Leave the pictures alone.
     moves:
-      - thought: Only songs, only before 2020. The date is in the name.
+      - thought: Go through all files. Only names that match a number and a title are songs.
         tool: run_python
         args:
           code: |
             for path in find_files("songs"):
-                kind = path.suffix.lower().lstrip(".")
-                day = find_date(path.name)
-                if kind == "ogg" and day.year < 2020:
-                    move_file(path, f"attic/{day.strftime('%a')}/{path.name}")
-        result: "Moved 41 files: songs/Gull 2019-05-30.ogg -> attic/Thu/Gull 2019-05-30.ogg, ..."
-      - *done
-  - files: |
-      Files: radio.log
-      radio.log has lines like:
-      06:10 [ch16] Gull to Tern: all well
-      06:12 static
-    task: Count each boat's calls to Tern, into calls.csv (boat, calls).
-    moves:
-      - thought: Take both boats from each line, and keep the calls to Tern.
-        tool: run_python
-        args:
-          code: |
-            calls = extract_all("] {} to {}: ", read_text("radio.log"))
-            counts = Counter(boat for boat, called in calls if called == "Tern")
-            write_table([{"boat": boat, "calls": n} for boat, n in counts.most_common()], "calls.csv")
-        result: |
-          Created calls.csv, 5 rows:
-          boat,calls
-          Gull,31
+                found = re.search(r"(\d+) (.+)\.ogg", path.name)
+                if found:
+                    number, title = found.groups()
+                    move_file(path, f"{path.parent}/{title} ({number}).ogg")
+        result: "Moved 64 files: songs/07 Gull.ogg -> songs/Gull (07).ogg, ..."
       - *done
   - files: |
       Files: diary/
-      diary/ has 30 files (30 .docx), like: day_01.docx
-      read_text("diary/day_01.docx"), for example, holds:
-      Boat: Red Gull
+      diary/ has 30 files (30 .docx), like: red_gull.docx
+      read_text("diary/red_gull.docx"), for example, has lines like:
       Wind: 14.5 knots
       We lay in the sun all day.
-    task: Make days.csv, with the columns file, boat, wind (a number) and weather (good or bad).
+    task: Make days.csv, with the columns boat (like Red Gull), wind (in knots) and weather (good or bad).
     moves:
-      - thought: One row for each file. Boat and wind have labels, but the weather must be judged.
+      - thought: One row for each file. The wind follows a pattern, but the weather must be judged.
         tool: run_python
         args:
           code: |
             rows = []
-            for path in find_files("diary"):
+            for path in find_files("diary", "*.docx"):
                 text = read_text(path)
-                boat = extract("Boat: {}", text)
-                wind = to_number(extract("Wind: {}", text))
+                wind = re.search(r"Wind: (.+)", text).group(1).replace("knots", "").strip()
                 weather = ask(f"Was the weather good or bad?\n{text}", choices=["good", "bad"])
-                rows.append({"file": path.name, "boat": boat, "wind": wind, "weather": weather})
+                rows.append({"boat": path.stem.replace("_", " ").title(), "wind": wind, "weather": weather})
             write_table(rows, "days.csv")
         result: |
           Created days.csv, 30 rows:
-          file,boat,wind,weather
-          day_01.docx,Red Gull,14.5,good
+          boat,wind,weather
+          Red Gull,14.5,good
       - *done
 
 notes:

@@ -16,7 +16,6 @@ from typing import Any, Protocol
 from runner.errors import ToolError
 
 _FILE = "<script>"
-_EXTRACTION = "runner.programs.extraction"
 # Names that a script may use without importing them, as a module and an attribute of it.
 _AT_HAND = {
     **{name: (name, "") for name in ("csv", "glob", "json", "math", "os", "re", "shutil", "sys")},
@@ -24,7 +23,6 @@ _AT_HAND = {
     **{name: ("collections", name) for name in ("Counter", "defaultdict")},
     "Decimal": ("decimal", "Decimal"),
     "Path": ("pathlib", "Path"),
-    **{name: (_EXTRACTION, name) for name in ("extract", "extract_all", "find_date", "to_number")},
     "np": ("numpy", ""),
     "pd": ("pandas", ""),
 }
@@ -101,7 +99,7 @@ class Helpers:
     def by_name(self) -> dict[str, Any]:
         names = ("read_table", "write_table", "read_text", "find_files", "ask", "ask_each", "open")
         # A model takes these tools' names for functions.
-        tools = {"move_file": shutil.move, "delete_file": os.remove}
+        tools = {"move_file": _move_file, "delete_file": os.remove}
         tools |= {"write_file": self.write_file, "write_text": self.write_file}
         return {name: getattr(self, name) for name in names} | tools
 
@@ -206,6 +204,13 @@ class Helpers:
 
         for name in ("read_csv", "read_excel"):
             setattr(pd, name, through_our_reader(getattr(pd, name)))
+
+
+def _move_file(source: str | os.PathLike[str], destination: str | os.PathLike[str]) -> None:
+    """A destination without the suffix that the file has is a folder to put it in."""
+    if Path(source).suffix and not Path(destination).suffix:
+        Path(destination).mkdir(parents=True, exist_ok=True)
+    shutil.move(source, destination)
 
 
 def _files_in(folder: Path) -> list[Path]:
