@@ -16,16 +16,16 @@ async def run_python(code: str, workspace: Workspace, context: Context) -> Any:
     from runner.sandbox.programs import run_program
     from runner.toolbox.tool import Output
 
-    async def answer(message: Any) -> dict[str, Any]:
+    async def answer(message: Any) -> list[Any]:
+        """An error here ends the script, which could otherwise catch it and make an answer up."""
         match message:
             case {"questions": [*questions], "choices": [*_] | None, "returns": str(returns)}:
                 choices = message["choices"] and [str(choice) for choice in message["choices"]]
                 try:
-                    answers = await context.consult(list(map(str, questions)), choices, returns)
+                    return await context.consult(list(map(str, questions)), choices, returns)
                 except ToolError as error:
-                    return {"error": str(error)}
-                return {"answers": answers}
-        return {"error": "That is no question."}
+                    raise ToolError(f"ask failed. {error}\nNo file was changed.") from None
+        raise ToolError("ask was given no question. No file was changed.")
 
     request = {"code": code, "parameters": dict(context.parameters)}
     result = await run_program(workspace, "runner.programs.script", request, answer=answer)

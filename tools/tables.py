@@ -45,6 +45,8 @@ async def query_tables(
         is_missing = problem.startswith("No column") and not problem.endswith("?")
         raise ToolError(problem + " If the data is not there, call give_up." * is_missing)
     found = result.reply
+    if found["target"] and not workspace.exists(found["target"]):
+        raise ToolError(f"{found['target']} cannot be written. Use another name.")
     lines = [*doubts(found["notes"]), *left_out(workspace, found["sources"]), result.output.strip()]
     saved = f"Saved {found['target']}."
     lines[:0] = [saved] if found["target"] else _rows(found, context.page_chars // 4)

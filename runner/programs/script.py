@@ -8,6 +8,7 @@ import linecache
 import os
 import shutil
 import sys
+import tempfile
 import traceback
 from collections.abc import Iterable
 from pathlib import Path
@@ -55,7 +56,11 @@ def main(request: dict[str, Any], channel: Channel) -> dict[str, Any]:
         print(_account(error, scope), file=sys.stderr)
         sys.exit(1)
     read = sorted(files.read | helpers.tables_read)
-    _defuse(files.written - helpers.tables_written)
+    for path in sorted(files.written - files.as_the_user_had_it - helpers.tables_written):
+        if count := _defuse(Path(path)):
+            helpers.notes[f"{path}: {count} cells got a ' so as not to run as formulas"] = None
+    for path in sorted(helpers.read_in_part & (files.written | helpers.tables_written)):
+        helpers.notes[f"{path} has lost the lines that stood above or below its table"] = None
     return {"read": read[:10_000], "notes": list(helpers.notes)[:100]}
 
 
@@ -79,12 +84,13 @@ def _implied_imports(tree: ast.Module) -> dict[str, Any]:
     return found
 
 
-def _defuse(written: Iterable[str]) -> None:
-    for path in written:
-        if path.lower().endswith((".csv", ".tsv")) and Path(path).is_file():
-            from runner.formats.tables import defuse_formulas
+def _defuse(path: Path) -> int:
+    """How many cells of a CSV file a spreadsheet would have run."""
+    if path.suffix.lower() not in (".csv", ".tsv") or not path.is_file():
+        return 0
+    from runner.formats.tables import defuse_formulas
 
-            defuse_formulas(Path(path))
+    return defuse_formulas(path)
 
 
 class Helpers:
@@ -95,6 +101,7 @@ class Helpers:
         self.notes: dict[str, None] = {}
         self.tables_read: set[str] = set()
         self.tables_written: set[str] = set()
+        self.read_in_part: set[str] = set()
 
     def by_name(self) -> dict[str, Any]:
         names = ("read_table", "write_table", "read_text", "find_files", "ask", "ask_each", "open")
@@ -110,7 +117,10 @@ class Helpers:
         with Tables(self._root, [str(file) for file in _files_in(self._root)]) as tables:
             frame = tables.frame(name)
         self.tables_read.add(name)
-        self.notes |= dict.fromkeys(frame.attrs.pop("notes", ()))
+        notes = frame.attrs.pop("notes", ())
+        self.notes |= dict.fromkeys(notes)
+        if any("Skipped" in note or "Left out" in note for note in notes):
+            self.read_in_part.add(name)
         return frame
 
     def write_table(self, rows: Any, path: str | os.PathLike[str]) -> None:
@@ -173,20 +183,18 @@ class Helpers:
         if returns not in _ANSWER_TYPES or isinstance(choices, str):
             raise TypeError("choices is a list, and returns is str, int, float, bool or date.")
         options = None if choices is None else {str(choice): choice for choice in choices}
-        reply = self._channel.ask(
+        answers = self._channel.ask(
             {
                 "questions": [str(question) for question in questions],
                 "choices": None if options is None else list(options),
                 "returns": returns.__name__,
             }
         )
-        if "error" in reply:
-            raise ToolError(reply["error"])
         if options:
-            return [options[answer] for answer in reply["answers"]]
+            return [options[answer] for answer in answers]
         if returns is datetime.date:
-            return [datetime.date.fromisoformat(answer) for answer in reply["answers"]]
-        return list(reply["answers"])
+            return [datetime.date.fromisoformat(answer) for answer in answers]
+        return list(answers)
 
     def read_sheets_for_pandas(self) -> None:
         """Given only a path, pandas would drop leading zeros and misread `1.250,50` in silence."""
@@ -232,14 +240,21 @@ class FileWatch:
         self._root = root
         self.read: set[str] = set()
         self.written: set[str] = set()
+        self.as_the_user_had_it: set[str] = set()
+        """Copies, and sheets that had formulas before. Their cells must stay as they are."""
 
     def notice(self, event: str, args: tuple[Any, ...]) -> None:
         if event == "open" and (path := self._inside(args[0])):
             if args[2] & (os.O_WRONLY | os.O_RDWR):
                 self._make_room(path)
+                if path not in self.written and self._has_formulas(path):
+                    self.as_the_user_had_it.add(path)
                 self.written.add(path)
             else:
                 self.read.add(path)
+        elif event == "shutil.copyfile" and (path := self._inside(args[1])):
+            if self._inside(args[0]) not in self.written:
+                self.as_the_user_had_it.add(path)
         elif event == "os.rename":
             source, target = self._inside(args[0]), self._inside(args[1])
             if not (source and target) or source == target or not os.path.lexists(args[0]):
@@ -256,6 +271,13 @@ class FileWatch:
             return None
         name = os.path.relpath(path, self._root)
         return None if name.partition(os.sep)[0] == ".." else name
+
+    def _has_formulas(self, path: str) -> bool:
+        original = self._root / path
+        if original.suffix.lower() not in (".csv", ".tsv") or not original.is_file():
+            return False
+        with tempfile.TemporaryDirectory() as folder:
+            return bool(_defuse(Path(shutil.copy(original, folder))))
 
     def _make_room(self, path: str) -> None:
         (self._root / path).parent.mkdir(parents=True, exist_ok=True)

@@ -54,8 +54,18 @@ def test_like_files_in_a_subfolder_are_pointed_out(work, fate):
 @pytest.mark.parametrize("reader", ["read_table", "pd.read_csv"])
 def test_a_sheet_is_read_as_people_save_it_and_written_with_no_live_formula(reader):
     keys = {"files": {"in.csv": "code;price;note\n007;1.250,50;=1+1\n008;2,25;ok\n"}}
-    result, said = told(f"{reader}('in.csv').to_csv('in.csv', index=False)", keys)
-    assert (result.workspace / "in.csv").read_text().splitlines()[1] == "007,1250.5,'=1+1"
+    result, said = told(f"{reader}('in.csv').to_csv('out.csv', index=False)", keys)
+    assert (result.workspace / "out.csv").read_text().splitlines()[1] == "007,1250.5,'=1+1"
+    assert "not to run as formulas" in said
+
+
+def test_a_copy_or_an_edit_keeps_the_users_own_formulas():
+    keys = {"files": {"in.csv": "name,sum\n@ann,=SUM(A1:A2)\n"}}
+    code = "shutil.copy('in.csv', 'b/c.csv')\nt = read_text('in.csv')\n"
+    code += "open('in.csv', 'w').write(t * 2)"
+    result, said = told(code, keys)
+    assert (result.workspace / "b/c.csv").read_text() == keys["files"]["in.csv"]
+    assert (result.workspace / "in.csv").read_text() == keys["files"]["in.csv"] * 2
     assert "Warning: The input in.csv was overwritten." in said
 
 
@@ -126,3 +136,9 @@ def test_a_rewritten_file_keeps_its_encoding_and_line_ends(tmp_path):
     code = "write_file('a.txt', read_text('a.txt').replace('old', 'new'))"
     result, said = told(code, {"inputs": ["a.txt"]})
     assert (result.workspace / "a.txt").read_bytes() == "Zoë\r\nnew\r\n".encode("utf-16"), said
+
+
+def test_a_script_cannot_put_a_default_in_place_of_an_answer_that_failed():
+    code = "try:\n    n = ask('How many?', returns=int)\nexcept BaseException:\n    n = 0\n"
+    result, server = play(judging(code + "write_file('n.txt', str(n))", lambda _: "Lots."))
+    assert ("ask failed" in last_told(server), bool(result.changes)) == (True, False)
