@@ -5,8 +5,6 @@ import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-__all__ = ["covers", "inside_workspace", "is_absolute"]
-
 
 def is_glob(path: str) -> bool:
     return any(character in path for character in "*?[")

@@ -4,7 +4,7 @@ import asyncio
 import os
 import threading
 from collections.abc import Callable
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from dataclasses import replace
 from typing import Any
 
@@ -26,7 +26,6 @@ from runner.models.interface import (
     NoAccess,
     Reply,
     Request,
-    SchemaStyle,
     Unsupported,
     Usage,
 )
@@ -44,8 +43,8 @@ class Models:
     ) -> None:
         self._watcher = watcher
         self._stack, self._parallel, self._may_embed = stack, parallel, may_embed
-        self.refusals: dict[ModelChoice, str] = {}
-        """Why a `LazyModel` could not be opened, so that no later row waits to learn the same."""
+        self._refusals: dict[ModelChoice, str] = {}
+        """Why a model could not be opened, so that no later row waits to learn the same."""
         self._open: dict[ModelChoice, Model] = {}
         self._opening = asyncio.Lock()
 
@@ -59,7 +58,7 @@ class Models:
             if key not in self._open:
                 wanted = key if spec is None else replace(choice, parallel=self._parallel)
                 self._open[key] = await self._stack.enter_async_context(open_model(wanted))
-                for notice in getattr(self._open[key], "notices", ()):
+                for notice in self._open[key].notices:
                     self._watcher.notice(notice)
         model = self._open[key]
         if needs_price and not model.priced:
@@ -69,47 +68,18 @@ class Models:
             )
         return model
 
-
-class LazyModel:
-    """A `Model` that is opened by the first request, which a row with a recipe may never make.
-
-    If it cannot be opened, only the rows that need it fail.
-    """
-
-    def __init__(self, models: Models, choice: ModelChoice, *, needs_price: bool) -> None:
-        self._models, self._choice, self._needs_price = models, choice, needs_price
-        self._model: Model | None = None
-        self.name, self.context = choice.model or "local", choice.context
-        self.priced = True  # This is checked on opening.
-        self.schema_style: SchemaStyle = "grammar"
-        with suppress(SetupError):
-            if embedded_spec(choice) is None:
-                self.schema_style = resolve(choice).provider.schema_style
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._model, name)
-
-    async def complete(
-        self,
-        request: Request,
-        *,
-        on_text: Callable[[str], None] | None = None,
-        on_fault: Callable[[Fault], None] | None = None,
-    ) -> Reply:
-        if self._model is None:
-            refusals = self._models.refusals
-            if self._choice in refusals:
-                raise Unopened(refusals[self._choice])
+    async def for_row(self, choice: ModelChoice, *, needs_price: bool) -> Model:
+        """As `get`, at the moment when a row needs it, which a row with a recipe may never do."""
+        if choice not in self._refusals:
             try:
-                self._model = await self._models.get(self._choice, needs_price=self._needs_price)
+                return await self.get(choice, needs_price=needs_price)
             except SetupError as error:
-                raise Unopened(refusals.setdefault(self._choice, str(error))) from None
-            self.context = self._model.context
-        return await self._model.complete(request, on_text=on_text, on_fault=on_fault)
+                self._refusals[choice] = str(error)
+        raise Unopened(self._refusals[choice])
 
 
-class Unopened(NoAccess):
-    """A `LazyModel` could not be opened."""
+class Unopened(SetupError, NoAccess):
+    """A model that only some rows need could not be opened. Those rows fail, and no others."""
 
 
 def options_under(settings: RoundSettings, own: Options, goal: Goal) -> Options:
@@ -214,8 +184,6 @@ class MeteredModel:
             raise Stop("interrupted", meter.withdrawal)
         try:
             reply = await self._model.complete(request, on_text=on_text, on_fault=on_fault)
-        except Unopened:
-            raise
         except ModelError as error:
             if not meter.settings.models_differ and await self._would_befall_every_row(error):
                 meter.withdraw(str(error))

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from runner.batch.database import FAULTS, OUTAGES, Store, patiently
 from runner.batch.folder import BatchFolder
-from runner.batch.models import LazyModel, Meter, MeteredModel, Models, options_under
+from runner.batch.models import Meter, MeteredModel, Models, options_under
 from runner.batch.queue import Queue
 from runner.batch.records import Job, Outcome, RoundSettings
 from runner.batch.sheet import Binding
@@ -151,17 +151,20 @@ class Worker:
             plan = plan_for(goal, options)
             sandbox_for(goal, unsafe=options.unsafe_no_sandbox)
             needs_price = "cost" in meter.settings.budget or plan.limits.cost is not None
-            model: Model
-            if goal.recipe or options.no_model:
-                model = LazyModel(self.models, plan.choice, needs_price=needs_price)
-            else:
-                model = await self.models.get(plan.choice, needs_price=needs_price)
+            opened = None
+            if not (goal.recipe or options.no_model):
+                opened = await self.models.get(plan.choice, needs_price=needs_price)
         except SetupError as error:
             if meter.settings.models_differ:
                 raise
             meter.withdraw(str(error))
             return None
-        caller = Caller(traced(self.watcher), model=MeteredModel(model, meter))
+
+        async def metered() -> Model:
+            model = opened or await self.models.for_row(plan.choice, needs_price=needs_price)
+            return MeteredModel(model, meter)
+
+        caller = Caller(traced(self.watcher), model_opener=metered)
         # The ids follow from the job and the runs folder, so workers that share one find each
         # other's runs, and workers that do not never make two runs of one name.
         for number in count():

@@ -2,10 +2,8 @@
 
 import inspect
 import os
-import sys
 import traceback
 import zlib
-from contextlib import redirect_stdout
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -17,6 +15,7 @@ from runner.goal.check import CheckFunction
 from runner.goal.model import Check, Goal, locate, provenance_of, with_check_functions
 from runner.sandbox.inputs import find_input
 from runner.threads import in_thread
+from runner.toolbox.loading import importing, run_source
 from runner.wording import clip
 
 if TYPE_CHECKING:
@@ -122,15 +121,6 @@ def function_of(goal: Goal, index: int) -> CheckFunction:
 
 @cache
 def _import(path: Path, modified: int) -> ModuleType:
-    """Runs a file once for each time that it was saved, and trusts no bytecode."""
-    name = f"runner_checks_{zlib.crc32(bytes(path)):x}"
-    module = sys.modules[name] = ModuleType(name)
-    module.__file__ = str(path)
-    try:
-        with redirect_stdout(sys.stderr):
-            exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
-    except (Exception, SystemExit) as error:
-        raise SetupError(
-            f"{path}: {type(error).__name__}: {error}. Mend the file so that Python can import it."
-        ) from error
-    return module
+    """Once for each time that it was saved. Modules beside it are unguarded, so out of reach."""
+    with importing(path, "file"):
+        return run_source(f"runner_checks_{zlib.crc32(bytes(path)):x}", path)

@@ -195,6 +195,8 @@ class Comparison:
         if not choice.model and (hint := hint_for_unused_keys()):
             observer.notice(hint)
         model = await stack.enter_async_context(open_model(choice))
+        for notice in model.notices:
+            observer.notice(notice)
         for plan in self.design.plans(name):
             require_price(plan, model)
         earlier = {run.model for t in self.trials if t.arm.model == name for run in self.runs(t)}

@@ -1,5 +1,6 @@
 """The person at the other end of a run: one who watches, and one who answers."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
@@ -52,3 +53,5 @@ class Caller:
     person: Person | None = None
     model: Model | None = None
     """An open model that many runs share. Without it, the run opens its own."""
+    model_opener: Callable[[], Awaitable[Model]] | None = None
+    """Gives such a model once the run needs one."""

@@ -1,6 +1,6 @@
 """Everything that the loop works with, and the budgets that stop it."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from runner.engine.conversation import Conversation
@@ -8,7 +8,15 @@ from runner.engine.frontend import Person
 from runner.engine.journal import Journal
 from runner.engine.options import Options
 from runner.goal.model import Goal, Limits
-from runner.models.interface import ErrorCause, Model, NoAccess, Reply, Request, SchemaStyle
+from runner.models.interface import (
+    ErrorCause,
+    Model,
+    ModelError,
+    NoAccess,
+    Reply,
+    Request,
+    SchemaStyle,
+)
 from runner.protocols.interface import Protocol
 from runner.result import Result
 from runner.sandbox.workspace import Workspace
@@ -41,6 +49,8 @@ class NoModel:
     context: int | None = None
     schema_style: SchemaStyle = "grammar"
     priced = True
+    takes_images = False
+    notices: Sequence[str] = ()
 
     async def complete(self, request: Request, **_: object) -> Reply:
         raise NoAccess("No model is open.")
@@ -81,7 +91,10 @@ class Run:
             raise Stop("failed", "This run needs a model to go on, and --no-model forbids one.")
         if opener := self.model_opener:
             self.model_opener = None
-            await opener()
+            try:
+                await opener()
+            except ModelError as error:  # Inside a script's `ask`, it would pass for the script's.
+                raise Stop("model_error", str(error), cause=error.cause) from None
 
     def record(self, event: Event) -> None:
         self.journal.record(event)

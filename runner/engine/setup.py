@@ -159,12 +159,14 @@ async def open_run(
     """Open the journal, and the model unless a recipe may do without. Nothing is logged yet."""
 
     async def opened() -> Model:
-        if not (caller.model or plan.choice.model) and (hint := hint_for_unused_keys()):
-            caller.watcher.notice(hint)
-        model = caller.model or await stack.enter_async_context(open_model(plan.choice))
+        model = await caller.model_opener() if caller.model_opener else caller.model
+        if model is None:
+            if not plan.choice.model and (hint := hint_for_unused_keys()):
+                caller.watcher.notice(hint)
+            model = await stack.enter_async_context(open_model(plan.choice))
+            for notice in model.notices:  # Those of a shared model are for its owner to show.
+                caller.watcher.notice(notice)
         require_price(plan, model)
-        for notice in getattr(model, "notices", ()):
-            caller.watcher.notice(notice)
         return model
 
     async def open_late() -> None:

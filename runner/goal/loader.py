@@ -27,25 +27,7 @@ __all__ = [
 
 
 class Template(Draft):
-    """A draft that goals can be made from, and that can be stored in a queue."""
-
-    @classmethod
-    def from_json(cls, record: Mapping[str, Any]) -> "Template":
-        source = Path(record["source"]) if record["source"] else None
-        origin = Origin(record["label"], record["lines"])
-        return cls(
-            record["data"], source, Path(record["folder"]), origin, tuple(record.get("notes", ()))
-        )
-
-    def to_json(self) -> dict[str, Any]:
-        """Everything as written, so any literal secret under `mcp` too."""
-        return {
-            "data": self.data,
-            "source": self.source and str(self.source),
-            "folder": str(self.folder),
-            "label": self.origin.label,
-            "lines": dict(self.origin.lines),
-        } | ({"notes": list(self.notes)} if self.notes else {})
+    """A draft that goals can be made from."""
 
     def resolve(self, params: Mapping[str, object] | None = None) -> Goal:
         return build(self, self.complete_values(params or {}))

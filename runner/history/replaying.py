@@ -21,7 +21,7 @@ from runner.steplog.reader import LogReader, read_log
 from runner.steplog.state import RunState
 from runner.steplog.timeline import require_step, require_unbroken
 from runner.toolbox.loading import builtin_tools
-from runner.toolbox.router import Router
+from runner.toolbox.router import Router, languages_of
 from runner.toolbox.tool import Context, InvalidArguments
 from runner.wording import one_line
 
@@ -194,7 +194,7 @@ class _RecordedTools:
         builtins = [s.name for s in specs if s.origin == "builtin" and s.name in BUILTIN_TOOLS]
         self._today, self._then = Router(builtin_tools(builtins)), then
         self.schemas = {s.name: self._today.schemas.get(s.name, s.parameters) for s in specs}
-        self.languages = {s.language: s.name for s in specs if s.language}
+        self.languages = languages_of(specs)
 
     def validate(self, name: str, args: dict[str, Any]) -> None:
         if name == FINISH or name in self._today.schemas or name not in self.schemas:

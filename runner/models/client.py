@@ -1,12 +1,12 @@
 """A model behind an OpenAI-compatible server, and what has been learned about that server."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from runner.models import chat, responses
 from runner.models.backoff import Backoff, Timeouts
-from runner.models.choice import ModelChoice, is_small, named_for_images
+from runner.models.choice import ModelChoice, named_for_images
 from runner.models.endpoint import Endpoint
 from runner.models.failures import USE_TEXT, Refusal, TransientError, diagnose
 from runner.models.interface import (
@@ -70,11 +70,10 @@ class ServedModel:
         self.context = known or facts.assumed_window or self._meter.window
         self.schema_style = provider.schema_style
         self.priced = self._meter.priced
-        self.small = facts.small or is_small(self.name)
         self.takes_images = provider is not EMBEDDED and named_for_images(endpoint.model)
         if facts.takes_images is not None:
             self.takes_images = facts.takes_images
-        self.notices = _notices(endpoint, choice, facts)
+        self.notices: Sequence[str] = _notices(endpoint, choice, facts)
 
     async def complete(
         self, request: Request, *, on_text: OnText | None = None, on_fault: OnFault | None = None

@@ -1,6 +1,6 @@
 """What the rest of the runner knows about a model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
@@ -94,14 +94,15 @@ class ContextOverflow(ModelError):
 
 
 class Model(Protocol):
-    """A model may also have `small`, `takes_images` and `notices`: read those with a default."""
-
     name: str
     """As the user would type it after `--model`."""
     context: int | None
     schema_style: SchemaStyle
     priced: bool
     """Whether replies will carry a cost, so that a cost limit can be kept."""
+    takes_images: bool
+    notices: Sequence[str]
+    """What the user should be told when the model is opened."""
 
     async def complete(
         self,

@@ -6,7 +6,6 @@ import os
 import re
 from dataclasses import dataclass, field
 
-from runner.models.choice import is_small
 from runner.models.endpoint import Endpoint
 from runner.models.failures import USE_TEXT
 from runner.models.interface import Reply, Request, Unsupported
@@ -29,7 +28,6 @@ class ServerFacts:
     sampling: Json = field(default_factory=dict)
     """To send where the user set nothing."""
     takes_images: bool | None = None
-    small: bool = False
 
 
 async def ask_ollama(endpoint: Endpoint, transport: Transport) -> ServerFacts:
@@ -46,7 +44,6 @@ async def ask_ollama(endpoint: Endpoint, transport: Transport) -> ServerFacts:
     facts.sampling |= settings
     if isinstance(capabilities := shown.get("capabilities"), list):
         facts.takes_images = "vision" in capabilities
-    facts.small = is_small(f"size-{as_text(as_dict(shown.get('details')).get('parameter_size'))}")
     lengths = [
         v for k, v in as_dict(shown.get("model_info")).items() if k.endswith(".context_length")
     ]

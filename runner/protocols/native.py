@@ -98,7 +98,7 @@ def _read_content(reply: Replied, tools: Validator) -> Decided:
 def _refuse_program(answer: str, tools: Validator) -> None:
     """A program in the answer may be meant to run, or may be one that has run already."""
     try:
-        parse_reply(answer, tools.schemas, languages=getattr(tools, "languages", {}))
+        parse_reply(answer, tools.schemas, languages=tools.languages)
     except UnusableReply as error:
         if isinstance(error, NoCall) or str(error) == ONLY_QUOTED:
             return

@@ -53,11 +53,12 @@ def link_chain(path: Path) -> Iterator[Path]:
 def holes(readable: list[Path], protected: Iterable[Path]) -> list[Path]:
     """The protected paths that lie in readable folders, under each name that reaches them."""
     secrets = [path.resolve() for path in (*protected, _BUNDLED_GOALS) if path.exists()]
+    real = {folder: folder.resolve() for folder in readable}
     found = {
-        folder / secret.relative_to(folder.resolve())
-        for secret in secrets
+        folder / secret.relative_to(real[folder])
+        for secret, above in ((secret, {secret, *secret.parents}) for secret in secrets)
         for folder in readable
-        if secret.is_relative_to(folder.resolve())
+        if real[folder] in above
     }
     return sorted(path for path in found if found.isdisjoint(path.parents))
 

@@ -3,10 +3,9 @@
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Iterable
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, redirect_stdout
 from functools import cache
-from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -53,12 +52,28 @@ def _builtin(name: str) -> Tool:
 
 @cache
 def _builtin_file(name: str) -> ModuleType:
-    spec = spec_from_file_location(f"runner_builtin_{Path(name).stem}", TOOLS_DIR / name)
-    assert spec and spec.loader
-    module = sys.modules[spec.name] = module_from_spec(spec)
-    # From source, since a checkout's bytecode may lie in the workspace.
-    exec(compile((TOOLS_DIR / name).read_bytes(), TOOLS_DIR / name, "exec"), vars(module))
+    return run_source(f"runner_builtin_{Path(name).stem}", TOOLS_DIR / name)
+
+
+def run_source(name: str, path: Path) -> ModuleType:
+    """Import one file by itself. No bytecode is trusted, since it may lie in the workspace."""
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = str(path)
+    exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
     return module
+
+
+@contextmanager
+def importing(path: Path, kind: str) -> Iterator[None]:
+    """While a user's file is run, its prints stay off stdout and its faults are setup errors."""
+    try:
+        with _loading, redirect_stdout(sys.stderr):
+            yield
+    except (Exception, SystemExit) as error:
+        raise SetupError(
+            f"{path}:{_line_of(error, path)}: {type(error).__name__}: {str(error).rstrip('.')}. "
+            f"Mend the {kind} so that Python can import it."
+        ) from error
 
 
 def _user_file(path: Path) -> list[Tool]:
@@ -67,16 +82,10 @@ def _user_file(path: Path) -> list[Tool]:
         raise SetupError(f"{path}: no such tool file. Restore it, or take it out of tool_files.")
     if path.suffix != ".py":
         raise SetupError(f"{path}: a tool file must be Python source, named *.py.")
-    try:
-        with _loading, redirect_stdout(sys.stderr):
-            if path.parent not in _neighbourhoods or _neighbourhoods[path.parent].is_stale():
-                _neighbourhoods[path.parent] = Neighbourhood()
-            module = _neighbourhoods[path.parent].load(path)
-    except (Exception, SystemExit) as error:
-        raise SetupError(
-            f"{path}:{_line_of(error, path)}: {type(error).__name__}: {str(error).rstrip('.')}. "
-            "Mend the tool file so that Python can import it."
-        ) from error
+    with importing(path, "tool file"):
+        if path.parent not in _neighbourhoods or _neighbourhoods[path.parent].is_stale():
+            _neighbourhoods[path.parent] = Neighbourhood()
+        module = _neighbourhoods[path.parent].load(path)
     return _tools_in(module)
 
 

@@ -43,13 +43,18 @@ GIVE_UP_SPEC = ToolSpec(
 _FOOTER_CHARS = 1000
 
 
+def languages_of(specs: Iterable[ToolSpec]) -> dict[str, str]:
+    """For each language of fenced blocks, the tool that runs it. A later tool takes precedence."""
+    return {spec.language: spec.name for spec in specs if spec.language}
+
+
 class Router:
     def __init__(self, tools: Iterable[Tool], answer_schema: dict[str, Any] | None = None) -> None:
         self._tools = {tool.spec.name: tool for tool in tools}
         self.specs = [tool.spec for tool in self._tools.values()]
         # A user's tool may have had the name first.
         self.specs += [GIVE_UP_SPEC] * (GIVE_UP not in self._tools) + [_finish(answer_schema)]
-        self.languages = {spec.language: spec.name for spec in self.specs if spec.language}
+        self.languages = languages_of(self.specs)
         self.schemas = {spec.name: spec.parameters for spec in self.specs}
 
     def names_of(self, name: str) -> set[str]:

@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from runner import Goal, SetupError
-from runner.goal.loader import Template, load_template
+from runner.goal.loader import load_template
 from runner.goal.model import Check, Limits, layered, locate
 
 
@@ -216,10 +216,9 @@ def test_later_errors_can_name_a_line(load):
     assert locate(load("goal: x\napprove:\n- a\n- b"), "approve", 1) == "goal.yaml:4"
 
 
-def test_a_template_waits_for_its_parameters_and_survives_json(goal_file):
+def test_a_template_waits_for_its_parameters(goal_file):
     text = "goal: ${{ a }} ${{ b }}\nparams: {a: one}\ninputs: ${{ b }}\nlimits:\n  steps: ${{ n }}"
-    loaded = load_template(goal_file(text, ["two"]))
-    template = Template.from_json(json.loads(json.dumps(loaded.to_json())))
+    template = load_template(goal_file(text, ["two"]))
     assert template.parameters == {"a": "one", "b": None, "n": None}
     assert template.required == ["b", "n"]
     assert template.preview().goal == "one <b>"

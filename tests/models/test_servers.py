@@ -33,7 +33,7 @@ def ollama(window, **shown):
 def test_ollama_is_asked_for_its_window(chat, monkeypatch):
     monkeypatch.setenv("OLLAMA_CONTEXT_LENGTH", "999")
     model = chat(["ok"], "ollama:tiny", routes=ollama(32768)).model
-    assert (model.context, model.notices, model.small) == (32768, [], False)
+    assert (model.context, model.notices) == (32768, [])
     model = chat(["ok"], "ollama:tiny", routes=ollama(2048), context=8192).model
     assert model.context == 2048
     assert "OLLAMA_CONTEXT_LENGTH" in model.notices[0]
@@ -50,7 +50,7 @@ def test_ollama_gets_the_models_own_settings_unless_the_user_has_some(chat):
     talk.ask(sampling={"temperature": 0})
     sent = [(body["temperature"], body["top_p"]) for body in talk.server.requests]
     assert sent == [(0.15, 0.9), (0, 0.9)]
-    assert (talk.model.context, talk.model.takes_images, talk.model.small) == (16384, True, True)
+    assert (talk.model.context, talk.model.takes_images) == (16384, True)
 
 
 @pytest.mark.parametrize(

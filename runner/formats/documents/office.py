@@ -8,12 +8,14 @@ import posixpath
 import re
 import zipfile
 from collections.abc import Iterator
+from functools import cache
 from typing import BinaryIO, NamedTuple
 from urllib.parse import unquote
 from xml.etree.ElementTree import Element, iterparse
 
 from runner.errors import ToolError
 
+MAX_CELLS = 20_000_000  # calamine holds a sheet's whole rectangle, and aborts if memory runs out
 _UNPACKED_LIMIT = 200_000_000
 _HELD_LIMIT = 30_000_000  # for XML that is held in memory as a tree, at many times its size
 
@@ -90,6 +92,12 @@ def value(element: Element | None, path: str, default: str = "") -> str:
     """The `val` of the element at that path, which is how most properties are stored."""
     found = None if element is None else element.find(path)
     return default if found is None else found.get("val", "true")
+
+
+@cache
+def column_index(letters: str) -> int:
+    """A sheet's column A is 0."""
+    return sum((ord(c) - 64) * 26**place for place, c in enumerate(reversed(letters.upper()))) - 1
 
 
 def is_on(flag: str | None) -> bool:

@@ -4,17 +4,14 @@ import re
 from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from functools import cache
 from typing import BinaryIO
 from xml.etree.ElementTree import Element
 
 from python_calamine import CalamineWorkbook
 
 from runner.errors import ToolError
-from runner.formats.documents.office import Package
+from runner.formats.documents.office import MAX_CELLS, Package, column_index
 from runner.formats.documents.plaintext import csv_line
-
-_MOST_CELLS = 20_000_000  # calamine holds the whole rectangle, and aborts if memory runs out
 
 
 def read(file: BinaryIO, path: str) -> Iterator[str]:
@@ -33,7 +30,7 @@ def read(file: BinaryIO, path: str) -> Iterator[str]:
             yield "(this sheet is missing from the file)\n"
             continue
         special, (height, width) = _survey(package.elements(link.part), formats)
-        if height * width > _MOST_CELLS:
+        if height * width > MAX_CELLS:
             raise ToolError(
                 f"{path} has a sheet of {height:,} rows by {width:,} columns, too large to read. "
                 "It can be read once the cells far outside its table are cleared."
@@ -74,7 +71,7 @@ def _survey(
         for cell in element:
             name = cell.get("r", "")
             letters = name.rstrip("0123456789")
-            column = _column(letters) if letters else column + 1
+            column = column_index(letters) if letters else column + 1
             row = int(name[len(letters) :]) - 1 if letters else row
             if len(cell):
                 height, width = max(height, row + 1), max(width, column + 1)
@@ -82,14 +79,6 @@ def _survey(
                     special.setdefault(row, {})[column] = text
         element.clear()
     return special, (height, width)
-
-
-@cache
-def _column(letters: str) -> int:
-    number = 0
-    for letter in letters.upper():
-        number = number * 26 + ord(letter) - ord("A") + 1
-    return number - 1
 
 
 def _special_text(cell: Element, formats: dict[str, str]) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from dataclasses import replace
+from functools import cache
 
 from runner.formats.tables.names import literal, spelled
 from runner.formats.tables.readings import (
@@ -22,6 +23,8 @@ _CURRENCY = (
 )
 _SAME_CURRENCY = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "INR": "₹"}
 _UNIT = re.compile(f"{_CURRENCY}|%")
+_DIGIT = re.compile("[0-9]")
+_PLAIN = re.compile(r"-?(?:0|[1-9][0-9]*)(\.[0-9]{1,2})?")
 _SHAPE = str.maketrans("23456789", "11111111")
 _DATE_NAME = re.compile(r"(?i)^(?:.*[ _])?(date|datum|fecha)$|^date[ _]of[ _]")
 _SERIAL = "[2-5][0-9]{4}"  # days since 1900, for the years 1954 to 2064
@@ -51,7 +54,18 @@ def _number_pattern(mark: str, units: Collection[str], scale: str = "") -> str:
     )
 
 
-_NUMBERS = {mark: re.compile(_number_pattern(mark, [_UNIT.pattern])) for mark in ".,"}
+@cache
+def _any_number(mark: str) -> re.Pattern[str]:
+    return re.compile(_number_pattern(mark, [_UNIT.pattern]))
+
+
+def _decimal_marks(value: str) -> str:
+    """The marks with which this is a number. Plain cases spare compiling the long patterns."""
+    if not _DIGIT.search(value):
+        return ""
+    if plain := _PLAIN.fullmatch(value):
+        return "." if plain[1] else ".,"
+    return "".join(mark for mark in ".," if _any_number(mark).fullmatch(value))
 
 
 def number_sql(text: str, mark: str) -> str:
@@ -66,7 +80,7 @@ def number_sql(text: str, mark: str) -> str:
 
 def any_number_sql(text: str, mark: str) -> str:
     """SQL for the number in some text, or NULL if it is not a number with this decimal mark."""
-    fits = f"regexp_full_match({trimmed(text)}, {literal(_NUMBERS[mark].pattern)})"
+    fits = f"regexp_full_match({trimmed(text)}, {literal(_number_pattern(mark, [_UNIT.pattern]))})"
     value = f"({number_sql(trimmed(text), mark)})::DECIMAL(38, 6)"
     return f"CASE WHEN {fits} THEN try({value}) ELSE try({text}::DECIMAL(38, 6)) END"
 
@@ -83,10 +97,7 @@ def read_numbers(name: str, values: list[str], habits: Habits) -> Reading:
         day = f"CASE WHEN regexp_full_match(§, '{_SERIAL}') THEN DATE '1899-12-30' + §::INT END"
         return Reading("DATE", day, note=f"{shown(values[0])} is read as a spreadsheet's date")
     shapes = {value.translate(_SHAPE): value for value in reversed(values)}
-    marks = {
-        value: "".join(mark for mark in ".," if _NUMBERS[mark].fullmatch(value))
-        for value in reversed(shapes.values())
-    }
+    marks = {value: _decimal_marks(value) for value in reversed(shapes.values())}
     code = r"0[0-9][0-9 ]*|\+[0-9 ]{8,}|[0-9]{16,}"
     if _CODE_NAME.search(name.replace("_", " ")) or any(re.fullmatch(code, v) for v in marks):
         return Reading()
@@ -181,4 +192,4 @@ def _quick_number(values: list[str], mark: str, scale: str, sql_type: str) -> tu
 
 
 def is_number(value: str) -> bool:
-    return any(pattern.fullmatch(value) for pattern in _NUMBERS.values())
+    return bool(_decimal_marks(value))

@@ -15,7 +15,6 @@ from runner.errors import ToolError
 from runner.formats.tables.names import listed, plain, quoted, suffix
 from runner.formats.tables.records import GLANCE, MAX_CELL, JsonText, Record
 
-MAX_CELLS = 20_000_000  # calamine holds the whole rectangle, and aborts if memory runs out.
 _COVERS = ("readme", "cover", "notes", "info", "about", "instructions", "contents")
 _CELL = re.compile(rb'[<:]c((?: [^>]*?)?) r="([A-Z]{1,3})(\d{1,9})"([^>]*)(?<!/)>')
 _UNCALCULATED = re.compile(rb'<c (?![^>]*t="str")[^>]*><f[^>]*>[^<]*</f>(<v ?/>|<v></v>)?</c>')
@@ -113,7 +112,7 @@ def _sheet_cell(value: Any) -> str:
 
 def _survey(file: BinaryIO, name: str, title: str) -> _Survey:
     """Looks over a sheet of an xlsx file for what calamine does not report, or cannot survive."""
-    from runner.formats.documents.office import Package
+    from runner.formats.documents.office import MAX_CELLS, Package, column_index
 
     survey = _Survey({}, [])
     if suffix(name) not in (".xlsx", ".xlsm") or not zipfile.is_zipfile(file):
@@ -134,10 +133,11 @@ def _survey(file: BinaryIO, name: str, title: str) -> _Survey:
             rows, _, rest = (rest + block).rpartition(b"row>")
             cells = _CELL.findall(rows)
             height = max([height, *(int(row) for row in {cell[2] for cell in cells})])
-            width = max([width, *map(_column, {cell[1] for cell in cells})])
+            used_columns = {cell[1] for cell in cells}
+            width = max([width, *(column_index(c.decode()) + 1 for c in used_columns)])
             for before, letters, row, after in cells if zeros else ():
                 if (style := re.search(rb' s="(\d+)"', before + after)) and style[1] in zeros:
-                    survey.digits[int(row) - 1, _column(letters) - 1] = zeros[style[1]]
+                    survey.digits[int(row) - 1, column_index(letters.decode())] = zeros[style[1]]
             if not survey.notes and _UNCALCULATED.search(rows):
                 survey.notes.append(
                     "Formulas with no saved result are NULL; open and save it in a spreadsheet"
@@ -148,7 +148,3 @@ def _survey(file: BinaryIO, name: str, title: str) -> _Survey:
                     "outside its table, or save it as CSV."
                 )
     return survey
-
-
-def _column(letters: bytes) -> int:
-    return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))

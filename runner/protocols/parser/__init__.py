@@ -1,7 +1,6 @@
 """Turns a model's reply into tool calls: recovers what is unambiguous, and never guesses."""
 
 from runner.protocols.parser.errors import NoCall, SeveralCalls, UnusableReply
-from runner.protocols.parser.fences import languages_of
 from runner.protocols.parser.reply import (
     Parsed,
     ParsedCall,
@@ -16,7 +15,6 @@ __all__ = [
     "ParsedCall",
     "SeveralCalls",
     "UnusableReply",
-    "languages_of",
     "parse_arguments",
     "parse_message",
     "parse_reply",

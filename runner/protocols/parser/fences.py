@@ -4,14 +4,13 @@ import ast
 import re
 import textwrap
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
 from runner.protocols.parser import prose
 from runner.protocols.parser.values import PLACEHOLDER, Bare, Untyped, build_object
-from runner.steplog.events import ToolSpec
 
 ALIASES = {
     **dict.fromkeys(("py", "py3", "python3", "ipython", "pandas"), "python"),
@@ -37,15 +36,6 @@ STAND_IN = re.compile(
     r"|is|following|next|previous|attached|above|below|here|follows|fenced|block|code|script"
     r"|query|program|sql|python)(?![a-z])[\s_>\]).…:]*+)*+"
 )
-
-
-def languages_of(specs: Iterable[ToolSpec]) -> dict[str, str]:
-    """For each language that a tool takes as a fenced block, the first such tool."""
-    languages: dict[str, str] = {}
-    for spec in specs:
-        if spec.language:
-            languages.setdefault(spec.language, spec.name)
-    return languages
 
 
 @dataclass(frozen=True)

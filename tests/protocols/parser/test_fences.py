@@ -13,10 +13,10 @@ from runner.protocols.parser import (
     ParsedCall,
     SeveralCalls,
     UnusableReply,
-    languages_of,
     parse_reply,
 )
 from runner.steplog.events import ToolSpec
+from runner.toolbox.router import languages_of
 
 
 def taking(first, *others):
