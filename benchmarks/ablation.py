@@ -1,4 +1,4 @@
-"""Runs goals on the embedded model with one of the loop's aids switched off at a time.
+"""Runs goals on the embedded model with one of coaching's aids switched off at a time.
 
     python -m benchmarks.ablation --protocol text --without nothing,examples GOAL...
 
@@ -35,12 +35,10 @@ def replacing(target: str, stand_in: object) -> Switch:
 
 AIDS: dict[str, Switch] = {
     "nothing": nullcontext,
-    "examples": replacing("engine.equipment.worked_example", lambda *_: []),
-    "chores": replacing("engine.launch.chore_of", lambda *_: "any"),
+    "examples": replacing("engine.setup.worked_examples", lambda *_: []),
+    "call-for-program": replacing("engine.setup.call_for_a_program", lambda *_: ""),
     "reminder": replacing("engine.launch.reminder_of", lambda _: ""),
-    "restarts": replacing("engine.restarting._is_cheap_to_repeat", lambda _: False),
-    "real-files": replacing("engine.offer._on_real_files", lambda _, tools: tools),
-    "withholding": replacing("engine.offer._without_the_repeat", lambda _, tools: tools),
+    "restarts": replacing("engine.stalls._is_cheap_to_repeat", lambda _: False),
 }
 
 
@@ -48,14 +46,15 @@ class Remembering:
     """The model, asked only for what it has not been asked before."""
 
     def __init__(self, model: Model, file: Path) -> None:
-        self.name, self.context, self.priced = model.name, model.context, model.priced
-        self.schema_style = model.schema_style
         self._model, self._file = model, file
         lines = file.read_text("utf-8").splitlines() if file.exists() else []
         self._replies = dict(map(json.loads, lines))
 
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._model, name)
+
     async def complete(self, request: Request, **listeners: Any) -> Reply:
-        key = hashlib.sha256(json.dumps([self.name, asdict(request)]).encode()).hexdigest()
+        key = hashlib.sha256(json.dumps([self._model.name, asdict(request)]).encode()).hexdigest()
         if key not in self._replies:
             self._replies[key] = asdict(await self._model.complete(request, **listeners))
             with self._file.open("a", encoding="utf-8") as file:
@@ -65,7 +64,7 @@ class Remembering:
 
 
 async def measure(goals: list[Goal], aids: list[str], options: Options, replies: Path) -> None:
-    async with open_model(ModelChoice(options.model)) as served:
+    async with open_model(ModelChoice(options.model, options.base_url)) as served:
         caller = Caller(model=Remembering(served, replies))
         for aid in aids:
             verified = 0
@@ -81,7 +80,8 @@ def main(
     *goals: Path,
     without: str = ",".join(AIDS),
     protocol: str = "text",
-    model: str = "local:smollm2",
+    model: str = "local",
+    base_url: str | None = None,
     replies: Path = Path("workspace/ablation.jsonl"),
     runs_dir: Path = Path("workspace/ablation"),
 ) -> None:
@@ -90,7 +90,9 @@ def main(
     if unknown := set(aids) - set(AIDS):
         raise SystemExit(f"There is no aid {min(unknown)}. Choose from {', '.join(AIDS)}.")
     replies.parent.mkdir(parents=True, exist_ok=True)
-    options = Options(model=model, protocol=protocol, runs_dir=runs_dir)
+    options = Options(
+        model=model, base_url=base_url, coaching=True, protocol=protocol, runs_dir=runs_dir
+    )
     asyncio.run(measure([Goal.load(path) for path in goals], aids, options, replies))
 
 
