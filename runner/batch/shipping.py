@@ -28,7 +28,7 @@ from runner.sandbox.inputs import find_input, landing_name, walk_input
 from runner.sandbox.snapshots import SnapshotStore
 from runner.steplog.folders import SNAPSHOTS
 from runner.steplog.reader import read_log
-from runner.toolbox.neighbours import imported_modules
+from runner.toolbox.sibling_modules import imported_modules
 
 MAX_ARCHIVE_BYTES = 100 * 1024**2
 _REMEMBERED = 256

@@ -40,7 +40,7 @@ def init(
 
 
 def check(goal: GoalName, /, *, params: Settings = ()) -> None:
-    from runner.engine.permissions import reach
+    from runner.engine.permissions import permissions_of
     from runner.goal.builtins import DEFAULT_TOOLS
     from runner.goal.loader import read_template
     from runner.goal.recipe import load_recipe
@@ -58,7 +58,7 @@ def check(goal: GoalName, /, *, params: Settings = ()) -> None:
     if recipe := load_recipe(loaded):
         lines.append(f"It first plays {loaded.recipe}: {counted(len(recipe.steps), 'step')}.")
     lines += loaded.notes
-    found = reach(loaded)
+    found = permissions_of(loaded)
     lines.append("Beyond its workspace, it:" if found else "It stays inside its workspace.")
     lines += [f"  {item.title}: {item.detail}" for item in found]
     print(safe("\n".join(lines)))

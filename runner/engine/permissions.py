@@ -28,7 +28,7 @@ _TITLES = {
 
 
 @dataclass(frozen=True)
-class Reach:
+class Permission:
     kind: str
     detail: str
 
@@ -38,27 +38,27 @@ class Reach:
         return _TITLES[self.kind]
 
 
-def reach(goal: Goal) -> list[Reach]:
+def permissions_of(goal: Goal) -> list[Permission]:
     found = (*_code(goal), *_outside_inputs(goal), *_commands(goal), *_network(goal))
     return list(dict.fromkeys(found))
 
 
-def _code(goal: Goal) -> Iterator[Reach]:
+def _code(goal: Goal) -> Iterator[Permission]:
     for name in (*goal.tool_files, *map(str, goal.check_files)):
-        yield Reach("tool_file", os.path.realpath(goal.folder / os.path.expanduser(name)))  # noqa: PTH111
+        yield Permission("tool_file", os.path.realpath(goal.folder / os.path.expanduser(name)))  # noqa: PTH111
     for name, server in goal.mcp.items():
         if server.command:
             # Variables such as LD_PRELOAD change what a program does, so their names are shown.
             variables = "".join(f"{variable}=... " for variable in server.env)
             command = shlex.join([server.command, *server.args])
             place = f" (in {server.cwd})" if server.cwd else ""
-            yield Reach("mcp_command", f"{name}: {variables}{command}{place}")
+            yield Permission("mcp_command", f"{name}: {variables}{command}{place}")
         if server.url:
-            yield Reach("mcp_url", f"{name}: {mask_url(server.url)}")
-        yield from (Reach("env", variable) for variable in env_names(server))
+            yield Permission("mcp_url", f"{name}: {mask_url(server.url)}")
+        yield from (Permission("env", variable) for variable in env_names(server))
 
 
-def _outside_inputs(goal: Goal) -> Iterator[Reach]:
+def _outside_inputs(goal: Goal) -> Iterator[Permission]:
     paths = list(_matches(goal, goal.inputs))
     for path in _matches(goal, [name for check in goal.checks for name in check.inputs]):
         # Unlike a starting folder, a check's folder is copied with what its links lead to.
@@ -66,7 +66,7 @@ def _outside_inputs(goal: Goal) -> Iterator[Reach]:
     for path in paths:
         real = Path(os.path.realpath(path))
         if not real.is_relative_to(goal.folder):
-            yield Reach("input", str(real))
+            yield Permission("input", str(real))
 
 
 def _matches(goal: Goal, patterns: list[str]) -> Iterator[Path]:
@@ -76,23 +76,23 @@ def _matches(goal: Goal, patterns: list[str]) -> Iterator[Path]:
         yield from find_input(goal.folder, pattern) or [written]
 
 
-def _commands(goal: Goal) -> Iterator[Reach]:
+def _commands(goal: Goal) -> Iterator[Permission]:
     for tool in builtin_tools(goal.tools or ()):
         if is_confined(tool.spec):
-            yield Reach("command", f"any that the model writes ({tool.spec.name})")
-    yield from (Reach("command", check.command) for check in goal.checks if check.command)
-    yield from (Reach("package", package) for package in goal.packages)
+            yield Permission("command", f"any that the model writes ({tool.spec.name})")
+    yield from (Permission("command", check.command) for check in goal.checks if check.command)
+    yield from (Permission("package", package) for package in goal.packages)
     for kind, names in (("sandbox_read", goal.sandbox.read), ("sandbox_path", goal.sandbox.path)):
         for name in names:
-            yield Reach(kind, os.path.realpath(goal.folder / os.path.expanduser(name)))  # noqa: PTH111
+            yield Permission(kind, os.path.realpath(goal.folder / os.path.expanduser(name)))  # noqa: PTH111
 
 
-def _network(goal: Goal) -> Iterator[Reach]:
+def _network(goal: Goal) -> Iterator[Permission]:
     if goal.sandbox.network:
-        yield Reach("network", "commands can reach any address")
+        yield Permission("network", "commands can reach any address")
     for tool in builtin_tools(goal.tools or ()):
         if tool.spec.network:
-            yield Reach("network", f"{tool.spec.name} can reach {tool.spec.network}")
-    yield from (Reach("host", host) for host in goal.sandbox.hosts)
+            yield Permission("network", f"{tool.spec.name} can reach {tool.spec.network}")
+    yield from (Permission("host", host) for host in goal.sandbox.hosts)
     if goal.model and goal.model.partition(":")[0] != "local":
-        yield Reach("model", goal.model)
+        yield Permission("model", goal.model)

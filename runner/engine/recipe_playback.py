@@ -24,7 +24,7 @@ _SHOWN_CHARS = 4000
 _CUT = re.compile(r"\n\[[\d,]+ characters cut\]\n")
 
 
-class Misfit(Exception):
+class Mismatch(Exception):
     """Why the recipe cannot do the work this time."""
 
 
@@ -40,15 +40,15 @@ async def play(run: Run) -> None:
         if not done:
             await _begin(run, recipe)
         elif not went_well(done[-1]) or len(done) > len(recipe.steps):
-            raise Misfit(_failure(run, done))
+            raise Mismatch(_failure(run, done))
         if len(done) < len(recipe.steps):
             step = recipe.steps[len(done)]
             thought = f"Step {len(done) + 1} of the recipe."
             _decide(run, thought, step.tool, _arguments(run, recipe, step))
         else:
             _decide(run, "The recipe is done.", FINISH, {"answer": _answer(run, recipe, done)})
-    except Misfit as misfit:
-        await _hand_over(run, recipe, str(misfit))
+    except Mismatch as mismatch:
+        await _hand_over(run, recipe, str(mismatch))
 
 
 def bindings(run: Run) -> tuple[dict[str, str], dict[str, str]]:
@@ -68,15 +68,15 @@ def went_well(result: CallFinished) -> bool:
 
 
 def output_of(result: CallFinished, column: str | None = None) -> str:
-    """What a call gave, without the remarks that are meant for a model. Raises `Misfit`."""
+    """What a call gave, without the remarks that are meant for a model. Raises `Mismatch`."""
     match result.structured:
         case {"columns": [*columns], "rows": [*rows], "count": int(count)}:
             if column is not None:
                 if column not in columns:
-                    raise Misfit(f'The query gave no column "{column}" for the answer.')
+                    raise Mismatch(f'The query gave no column "{column}" for the answer.')
                 columns, rows = [column], [[row[columns.index(column)]] for row in rows]
             if count > len(rows) or any(len(cell) >= 500 for row in rows for cell in row):
-                raise Misfit("The query gave too much for an answer. Save its rows to a file.")
+                raise Mismatch("The query gave too much for an answer. Save its rows to a file.")
             lines = [row[0] for row in rows] if len(columns) == 1 else csv_lines([columns, *rows])
             text = "\n".join(lines) if rows else "(no rows)"
         case {"printed": str(printed)}:
@@ -84,7 +84,7 @@ def output_of(result: CallFinished, column: str | None = None) -> str:
         case _:
             text = result.output.removeprefix("Exit status 0\n").removeprefix("(no output)")
     if not text.strip() or _CUT.search(text):
-        raise Misfit(f"The step that gives the answer gave {'too much' if text else 'nothing'}.")
+        raise Mismatch(f"The step that gives the answer gave {'too much' if text else 'nothing'}.")
     return text.strip()
 
 
@@ -97,11 +97,11 @@ async def _begin(run: Run, recipe: Recipe) -> None:
                 raise InvalidArguments("A recipe ends by itself. Remove that step.")
             run.router.validate(step.tool, _arguments(run, recipe, step))
         except (InvalidArguments, ValueError) as error:
-            raise Misfit(f"Step {number} cannot be run. {error}") from None
+            raise Mismatch(f"Step {number} cannot be run. {error}") from None
     if run.options.no_model and any(check.judge for check in run.goal.checks):
-        raise Misfit('A check has "judge", which needs a model.')
+        raise Mismatch('A check has "judge", which needs a model.')
     if reason := await in_thread(lambda: drift(recipe, run.goal.params, run.workspace)):
-        raise Misfit(reason)
+        raise Mismatch(reason)
 
 
 def _arguments(run: Run, recipe: Recipe, step: Step) -> dict[str, Any]:

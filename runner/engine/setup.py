@@ -5,13 +5,13 @@ from contextlib import AsyncExitStack, closing, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from runner.checks import answer_schema
+from runner.checks.predicates import answer_schema
 from runner.coaching.examples import kind_of, worked_examples
 from runner.coaching.reminders import call_for_a_program
 from runner.engine.frontend import Caller, Watcher
 from runner.engine.journal import Journal
 from runner.engine.options import Options, Plan
-from runner.engine.permissions import reach
+from runner.engine.permissions import permissions_of
 from runner.engine.run import NoModel, Run
 from runner.engine.workspaces import sandbox_for
 from runner.errors import SetupError, ToolError, did_you_mean
@@ -68,7 +68,7 @@ async def open_toolkit(
     When `resuming`, the log has the first message, so no server is asked for its parts.
     """
     sandbox = sandbox_for(goal, unsafe=options.unsafe_no_sandbox, has_own_tools=bool(options.tools))
-    for item in reach(goal):
+    for item in permissions_of(goal):
         if item.kind in _ANNOUNCED:
             watcher.notice(f"{_ANNOUNCED[item.kind]} {item.detail}")
     workspace = open_workspace(sandbox)

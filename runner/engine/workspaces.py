@@ -17,7 +17,7 @@ from runner.steplog.folders import SNAPSHOTS, files_of
 from runner.steplog.reader import LOG_NAME, LogReader
 from runner.toolbox.loading import builtin_tools, is_confined
 from runner.toolbox.mcp.entry import token_folder
-from runner.toolbox.neighbours import imported_modules
+from runner.toolbox.sibling_modules import imported_modules
 
 _MEGABYTE = 1024**2
 _SCRIPT_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".jar")

@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from runner.engine.recipe_playback import Misfit, output_of
+from runner.engine.recipe_playback import Mismatch, output_of
 from runner.engine.schema_drift import spaced_words
 from runner.errors import ToolError
 from runner.formats.tables import Tables, is_table
@@ -42,7 +42,7 @@ def _rounds_to(exact: Decimal, rounded: Decimal) -> bool:
     return exact == rounded or (has_decimals and exact.quantize(rounded, ROUND_HALF_UP) == rounded)
 
 
-class Scrutiny:
+class HardCodingDetector:
     def __init__(self, solution: Solution, starting_files: Path, result_files: Path) -> None:
         self._solution, self._start, self._end = solution, starting_files, result_files
         tree = solution.store.tree(solution.start)
@@ -213,7 +213,7 @@ class Scrutiny:
         """The keys that make this call's step give the answer, if the answer came from it alone."""
         try:
             output = output_of(made.result)
-        except Misfit:
+        except Mismatch:
             return None
         said, words = numbers_in(answer), spaced_words(answer)
 

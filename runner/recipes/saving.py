@@ -12,7 +12,7 @@ from runner.globs import covers
 from runner.goal.recipe import FORMAT, Recipe, parse_recipe
 from runner.goal.writing import as_yaml, literal
 from runner.recipes.dependence import unmoved_by_inputs, unmoved_parameters
-from runner.recipes.hard_coding import ASK_FOR_A_PROGRAM, Scrutiny
+from runner.recipes.hard_coding import ASK_FOR_A_PROGRAM, HardCodingDetector
 from runner.recipes.parameters import Parameter, bound, has_stray_date, uses
 from runner.recipes.solution import Made, Refusal, Solution, paths_of, read_solution
 from runner.recipes.template import Check, Template, input_shapes, offered_checks, template_of
@@ -95,7 +95,9 @@ class _Drafting:
 
     def __init__(self, solution: Solution, template: Template, trials: Trials) -> None:
         self._solution, self._template, self._trials = solution, template, trials
-        self._scrutiny = Scrutiny(solution, trials.starting_files, trials.original(None).files)
+        self._hard_coding = HardCodingDetector(
+            solution, trials.starting_files, trials.original(None).files
+        )
         self._answering: Made | None = None
         self._answer_keys: dict[str, Any] = {}
         self._followed: list[Parameter] = []
@@ -111,10 +113,10 @@ class _Drafting:
         calls = await self._fewest_calls()
         if self._answering and not (self._needs_answer or self._answering.writes):
             try:
-                self._scrutiny.require_computed([self._answering])
+                self._hard_coding.require_computed([self._answering])
             except Refusal:
                 calls = self._without_answer(calls)
-        self._scrutiny.require_computed(calls)
+        self._hard_coding.require_computed(calls)
         sure, likely = offered_checks(
             solution, calls, template.parameters, trials.original(None).files
         )
@@ -174,10 +176,10 @@ class _Drafting:
                         include={"answer", "column", "decimals"}, exclude_none=True
                     )
                     self._answering, self._answer_keys = made, keys
-        elif self._needs_answer or self._scrutiny.states_facts(solution.answer):
+        elif self._needs_answer or self._hard_coding.states_facts(solution.answer):
             last = programs[-1] if programs else None
             if last and (self._needs_answer or not last.details.get("target")):
-                self._answer_keys = self._scrutiny.trace(solution.answer, last) or {}
+                self._answer_keys = self._hard_coding.trace(solution.answer, last) or {}
                 self._answering = last if self._answer_keys else None
             if not self._answering and not self._needs_answer:
                 self._without_answer([])

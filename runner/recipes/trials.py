@@ -13,7 +13,7 @@ from typing import Any
 from runner.checks import agreement
 from runner.engine.launch import start
 from runner.engine.options import Options
-from runner.engine.recipe_playback import Misfit, output_of
+from runner.engine.recipe_playback import Mismatch, output_of
 from runner.errors import ToolError
 from runner.goal.recipe import Recipe
 from runner.recipes.solution import Made, Refusal, Solution, paths_of
@@ -99,7 +99,7 @@ class Trials:
         for step, made in zip(recipe.steps, state.steps[1:], strict=False):
             try:
                 outputs += [output_of(r) for r in made.results.values() if step.answer]
-            except Misfit:
+            except Mismatch:
                 break
         failure = result.reason.removesuffix(" Without --no-model, a model would take over.")
         return Outcome(

@@ -16,10 +16,10 @@ from runner.goal.builtins import BUILTIN_TOOLS, DEFAULT_TOOLS
 from runner.goal.model import Goal
 from runner.steplog.events import ToolSpec
 from runner.toolbox.functions import from_function
-from runner.toolbox.neighbours import Neighbourhood
+from runner.toolbox.sibling_modules import SiblingImporter
 from runner.toolbox.tool import Tool, traits_of
 
-_neighbourhoods: dict[Path, Neighbourhood] = {}
+_importers: dict[Path, SiblingImporter] = {}
 _loading = threading.RLock()
 
 
@@ -83,9 +83,9 @@ def _user_file(path: Path) -> list[Tool]:
     if path.suffix != ".py":
         raise SetupError(f"{path}: a tool file must be Python source, named *.py.")
     with importing(path, "tool file"):
-        if path.parent not in _neighbourhoods or _neighbourhoods[path.parent].is_stale():
-            _neighbourhoods[path.parent] = Neighbourhood()
-        module = _neighbourhoods[path.parent].load(path)
+        if path.parent not in _importers or _importers[path.parent].is_stale():
+            _importers[path.parent] = SiblingImporter()
+        module = _importers[path.parent].load(path)
     return _tools_in(module)
 
 

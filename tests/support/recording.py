@@ -33,8 +33,8 @@ def keep(run, target):
     started |= {"out": None, "mcp_config": None}
     if target.exists():
         sys.exit(f"{target} exists. Choose another name.")
-    local_paths = shutil.ignore_patterns("origins.json", "applied.json")
-    shutil.copytree(run / "snapshots", target / "snapshots", ignore=local_paths)
+    private = shutil.ignore_patterns("origins.json", "applied.json")
+    shutil.copytree(run / "snapshots", target / "snapshots", ignore=private)
     (target / "steps.jsonl").write_bytes(json.dumps(started).encode() + b"\n" + rest)
     if found := local_paths(target):
         shutil.rmtree(target)

@@ -9,7 +9,7 @@ from itertools import chain, islice, pairwise, zip_longest
 from runner.formats.tables.names import literal, plain
 from runner.formats.tables.numbers import magnitudes
 from runner.formats.tables.records import Record, glance
-from runner.formats.tables.values import kind_of
+from runner.formats.tables.type_inference import kind_of
 from runner.wording import one_line
 
 NO_DELIMITER = "\x1f"

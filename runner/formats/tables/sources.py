@@ -34,7 +34,7 @@ from runner.formats.tables.numbers import BY_DELIMITER
 from runner.formats.tables.readings import MISFIT, Habits, Reading
 from runner.formats.tables.records import MAX_CELL, JsonText, Record, glance, lines_of
 from runner.formats.tables.text import TextRows, read_text_rows
-from runner.formats.tables.values import reading_of
+from runner.formats.tables.type_inference import reading_of
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

@@ -4,7 +4,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from runner import Goal
-from runner.checks import answer_schema
+from runner.checks.predicates import answer_schema
 
 
 def shape(rule):

@@ -19,7 +19,7 @@ _PREFIX = "runner_tools_"
 _numbers = itertools.count()
 
 
-class Neighbourhood:
+class SiblingImporter:
     """One version of a folder's code, imported as a package with a name of its own.
 
     Its modules get their own `__import__`, so `import helper` means this folder's helper, even in
