@@ -28,7 +28,7 @@ from runner.sandbox.workspace import Workspace
 from runner.steplog.events import NO_MODEL, Configured, ServerConnected
 from runner.steplog.reader import LogReader
 from runner.toolbox.loading import python_tools
-from runner.toolbox.router import Router
+from runner.toolbox.router import GIVE_UP_SPEC, Router
 from runner.wording import one_line
 
 _ANNOUNCED = {
@@ -141,7 +141,7 @@ def _require_known_approvals(goal: Goal, router: Router) -> None:
 
 def _suggestion(name: str, router: Router) -> str:
     """It names the tools itself, since `runner tools GOAL` stops at the same error."""
-    offered = router.schemas
+    offered = [spec.name for spec in router.specs if spec is not GIVE_UP_SPEC]
     return did_you_mean(name, offered) or f" Use one of: {one_line(', '.join(offered), 1000)}."
 
 

@@ -39,7 +39,7 @@ def test_tools_go_as_json_schema():
     functions = {
         entry["function"]["name"]: entry["function"] for entry in server.requests[0]["tools"]
     }
-    assert list(functions) == ["get_time", "finish"]
+    assert list(functions) == ["get_time", "give_up", "finish"]
     assert functions["get_time"]["parameters"]["properties"]["timezone"]["type"] == "string"
 
 

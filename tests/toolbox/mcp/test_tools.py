@@ -44,7 +44,7 @@ def test_every_page_is_listed_and_only_unfit_names_change():
     result, _ = play([action("files_read"), DONE], keys)
     assert offered(result) == [
         *("write_file", "order", "files_read", "shop_write_file", "shop_finish", "fail"),
-        *("picture", "big", "env", "die", "hang", "stray", "finish"),
+        *("picture", "big", "env", "die", "hang", "stray", "give_up", "finish"),
     ]
     assert "tools/call files.read" in seen()
 
@@ -53,7 +53,7 @@ def test_servers_start_side_by_side_and_shared_names_get_a_prefix():
     # Neither answers before both have started.
     servers = {name: quirky("meet", tools=["order"]) for name in ("east", "west")}
     result, _ = play([DONE], {"tools": [], "mcp": servers})
-    assert offered(result) == ["east_order", "west_order", "finish"]
+    assert offered(result) == ["east_order", "west_order", "give_up", "finish"]
 
 
 @pytest.mark.parametrize(
@@ -169,7 +169,8 @@ def test_resume_fetches_neither_prompt_nor_attachments_again():
 
 def test_tools_command_lists_all_three_kinds():
     shown = cli("tools", write_goal(mcp={"s": quirky("library", "noisy")}))
-    assert (shown.returncode, shown.stderr) == (0, "")
+    [notice] = shown.stderr.splitlines()  # None of the server's own noise.
+    assert shown.returncode == 0 and notice.startswith("Starting the MCP server s: ")
     assert (
         'order(items: [{size: "S" | "L", count?: integer}], note?: string | null)' in shown.stdout
     )
