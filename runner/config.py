@@ -88,3 +88,8 @@ def name_to_type(folder: Path) -> str:
         if str(folder.parent) in map(os.path.realpath, runs_dirs(None)):
             return shlex.quote(folder.name)
     return shlex.quote(str(folder))
+
+
+def token_folder() -> Path:
+    """Where the OAuth tokens of all servers are kept."""
+    return user_config_path("goal-runner", appauthor=False) / "oauth"

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from runner.config import config_path
+from runner.config import config_path, token_folder
 from runner.errors import SetupError
 from runner.goal.builtins import DEFAULT_TOOLS
 from runner.goal.model import Goal
@@ -16,7 +16,6 @@ from runner.sandbox.workspace import Workspace
 from runner.steplog.folders import SNAPSHOTS, files_of
 from runner.steplog.reader import LOG_NAME, LogReader
 from runner.toolbox.loading import builtin_tools, is_confined
-from runner.toolbox.mcp.entry import token_folder
 from runner.toolbox.sibling_modules import imported_modules
 
 _MEGABYTE = 1024**2

@@ -11,8 +11,6 @@ from pathlib import Path
 from typing import TypeVar
 from urllib.parse import quote, unquote
 
-from platformdirs import user_config_path
-
 from runner.errors import SetupError
 from runner.goal.model import Goal, McpServer, env_names, expand_server, locate
 from runner.steplog.codec import masked
@@ -60,11 +58,6 @@ class Entry:
 
     def error(self, problem: str) -> SetupError:
         return SetupError(self.public(f'{self.where}: the MCP server "{self.name}" {problem}'))
-
-
-def token_folder() -> Path:
-    """Where the OAuth tokens of all servers are kept."""
-    return user_config_path("goal-runner", appauthor=False) / "oauth"
 
 
 def goal_entries(goal: Goal, workspace: Path, allow_env: Collection[str]) -> list[Entry]:

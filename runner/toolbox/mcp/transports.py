@@ -25,7 +25,8 @@ from mcp.client.stdio import StdioServerParameters, get_default_environment, std
 from mcp.client.streamable_http import streamable_http_client
 
 from runner.bundle import GOALS_DIR
-from runner.toolbox.mcp.entry import Entry, network_variables, token_folder
+from runner.config import token_folder
+from runner.toolbox.mcp.entry import Entry, network_variables
 from runner.wording import one_line
 
 _KEPT_BYTES = 64 * 1024

@@ -13,8 +13,8 @@ import httpx2
 import pytest
 
 from runner import SetupError
+from runner.config import token_folder
 from runner.toolbox.mcp import transports
-from runner.toolbox.mcp.entry import token_folder
 from tests.support import mcp_quirky
 from tests.support.mcp_servers import results
 from tests.support.running import play
