@@ -127,7 +127,7 @@ def test_a_dispute_says_where_and_names_each_sides_files(live):
 
 def test_a_cross_check_that_was_not_made_says_why(live):
     result = play([action("finish", answer=PROSE)], {"cross_check": True})[0]
-    assert "No second solution was made. The answer is prose" in live(result)[1]
+    assert "No second solution was made. No file changed, and the answer" in live(result)[1]
 
 
 def test_a_recipe_is_told_as_one_and_so_is_its_failure(live):
