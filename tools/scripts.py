@@ -36,6 +36,6 @@ async def run_python(code: str, workspace: Workspace, context: Context) -> Any:
         case {"read": [*read], "notes": [*told]} if all(isinstance(s, str) for s in read + told):
             notes = [*doubts(told), *left_out(workspace, read)]
         case _:
-            read, notes = [], []
+            read, told, notes = [], [], []
     text = "\n".join(filter(None, [printed, *notes])) or "It ran."
-    return Output(text, structured={"printed": printed, "sources": read[:50]})
+    return Output(text, structured={"printed": printed, "sources": read[:50], "notes": told})

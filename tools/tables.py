@@ -5,6 +5,7 @@ from typing import Any
 
 from runner import Context, ToolError, Workspace, tool
 from runner.formats.effects import doubts, left_out
+from runner.globs import covers, is_glob
 from runner.sandbox.ignoring import visible_entries
 from runner.wording import counted, csv_lines
 
@@ -26,8 +27,12 @@ async def query_tables(
     from runner.toolbox.tool import Output
 
     files = [entry.path for entry in visible_entries(workspace) if entry.kind == "file"]
-    # An ignored file is left out of globs, but can still be named.
-    files += [name for name in re.findall(r'"([^"\n]{1,300})"', sql) if _is_file(workspace, name)]
+    # What .gitignore hides can still be named, as data files often are.
+    files += [
+        path
+        for name in re.findall(r"[\"']([^\"'\n]{1,300})[\"']", sql)
+        for path in _named(workspace, name)
+    ]
     request: dict[str, Any] = {
         "sql": sql,
         "save_as": save_as,
@@ -53,12 +58,16 @@ async def query_tables(
     return Output("\n".join(filter(None, lines)), structured=found)
 
 
-def _is_file(workspace: Workspace, name: str) -> bool:
+def _named(workspace: Workspace, name: str) -> list[str]:
+    """The files that a quoted path or glob stands for."""
+    folder = re.split(r"[*?[]", name)[0].rpartition("/")[0] if is_glob(name) else name
+    if "." not in name:  # It is a column or a value, as most are.
+        return []
     try:
-        entry = workspace.stat(name)
+        entries = workspace.entries(folder or ".", recursive=is_glob(name) and "/" in name)
+        return [e.path for e in entries if e.kind == "file" and covers(name, e.path)]
     except ToolError:
-        return False
-    return entry is not None and entry.kind == "file" and entry.path == name
+        return []
 
 
 def _rows(found: dict[str, Any], room: int) -> list[str]:

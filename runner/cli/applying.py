@@ -29,7 +29,7 @@ def apply(
     runs_dir: RunsDir = None,
     as_json: AsJson = False,
 ) -> int:
-    folder = named_run(runs_dir, run)
+    folder = named_run(runs_dir, run, changes_files=True)
     _remark(*applying.finish_interrupted(folder.parent, but=folder))
     applied = applying.apply(folder, force=force)
     if as_json:

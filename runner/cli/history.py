@@ -91,7 +91,7 @@ def undo(
 ) -> int:
     from runner.history import applying, undoing
 
-    folder = named_run(runs_dir, run)
+    folder = named_run(runs_dir, run, changes_files=True)
     _remark(*applying.finish_interrupted(folder.parent, but=folder))
     if to in (None, "0") and (back := applying.take_back(folder, force=force)):
         _list(back.changes)

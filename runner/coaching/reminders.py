@@ -2,7 +2,10 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
+from runner.errors import ToolError
+from runner.sandbox.workspace import Workspace
 from runner.steplog.events import ToolSpec
 from runner.steplog.state import RunState, Step
 
@@ -45,3 +48,12 @@ def call_for_a_program(
     saved = f" save_as={new.pop()}" if len(new) == 1 else ""
     blocks = (f"a ```{language}{saved * (language == 'sql')} block" for language in languages)
     return f"Reply with a line of plan, then {' or '.join(blocks)}."
+
+
+def unmade_output(task: str, workspace: Workspace) -> str | None:
+    """A file that the task says to write into, and that is not there."""
+    for name in re.findall(rf"(?i)\b(?:into|to|as|make|create|write) ({_OUTPUT.pattern})", task):
+        with suppress(ToolError):
+            if not workspace.exists(name):
+                return str(name)
+    return None

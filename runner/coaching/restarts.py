@@ -3,6 +3,7 @@
 It seldom climbs out of its own mistakes, since it copies whatever its history holds.
 """
 
+from runner.steplog.events import GIVE_UP
 from runner.steplog.state import RunState, Step
 
 LONGEST_ATTEMPT = 10
@@ -38,6 +39,16 @@ def reason_to_restart(state: RunState) -> str | None:
     if is_programmed(state):
         return "The program's result failed the checks."
     return "The checks failed twice." if sum(bool(step.checks) for step in steps) > 1 else None
+
+
+def gave_up_over_a_slip(state: RunState) -> bool:
+    """Whether it gave up right after a program failed for another cause than missing data."""
+    return any(
+        not result.ok and GIVE_UP not in result.output
+        for step in attempt(state)[-2:-1]
+        if _runs_program(state, step)
+        for result in step.results.values()
+    )
 
 
 def _runs_program(state: RunState, step: Step) -> bool:

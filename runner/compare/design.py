@@ -77,7 +77,8 @@ def _goal_files(name: str) -> list[Path]:
         path = GOALS_DIR / "suite"
     if not os.path.isdir(path):  # noqa: PTH112 (pathlib's raises for a name that is too long)
         return [find_goal(name)]
-    visible = (file for file in sorted(path.iterdir()) if not file.name.startswith("."))
+    visible = (file for file in sorted(path.iterdir()) if not file.match(".*"))
+    visible = (file for file in visible if not file.match("*.recipe.*"))
     if files := [file for file in visible if file.suffix.lower() in (".yaml", ".yml")]:
         return files
     raise SetupError(f"{path}: this folder has no .yaml or .yml file. Name goal files, or suite.")

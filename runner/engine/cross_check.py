@@ -3,6 +3,7 @@
 Each further solution is an ordinary run, kept in the first one's folder.
 """
 
+import re
 import shutil
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -10,8 +11,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from runner.checks import agreement
+from runner.coaching.reminders import unmade_output
 from runner.engine.frontend import Caller
 from runner.engine.run import Run, Stop, stop_at_limits
+from runner.engine.tool_calls import observe
 from runner.errors import SetupError, ToolError
 from runner.formats.tables import is_table
 from runner.goal.builtins import BUILTIN_TOOLS
@@ -25,6 +28,7 @@ from runner.steplog.reader import read_state
 from runner.threads import in_thread
 
 SOLUTIONS = "solutions"
+_ASKS_A_QUESTION = re.compile(r"(?i)\?|\b(tell me|answer|how m(any|uch))\b")
 
 
 @dataclass(frozen=True)
@@ -57,10 +61,10 @@ async def cross_check(run: Run) -> None:
             differences.append(f"Solution {number} changed no file.")
             continue
         for earlier, outcome in outcomes.items():
-            found = await in_thread(lambda: _difference(outcome, new, prose))  # noqa: B023
+            found = await in_thread(lambda: _difference(run.goal.goal, outcome, new, prose))  # noqa: B023
             if found:
                 differences.append(f"Solutions {earlier} and {number} differ: {found}.")
-            elif earlier == 1 or _adopt(run, result):
+            elif earlier == 1 or await _adopt(run, result):
                 event.verdict = "agreed" if earlier == 1 else "outvoted"
                 event.answer = None if earlier == 1 else new.answer
                 break
@@ -99,7 +103,8 @@ def _why_not(run: Run, first: _Outcome, prose: set[str]) -> str | None:
         return "A second solution would need a person's approval."
     if first.changes and not _paths(first.changes) - prose:
         return "The result is prose, which is not compared."
-    if not first.changes and not agreement.is_comparable(first.answer):
+    may_be_idle = unmade_output(run.goal.goal, run.workspace)
+    if not (first.changes or may_be_idle or agreement.is_comparable(first.answer)):
         return "No file changed, and the answer is no value that can be compared."
     return None
 
@@ -155,7 +160,8 @@ async def _start(run: Run, folder: Path, without: str | None) -> Result:
         "tokens": limits.tokens and max(limits.tokens - state.usage.total_tokens, 1),
         "cost": limits.cost and max(limits.cost - (state.usage.cost or 0), 0),
     }
-    goal = run.goal.model_copy(update={"tools": tools, "recipe": None})
+    checks = [check for check in run.goal.checks if not check.called]  # It takes another route.
+    goal = run.goal.model_copy(update={"tools": tools, "recipe": None, "checks": checks})
     with TemporaryDirectory(prefix="runner-start-") as start:
         run.journal.store.restore(state.snapshots[0].id, into=Workspace(Path(start)))
         options = replace(
@@ -176,11 +182,18 @@ async def _start(run: Run, folder: Path, without: str | None) -> Result:
         return await run.start(goal, options, Caller(model=run.model), run_id=folder.name)
 
 
-def _difference(first: _Outcome, second: _Outcome, prose: set[str]) -> str | None:
+def _difference(task: str, first: _Outcome, second: _Outcome, prose: set[str]) -> str | None:
+    answers = first.answer, second.answer
     if not (first.changes or second.changes):
-        return agreement.answer_difference(first.answer, second.answer)
+        if not agreement.is_comparable(first.answer):
+            return "neither made the file that the task names"
+        return agreement.answer_difference(*answers)
     paths = (_paths(first.changes) | _paths(second.changes)) - prose
-    return agreement.file_difference(first.files, second.files, paths)
+    if found := agreement.file_difference(first.files, second.files, paths, task):
+        return found
+    if _ASKS_A_QUESTION.search(task) and all(map(agreement.is_a_figure, answers)):
+        return agreement.answer_difference(*(re.sub(r"[^\d.,-]+", " ", one) for one in answers))
+    return None
 
 
 def _paths(changes: FileChanges) -> set[str]:
@@ -188,7 +201,7 @@ def _paths(changes: FileChanges) -> set[str]:
     return {*changes.created, *changes.modified, *changes.deleted, *moved}
 
 
-def _adopt(run: Run, winner: Result) -> bool:
+async def _adopt(run: Run, winner: Result) -> bool:
     """Put another solution's files in place of the first's, unless a person has changed any."""
     journal, folder = run.journal, winner.log.parent
     journal.snapshot("outside")
@@ -197,4 +210,5 @@ def _adopt(run: Run, winner: Result) -> bool:
     store = SnapshotStore(folder / SNAPSHOTS)
     blocked = store.restore(read_state(folder).snapshot_id, into=run.workspace)
     journal.snapshot("call")
+    await observe(run, run.state.current.calls[-1], winner.changes)
     return not blocked

@@ -13,9 +13,9 @@ from runner.engine.delivery import deliver
 from runner.engine.model_calls import ask
 from runner.engine.recipe_playback import play
 from runner.engine.run import Run, Stop, limit_reached
-from runner.engine.stalls import restart_if_stuck, watch_for_stall
+from runner.engine.stalls import give_up, restart_if_stuck, watch_for_stall
 from runner.engine.tool_calls import act
-from runner.engine.verification import give_up, judge, stop_if_settled
+from runner.engine.verification import judge, stop_if_settled
 from runner.errors import SetupError
 from runner.models.interface import ModelError
 from runner.result import Result, result_of
@@ -41,7 +41,8 @@ async def work(run: Run) -> NoReturn:
         await act(run, [call for call in calls if call.problem or not run.router.ends(call)])
         for last in run.state.current.open_calls[:1]:
             if last.tool != FINISH:
-                give_up(run, last)
+                await give_up(run, last)
+                continue
             if any(check.judge for check in run.goal.checks):
                 await run.need_model()
             await judge(run, last)  # a failed check goes back to the model

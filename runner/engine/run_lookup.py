@@ -21,7 +21,7 @@ def listed_runs(flag: Path | None) -> list[Path]:
     return sorted([*run_folders(usual), *ours], key=lambda f: starts.get(f) or _start(f))
 
 
-def named_run(flag: Path | None, run: str | None) -> Path:
+def named_run(flag: Path | None, run: str | None, *, changes_files: bool = False) -> Path:
     """As `find_run`, over both places. The latest run is one from this folder, if there is any."""
     usual, *others = runs_dirs(flag)
     if not run and others and (listed := listed_runs(flag)):
@@ -31,7 +31,13 @@ def named_run(flag: Path | None, run: str | None) -> Path:
     except SetupError:
         for place in others:
             if any(folder.name.startswith(run or "") for folder in run_folders(place)):
-                return find_run(place, run)
+                found = find_run(place, run)
+                if not run and changes_files:
+                    raise SetupError(
+                        f"No run was made from this folder. The latest, from {_start(found)[1]}, "
+                        f"is {found.name}. If you mean that one, name it."
+                    ) from None
+                return found
         raise
 
 

@@ -2,10 +2,16 @@
 
 import json
 
-from runner.coaching.restarts import LONGEST_ATTEMPT, attempt, is_programmed, reason_to_restart
+from runner.coaching.restarts import (
+    LONGEST_ATTEMPT,
+    attempt,
+    gave_up_over_a_slip,
+    is_programmed,
+    reason_to_restart,
+)
 from runner.engine.run import Run, Stop
 from runner.engine.verification import check, feedback
-from runner.steplog.events import FINISH, Noted, Restarted
+from runner.steplog.events import FINISH, Call, CallFinished, Noted, Restarted
 from runner.steplog.state import RunState, Step
 from runner.wording import one_line
 
@@ -82,6 +88,15 @@ def _diagnosis(circling: list[Step]) -> str:
 async def restart_if_stuck(run: Run) -> None:
     if reason := reason_to_restart(run.state):
         await restart(run, reason)
+
+
+async def give_up(run: Run, call: Call) -> None:
+    """The call gets a result, so that a resume with a hint or another model can go on."""
+    step, told = run.state.step_count, "Try once more, in another way."
+    run.record(CallFinished(step=step, call_id=call.id, ok=True, output=told))
+    if gave_up_over_a_slip(run.state) and await restart(run, "It gave up over its own mistake."):
+        return
+    raise Stop("gave_up", one_line(str(call.args["reason"]), 1000) or "The model gave no reason.")
 
 
 async def restart(run: Run, reason: str) -> bool:

@@ -87,8 +87,10 @@ async def _make(run: Run, call: Call) -> None:
         takes_images=getattr(run.model, "takes_images", False),
     )
     run.record(await run.router.call(step, call, run.workspace, context))
-    if changes := summarize(run.journal.after_call(spec)):
-        await _observe(run, call, spec, changes)
+    changes = summarize(run.journal.after_call(spec))
+    # A file tool has said what it did, so only a new table is worth describing.
+    if changes and (spec.scope != "files" or any(map(is_table, changes.created))):
+        await observe(run, call, changes)
 
 
 async def _consult(
@@ -102,12 +104,8 @@ async def _consult(
     return await consult(run, call, questions, choices, returns)
 
 
-async def _observe(run: Run, call: Call, spec: ToolSpec, changes: FileChanges) -> None:
-    """A file tool has said what it did, so its result gains only the warnings and any table."""
+async def observe(run: Run, call: Call, changes: FileChanges) -> None:
     starting = run.journal.store.tree(run.state.snapshots[0].id) if changes.modified else ()
-    is_plain = spec.scope == "files"
-    if is_plain and not any(map(is_table, changes.created)):
-        return
     effects = await in_thread(lambda: describe(run.workspace, changes, starting))
     lines = [*effects.lines, *(f"Warning: {warning}" for warning in effects.warnings)]
     run.record(

@@ -4,19 +4,19 @@ import json
 from collections.abc import Sequence
 
 from runner.checks.running import run_checks
+from runner.coaching.reminders import unmade_output
 from runner.engine.run import Run, Stop
 from runner.engine.side_questions import consult
 from runner.goal.model import Check
-from runner.steplog.events import AlreadyMet, Call, CallFinished, Checked
+from runner.steplog.events import AlreadyMet, Call, Checked
 from runner.steplog.verdict import CheckResult
-from runner.wording import one_line
 
 
 async def judge(run: Run, finish: Call) -> None:
     given = finish.args["answer"]
     answer = given if isinstance(given, str) else json.dumps(given, ensure_ascii=False)
     misshapen = typed.failures(answer) if (typed := run.options.typed_answer) else []
-    results = misshapen or await check(run, answer=answer, finish=finish)
+    results = misshapen or _idleness(run) or await check(run, answer=answer, finish=finish)
     run.record(
         Checked(
             step=run.state.step_count,
@@ -28,11 +28,14 @@ async def judge(run: Run, finish: Call) -> None:
     )
 
 
-def give_up(run: Run, call: Call) -> None:
-    """The call gets a result, so that a resume with a hint or another model can go on."""
-    step, told = run.state.step_count, "Try once more, in another way."
-    run.record(CallFinished(step=step, call_id=call.id, ok=True, output=told))
-    raise Stop("gave_up", one_line(str(call.args["reason"]), 1000) or "The model gave no reason.")
+def _idleness(run: Run) -> list[CheckResult]:
+    """With no check to stop it, a small model says "Done." before it has written anything."""
+    if run.goal.checks or not run.state.config.coaching or run.state.plays_recipe:
+        return []
+    name = unmade_output(run.goal.goal, run.workspace)
+    if name is None or run.journal.own_changes():
+        return []
+    return [CheckResult("file", name, False, f"{name} does not exist.")]
 
 
 async def check(

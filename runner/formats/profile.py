@@ -16,7 +16,7 @@ from runner.formats.tables import Tables, is_table, short_names
 from runner.formats.textfile import TextFile
 from runner.sandbox.ignoring import visible_entries
 from runner.sandbox.names import spelt_out
-from runner.sandbox.workspace import Workspace
+from runner.sandbox.workspace import Entry, Workspace
 from runner.wording import counted, one_line
 
 if TYPE_CHECKING:
@@ -33,7 +33,9 @@ _FEW_VALUES = 8
 
 def profile(workspace: Workspace, task: str, room: int, *, contents: bool = True) -> str:
     """The files' names and, with `contents`, what they hold, in about `room` characters."""
-    every = (entry.path for entry in visible_entries(workspace) if entry.kind != "folder")
+    ignored: list[Entry] = []
+    entries = visible_entries(workspace, on_ignored=ignored.append)
+    every = (entry.path for entry in entries if entry.kind != "folder")
     files = list(islice(every, _SURVEYED_FILES))
     folders: dict[str, list[str]] = defaultdict(list)
     for path in files:
@@ -52,6 +54,9 @@ def profile(workspace: Workspace, task: str, room: int, *, contents: bool = True
     names = [*listed, *(f"{name}/" for name in crowded if name != ".")]
     lines = [f"Files: {', '.join(names) or ('see below' if files else 'none yet')}"]
     lines += [_folder(name, paths) for name, paths in islice(crowded.items(), _LISTED_FILES)]
+    if ignored:
+        hidden = ", ".join(entry.path for entry in ignored[:_LISTED_FILES])
+        lines.append(f"Not described, as .gitignore hides them: {one_line(hidden, 200)}")
     if len(files) == _SURVEYED_FILES:
         lines.append(f"Only the first {_SURVEYED_FILES:,} files were counted.")
     text = "\n".join(lines)[: max(room, _SHORTEST_PART)]
@@ -130,7 +135,8 @@ def _is_regular(workspace: Workspace, path: str) -> bool:
 
 
 def _column(column: "Column", values: int) -> str:
-    name = column.name if column.name.isidentifier() else f'"{column.name}"'
+    name = one_line(column.name, 100)
+    name = name if name.isidentifier() else '"' + name.replace('"', '""') + '"'
     line = f"- {name} {column.type}"
     if not values or not column.examples:
         return line

@@ -68,9 +68,7 @@ def load_as_typed(path: str | os.PathLike[str], params: Mapping[str, str]) -> Go
         if not values.get(name):
             continue
         typed = os.path.expanduser(values[name])  # noqa: PTH111 (pathlib's raises for an unknown user)
-        places = [template.folder / folder / typed, Path.cwd() / typed, template.folder / typed]
-        if "/" in typed.rstrip("/"):  # A path is from here, as the shell completed it.
-            places.insert(0, places.pop(1))
+        places = [Path.cwd() / typed, template.folder / folder / typed, template.folder / typed]
         if found := next(filter(os.path.exists, places), None):
             full = Path(os.path.abspath(found))  # noqa: PTH100 (a link keeps its name)
             values[name] = full.name

@@ -271,7 +271,8 @@ def _plan(changes: list[Change], homes: dict[str, str], store: SnapshotStore) ->
         if conflicts:
             raise SetupError(
                 f"Changed since the run began, or not seen by it: {_names(conflicts)}. Nothing was "
-                "applied. Move those away, or run the goal again on the files as they are."
+                "applied. Move those away, or run the goal again on the files as they are. "
+                "To replace an earlier result and keep a copy of it, use --out in place of apply."
             )
         store.archive.commit()
     finally:

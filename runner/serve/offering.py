@@ -163,7 +163,11 @@ def _goals_in(folder: Path) -> dict[str, ServedGoal]:
         raise SetupError(f"--goals: {folder} is not a folder. Name the one with your goal files.")
     goals: dict[str, ServedGoal] = {}
     for path in sorted(folder.iterdir()):
-        if path.suffix.lower() not in _GOAL_SUFFIXES or path.name.startswith("."):
+        if (
+            path.suffix.lower() not in _GOAL_SUFFIXES
+            or path.match(".*")
+            or path.match("*.recipe.*")
+        ):
             continue
         try:
             served = ServedGoal.of(load_template(path))

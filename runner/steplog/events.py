@@ -240,6 +240,14 @@ class CallFinished(Event):
     """The call may or may not have had its effect."""
     seconds: float = 0.0
 
+    @property
+    def reader_notes(self) -> list[str]:
+        """What the table reader remarked on the sheets that a query or script read."""
+        match self.structured:
+            case {"sources": [*_], "notes": [*notes]}:
+                return list(map(str, notes))
+        return []
+
 
 @dataclass(kw_only=True)
 class Consulted(Event):

@@ -82,6 +82,10 @@ def test_the_flag_overrides_the_goal():
         ("paid", "not paid", False),
         ("2026-03-01", "2026-01-03", False),
         ("", "Tern", False),
+        ("North", "North, East", False),
+        ("5", "5 million", False),
+        ("0.05", "0.04", False),
+        ("3 paid, 5 unpaid", "3 unpaid, 5 paid", False),
     ],
 )
 def test_answers_are_compared_by_meaning(first, second, agree):
@@ -102,3 +106,31 @@ def test_solutions_that_do_nothing_never_outvote_one_that_did_the_work():
 
 def test_doing_nothing_twice_is_no_agreement():
     assert play([FINISH], KEYS)[0].evidence == "none"
+
+
+@pytest.mark.parametrize(
+    ("task", "other", "agree"),
+    [
+        ("Total it.", "k,sum\nb,1\na,2\n", True),
+        ("Total it, in the columns k and n.", "k,sum\na,2\nb,1\n", False),
+        ("Total it, largest first.", "k,n\nb,1\na,2\n", False),
+        ("Total it, largest first.", "n,k\n2,a\n1,b\n", True),
+    ],
+)
+def test_names_and_order_count_where_the_task_speaks_of_them(tmp_path, task, other, agree):
+    sides = [tmp_path / "a", tmp_path / "b"]
+    for side, text in zip(sides, ["k,n\na,2\nb,1\n", other], strict=True):
+        side.mkdir()
+        (side / "t.csv").write_text(text)
+    assert (file_difference(*map(Workspace, sides), ["t.csv"], task) is None) == agree
+
+
+def test_a_model_that_only_says_that_it_saved_a_file_is_found_out():
+    keys = KEYS | {"goal": "Total s.csv into t.csv."}
+    assert play([FINISH], keys)[0].status == "disputed"
+    assert play([FINISH], keys, cross_check=False, coaching=True)[0].status == "failed"
+
+
+def test_a_check_on_the_route_binds_only_the_first_solution():
+    keys = KEYS | {"checks": [{"called": "query_tables"}]}
+    assert play([*sql("sum(amount)"), *PYTHON], keys)[0].evidence == "agreement"

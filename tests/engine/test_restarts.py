@@ -103,3 +103,15 @@ def test_two_failed_programs_leave_the_conversation():
     failing = [action("run_python", code=f"mistake_{n}") for n in range(2)]
     _, server = play([*failing, FINISH], {})
     assert "mistake" not in json.dumps(server.requests[2])
+
+
+@pytest.mark.parametrize(
+    ("call", "status"),
+    [
+        (action("run_python", code="1 / 0"), "finished"),
+        (action("query_tables", sql="SELECT wingspan FROM birds"), "gave_up"),
+    ],
+)
+def test_giving_up_is_final_for_missing_data_but_not_for_a_slip(call, status):
+    replies = [call, action("give_up", reason="It failed."), FINISH]
+    assert play(replies, {"files": {"birds.csv": "id,name\n1,owl\n"}})[0].status == status

@@ -78,3 +78,11 @@ def test_a_default_program_is_no_way_round_an_approval(guarded, call, status):
     result, server = play([call, FINISH], KEYS | {"approve": [guarded]})
     assert result.status == status
     assert ("North" in last_told(server, 0)) == (guarded != "read_files")
+
+
+def test_a_glob_reads_the_files_that_gitignore_hides():
+    files = {"p/.gitignore": "*.csv\n!a.csv\n", "p/a.csv": "n\n1\n", "p/b.csv": "n\n20\n"}
+    query = action("query_tables", sql='SELECT sum(n) FROM "p/*.csv"')
+    _, server = play([query, FINISH], {"files": files})
+    assert "\n21\n" in last_told(server)
+    assert "hides them: p/b.csv" in last_told(server, 0)
