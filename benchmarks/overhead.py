@@ -47,13 +47,13 @@ class Cost:
 
 
 class Bench:
-    def __init__(self, folder: Path, repeats: int) -> None:
+    def __init__(self, folder: Path, repeats: int, peers: Mapping[str, str]) -> None:
         self.folder, self.repeats = folder, repeats
         self.goal = folder / "goal.yaml"
         self.goal.write_text("goal: Read the notes.\n")
         self.logs: dict[int, Path] = {}
         self.peers: dict[str, list[Path]] = {}
-        for name, stem in ({BARE: "bare"} | PEERS).items():
+        for name, stem in ({BARE: "bare", **peers}).items():
             requirements = (SCRIPTS / f"{stem}_requirements.txt").read_text().split()
             self.peers[name] = [environment(stem, requirements), SCRIPTS / f"{stem}_overhead.py"]
 
@@ -131,7 +131,9 @@ def table(heads: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     print("", *(f"| {' | '.join(row)} |" for row in (heads, ["---"] * len(heads), *rows)), sep="\n")
 
 
-def main(*, steps: int = 200, long: int = 2000, repeats: int = 3, cpu: bool = False) -> None:
+def main(
+    *, steps: int = 200, long: int = 2000, repeats: int = 3, cpu: bool = False, peers: bool = True
+) -> None:
     """Measure, and print Markdown tables with the ratios against the targets.
 
     Args:
@@ -139,11 +141,13 @@ def main(*, steps: int = 200, long: int = 2000, repeats: int = 3, cpu: bool = Fa
         long: The length of the run that shows whether a step's cost stays flat.
         repeats: Each figure is the median of so many runs.
         cpu: Report CPU time, not wall time. It is steadier on a busy machine.
+        peers: Also run the other agent libraries, which takes far longer.
     """
     if not (1 < steps < long and repeats > 0):
         raise SystemExit("Choose 1 < --steps < --long, and at least one repeat.")
     with tempfile.TemporaryDirectory() as folder:
-        bench, everyone = Bench(Path(folder), repeats), [*OURS, BARE, *PEERS]
+        others = PEERS if peers else {}
+        bench, everyone = Bench(Path(folder), repeats, others), [*OURS, BARE, *others]
         for name in everyone:  # Unmeasured: it fills the bytecode and disk caches.
             bench.run(name, 1)
         one, many = bench.runs(everyone, 1), bench.runs(everyone, steps)
@@ -186,12 +190,15 @@ def main(*, steps: int = 200, long: int = 2000, repeats: int = 3, cpu: bool = Fa
         ours = [pairs[name] for name in OURS]
         return max(late / early if min(early, late) > 0 else math.inf for early, late in ours)
 
-    peers, floor = list(PEERS), took(starts.pop("import openai"))
+    floor = took(starts.pop("import openai"))
+    beside_peers = [
+        (f"{steps} steps / fastest peer", many, took, 0.4),
+        ("1 step / fastest peer", one, took, 1),
+        ("Memory / smallest peer", many, lambda cost: cost.megabytes, 1),
+    ]
     targets = [
-        (f"{steps} steps / fastest peer", against(peers, many), 0.4),
+        *((n, against(list(others), c, f), most) for n, c, f, most in beside_peers if others),
         (f"{steps} steps / bare client", against([BARE], many), 1.2),
-        ("1 step / fastest peer", against(peers, one), 1),
-        ("Memory / smallest peer", against(peers, many, lambda cost: cost.megabytes), 1),
         (f"Time a step, in {long} / in {steps}", growth(times), FLAT),
         (f"Log a step, in {long} / in {steps}", growth(sizes), FLAT),
         *((f"{name} / import openai", took(cost) / floor, 0.5) for name, cost in starts.items()),

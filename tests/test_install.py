@@ -104,40 +104,24 @@ def test_installed_command_runs_a_bundled_example(origin, python, request):
     assert "[local]" in call(runner, "run", "starter", expect=2).stderr
 
 
-TOOL_THAT_USES_OUR_LIBRARIES = '''
+TOOL_THAT_LISTS_IMPORTS = '''
 import sys
 
 from runner import tool
 
-NOTES = open("notes.txt", "w")
-
 
 @tool
-def second_opinion(url: str) -> list:
-    """Ask another model."""
-    heavy = ("openai.types.responses.response", "rich.syntax")
-    spared = [name not in sys.modules for name in heavy]
-    import openai
-    import rich.syntax
-    from openai.types import Model, responses
-    from openai.types.chat import ChatCompletion
-
-    reply = openai.OpenAI(base_url=url, api_key="none").chat.completions.create(
-        model="other", messages=[{"role": "user", "content": "Well?"}]
-    )
-    NOTES.write(reply.choices[0].message.content)
-    return [*spared, isinstance(reply, ChatCompletion), responses.Response.__name__, Model.__name__]
+def imported() -> list:
+    """Lists the heavy libraries that are loaded."""
+    return [name for name in ("duckdb", "mcp", "pandas") if name in sys.modules]
 '''
 
 
-def test_lean_start_takes_nothing_from_a_users_tool():
-    Path("mine.py").write_text(TOOL_THAT_USES_OUR_LIBRARIES)
-    goal = write_goal(tools=[], tool_files=["mine.py"])
-    with ScriptedServer(["Agreed."]) as other:
-        script = [action("second_opinion", url=other.url), action("finish", answer="Done.")]
-        with ScriptedServer(script) as server:
-            done = cli("run", goal, "--json", *model_flags(server))
+def test_a_goal_with_no_table_imports_no_heavy_library():
+    Path("mine.py").write_text(TOOL_THAT_LISTS_IMPORTS)
+    goal = write_goal(tool_files=["mine.py"], files={"notes.txt": "A line.\n" * 100})
+    with ScriptedServer([action("imported"), action("finish", answer="Done.")]) as server:
+        done = cli("run", goal, "--json", *model_flags(server))
 
     (result,) = events(json.loads(done.stdout)["log"], "call_finished")
-    assert result["output"] == json.dumps([True, True, True, "Response", "Model"])
-    assert Path("notes.txt").read_text() == "Agreed."  # Never closed, and yet written at exit.
+    assert result["output"] == "[]"

@@ -1,6 +1,5 @@
 """The `runner` command. Each command's module is imported only when it is called."""
 
-import gc
 import io
 import os
 import sys
@@ -48,7 +47,6 @@ _COMMANDS = {
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    gc.set_threshold(50_000)  # By default it runs hundreds of times during the imports alone.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -84,7 +84,7 @@ async def _make(run: Run, call: Call) -> None:
         consult=run.options.consult or partial(_consult, run, call),
         parameters=parameters,
         aliases=aliases,
-        takes_images=getattr(run.model, "takes_images", False),
+        takes_images=run.model.takes_images,
     )
     run.record(await run.router.call(step, call, run.workspace, context))
     changes = summarize(run.journal.after_call(spec))
