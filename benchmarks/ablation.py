@@ -36,7 +36,7 @@ def replacing(target: str, stand_in: object) -> Switch:
 AIDS: dict[str, Switch] = {
     "nothing": nullcontext,
     "examples": replacing("engine.setup.worked_examples", lambda *_: []),
-    "call-for-program": replacing("engine.setup.call_for_a_program", lambda *_: ""),
+    "closing-line": replacing("engine.setup.closing_line", lambda *_: ""),
     "reminder": replacing("engine.launch.reminder_of", lambda _: ""),
     "restarts": replacing("engine.stalls._is_cheap_to_repeat", lambda _: False),
 }

@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from runner.coaching.reminders import call_for_a_program, with_reminder
+from runner.coaching.reminders import closing_line, with_reminder
 from runner.formats.profile import SHOWN_WHOLE
 from runner.formats.tables import is_table
 from runner.models.interface import Message
@@ -48,7 +48,7 @@ def worked_examples(protocol: Protocol, tools: Sequence[ToolSpec], kind: str) ->
     messages: list[Message] = []
     for example in examples:
         files, task = example["files"], example["task"]
-        closing = call_for_a_program(kind, protocol.name, tools, files, task) * (name == first)
+        closing = closing_line(kind, protocol.name, tools, files, task) * (name == first)
         prompt = f"{files}\n{task}"
         messages.append({"role": "user", "content": f"{prompt}\n\n{closing}".rstrip()})
         for move in example["moves"]:

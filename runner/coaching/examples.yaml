@@ -132,20 +132,11 @@ folders:
 
 notes:
   - files: |
-      Files: dock/a.md, dock/b.md
-      dock/a.md holds:
-      raft: Quito
-      dock/b.md holds:
-      canoe: Riga
-    task: Where is the canoe?
-    moves:
-      - {thought: "dock/b.md has the line canoe: Riga", tool: finish, args: {answer: Riga}}
-  - files: |
       Files: zoo.txt
       zoo.txt holds:
       age;name
       5;owl
-    task: The owl is 6 now, and a yak of 9 has come. Bring zoo.txt up to date, and save the yak's age to new.txt.
+    task: The owl is 6 now, and a yak of 9 has come. Bring zoo.txt up to date.
     moves:
       - thought: First change the owl's line.
         tool: edit_file
@@ -155,11 +146,28 @@ notes:
         tool: append_line
         args: {path: zoo.txt, line: 9;yak}
         result: Added to zoo.txt.
-      - thought: Make the new file.
-        tool: write_file
-        args: {path: new.txt, content: "9\n"}
-        result: Created new.txt (1 line).
       - *done
+  - files: &dock |
+      Files: dock/a.md, dock/b.md
+      dock/a.md holds:
+      raft (Quito)
+      canoe (Riga)
+      dock/b.md holds:
+      Riga: calm
+      Quito: windy
+    task: Save just the ports to ports.txt.
+    moves:
+      - thought: They are in the brackets.
+        tool: write_file
+        args: {path: ports.txt, content: "Quito\nRiga\n"}
+        result: Created ports.txt (2 lines).
+      - *done
+  - files: *dock
+    task: What is the weather at the raft?
+    moves:
+      - thought: "The raft's line is: raft (Quito). The Quito line is: Quito: windy."
+        tool: finish
+        args: {answer: windy}
 
 form:
   - files: "Files: dock.md\n"

@@ -34,10 +34,12 @@ def needs_reminder(state: RunState, step: Step) -> bool:
     )
 
 
-def call_for_a_program(
+def closing_line(
     kind: str, protocol: str, tools: Sequence[ToolSpec], profile: str, task: str
 ) -> str:
-    """What ends a task whose inputs are too large to be read."""
+    """What ends the task: a call for a program, unless the inputs are too short to need one."""
+    if kind == "notes" and " holds:\n" in profile:
+        return "You have seen all of the files. Answer with finish, or write or edit a file."
     languages = [tool.language for tool in tools if tool.language]
     if kind == "folders":
         languages = [language for language in languages if language != "sql"]

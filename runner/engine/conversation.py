@@ -55,7 +55,9 @@ class Conversation:
         tail = self.step(state.current) if state.step_count >= state.first_kept else []
         refused = [attempt for attempt in state.attempts if attempt.problem]
         # Only the latest is shown: a small model copies a mistake that it sees twice.
-        for attempt in refused[-1:]:
+        # One that has copied it even so is next sampled afresh, with no sight of it.
+        is_copying = state.config.coaching and len(refused) % 2 == 0
+        for attempt in [] if is_copying else refused[-1:]:
             tail += self._protocol.correction(attempt.reply, str(attempt.problem), state.unusable)
         return Rendered(self._messages + tail, self._tokens + estimate_tokens(tail))
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from runner.checks.predicates import answer_schema
 from runner.coaching.examples import kind_of, worked_examples
-from runner.coaching.reminders import call_for_a_program
+from runner.coaching.reminders import closing_line
 from runner.engine.frontend import Caller, Watcher
 from runner.engine.journal import Journal
 from runner.engine.options import Options, Plan
@@ -220,7 +220,7 @@ def first_prompt(goal: Goal, plan: Plan, toolkit: Toolkit) -> str:
     if not plan.coaching:
         return prompt
     kind = kind_of(toolkit.workspace)
-    closing = call_for_a_program(kind, plan.protocol, tools, described, toolkit.task)
+    closing = closing_line(kind, plan.protocol, tools, described, toolkit.task)
     return f"{prompt}\n\n{closing}".rstrip()
 
 

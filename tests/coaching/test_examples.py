@@ -75,3 +75,9 @@ def test_a_short_task_is_restated_after_a_read(task, is_restated):
         [action("list_files"), action("finish", answer="2")], {"goal": task}, coaching=True
     )
     assert last_told(server).endswith(task.strip()) == is_restated
+
+
+def test_a_coached_model_that_repeats_a_refused_reply_is_next_asked_without_it():
+    wrong = action("list_files", colour="mauve")
+    _, server = play([wrong, wrong, action("finish", answer="")], coaching=True)
+    assert ["mauve" in json.dumps(request) for request in server.requests] == [False, True, False]
