@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from runner.coaching.reminders import closing_line, with_reminder
+from runner.coaching.reminders import closing_line, unmade_output, with_reminder
 from runner.formats.profile import SHOWN_WHOLE
 from runner.formats.tables import is_table
 from runner.models.interface import Message
@@ -23,13 +23,22 @@ from runner.steplog.events import Call, ToolSpec
 _FEW_FILES = 12
 
 
-def kind_of(workspace: Workspace) -> str:
+def kind_of(workspace: Workspace, task: str = "") -> str:
     """Which examples fit: those for `tables`, for `folders`, or for a few short `notes`."""
     files = list(islice((e for e in visible_entries(workspace) if e.kind == "file"), 1000))
-    if len(files) <= _FEW_FILES and all(file.size <= SHOWN_WHOLE for file in files):
-        return "notes"
     tables = sum(is_table(file.path) for file in files)
+    are_short = len(files) <= _FEW_FILES and all(file.size <= SHOWN_WHOLE for file in files)
+    # A table from tables calls for a query at any size, since the model cannot add.
+    if are_short and not (tables and is_table(unmade_output(task, workspace) or "")):
+        return "notes"
     return "tables" if 2 * tables >= len(files) else "folders"
+
+
+def worth_listing(tools: Sequence[ToolSpec], kind: str) -> list[ToolSpec]:
+    """Beside a program, the profile shows notes whole. The model would search them even so."""
+    if kind != "notes" or not any(tool.language for tool in tools):
+        return list(tools)
+    return [tool for tool in tools if not (tool.read_only and tool.scope == "files")]
 
 
 def worked_examples(protocol: Protocol, tools: Sequence[ToolSpec], kind: str) -> list[Message]:

@@ -81,7 +81,9 @@ async def preview(
             toolkit = await _fresh_toolkit(
                 goal, options, plan, caller or Caller(), Path(name), stack
             )
-            system, examples = instructions(goal, plan, toolkit, kind_of(toolkit.workspace))
+            system, examples = instructions(
+                goal, plan, toolkit, kind_of(toolkit.workspace, toolkit.task)
+            )
             task = first_prompt(goal, plan, toolkit)
     messages = [{"role": "system", "content": system}, *examples, {"role": "user", "content": task}]
     offer = Offer(toolkit.router.specs, "grammar")
@@ -123,7 +125,7 @@ async def _set_up(
     workspace = toolkit.workspace
     unchanged = baseline(goal, workspace)
     run = await open_run(goal, options, plan, caller, toolkit, folder, stack, start)
-    chore = kind_of(workspace) if plan.coaching else "any"
+    chore = kind_of(workspace, toolkit.task) if plan.coaching else "any"
     run.record(
         RunStarted(
             run_id=folder.name,

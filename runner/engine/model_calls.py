@@ -7,7 +7,7 @@ from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt
 
 from runner.engine.compaction import fitted, shrink
 from runner.engine.run import Run, Stop, stop_at_limits
-from runner.models.interface import ContextOverflow, Fault, Request
+from runner.models.interface import RESAMPLING, ContextOverflow, Fault, Request
 from runner.protocols.interface import Offer
 from runner.protocols.parser import UnusableReply
 from runner.steplog.events import ProviderFault, Replied, ReplyRefused
@@ -83,4 +83,7 @@ def _sampled(run: Run, request: Request) -> Request:
         + state.restarts
         + max(len(state.attempts) - 1, 0)
     )
-    return replace(request, sampling=state.config.sampling, variation=variation)
+    sampling = state.config.sampling
+    if variation and state.config.coaching and "temperature" not in sampling:
+        sampling = RESAMPLING | sampling  # A small model's own server may be greedy too.
+    return replace(request, sampling=sampling, variation=variation)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from runner.checks.predicates import answer_schema
-from runner.coaching.examples import kind_of, worked_examples
+from runner.coaching.examples import kind_of, worked_examples, worth_listing
 from runner.coaching.reminders import closing_line
 from runner.engine.frontend import Caller, Watcher
 from runner.engine.journal import Journal
@@ -219,7 +219,7 @@ def first_prompt(goal: Goal, plan: Plan, toolkit: Toolkit) -> str:
     prompt = user_prompt(toolkit.task, described, attachments)
     if not plan.coaching:
         return prompt
-    kind = kind_of(toolkit.workspace)
+    kind = kind_of(toolkit.workspace, toolkit.task)
     closing = closing_line(kind, plan.protocol, tools, described, toolkit.task)
     return f"{prompt}\n\n{closing}".rstrip()
 
@@ -227,8 +227,9 @@ def first_prompt(goal: Goal, plan: Plan, toolkit: Toolkit) -> str:
 def instructions(goal: Goal, plan: Plan, toolkit: Toolkit, chore: str) -> tuple[str, list[Message]]:
     """The system prompt, and any worked examples."""
     protocol, tools = protocol_named(plan.protocol), toolkit.router.specs
+    listed = worth_listing(tools, chore) if plan.coaching else tools
     limits = None if plan.coaching else plan.limits
-    system = system_prompt(goal, plan.config.preferences, protocol, tools, limits)
+    system = system_prompt(goal, plan.config.preferences, protocol, listed, limits)
     return system, worked_examples(protocol, tools, chore) if plan.coaching else []
 
 

@@ -10,6 +10,7 @@ from runner.models.choice import ModelChoice, named_for_images
 from runner.models.endpoint import Endpoint
 from runner.models.failures import USE_TEXT, Refusal, TransientError, diagnose
 from runner.models.interface import (
+    RESAMPLING,
     ContextOverflow,
     Fault,
     Message,
@@ -25,7 +26,6 @@ from runner.models.server_quirks import ServerFacts, ToolWatch
 from runner.models.transcript import BYTES_PER_TOKEN, Transcript, Transcripts, encode
 from runner.models.transport import Assembler, Transport
 
-_RESAMPLING_TEMPERATURE = 0.7
 _SHORTEST_USEFUL_REPLY = 256
 _OTHER_NAME = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
 
@@ -204,7 +204,7 @@ class ServedModel:
         sampling = {key: value for key, value in request.sampling.items() if value is not None}
         greedy = self._endpoint.provider is EMBEDDED and "temperature" not in sampling
         if greedy and request.variation:
-            sampling = {"temperature": _RESAMPLING_TEMPERATURE, "seed": 0} | sampling
+            sampling = RESAMPLING | sampling
         if "seed" in sampling:
             sampling["seed"] += request.variation
         return self._default_sampling | sampling

@@ -7,6 +7,9 @@ from typing import Any, Literal, Protocol
 Message = dict[str, Any]
 """One message in the Chat Completions form, whichever API carries it."""
 
+RESAMPLING = {"temperature": 0.7, "seed": 0}
+"""For a greedy model that must not repeat an earlier attempt."""
+
 SchemaStyle = Literal["grammar", "strict"]
 """`grammar` takes any JSON Schema; `strict` is OpenAI's subset, with no `anyOf` at the root."""
 
