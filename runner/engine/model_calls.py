@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt
 
+from runner.coaching import NEXT_ACTION
 from runner.engine.compaction import fitted, shrink
 from runner.engine.run import Run, Stop, stop_at_limits
 from runner.models.interface import RESAMPLING, ContextOverflow, Fault, Request
@@ -86,4 +87,6 @@ def _sampled(run: Run, request: Request) -> Request:
     sampling = state.config.sampling
     if variation and state.config.coaching and "temperature" not in sampling:
         sampling = RESAMPLING | sampling  # A small model's own server may be greedy too.
+    if state.config.coaching and run.protocol.name == "text":
+        sampling = sampling | {"stop": [NEXT_ACTION]}
     return replace(request, sampling=sampling, variation=variation)
