@@ -13,7 +13,7 @@ from tests.support.parts import require
 from tests.support.recording import RECORDED, keep, local_paths
 from tests.support.running import events, play
 
-KEPT = sorted(path for path in RECORDED.glob("format-1/*") if path.is_dir())
+KEPT = sorted(path for path in RECORDED.glob("format-*/*") if path.is_dir())
 
 
 def assert_opens_and_replays(folder, capsys):
@@ -23,7 +23,8 @@ def assert_opens_and_replays(folder, capsys):
         return out
 
     before, logged = picture(folder), events(folder / "steps.jsonl")
-    assert (logged[0]["format"], local_paths(folder)) == (1 if folder in KEPT else FORMAT, [])
+    written_as = int(folder.parent.name.removeprefix("format-")) if folder in KEPT else FORMAT
+    assert (logged[0]["format"], local_paths(folder)) == (written_as, [])
     status, steps = logged[-1]["status"], logged[-1]["step"]
     assert status in output("log")
     assert len(output("log", "--json").splitlines()) == len(logged)
@@ -33,7 +34,9 @@ def assert_opens_and_replays(folder, capsys):
     assert all(text in page for text in (status, *changed))
     replayed = json.loads(output("replay", "--json"))
     assert (replayed["same"], replayed["steps"]) == (True, steps)
-    assert replayed["calls_made"] > 0
+    # A program's result is taken from the record, and only file calls are made again.
+    tools = {event["tool"] for event in logged if event["event"] == "call_started"}
+    assert (replayed["calls_made"] > 0) == bool(tools - {"query_tables", "run_python", "finish"})
     assert picture(folder) == before
 
 
