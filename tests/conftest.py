@@ -4,6 +4,9 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from runner.sandbox.commands import why_unusable
+from tests.support.parts import require
+
 settings.register_profile(
     "quick",
     derandomize=True,
@@ -29,3 +32,9 @@ def own_surroundings(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(params=["bubblewrap", "landlock"])
+def sandbox(request):
+    require(why_unusable(request.param) is None, f"{request.param}: {why_unusable(request.param)}")
+    return request.param

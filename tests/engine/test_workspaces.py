@@ -8,8 +8,6 @@ from pathlib import Path
 import pytest
 
 from runner import Goal, SetupError, ToolError, Workspace, resume, run
-from runner.sandbox.commands import why_unusable
-from tests.support.parts import require
 from tests.support.running import cli, events, last_told, play, write_goal
 from tests.support.scripted import ScriptedServer, action
 
@@ -17,11 +15,10 @@ FINISH = action("finish", answer="ok")
 TOOL_FILE = "from runner import tool\n@tool\ndef ping() -> str:\n    return 'pong'  # PRIVATE\n"
 
 
-@pytest.fixture(params=["bubblewrap", "landlock"])
-def sandbox(request, monkeypatch):
-    require(why_unusable(request.param) is None, f"{request.param} does not work here")
-    monkeypatch.setenv("RUNNER_SANDBOX", request.param)
-    return request.param
+@pytest.fixture
+def sandbox(sandbox, monkeypatch):
+    monkeypatch.setenv("RUNNER_SANDBOX", sandbox)
+    return sandbox
 
 
 @pytest.fixture

@@ -22,12 +22,6 @@ from runner.sandbox.workspace import Workspace
 from tests.support.parts import require
 
 
-@pytest.fixture(params=["bubblewrap", "landlock"])
-def sandbox(request):
-    require(why_unusable(request.param) is None, f"{request.param}: {why_unusable(request.param)}")
-    return request.param
-
-
 @pytest.fixture
 def root(tmp_path):
     (tmp_path / "files").mkdir()

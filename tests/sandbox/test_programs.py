@@ -10,10 +10,9 @@ import pytest
 
 from runner.errors import ToolError
 from runner.sandbox import copies
-from runner.sandbox.commands import CommandPolicy, why_unusable
+from runner.sandbox.commands import CommandPolicy
 from runner.sandbox.programs import run_program
 from runner.sandbox.workspace import Workspace
-from tests.support.parts import require
 
 PROGRAM = """
 def main(request, channel):
@@ -21,12 +20,6 @@ def main(request, channel):
     exec("import os, shutil, sys, time\\nfrom pathlib import Path\\n" + request["code"], names)
     return names.get("reply")
 """
-
-
-@pytest.fixture(params=["bubblewrap", "landlock"])
-def sandbox(request):
-    require(why_unusable(request.param) is None, f"{request.param}: {why_unusable(request.param)}")
-    return request.param
 
 
 @pytest.fixture

@@ -10,18 +10,17 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from runner import SetupError, Workspace, run
-from runner.sandbox.commands import CommandPolicy, why_unusable
+from runner.sandbox.commands import CommandPolicy
 from runner.sandbox.packages import installed
 from tests.support.parts import require
 from tests.support.running import last_told, write_goal
 from tests.support.scripted import ScriptedServer, action
 
 
-@pytest.fixture(params=["bubblewrap", "landlock"])
-def sandbox(request, monkeypatch):
-    require(why_unusable(request.param) is None, f"{request.param} does not work here")
-    monkeypatch.setenv("RUNNER_SANDBOX", request.param)
-    return request.param
+@pytest.fixture
+def sandbox(sandbox, monkeypatch):
+    monkeypatch.setenv("RUNNER_SANDBOX", sandbox)
+    return sandbox
 
 
 @pytest.fixture
