@@ -7,7 +7,6 @@ as the claim. Its verdicts are model-labelled, and are written to the file named
 
 import asyncio
 import json
-import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -102,8 +101,4 @@ async def ask(model: Model, question: str) -> bool:
 
 
 if __name__ == "__main__":
-    try:
-        app()
-    except (SetupError, OSError) as error:
-        print(error, file=sys.stderr)
-        sys.exit(2)
+    measuring.run_command(app)

@@ -10,7 +10,6 @@ import json
 import re
 import shutil
 import string
-import sys
 import tempfile
 import unicodedata
 from collections import Counter
@@ -89,8 +88,4 @@ def main(
 
 
 if __name__ == "__main__":
-    try:
-        cyclopts.run(main)
-    except (SetupError, OSError) as error:
-        print(error, file=sys.stderr)
-        sys.exit(2)
+    measuring.run_command(lambda: cyclopts.run(main))

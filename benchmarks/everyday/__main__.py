@@ -1,6 +1,5 @@
 """Scores the runner, or a peer, on everyday chores."""
 
-import sys
 import tempfile
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
@@ -96,8 +95,4 @@ def score(
 
 
 if __name__ == "__main__":
-    try:
-        app()
-    except (SetupError, OSError) as error:
-        print(error, file=sys.stderr)
-        sys.exit(2)
+    measuring.run_command(app)

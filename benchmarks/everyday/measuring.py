@@ -202,3 +202,12 @@ def finish(records: Sequence[Record], names: Sequence[str]) -> None:
         print(f"{outages} ended as model_error. If the server was down, delete their lines.")
     if missing := len(names) - len(records):
         raise SetupError(f"{missing} could not be run, and are not counted. Run this again.")
+
+
+def run_command(command: Callable[[], object]) -> None:
+    """Bad input ends with its message and exit status 2."""
+    try:
+        command()
+    except (SetupError, OSError) as error:
+        print(error, file=sys.stderr)
+        sys.exit(2)
