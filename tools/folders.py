@@ -4,7 +4,6 @@ import json
 import math
 import re
 import time
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 from runner import Context, TextFile, ToolError, Workspace, tool
 from runner.formats import is_document
+from runner.formats.file_fields import date_taken
 from runner.sandbox.ignoring import visible_entries
 from runner.sandbox.workspace import Entry
 
@@ -25,8 +25,6 @@ PATTERN_SECONDS = 3
 SEARCH_SECONDS = 100
 LONGEST_PATTERN = 1000
 SNIPPET_CHARS = 200
-PHOTO_SUFFIXES = (".jpg", ".jpeg", ".tif", ".tiff", ".dng", ".webp", ".avif", ".png")
-EXIF_DETAILS, EXIF_DATE_TAKEN = 0x8769, 0x9003
 
 
 @tool(read_only=True, timeout=120, scope="files")
@@ -71,15 +69,8 @@ def _dates(workspace: Workspace, entry: Entry) -> str:
     text, path = "", entry.path
     with suppress(OSError, ValueError, OverflowError):
         text = f", modified {datetime.fromtimestamp(entry.modified):%Y-%m-%d %H:%M}"
-    if path.lower().endswith(PHOTO_SUFFIXES):
-        from PIL import Image
-
-        # A damaged picture can raise nearly anything, and then simply has no date.
-        with suppress(Exception), warnings.catch_warnings(action="ignore"):
-            with workspace.open(path) as file:
-                photo = Image.open(file, formats=["JPEG", "TIFF", "WEBP", "PNG", "AVIF"])
-                taken = photo.getexif().get_ifd(EXIF_DETAILS)[EXIF_DATE_TAKEN]
-            text += f", taken {datetime.strptime(taken[:19], '%Y:%m:%d %H:%M:%S'):%Y-%m-%d %H:%M}"
+    if taken := date_taken(workspace, path):
+        text += f", taken {taken:%Y-%m-%d %H:%M}"
     return text
 
 

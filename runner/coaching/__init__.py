@@ -5,8 +5,6 @@ from typing import Literal
 from runner.models.choice import is_small
 
 Setting = Literal["auto"] | bool
-NEXT_ACTION = '\n{"thought"'
-"""Where a reply is stopped. The model would go on with action after action, for minutes."""
 
 
 def applies(setting: Setting, model: str | None) -> bool:

@@ -1,25 +1,6 @@
 # Each example teaches a tool's form, on a subject that no chore of the suites has.
 # A model is shown them in this order, and copies the last one most.
 tables:
-  - files: |
-      Files: sightings.csv
-      Table sightings ("sightings.csv"), 40 rows:
-      - id integer, 1 to 40
-      - note text, like 'It flew off', 'Swam under the jetty'
-    task: Was it a bird or a fish? Save id and animal to kinds.csv.
-    moves:
-      - thought: Each note must be judged by its meaning.
-        tool: run_python
-        args:
-          code: |
-            df = read_table("sightings.csv")
-            df["animal"] = ask_each([f"A bird or a fish? {note}" for note in df["note"]], choices=["bird", "fish"])
-            write_table(df[["id", "animal"]], "kinds.csv")
-        result: |
-          Created kinds.csv, 40 rows:
-          id,animal
-          1,bird
-      - &done {thought: Done., tool: finish, args: {answer: Done.}}
   - files: &trips |
       Files: trips.csv
       Table trips ("trips.csv"), 900 rows:
@@ -27,9 +8,21 @@ tables:
       - "Sailed on" date, 2019-01-04 to 2021-12-20
       - miles decimal, 0.5 to 88.0
       - crew text: 'full', 'short'
+    task: Save the ten shortest trips to hops.csv.
+    restarts: 1  # It is asked for as after a restart, which is when a script is wanted.
+    moves:
+      - thought: Sort by miles, and take ten rows.
+        tool: run_python
+        args:
+          code: |
+            df = read_table("trips.csv")
+            write_table(df.sort_values("miles").head(10), "hops.csv")
+        result: Created hops.csv, 10 rows.
+      - &done {thought: Done., tool: finish, args: {answer: Done.}}
+  - files: *trips
     task: Which boat made the longest trip in 2020?
     moves:
-      - thought: Only 2020, most miles first.
+      - thought: The trips of 2020, most miles first.
         tool: query_tables
         args:
           sql: SELECT boat, miles FROM trips WHERE year("Sailed on") = 2020 ORDER BY miles DESC LIMIT 1
@@ -43,7 +36,7 @@ tables:
       For trips with a short crew in June 2021, save each boat's mean distance in km (1.85 to the
       mile) to boats.csv, with the columns boat and km.
     moves:
-      - thought: Only crew 'short', only month 2021-06, one row for each boat, miles times 1.85.
+      - thought: Filter on crew 'short' and month 2021-06, group by boat, take the mean of miles times 1.85.
         tool: query_tables
         args:
           save_as: boats.csv
@@ -61,7 +54,7 @@ frames:
   - files: *trips
     task: Which boat made the longest trip in 2020?
     moves:
-      - thought: Only 2020, most miles first.
+      - thought: The trips of 2020, most miles first.
         tool: run_python
         args:
           code: |
@@ -73,7 +66,7 @@ frames:
   - files: *trips
     task: For trips with a short crew, save each boat's mean distance in km (1.85 to the mile) to boats.csv, with the columns boat and km.
     moves:
-      - thought: Only crew 'short', one row for each boat, miles times 1.85.
+      - thought: Filter on crew 'short', group by boat, take the mean of miles times 1.85.
         tool: run_python
         args:
           code: |
@@ -88,8 +81,10 @@ frames:
           Gull,41.07
       - *done
 
-folders:
-  - files: |
+# To change many files, where the bulk tools are not on offer.
+scripts:
+  - &renaming
+    files: &songs |
       Files: songs/
       songs/ has 70 files (64 .ogg, 6 .png), 20 of them in subfolders (live), like: 07 Gull.ogg, live/12 Tern.ogg
     task: Put each song's track number at its end, like Gull (07).ogg. Leave the pictures alone.
@@ -105,29 +100,100 @@ folders:
                     move_file(path, f"{path.parent}/{title} ({number}).ogg")
         result: "Moved 64 files: songs/07 Gull.ogg -> songs/Gull (07).ogg, ..."
       - *done
+
+changes:
+  - files: *songs
+    task: Get rid of the pictures, and of the songs that begin with 00.
+    moves:
+      - thought: Delete what ends in .png and what begins with 00, in songs and its subfolders.
+        tool: delete_files
+        args: {files: ["songs/**/*.png", "songs/**/00*"]}
+        result: "Deleted 9 files: songs/cover.png, ..."
+      - *done
+  - files: *songs
+    task: Put each song's track number at its end, in brackets.
+    moves:
+      - thought: Rename the songs, so that 07 Gull.ogg becomes Gull (07).ogg.
+        tool: rename_files
+        args: {files: ["songs/**/*.ogg"], old_name: 07 Gull.ogg, new_name: Gull (07).ogg}
+        result: "Moved 64 files: songs/07 Gull.ogg -> songs/Gull (07).ogg, ..."
+      - *done
+  - files: *songs
+    task: Give each track number a folder in tracks, such as tracks/07.
+    moves:
+      - thought: Move all files in songs into tracks and then their number, which is the first word.
+        tool: move_files
+        args: {files: ["songs/**/*"], into: "tracks/{first_word}"}
+        result: "Moved 70 files: songs/07 Gull.ogg -> tracks/07/07 Gull.ogg, ..."
+      - *done
+
+folders:
+  - *renaming
   - files: |
       Files: diary/
-      diary/ has 30 files (30 .docx), like: red_gull.docx
-      read_text("diary/red_gull.docx"), for example, has lines like:
-      Wind: 14.5 knots
+      diary/ has 30 files (30 .docx), like: Red Gull.docx
+      read_text("diary/Red Gull.docx"), for example, has lines like:
       We lay in the sun all day.
-    task: Make days.csv, with the columns boat (like Red Gull), wind (in knots) and weather (good or bad).
+      Saw a seal at 9:30
+    task: Make seen.csv, with the columns boat (as in the file name) and time (of the seal).
     moves:
-      - thought: One row for each file. The wind follows a pattern, but the weather must be judged.
+      - thought: Search the text of each file for the time. The boat is the file's stem.
         tool: run_python
         args:
           code: |
             rows = []
-            for path in find_files("diary", "*.docx"):
+            for path in find_files("diary"):
                 text = read_text(path)
-                wind = re.search(r"Wind: (.+)", text).group(1).replace("knots", "").strip()
-                weather = ask(f"Was the weather good or bad?\n{text}", choices=["good", "bad"])
-                rows.append({"boat": path.stem.replace("_", " ").title(), "wind": wind, "weather": weather})
-            write_table(rows, "days.csv")
+                found = re.search(r"seal at (.+)", text)
+                if found:
+                    rows.append({"boat": path.stem, "time": found.group(1)})
+            write_table(rows, "seen.csv")
+        result: |
+          Created seen.csv, 12 rows:
+          boat,time
+          Red Gull,9:30
+      - *done
+
+judgement:
+  - files: |
+      Files: diary/
+      Table diary, a row for each file:
+      - name text, like 'Red Gull.docx'
+      - stem text, like 'Red Gull'
+      - text text, all that the file says
+    task: Make days.csv, with the columns boat (like Red Gull) and weather (good or bad).
+    moves:
+      - thought: Ask about the text of each file. The boat is its stem.
+        tool: run_python
+        args:
+          code: |
+            df = read_table("diary")
+            df["weather"] = ask_each([f"Was the weather good or bad?\n{text}" for text in df["text"]], choices=["good", "bad"])
+            df["boat"] = df["stem"]
+            write_table(df[["boat", "weather"]], "days.csv")
         result: |
           Created days.csv, 30 rows:
-          boat,wind,weather
-          Red Gull,14.5,good
+          boat,weather
+          Red Gull,good
+      - *done
+  - files: |
+      Files: sightings.csv
+      Table sightings ("sightings.csv"), 40 rows:
+      - id integer, 1 to 40
+      - note text, like 'It flew off', 'Swam under the jetty'
+    task: Decide whether it was a bird or a fish. Save id and animal to kinds.csv.
+    moves:
+      - thought: Ask about each note.
+        tool: run_python
+        args:
+          code: |
+            df = read_table("sightings.csv")
+            df["animal"] = ask_each([f"A bird or a fish? {note}" for note in df["note"]], choices=["bird", "fish"])
+            write_table(df[["id", "animal"]], "kinds.csv")
+        result: |
+          Created kinds.csv, 40 rows:
+          id,animal
+          1,bird
       - *done
 
 notes:

@@ -12,6 +12,11 @@ from runner.steplog.state import RunState, Step
 _LONGEST_TASK = 400
 _REMINDED_STEPS = 8
 _OUTPUT = re.compile(r"(?<!like )(?<![\w./-])[\w/-]{1,200}\.(?:csv|tsv|xlsx|jsonl?|txt)\b")
+_COLUMNS = re.compile(r"with (?:the )?columns:? ((?:\w+, )*\w+,? and \w+|(?:\w+, )+\w+)(?:\.|$)")
+_MANY_OUTPUTS = re.compile(
+    r"(?i)\b(?:file|sheet|csv|workbook)s? (?:for each|for every|per)\b[^.]* folder"
+    r"|\bsplit \S+\.\w+"
+)
 
 
 def reminder_of(task: str) -> str:
@@ -35,26 +40,44 @@ def needs_reminder(state: RunState, step: Step) -> bool:
 
 
 def closing_line(
-    kind: str, protocol: str, tools: Sequence[ToolSpec], profile: str, task: str
+    kind: str, protocol: str, tools: Sequence[ToolSpec], profile: str, task: str, restarts: int = 0
 ) -> str:
     """What ends the task: a call for a program, unless the inputs are too short to need one."""
     if kind == "notes" and " holds:\n" in profile:
         return "You have seen all of the files. Answer with finish, or write or edit a file."
-    languages = [tool.language for tool in tools if tool.language]
-    if kind == "folders":
-        languages = [language for language in languages if language != "sql"]
-    if kind not in ("tables", "folders") or protocol != "text" or not languages:
+    if kind in ("notes", "any") or protocol != "text":
         return ""
-    # Left to itself, the model writes the right query and does not save its rows.
+    offered = [tool.language for tool in tools if tool.language]
+    has_bulk = kind == "changes" and any(tool.bulk for tool in tools)
+    if has_bulk and (restarts != 2 or "python" not in offered):
+        return "Reply with one JSON action."
+    has_table = re.search(r"(?m)^Table |\.(csv|tsv|json) holds:$", profile)
+    # Restarts take turns with the language, since the model repeats its mistake in one.
+    suits_sql = kind == "tables" and has_table and not (restarts % 2 or _MANY_OUTPUTS.search(task))
+    if "sql" not in offered or ("python" in offered and not suits_sql):
+        judging = " Judge the texts with ask_each." * (kind == "judgement")
+        return f"Reply with a line of plan, then a ```python block.{judging}" * bool(offered)
+    # Left to itself, the model writes the right query, and neither names nor saves its columns.
     new = {name for name in _OUTPUT.findall(task) if name not in profile}
     saved = f" save_as={new.pop()}" if len(new) == 1 else ""
-    blocks = (f"a ```{language}{saved * (language == 'sql')} block" for language in languages)
-    return f"Reply with a line of plan, then {' or '.join(blocks)}."
+    there = {name.lower() for name in re.findall(r"(?m)^- (\w+) ", profile)}
+    columns = ", ".join("... AS " * (n.lower() not in there) + n for n in stated_columns(task))
+    selected = f" Select {columns}." * bool(saved and columns)
+    return f"Reply with a line of plan, then a ```sql{saved} block.{selected}"
+
+
+def stated_columns(task: str) -> list[str]:
+    """As in "with the columns month (like 2026-03) and spent." Empty unless that is plain."""
+    listed = _COLUMNS.findall(re.sub(r" \([^()]*\)", "", " ".join(task.split())))
+    return re.split(r",? and |, ", listed[0]) if len(listed) == 1 else []
 
 
 def unmade_output(task: str, workspace: Workspace) -> str | None:
     """A file that the task says to write into, and that is not there."""
-    for name in re.findall(rf"(?i)\b(?:into|to|as|make|create|write) ({_OUTPUT.pattern})", task):
+    for name in re.findall(
+        rf"(?i)\b(?:in|into|to|as|make|create|write|called|named|file,|list,) ({_OUTPUT.pattern})",
+        task,
+    ):
         with suppress(ToolError):
             if not workspace.exists(name):
                 return str(name)

@@ -52,4 +52,6 @@ def gave_up_over_a_slip(state: RunState) -> bool:
 
 
 def _runs_program(state: RunState, step: Step) -> bool:
-    return all((spec := state.spec(call.tool)) and spec.language for call in step.calls)
+    return all(
+        (spec := state.spec(call.tool)) and (spec.language or spec.bulk) for call in step.calls
+    )

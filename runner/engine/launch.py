@@ -7,7 +7,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from runner.checks.running import baseline
-from runner.coaching.examples import kind_of
 from runner.coaching.reminders import reminder_of
 from runner.config import runs_dirs
 from runner.engine.delivery import usable_out
@@ -81,9 +80,7 @@ async def preview(
             toolkit = await _fresh_toolkit(
                 goal, options, plan, caller or Caller(), Path(name), stack
             )
-            system, examples = instructions(
-                goal, plan, toolkit, kind_of(toolkit.workspace, toolkit.task)
-            )
+            system, examples = instructions(goal, plan, toolkit, toolkit.chore)
             task = first_prompt(goal, plan, toolkit)
     messages = [{"role": "system", "content": system}, *examples, {"role": "user", "content": task}]
     offer = Offer(toolkit.router.specs, "grammar")
@@ -110,7 +107,16 @@ async def _fresh_toolkit(
             populate(goal, workspace, exclude=private, keep_existing=bool(own))
         return workspace
 
-    return await open_toolkit(goal, options, caller.watcher, with_starting_files, stack)
+    needed = [step.tool for step in options.recipe.steps] if options.recipe else []
+    return await open_toolkit(
+        goal,
+        options,
+        caller.watcher,
+        with_starting_files,
+        stack,
+        coaching=plan.coaching,
+        needed=needed,
+    )
 
 
 def _holds_runs(folder: Path) -> bool:
@@ -125,14 +131,13 @@ async def _set_up(
     workspace = toolkit.workspace
     unchanged = baseline(goal, workspace)
     run = await open_run(goal, options, plan, caller, toolkit, folder, stack, start)
-    chore = kind_of(workspace, toolkit.task) if plan.coaching else "any"
     run.record(
         RunStarted(
             run_id=folder.name,
             goal=to_record(goal),
             name=goal.name,
             prompt=toolkit.task if options.recipe else await in_thread(run.full_prompt),
-            chore=chore,
+            chore=toolkit.chore,
             reminder=reminder_of(toolkit.task),
             limits=plan.limits.model_dump(),
             workspace=str(workspace.root) if options.workspace else None,

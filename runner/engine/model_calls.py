@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt
 
-from runner.coaching import NEXT_ACTION
+from runner.coaching.replies import bounds, with_closing_fence
 from runner.engine.compaction import fitted, shrink
 from runner.engine.run import Run, Stop, stop_at_limits
 from runner.models.interface import RESAMPLING, ContextOverflow, Fault, Request
@@ -64,9 +64,10 @@ async def _complete(run: Run) -> Replied:
             on_fault(Fault(str(overflow), 0))
             shrink(run, conversation.tokens, overflow)
             continue
+        was_stopped = "stop" in request.sampling and reply.finish_reason == "stop"
         return Replied(
             step=step,
-            message=reply.message,
+            message=with_closing_fence(reply.message) if was_stopped else reply.message,
             finish_reason=reply.finish_reason,
             usage=reply.usage,
             seconds=round(time.perf_counter() - began, 3),
@@ -88,5 +89,6 @@ def _sampled(run: Run, request: Request) -> Request:
     if variation and state.config.coaching and "temperature" not in sampling:
         sampling = RESAMPLING | sampling  # A small model's own server may be greedy too.
     if state.config.coaching and run.protocol.name == "text":
-        sampling = sampling | {"stop": [NEXT_ACTION]}
+        is_loose = bool(state.attempts) or state.unusable > 1
+        sampling = bounds(state.started.chore, is_loose) | sampling
     return replace(request, sampling=sampling, variation=variation)

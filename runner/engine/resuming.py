@@ -113,9 +113,11 @@ async def reopen(
     def as_it_was_left(sandbox: str | None) -> Workspace:
         return workspace_of(past, goal, sandbox, new_config)
 
+    needed = [spec.name for spec in state.config.tools]
     toolkit = await open_toolkit(
-        goal, options, caller.watcher, as_it_was_left, stack, resuming=True
+        goal, options, caller.watcher, as_it_was_left, stack, needed=needed, resuming=True
     )
+    toolkit.chore = state.started.chore
     _require_python_tools(state, toolkit.router.specs)
     run = await open_run(goal, options, plan, caller, toolkit, folder, stack, start, past)
     run.model, journal = taking_over(run.model, past.events, state), run.journal

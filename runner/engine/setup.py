@@ -1,12 +1,13 @@
 """Set a run up, whether it is new or resumed: its tools, its servers, its model and its prompt."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import AsyncExitStack, closing, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from runner.checks.predicates import answer_schema
-from runner.coaching.examples import kind_of, worked_examples, worth_listing
+from runner.coaching.examples import worked_examples, worth_listing
+from runner.coaching.kinds import kind_of
 from runner.coaching.reminders import closing_line
 from runner.engine.frontend import Caller, Watcher
 from runner.engine.journal import Journal
@@ -16,7 +17,7 @@ from runner.engine.run import NoModel, Run
 from runner.engine.workspaces import sandbox_for
 from runner.errors import SetupError, ToolError, did_you_mean
 from runner.formats.profile import profile
-from runner.goal.builtins import BUILTIN_TOOLS
+from runner.goal.builtins import BUILTIN_TOOLS, BULK_TOOLS
 from runner.goal.model import Goal, locate, with_check_functions
 from runner.models.choice import hint_for_unused_keys, public_url, secret_values
 from runner.models.connect import open_model
@@ -49,6 +50,8 @@ class Toolkit:
     router: Router
     task: str
     """The goal's own text, or its server's prompt."""
+    chore: str
+    """The kind of coaching that fits."""
     attachments: list[str] = field(default_factory=list)
     servers: list[ServerConnected] = field(default_factory=list)
     secrets: list[str] = field(default_factory=list)
@@ -61,9 +64,11 @@ async def open_toolkit(
     open_workspace: Callable[[str | None], Workspace],
     stack: AsyncExitStack,
     *,
+    coaching: bool = False,
+    needed: Collection[str] = (),
     resuming: bool = False,
 ) -> Toolkit:
-    """`open_workspace` is given the sandbox's name.
+    """`open_workspace` is given the sandbox's name. `needed` are a recipe's or a log's tools.
 
     When `resuming`, the log has the first message, so no server is asked for its parts.
     """
@@ -72,13 +77,16 @@ async def open_toolkit(
         if item.kind in _ANNOUNCED:
             watcher.notice(f"{_ANNOUNCED[item.kind]} {item.detail}")
     workspace = open_workspace(sandbox)
-    tools = python_tools(goal, options.tools, has_sandbox=sandbox is not None)
+    chore = kind_of(workspace, goal.goal) if coaching else "any"
+    is_bulk = chore == "changes" and not goal.approve
+    more = [name for name in BULK_TOOLS if is_bulk or name in needed]
+    tools = python_tools(goal, options.tools, has_sandbox=sandbox is not None, more_defaults=more)
     schema = answer_schema(goal) or {}
     if options.typed_answer:
         schema = options.typed_answer.schema
     elif schema.get("type") not in ("object", "array"):
         schema = {}  # The check reads the answer as JSON, in which bare text would be no string.
-    toolkit = Toolkit(workspace, sandbox, Router(tools, schema), goal.goal)
+    toolkit = Toolkit(workspace, sandbox, Router(tools, schema), goal.goal, chore)
     missing: Sequence[str] = ()
     if goal.mcp or options.mcp_config:
         from runner.toolbox.mcp.servers import open_servers
@@ -213,14 +221,16 @@ def first_prompt(goal: Goal, plan: Plan, toolkit: Toolkit) -> str:
         room = min(plan.limits.context or _PROFILE_CHARS, _PROFILE_CHARS) // (1 + plan.coaching)
         is_guarded = any(tool.read_only and tool.name in goal.approve for tool in tools)
         contents = not is_guarded and any(t.language and t.name not in goal.approve for t in tools)
+        lists = toolkit.chore in ("any", "tables", "judgement")
         with suppress(ToolError):
-            described = profile(toolkit.workspace, toolkit.task, room, contents=contents)
+            described = profile(
+                toolkit.workspace, toolkit.task, room, contents=contents, lists=lists
+            )
     attachments = [*project_instructions(toolkit.workspace), *toolkit.attachments]
     prompt = user_prompt(toolkit.task, described, attachments)
     if not plan.coaching:
         return prompt
-    kind = kind_of(toolkit.workspace, toolkit.task)
-    closing = closing_line(kind, plan.protocol, tools, described, toolkit.task)
+    closing = closing_line(toolkit.chore, plan.protocol, tools, described, toolkit.task)
     return f"{prompt}\n\n{closing}".rstrip()
 
 

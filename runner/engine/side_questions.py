@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from datetime import date
 from typing import Any, Literal
 
+from runner.coaching.replies import ONE_CHOICE
 from runner.engine.run import Run, Stop, limit_reached, stop_at_limits
 from runner.errors import ToolError
 from runner.models.interface import (
@@ -98,9 +99,9 @@ class _Asker:
             {"role": "system", "content": f"Answer the question. {self._rule}"},
             {"role": "user", "content": event.question},
         ]
-        for _ in range(2):
+        for is_first in (True, False):
             try:
-                text, usage = await self._complete(messages)
+                text, usage = await self._complete(messages, is_first)
             except ContextOverflow:
                 event.problem = "It is too long for the model. Ask about less text at a time."
                 break
@@ -116,8 +117,11 @@ class _Asker:
                 messages += [said, {"role": "user", "content": self._rule}]
         event.seconds = round(time.perf_counter() - began, 3)
 
-    async def _complete(self, messages: list[Message]) -> tuple[str, Usage]:
-        schema, sampling = self._schema, self._run.state.config.sampling
+    async def _complete(self, messages: list[Message], is_first: bool) -> tuple[str, Usage]:
+        config = self._run.state.config
+        schema, sampling = self._schema, config.sampling
+        if is_first and self._choices and config.coaching:
+            schema, sampling = None, ONE_CHOICE | sampling
         try:
             request = Request(messages, reply_schema=schema, sampling=sampling)
             reply = await self._run.model.complete(request)
@@ -125,7 +129,7 @@ class _Asker:
             if schema is None:
                 raise
             self._schema = None
-            return await self._complete(messages)
+            return await self._complete(messages, is_first)
         is_whole = reply.finish_reason not in ("length", "content_filter")
         text = _REASONING.sub("", reply.message.get("content") or "") if is_whole else ""
         return text.strip(), reply.usage

@@ -2,6 +2,7 @@
 
 import json
 
+from runner.coaching.reminders import closing_line
 from runner.coaching.restarts import (
     LONGEST_ATTEMPT,
     attempt,
@@ -10,7 +11,7 @@ from runner.coaching.restarts import (
     reason_to_restart,
 )
 from runner.engine.run import Run, Stop
-from runner.engine.verification import check, feedback
+from runner.engine.verification import check, feedback, objections
 from runner.steplog.events import FINISH, Call, CallFinished, Noted, Restarted
 from runner.steplog.state import RunState, Step
 from runner.wording import one_line
@@ -134,7 +135,7 @@ async def _holds_work(run: Run) -> bool:
     foreign = any(shot.skipped or shot.cause in ("outside", "undo") for shot in state.snapshots)
     if state.started.workspace or foreign:
         return True
-    results = await check(run)
+    results = await check(run) + objections(run)
     on_files = [result for result in results if result.kind in (*_WORK_CHECKS, "unchanged")]
     is_right_in_part = any(result.passed for result in on_files if result.kind in _WORK_CHECKS)
     return (is_right_in_part and not is_programmed(state)) or all(
@@ -146,4 +147,13 @@ def _lessons(state: RunState) -> str:
     """What the checks have told the model so far."""
     checks = [checked for step in state.steps for checked in step.checks]
     results = [result for checked in checks for result in checked.results]
-    return feedback("An earlier try failed, and was undone:", results)
+    told = feedback("An earlier try failed, and was undone:", results)
+    if not state.config.coaching or state.started.chore == "notes":
+        return told
+    config, task = state.config, str(state.started.goal.get("goal", ""))
+    profile = state.started.prompt.partition(task.strip() or "\0")[0]
+    closing = closing_line(
+        state.started.chore, config.protocol, config.tools, profile, task, state.restarts + 1
+    )
+    is_news = told or not state.started.prompt.endswith(closing)
+    return f"{told}\n\n{closing}".strip() if is_news else ""

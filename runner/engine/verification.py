@@ -4,19 +4,23 @@ import json
 from collections.abc import Sequence
 
 from runner.checks.running import run_checks
-from runner.coaching.reminders import unmade_output
+from runner.coaching.expectations import unmet
 from runner.engine.run import Run, Stop
 from runner.engine.side_questions import consult
 from runner.goal.model import Check
+from runner.sandbox.changes import summarize
 from runner.steplog.events import AlreadyMet, Call, Checked
 from runner.steplog.verdict import CheckResult
+from runner.threads import in_thread
 
 
 async def judge(run: Run, finish: Call) -> None:
     given = finish.args["answer"]
     answer = given if isinstance(given, str) else json.dumps(given, ensure_ascii=False)
     misshapen = typed.failures(answer) if (typed := run.options.typed_answer) else []
-    results = misshapen or _idleness(run) or await check(run, answer=answer, finish=finish)
+    results = misshapen or await check(run, answer=answer, finish=finish)
+    if all(result.passed for result in results):
+        results += await in_thread(lambda: objections(run))
     run.record(
         Checked(
             step=run.state.step_count,
@@ -28,14 +32,12 @@ async def judge(run: Run, finish: Call) -> None:
     )
 
 
-def _idleness(run: Run) -> list[CheckResult]:
-    """With no check to stop it, a small model says "Done." before it has written anything."""
-    if run.goal.checks or not run.state.config.coaching or run.state.plays_recipe:
+def objections(run: Run) -> list[CheckResult]:
+    """Where a small model's result goes against the goal's own words."""
+    state = run.state
+    if not state.config.coaching or state.plays_recipe:
         return []
-    name = unmade_output(run.goal.goal, run.workspace)
-    if name is None or run.journal.own_changes():
-        return []
-    return [CheckResult("file", name, False, f"{name} does not exist.")]
+    return unmet(state, run.goal.goal, run.workspace, summarize(run.journal.own_changes()))
 
 
 async def check(

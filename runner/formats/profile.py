@@ -12,7 +12,12 @@ from typing import TYPE_CHECKING
 from runner.errors import ToolError
 from runner.formats import is_document
 from runner.formats.effects import doubts
-from runner.formats.tables import Tables, is_table, short_names
+from runner.formats.tables import Tables, TextRows, has_rows, is_log, short_names
+from runner.formats.tables.listings import SAMPLED_FILES, listing
+from runner.formats.tables.names import matching, spelled
+from runner.formats.tables.profile import type_name
+from runner.formats.tables.readings import Habits
+from runner.formats.tables.type_inference import reading_of
 from runner.formats.textfile import TextFile
 from runner.sandbox.ignoring import visible_entries
 from runner.sandbox.names import spelt_out
@@ -29,10 +34,19 @@ SHOWN_WHOLE = 300
 _SAMPLED_LINES = 400
 _SHORTEST_PART = 200
 _FEW_VALUES = 8
+_ABOUT_FILES = re.compile(
+    r"(?i)\bname[ds]?\b|file ?name|source|(which|each|per|every|by) (\w+ )?file|came from"
+)
+_EXPLAINED = {"size": ", in bytes", "text": ", all that the file says"}
 
 
-def profile(workspace: Workspace, task: str, room: int, *, contents: bool = True) -> str:
-    """The files' names and, with `contents`, what they hold, in about `room` characters."""
+def profile(
+    workspace: Workspace, task: str, room: int, *, contents: bool = True, lists: bool = False
+) -> str:
+    """The files' names and, with `contents`, what they hold, in about `room` characters.
+
+    With `lists`, a folder of other files than tables is described as the table that lists them.
+    """
     ignored: list[Entry] = []
     entries = visible_entries(workspace, on_ignored=ignored.append)
     every = (entry.path for entry in entries if entry.kind != "folder")
@@ -60,7 +74,7 @@ def profile(workspace: Workspace, task: str, room: int, *, contents: bool = True
     if len(files) == _SURVEYED_FILES:
         lines.append(f"Only the first {_SURVEYED_FILES:,} files were counted.")
     text = "\n".join(lines)[: max(room, _SHORTEST_PART)]
-    parts = _parts(workspace, files, task, are_short) if contents else []
+    parts = _parts(workspace, files, task, are_short, lists) if contents else []
     for index, part in enumerate(parts):
         if (left := room - len(text)) < _SHORTEST_PART:
             break
@@ -83,7 +97,7 @@ def _folder(name: str, paths: list[str]) -> str:
 
 
 def _parts(
-    workspace: Workspace, files: list[str], task: str, are_short: bool
+    workspace: Workspace, files: list[str], task: str, are_short: bool, lists: bool
 ) -> list[Callable[[int], str]]:
     """One for each file, or for each folder's files of one type. What the task names is first."""
     groups: dict[str, list[str]] = defaultdict(list)
@@ -91,7 +105,9 @@ def _parts(
         path = PurePosixPath(name)
         stands_alone = "/" not in name or path.name in task or are_short
         groups[name if stands_alone else f"{path.parts[0]}/*{path.suffix}"].append(name)
-    tables = short_names([path for path in files if is_table(path)])
+    tables = short_names([path for path in files if has_rows(path)])
+    # A model that is told of the file's name selects it, wanted or not.
+    by_file = bool(_ABOUT_FILES.search(task))
     parts: dict[str, Callable[[int], str]] = {}
     for pattern, paths in sorted(groups.items(), key=lambda group: -len(group[1])):
         folder, _, suffix = pattern.partition("/*")
@@ -100,33 +116,67 @@ def _parts(
             continue
         if len(paths) > 1 and any(path.count("/") > 1 for path in paths):
             pattern = pattern.replace("/*", "/**/*")
-        if len(paths) > 1 and is_table(paths[0]):
-            parts[pattern] = partial(_table, workspace, files, pattern, None)
-        elif is_table(paths[0]):
-            parts[pattern] = partial(_table, workspace, files, paths[0], tables[paths[0]])
+        if len(paths) > 1 and has_rows(paths[0]):
+            parts[pattern] = partial(_table, workspace, files, pattern, None, by_file)
+        elif has_rows(paths[0]):
+            parts[pattern] = partial(_table, workspace, files, paths[0], tables[paths[0]], by_file)
+        elif len(paths) > _SAMPLE_NAMES and is_main_type and lists:
+            parts[pattern] = partial(_listing, workspace, files, folder, paths[0])
         else:
             parts[pattern] = partial(_text, workspace, paths[0], len(paths) > 1)
     named = [name for name in parts if re.split(r"/\*", name)[0].rpartition("/")[2] in task]
     return [parts[name] for name in islice(dict.fromkeys([*named, *parts]), _LISTED_FILES)]
 
 
-def _table(workspace: Workspace, files: list[str], name: str, short: str | None, room: int) -> str:
+def _table(
+    workspace: Workspace, files: list[str], name: str, short: str | None, by_file: bool, room: int
+) -> str:
     entry = workspace.stat(name) if short else None
     if entry and entry.size <= SHOWN_WHOLE and name.endswith((".csv", ".tsv", ".json")):
         return _text(workspace, name, False, room)  # An edit must see it as it is saved.
-    regular = [p for p in files if is_table(p) and _is_regular(workspace, p)]
+    regular = [p for p in files if has_rows(p) and _is_regular(workspace, p)]
     with Tables(workspace.root, regular) as tables:
         info = tables.describe(name)
+    if is_log(name) and (len(info.columns) < 3 or (entry and entry.size <= SHOWN_WHOLE)):
+        return _text(workspace, matching(name, regular)[0] if not short else name, not short, room)
     title = f'{short} ("{name}")' if short else f'"{name}"'
     head = f"Table {title}, {counted(info.rows, 'row')}:"
     foot = [f"Its sheets: {', '.join(info.sheets)}"] * (len(info.sheets) > 1)
-    foot += [] if short else ["Its column filename has each row's file."]
+    if not short and by_file:
+        stem = one_line(PurePosixPath(matching(name, regular)[0]).stem, 50)
+        foot.insert(0, f"- file_stem text, the name of the row's file, like '{stem}'")
     foot += doubts(info.notes)
     for values in (_FEW_VALUES, 2, 0):
         text = "\n".join([head, *(_column(column, values) for column in info.columns), *foot])
         if len(text) <= room:
             return text
     return one_line(f"{head} {', '.join(column.name for column in info.columns)}", room)
+
+
+def sampled_listing(workspace: Workspace, paths: list[str]) -> TextRows:
+    """The table that lists some of these files."""
+    some = [p for p in paths[:: len(paths) // SAMPLED_FILES + 1] if _is_regular(workspace, p)]
+    return listing({path: workspace.root / path for path in some}, lambda _: False, glimpse=True)
+
+
+def _listing(workspace: Workspace, files: list[str], folder: str, sample: str, room: int) -> str:
+    """Only a few of the files are read, so the columns have no range."""
+    table = sampled_listing(workspace, [path for path in files if path.startswith(f"{folder}/")])
+    columns = dict(zip(table.columns, zip(*(r.cells for r in table), strict=True), strict=False))
+    is_flat = set(columns.get("folder", ())) == {folder}
+    lines = [f"Table {spelled(folder)}, a row for each file:"]
+    for name, cells in columns.items():
+        example = one_line(next(filter(None, cells), ""), 50)
+        if example and not (is_flat and name in ("path", "folder")):
+            is_text = name in table.verbatim
+            kind = "text" if is_text else type_name(reading_of(name, cells, Habits()).type)
+            like = f", like '{example}'" if kind == "text" else ""
+            lines.append(f"- {spelled(name)} {kind}{_EXPLAINED.get(name, like)}")
+    # Where the labels are columns, a sample of the text would say it all twice.
+    if columns.keys() <= {*table.verbatim, "size", "modified", "date"}:
+        with suppress(ToolError):
+            lines.append(_text(workspace, sample, True, room // 2))
+    return "\n".join(lines)[:room]
 
 
 def _is_regular(workspace: Workspace, path: str) -> bool:
@@ -146,6 +196,7 @@ def _column(column: "Column", values: int) -> str:
             return f"{line}: {', '.join(column.examples)}{', some empty' * bool(column.nulls)}"
         return f"{line}, {column.minimum} to {column.maximum}{', some empty' * bool(column.nulls)}"
     shown = column.examples if are_all else _varied(column.examples, 2)
+    shown = shown if are_all or max(map(len, shown)) < 50 else shown[:1]
     listed = ", ".join(f"'{one_line(value, 50)}'" for value in shown)
     return f"{line}{':' if are_all else ', like'} {listed}{', some empty' * bool(column.nulls)}"
 

@@ -16,6 +16,15 @@ DEFAULT_TOOLS = (
     "append_line",
     "search_files",
 )
+BULK_TOOLS = (
+    "move_files",
+    "rename_files",
+    "delete_files",
+    "delete_copies",
+    "replace_in_files",
+    "fill_template",
+)
+"""They join the default tools where a small model is to change many files."""
 _FILES = {
     name: file.name
     for file in sorted(TOOLS_DIR.glob("*.py"))

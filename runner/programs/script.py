@@ -6,6 +6,7 @@ import importlib
 import io
 import linecache
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -169,7 +170,7 @@ class Helpers:
                 raise ToolError(f"{folder} is not a folder.")
             folder, *wanted = os.path.split(os.fspath(folder).replace("**/", ""))
         wanted = [one.lower().removeprefix("**/") for one in wanted or ["*"]]
-        found = (Path(folder, path) for path in _files_in(Path(folder)))
+        found = (_NamedPath(folder, path) for path in _files_in(Path(folder)))
         return [path for path in found if any(map(Path(str(path).lower()).match, wanted))]
 
     def ask(self, question: str, choices: Iterable[Any] | None = None, returns: type = str) -> Any:
@@ -212,6 +213,15 @@ class Helpers:
 
         for name in ("read_csv", "read_excel"):
             setattr(pd, name, through_our_reader(getattr(pd, name)))
+
+
+class _NamedPath(type(Path())):  # type: ignore[misc]
+    """Models take a path for text, and call `endswith` or `lower` on it."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("endswith", "lower", "upper", "split", "rsplit"):
+            raise AttributeError(f"A Path has no {name}. Use its .name, or str() of it.")
+        return getattr(str(self), name)
 
 
 def _move_file(source: str | os.PathLike[str], destination: str | os.PathLike[str]) -> None:
@@ -297,7 +307,7 @@ def _account(error: BaseException, scope: dict[str, Any]) -> str:
 def _hints(error: BaseException, scope: dict[str, Any], failing: list[str]) -> Iterable[str]:
     if isinstance(error, UnicodeDecodeError):
         yield "read_text(path) reads any text file or document, and read_table(path) any table."
-    if "PosixPath" in str(error):
+    if re.search("(Posix|_Named)Path", str(error)):
         yield "It is a Path. Use its .name, or str() of it."
     if isinstance(error, ModuleNotFoundError):
         yield "Do without it. read_text(path) reads documents; ask(question, choices) judges."

@@ -53,6 +53,8 @@ class ToolSpec:
     asks_person: bool = False
     language: str | None = None
     """Its first argument is a program in this language, which may come as a fenced block."""
+    bulk: bool = False
+    """Like a program, one call of it changes many files by a rule."""
 
     @property
     def leaves_files_alone(self) -> bool:

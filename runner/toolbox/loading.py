@@ -24,10 +24,14 @@ _loading = threading.RLock()
 
 
 def python_tools(
-    goal: Goal, functions: Iterable[Callable[..., Any]] = (), *, has_sandbox: bool = True
+    goal: Goal,
+    functions: Iterable[Callable[..., Any]] = (),
+    *,
+    has_sandbox: bool = True,
+    more_defaults: Iterable[str] = (),
 ) -> list[Tool]:
     """Built-ins, then tool files, then `functions`. A later name replaces an earlier."""
-    tools = builtin_tools(DEFAULT_TOOLS if goal.tools is None else goal.tools)
+    tools = builtin_tools([*DEFAULT_TOOLS, *more_defaults] if goal.tools is None else goal.tools)
     if goal.tools is None and not has_sandbox:
         tools = [tool for tool in tools if not is_confined(tool.spec)]
     for name in goal.tool_files:

@@ -2,8 +2,9 @@ import json
 
 import pytest
 
-from runner import Goal, Workspace
-from runner.coaching.examples import kind_of, worked_examples
+from runner import Goal
+from runner.coaching.examples import worked_examples
+from runner.goal.builtins import BULK_TOOLS
 from runner.protocols import protocol_named
 from runner.protocols.parser import parse_reply
 from runner.toolbox.loading import python_tools
@@ -11,26 +12,11 @@ from runner.toolbox.router import Router
 from tests.support.running import last_told, play
 from tests.support.scripted import action
 
-KINDS = ["tables", "folders", "notes"]
+KINDS = ["tables", "folders", "notes", "changes", "judgement"]
 
 
 def router_for(tools):
-    return Router(python_tools(Goal(goal="Work.", tools=tools), ()))
-
-
-@pytest.mark.parametrize(
-    ("names", "size", "kind"),
-    [
-        (["a.csv", "b.txt"], 10, "notes"),
-        (["a.csv", "b.txt"], 1000, "tables"),
-        (["a.log"], 1000, "folders"),
-        ([f"{n}.txt" for n in range(20)], 10, "folders"),
-    ],
-)
-def test_the_examples_follow_from_the_inputs(tmp_path, names, size, kind):
-    for name in names:
-        (tmp_path / name).write_text("x" * size)
-    assert kind_of(Workspace(tmp_path)) == kind
+    return Router(python_tools(Goal(goal="Work.", tools=tools), (), more_defaults=BULK_TOOLS))
 
 
 @pytest.mark.parametrize("tools", [None, ["read_files", "write_file"]])

@@ -4,7 +4,7 @@ DuckDB, pandas and the workbook libraries are imported only when they are used.
 """
 
 from runner.formats.tables.engine import Tables
-from runner.formats.tables.names import is_table, plain, short_names
+from runner.formats.tables.names import has_rows, is_log, is_table, plain, short_names
 from runner.formats.tables.profile import Column, TableInfo
 from runner.formats.tables.records import NULL, JsonText, Record, as_json
 from runner.formats.tables.results import Rows
@@ -23,6 +23,8 @@ __all__ = [
     "as_json",
     "as_text",
     "defuse_formulas",
+    "has_rows",
+    "is_log",
     "is_table",
     "plain",
     "short_names",

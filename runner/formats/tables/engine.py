@@ -14,9 +14,11 @@ from typing import TYPE_CHECKING, Self, TypeVar
 from runner.errors import ToolError, did_you_mean
 from runner.formats.tables.database import MEMORY_MB, cause, connect
 from runner.formats.tables.layout import SAMPLE_ROWS
+from runner.formats.tables.listings import listing
 from runner.formats.tables.names import (
     JSON,
     WORKBOOKS,
+    has_rows,
     is_glob,
     is_table,
     listed,
@@ -70,7 +72,8 @@ class Tables:
 
     def describe(self, name: str) -> TableInfo:
         with _reading(name):
-            is_huge = sum(self._real(path).stat().st_size for path in self._known(name)[0]) > HUGE
+            paths = [] if self._listed(name) else self._known(name)[0]
+            is_huge = sum(self._real(path).stat().st_size for path in paths) > HUGE
         table = self._table(name, glimpse=is_huge)
 
         def look(database: DuckDBPyConnection) -> TableInfo:
@@ -95,13 +98,16 @@ class Tables:
 
         def view_for(name: str) -> str | None:
             wanted = self._aliased(name, aliases, parameters)
-            if self._find(wanted) is None:
+            if not self._listed(wanted) and self._find(wanted) is None:
                 return None
             view = f"table {wanted}"
             while view not in views and view.lower() in map(str.lower, views):
                 view += " "
-            views[view] = views.get(view) or self._table(wanted)
+            views[view] = views.get(view) or self._table(wanted, is_wanted=is_wanted)
             return view
+
+        def is_wanted(column: str) -> bool:
+            return plain(column) in query.names or query.takes_all_columns
 
         query = Query(sql)
         unknown = query.name_tables(view_for, self._files)  # First, as */*.csv hides what follows.
@@ -111,7 +117,7 @@ class Tables:
             raise self._no_table(self._aliased(unknown[0], aliases, parameters))
         tables = list(views.values())
         query.mend({column for table in tables for column in table.columns})
-        filename = "filename" in query.names
+        filename = bool({"filename", "filestem"} & query.names)
         if filename:
             query.hide_filename([view for view, table in views.items() if table.adds_filename])
 
@@ -122,7 +128,8 @@ class Tables:
             for table in tables:
                 about = [n for c, n in table.column_notes.items() if plain(c) in query.names]
                 notes += [f"{table.name}: {note}" for note in table.notes + about]
-            files = dict.fromkeys(source.name for table in tables for source in table.sources)
+            read = (self._listed(s.name) or [s.name] for table in tables for s in table.sources)
+            files = dict.fromkeys(path for paths in read for path in paths)
             return Rows(database, self._scratch, notes, list(files), query.target)
 
         def explain(error: duckdb.Error) -> str:
@@ -220,7 +227,28 @@ class Tables:
     def _real(self, path: str) -> Path:
         return Path(self._instead.get(path) or self._root / path).resolve()
 
-    def _table(self, name: str, glimpse: bool = False) -> Table:
+    def _listed(self, name: str) -> list[str]:
+        """The files of the folder that a name stands for, unless it stands for tables."""
+        wanted = plain(name.removeprefix("./").rstrip("/*"))
+        if name in self._files or wanted in map(plain, self._short_files):
+            return []
+        inside = [
+            path
+            for path in self._files
+            if any(plain(path[:at]) == wanted for at, mark in enumerate(path) if mark == "/")
+        ]
+        if not inside and wanted in ("files", "."):
+            return list(self._files)
+        return inside if 2 * sum(map(has_rows, inside)) < len(inside) else []
+
+    def _table(
+        self, name: str, glimpse: bool = False, is_wanted: Callable[[str], bool] = bool
+    ) -> Table:
+        if inside := self._listed(name):
+            with _reading(name):
+                rows = listing({path: self._real(path) for path in inside}, is_wanted)
+                whole = Source(self._root, name, "", self._scratch, self._memory_mb, rows=rows)
+            return Table(name, [whole], False)
         paths, sheet, is_union = self._known(name)
         sources = []
         for path in paths:
@@ -285,7 +313,7 @@ class Tables:
         if name in self._files:
             return [name], False
         wanted = unicodedata.normalize("NFKC", name).replace("\\", "/").lower()
-        readable = [path for path in self._files if is_table(path)]
+        readable = [path for path in self._files if has_rows(path)]
         for same in (
             [p for p in self._files if unicodedata.normalize("NFKC", p).lower() == wanted],
             [path for path, short in self._short.items() if short == wanted],
@@ -307,13 +335,17 @@ class Tables:
     @cached_property
     def _short(self) -> dict[str, str]:
         """Files get their names first; then each folder's tables of one type, as a glob."""
-        paths = [PurePosixPath(path) for path in self._files if is_table(path)]
-        globs = {str(path.parent / f"*{path.suffix}") for path in paths}
-        files = short_names(path for path in self._files if is_table(path))
+        files = short_names(filter(has_rows, self._files))
+        globs = {str(path.parent / f"*{path.suffix}") for path in map(PurePosixPath, files)}
         return {g: n for g, n in short_names(globs).items() if n not in files.values()} | files
 
+    @cached_property
+    def _short_files(self) -> list[str]:
+        return [short for path, short in self._short.items() if path in self._files]
+
     def _no_table(self, name: str) -> ToolError:
-        paths = [path for path in self._files if is_table(path)]
+        paths = [path for path in self._files if has_rows(path)]
+        paths = paths or sorted({path.split("/")[0] for path in self._files if "/" in path})
         if not paths:
             return ToolError(f"No table {quoted(name)}: there are no table files here.")
         hint = did_you_mean(name, paths) if len(paths) > 8 else ""

@@ -35,6 +35,15 @@ def is_table(path: str) -> bool:
     return suffix(path) in _TABLES
 
 
+def is_log(path: str) -> bool:
+    return bool(re.search(r"(?i)\.log(\.[\d-]+)?$", path))
+
+
+def has_rows(path: str) -> bool:
+    """A log can be read as a table, but is written and shown as text."""
+    return is_table(path) or is_log(path)
+
+
 def is_glob(name: str) -> bool:
     return any(mark in name for mark in "*?[")
 

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 RESULT = '"the result"'
+_FILLERS = {"in", "on", "at", "of", "the", "is", "date", "name"}
 
 
 class Rows:
@@ -107,12 +108,31 @@ def run(
                 if not same and query.quote_as_text(name):
                     notes.append(f"{quoted(name)} is no column, so it is the text {literal(name)}")
                     continue
+                if not same and (near := _only_near(name, columns)) and query.rename(name, near):
+                    notes.append(f"There is no column {quoted(name)}, so {quoted(near)} was used")
+                    continue
+            elif "STRUCT(" in message:  # DuckDB takes a table's name for its whole row.
+                rows = (n for n in query.bare_tables if _only_near(n, columns))
+                if (name := next(rows, None)) and (near := _only_near(name, columns)):
+                    query.rename(name, near)
+                    notes.append(f"There is no column {quoted(name)}, so {quoted(near)} was used")
+                    continue
             call = re.search(r"argument types '\"?([^(\"]+)\"?\((?!VARCHAR)", message)
             if not call or call[1] not in ON_TEXT or call[1] in widened:
                 raise
             widened.add(call[1])
             forms = re.findall(r"\n\t.*?\((.*?)(?:, /)?\) ->", message)
             database.execute(on_text(call[1], {form.count(",") + 1 for form in forms}))
+
+
+def _only_near(name: str, columns: set[str]) -> str | None:
+    """The one column whose name differs only by a word that says little, as `In stock` does."""
+
+    def words(text: str) -> set[str]:
+        return set(re.findall(r"[^\W_]+|[%#]", text.lower())) - _FILLERS
+
+    near = [column for column in columns if words(column) == words(name) != set()]
+    return near[0] if len(near) == 1 and near[0].lower() != name.lower() else None
 
 
 def _loose(name: str) -> str:
@@ -140,6 +160,8 @@ def explained(error: Exception, query: Query, tables: list[Table]) -> str:
             for table in tables
         )
         columns = [column for table in tables for column in table.columns]
+        if name.lower() in map(str.lower, columns):
+            return f"{quoted(name)} is not a column at that place. Select it in the inner query."
         near = get_close_matches(name, columns, n=1, cutoff=0.7)
         advice = f" Did you mean {spelled(near[0])}?" if near else ""
         return (

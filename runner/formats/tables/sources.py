@@ -54,8 +54,12 @@ class Source:
         scratch: Path,
         memory_mb: int,
         glimpse: bool = False,
+        rows: TextRows | None = None,
     ) -> None:
-        """A `glimpse` of a huge file is enough to describe it, but not to query it."""
+        """A `glimpse` of a huge file is enough to describe it, but not to query it.
+
+        `rows` are for a table that is no file's, such as a folder's listing.
+        """
         self.path, self.name, self.sheet = path, name, sheet
         self._scratch, self._memory_mb = scratch, memory_mb
         self.columns: list[str] = []
@@ -72,7 +76,9 @@ class Source:
         self._native: set[int] = set()
         self._fixed: dict[int, Reading] = {}
         self._delimiter, self._lines_above = "", 0
-        if suffix(name) == ".parquet":
+        if rows is not None:
+            self._copy(table=rows)
+        elif suffix(name) == ".parquet":
             self._parquet()
         elif not (path.stat().st_size > LARGE and self._scan_in_place()):
             self._copy(glimpse)
@@ -174,6 +180,7 @@ class Source:
         if not table.columns:
             raise ToolError(f"{self.name} is empty: it has no header and no rows.")
         self.columns, self.sheets = unique(table.columns), table.sheets
+        self._fixed |= {at: Reading() for at, c in enumerate(table.columns) if c in table.verbatim}
         self._delimiter = table.layout.delimiter if table.layout else ""
         if self._delimiter == NO_DELIMITER:
             has_commas = any("," in record.cells[0] for record in sample)
@@ -194,11 +201,12 @@ class Source:
             ):
                 self._seen[at][JsonText("0.5")] = None
 
-    def _copy(self, glimpse: bool = False) -> None:
+    def _copy(self, glimpse: bool = False, table: TextRows | None = None) -> None:
         copy = self._scratch / f"{os.urandom(8).hex()}.csv"
         # A workbook or a JSON document is in memory by now, and has no lines to count.
         glimpse = glimpse and suffix(self.name) not in (*WORKBOOKS, ".json")
-        table = read_text_rows(self.path, self.name, self.sheet, unwrap=True, glimpse=glimpse)
+        if table is None:
+            table = read_text_rows(self.path, self.name, self.sheet, unwrap=True, glimpse=glimpse)
         sample: list[Record] = []
         ragged: list[int] = []
         count = 0

@@ -247,7 +247,7 @@ class Query(Tokens):
             self._put(at, last, "")
 
     def hide_filename(self, views: Collection[str]) -> None:
-        """Keeps the `filename` of a glob out of the outermost `*`."""
+        """Keeps the `filename` and `file_stem` of a glob out of the outermost `*`."""
         outer, at = [], 0
         while at < len(self.tokens):
             outer.append(at)
@@ -256,15 +256,29 @@ class Query(Tokens):
             for at in reversed(outer):
                 is_star = self[at].text == "*" and self[at - 1].word in ("select", ",", "distinct")
                 if is_star and self[at + 1].word in (",", "from"):
-                    self._put(at, at, "* EXCLUDE (filename)")
+                    self._put(at, at, "* EXCLUDE (filename, file_stem)")
 
     def rename(self, name: str, column: str) -> bool:
         """Puts a column's real name where it was spelled loosely."""
         text = self.text
         for at in self._positions():
-            if self[at].is_name and self[at].value == name and self[at + 1].text != "(":
+            if self[at].is_name and self[at].value == name and self._may_be_column(at):
                 self._put(at, at, quoted(column))
         return text != self.text
+
+    def _may_be_column(self, at: int) -> bool:
+        return self[at + 1].text not in ("(", ".") and not self._names_a_table(at)
+
+    def _names_a_table(self, at: int) -> bool:
+        table = at - 1 - (self[at - 1].word == "as")
+        return self[table].value.startswith("table ") and self[table].text[0] == '"'
+
+    @property
+    def bare_tables(self) -> list[str]:
+        """The tables' names that also stand where a column would."""
+        names = {self[at].value for at in range(len(self.tokens)) if self._names_a_table(at)}
+        places = (at for at in range(len(self.tokens)) if self._may_be_column(at))
+        return [self[at].value for at in places if self[at].is_name and self[at].value in names]
 
     def quote_as_text(self, name: str) -> bool:
         """Makes "North" a string, in the places where a value would stand."""

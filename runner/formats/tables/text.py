@@ -12,7 +12,8 @@ from runner.charset import Encoding
 from runner.errors import ToolError
 from runner.formats.tables.formulas import restored
 from runner.formats.tables.layout import NO_DELIMITER, Layout, find_delimiter
-from runner.formats.tables.names import JSON, WORKBOOKS, plain, quoted, suffix
+from runner.formats.tables.logs import log_rows, starts_like_a_log
+from runner.formats.tables.names import JSON, WORKBOOKS, is_log, plain, quoted, suffix
 from runner.formats.tables.records import (
     DECODER,
     GLANCE,
@@ -42,6 +43,8 @@ class TextRows:
     padded: bool = False
     strays: list[int] = field(default_factory=list)
     """The lines so far that are not in the encoding of the rest."""
+    verbatim: Collection[str] = ()
+    """The columns that stay text, whatever they look like."""
 
     def __iter__(self) -> Iterator[Record]:
         return self.rows
@@ -84,6 +87,8 @@ def read_text_rows(
         raise ToolError(
             f"{name} is a web page, not a workbook. Open it and save it as xlsx or CSV."
         )
+    elif is_log(name) and starts_like_a_log(top):
+        table = TextRows(*log_rows(chain(top, lines)), verbatim=["line", "message"])
     else:
         table = _delimited_rows(name, top, lines, hoped)
     if sheet and not table.sheets:

@@ -1,6 +1,7 @@
 """The table that a name stands for."""
 
 import re
+from pathlib import PurePosixPath
 
 from runner.formats.tables.names import literal, plain, quoted, spelled
 from runner.formats.tables.sources import Source, shown_by
@@ -62,7 +63,7 @@ class Table:
 
     @property
     def adds_filename(self) -> bool:
-        return self.is_union and "filename" not in map(str.lower, self.columns)
+        return self.is_union and {"filename", "file_stem"}.isdisjoint(map(str.lower, self.columns))
 
     def sql(self, filename: bool = False, as_text: bool = False) -> str:
         selects = []
@@ -75,6 +76,7 @@ class Table:
                 cells.append(f"{cell} AS {quoted(column)}")
             if filename and self.adds_filename:
                 cells.append(f"{literal(source.name)} AS filename")
+                cells.append(f"{literal(PurePosixPath(source.name).stem)} AS file_stem")
             selects.append(f"SELECT {', '.join(cells)} FROM {source.scan}")
         return " UNION ALL ".join(selects)
 
