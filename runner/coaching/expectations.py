@@ -26,6 +26,21 @@ _EXAMPLES = re.compile(rf"{_LEAD_IN} .*?(?:\)|[.;](?:\s|$))|\S+\.[a-z]\w{{1,3}}\
 _VALUES = re.compile(r"(?<![\w.,/-])((?:19|20)\d\d)(?![\w/-]|[.,]\d)|\"([^\"\n]{2,40})\"")
 _NAMES = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+(?: [A-Z][a-z]+)+")
 _FEW_VALUES = re.compile(r"(?m)^- (.+?) text: '(.+', '.+)'")
+_OPERATIONS = {  # What a task says, what a program then has, and what to say if it has not.
+    r"(?:share|proportion|percentage|fraction) of": (
+        r"/|avg|mean",
+        "Divide each part by its total.",
+    ),
+    r"(?:on |the )average": (r"/|avg|mean", "Take the mean."),
+    r"(?:different|any|regardless of|ignor\w+) (?:capital\w*|case)": (
+        r"lower|upper|case|ilike",
+        "Compare in lower case.",
+    ),
+    r"(?:sorted by|alphabetical|(?:\w+est|most \w+) first)": (
+        r"orderby|sort|largest|smallest|common|counts",
+        "Sort the result.",
+    ),
+}
 _SAMPLED_ROWS = 200
 
 
@@ -40,11 +55,10 @@ def unmet(
         with suppress(ToolError):
             problems += _unlike_columns(task, workspace, tables[0])
     problems += _unlike_paths(task, changes)
-    if not problems and (unused := _unused_values(state, task)):
-        # A value may be needless, so it is brought up only once.
-        problem = f"The task says {' and '.join(unused)}, which your work did not use."
-        said = (r.problem for step in state.steps[:-1] for c in step.checks for r in c.results)
-        problems += [problem] * (problem not in said)
+    if not problems and (code := _code(state)):
+        # There may be another way to the same end, so each of these is brought up only once.
+        said = [r.problem for step in state.steps[:-1] for c in step.checks for r in c.results]
+        problems += [problem for problem in _omissions(state, task, code) if problem not in said]
     return [_failure(problem) for problem in problems]
 
 
@@ -92,13 +106,24 @@ def _shape(text: str) -> str:
     return re.sub(r"\d", "0", re.sub(r"[^/.]*[^\W\d_][^/.]*", "a", text))
 
 
-def _unused_values(state: RunState, task: str) -> list[str]:
-    """The task's years, quoted texts, and names and values from the data, that no program has."""
+def _code(state: RunState) -> str:
+    """The attempt's calls, if any of them is a program."""
     calls = [call for step in attempt(state) for call in step.calls]
-    specs = [state.spec(call.tool) for call in calls]
-    if not any(spec and (spec.language or spec.bulk) for spec in specs):
-        return []
-    code = plain(json.dumps([call.args for call in calls], ensure_ascii=False))
+    specs = filter(None, (state.spec(call.tool) for call in calls))
+    text = json.dumps([call.args for call in calls], ensure_ascii=False)
+    return plain(text) if any(spec.language or spec.bulk for spec in specs) else ""
+
+
+def _omissions(state: RunState, task: str, code: str) -> Iterator[str]:
+    for words, (sign, advice) in _OPERATIONS.items():
+        if (found := re.search(rf"(?i)\b{words}\b", task)) and not re.search(sign, code):
+            yield f'The task says "{found[0]}". {advice}'
+    if unused := _unused_values(state, task, code):
+        yield f"The task says {' and '.join(unused)}, which your work did not use."
+
+
+def _unused_values(state: RunState, task: str, code: str) -> list[str]:
+    """The task's years and quoted texts, and the names and values that it has from the data."""
     said = _EXAMPLES.sub(" ", task)
     values = [year or text for year, text in _VALUES.findall(said)]
     profile = state.started.prompt.partition(state.started.goal.get("goal", "").strip())[0]

@@ -12,6 +12,7 @@ from runner.steplog.state import RunState, Step
 _LONGEST_TASK = 400
 _REMINDED_STEPS = 8
 _OUTPUT = re.compile(r"(?<!like )(?<![\w./-])[\w/-]{1,200}\.(?:csv|tsv|xlsx|jsonl?|txt)\b")
+_CLOSING = re.compile(r"(?m)^Reply with (?:a line of plan|one JSON action).*\Z")
 _COLUMNS = re.compile(r"with (?:the )?columns:? ((?:\w+, )*\w+,? and \w+|(?:\w+, )+\w+)(?:\.|$)")
 _MANY_OUTPUTS = re.compile(
     r"(?i)\b(?:file|sheet|csv|workbook)s? (?:for each|for every|per)\b[^.]* folder"
@@ -64,6 +65,11 @@ def closing_line(
     columns = ", ".join("... AS " * (n.lower() not in there) + n for n in stated_columns(task))
     selected = f" Select {columns}." * bool(saved and columns)
     return f"Reply with a line of plan, then a ```sql{saved} block.{selected}"
+
+
+def with_one_closing_line(prompt: str, restart: str) -> str:
+    """The task, without its closing line if a restart brings another."""
+    return _CLOSING.sub("", prompt).rstrip() if _CLOSING.search(restart) else prompt
 
 
 def stated_columns(task: str) -> list[str]:

@@ -4,7 +4,8 @@ import json
 import re
 from dataclasses import dataclass, replace
 
-from runner.coaching.reminders import needs_reminder, with_reminder
+from runner.coaching.reminders import needs_reminder, with_one_closing_line, with_reminder
+from runner.coaching.replies import is_a_loop
 from runner.models.interface import Message
 from runner.protocols.interface import Protocol, Turn, provider_fields
 from runner.steplog.events import Call
@@ -56,8 +57,8 @@ class Conversation:
         refused = [attempt for attempt in state.attempts if attempt.problem]
         # Only the latest is shown: a small model copies a mistake that it sees twice.
         # One that has copied it even so is next sampled afresh, with no sight of it.
-        is_copying = state.config.coaching and len(refused) % 2 == 0
-        for attempt in [] if is_copying else refused[-1:]:
+        is_copying = len(refused) % 2 == 0 or is_a_loop(refused[-1].reply)
+        for attempt in [] if is_copying and state.config.coaching else refused[-1:]:
             tail += self._protocol.correction(attempt.reply, str(attempt.problem), state.unusable)
         return Rendered(self._messages + tail, self._tokens + estimate_tokens(tail))
 
@@ -73,12 +74,15 @@ class Conversation:
         ]
         additions += [state.restart.text] if state.restart and state.restart.text else []
         additions += [state.compaction.summary] if state.compaction else []
+        task = with_one_closing_line(
+            state.started.prompt, state.restart.text if state.restart else ""
+        )
         return [
             {"role": "system", "content": state.config.system},
             *state.config.example,
             {
                 "role": "user",
-                "content": "\n\n".join(filter(None, [state.started.prompt, *additions])),
+                "content": "\n\n".join(filter(None, [task, *additions])),
             },
         ]
 

@@ -155,5 +155,4 @@ def _lessons(state: RunState) -> str:
     closing = closing_line(
         state.started.chore, config.protocol, config.tools, profile, task, state.restarts + 1
     )
-    is_news = told or not state.started.prompt.endswith(closing)
-    return f"{told}\n\n{closing}".strip() if is_news else ""
+    return f"{told}\n\n{closing}".strip()

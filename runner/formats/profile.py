@@ -136,11 +136,11 @@ def _table(
         return _text(workspace, name, False, room)  # An edit must see it as it is saved.
     regular = [p for p in files if has_rows(p) and _is_regular(workspace, p)]
     with Tables(workspace.root, regular) as tables:
-        info = tables.describe(name)
+        info, in_sql = tables.describe(name), tables.short_name(name)
     if is_log(name) and (len(info.columns) < 3 or (entry and entry.size <= SHOWN_WHOLE)):
         return _text(workspace, matching(name, regular)[0] if not short else name, not short, room)
-    title = f'{short} ("{name}")' if short else f'"{name}"'
-    head = f"Table {title}, {counted(info.rows, 'row')}:"
+    title = f'{short or in_sql} ("{name}")' if short or in_sql else f'"{name}"'
+    head = f"Table {title}, {counted(info.rows, 'row')}{' from all these files' * (not short)}:"
     foot = [f"Its sheets: {', '.join(info.sheets)}"] * (len(info.sheets) > 1)
     if not short and by_file:
         stem = one_line(PurePosixPath(matching(name, regular)[0]).stem, 50)

@@ -82,6 +82,7 @@ def test_a_bulk_move_resumes_and_is_kept_as_a_recipe():
         ("with the columns id and state.", "id", "id, state", "no column state"),
         ("as month (like 2026-03).", "day AS month", "left(day, 7) AS month", "like 2026-03, but"),
         ("the ids of 2026.", "id", "id FROM a WHERE year(day) = 2026 --", "says 2026"),
+        ("as a share of all.", "count(*)", "count(*) / 20 AS n", "Divide each part"),
         ("the void ids.", "id", "id FROM a WHERE state <> 'open' --", "says void"),
     ],
 )
@@ -110,6 +111,23 @@ def test_a_restart_asks_for_the_other_language():
     _, server = coached([*broken, saving("FROM a"), DONE], "Copy to out.csv.", {"a.csv": SHEET})
     assert last_told(server, 0).endswith("```sql save_as=out.csv block.")
     assert last_told(server, 2).endswith("```python block.")
+    assert "```sql" not in last_told(server, 2)
+
+
+def test_a_reply_that_loops_is_not_shown_again_and_the_next_is_sampled():
+    loop = {"content": "```sql\n" + "SELECT * FROM (\n" * 50, "finish_reason": "length"}
+    _, server = coached([loop, saving("FROM a"), DONE], "Copy to out.csv.", {"a.csv": SHEET})
+    first, second = server.requests[:2]
+    assert second["messages"] == first["messages"]
+    assert second["temperature"] > 0
+    assert second["max_tokens"] == first["max_tokens"]
+
+
+def test_a_small_model_is_held_to_a_schema_only_after_a_reply_that_is_no_choice():
+    script = action("run_python", code="print(ask('Which?', choices=['tea', 'bun']))")
+    _, server = coached([script, "Hard to say", '"bun"', DONE], "Choose.", {"a.csv": SHEET})
+    assert ["response_format" in request for request in server.requests[1:3]] == [False, True]
+    assert last_told(server).endswith("bun")
 
 
 def test_a_reply_that_was_stopped_at_its_closing_fence_is_run():

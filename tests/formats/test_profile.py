@@ -37,7 +37,7 @@ def test_a_folder_shows_counts_by_type_and_its_subfolders(tmp_path):
 
 def test_a_long_text_shows_its_rare_kind_of_line_too(tmp_path):
     lines = [f"10:{n % 60:02} {'ERROR' if n == 150 else 'INFO'} job {n}\n" for n in range(300)]
-    text = described(tmp_path, {"app.log": "".join(lines)})
+    text = described(tmp_path, {"app.txt": "".join(lines)})
     assert "ERROR job 150" in text
     assert text.count("INFO") == 1
 

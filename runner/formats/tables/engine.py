@@ -88,6 +88,10 @@ class Tables:
 
         return self._fitting([table], look, settle_doubts=not is_huge)
 
+    def short_name(self, name: str) -> str | None:
+        """What a query may call a file, or the glob of a folder's like files."""
+        return self._short.get(name)
+
     def query(
         self, sql: str, parameters: Mapping[str, str] = _NONE, aliases: Mapping[str, str] = _NONE
     ) -> Rows:
