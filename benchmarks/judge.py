@@ -17,9 +17,10 @@ from benchmarks.everyday import chores, measuring
 from benchmarks.everyday.measuring import Options, Record, rate
 from runner import SetupError, TextFile, ToolError, Workspace
 from runner.checks.running import JUDGED_CHARACTERS, judge_question
-from runner.models.choice import ModelChoice
+from runner.engine.side_questions import Asker
+from runner.models.choice import ModelChoice, is_small
 from runner.models.connect import open_model
-from runner.models.interface import Message, Model, Request
+from runner.steplog.events import Consulted
 from runner.wording import clip
 
 app = cyclopts.App(name="python -m benchmarks.judge", help=__doc__, version_flags=[])
@@ -45,7 +46,15 @@ def main(results: Path, *, options: Options) -> None:
             with options.output.open("w", encoding="utf-8") as file:
                 for goal, text, record in cases:
                     claim = f"It is a right and complete result of this task: {goal}"
-                    accepted = await ask(model, judge_question(claim, text))
+                    asked = Consulted(
+                        step=0,
+                        call_id="",
+                        by="judge",
+                        question=judge_question(claim, text),
+                        form="",
+                    )
+                    await Asker(model, ["yes", "no"], is_small=is_small(ready.model)).answer(asked)
+                    accepted = asked.answer == "yes"
                     verdict = {
                         "name": record["name"],
                         "right": record["right"],
@@ -85,19 +94,6 @@ def result_of(record: Record) -> str:
             parts.append(f"File {path}\n{text}".strip())
     parts += [f"No longer there: {path}" for path in sorted(before.keys() - set(now))]
     return clip("\n".join(parts) or "Nothing was made.", JUDGED_CHARACTERS)
-
-
-async def ask(model: Model, question: str) -> bool:
-    """As in a run, anything but a plain yes is no acceptance."""
-    messages: list[Message] = [
-        {"role": "system", "content": "Answer the question. Reply with exactly one of: yes, no."},
-        {"role": "user", "content": question},
-    ]
-    choice = {"type": "string", "enum": ["yes", "no"]}
-    schema = None if model.schema_style == "strict" else choice
-    reply = await model.complete(Request(messages, reply_schema=schema))
-    said = str(reply.message.get("content") or "").rpartition("</think>")[2]
-    return said.strip("\"'`*. \n").casefold() == "yes"
 
 
 if __name__ == "__main__":

@@ -118,6 +118,10 @@ def _omissions(state: RunState, task: str, code: str) -> Iterator[str]:
     for words, (sign, advice) in _OPERATIONS.items():
         if (found := re.search(rf"(?i)\b{words}\b", task)) and not re.search(sign, code):
             yield f'The task says "{found[0]}". {advice}'
+    for column in re.findall(r"(?m)^- (.+?) decimal\b", state.started.prompt):
+        is_cut = f"cast({plain(column.strip(chr(34)))}asint" in code.replace('\\"', "")
+        if is_cut and not re.search(r"(?i)whole|integer|round", task):
+            yield f"Keep the decimals of {column}."
     if unused := _unused_values(state, task, code):
         yield f"The task says {' and '.join(unused)}, which your work did not use."
 

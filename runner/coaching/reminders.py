@@ -54,7 +54,11 @@ def closing_line(
         return "Reply with one JSON action."
     has_table = re.search(r"(?m)^Table |\.(csv|tsv|json) holds:$", profile)
     # Restarts take turns with the language, since the model repeats its mistake in one.
-    suits_sql = kind == "tables" and has_table and not (restarts % 2 or _MANY_OUTPUTS.search(task))
+    # A script would parse documents anew, where their listing has the values.
+    is_scripts_turn = restarts == 3 if "a row for each file:" in profile else restarts % 2
+    suits_sql = (
+        kind == "tables" and has_table and not (is_scripts_turn or _MANY_OUTPUTS.search(task))
+    )
     if "sql" not in offered or ("python" in offered and not suits_sql):
         judging = " Judge the texts with ask_each." * (kind == "judgement")
         return f"Reply with a line of plan, then a ```python block.{judging}" * bool(offered)
@@ -64,7 +68,9 @@ def closing_line(
     there = {name.lower() for name in re.findall(r"(?m)^- (\w+) ", profile)}
     columns = ", ".join("... AS " * (n.lower() not in there) + n for n in stated_columns(task))
     selected = f" Select {columns}." * bool(saved and columns)
-    return f"Reply with a line of plan, then a ```sql{saved} block.{selected}"
+    union = re.search(r"(?m)^Table (\w+) .* from all these files:$", profile)
+    combined = f" FROM {union[1]} gives the rows of all the files." if union else ""
+    return f"Reply with a line of plan, then a ```sql{saved} block.{selected}{combined}"
 
 
 def with_one_closing_line(prompt: str, restart: str) -> str:

@@ -36,7 +36,8 @@ def reason_to_restart(state: RunState) -> str | None:
     # Our putting the files back must never be all that it takes to pass.
     if faults <= set(_PASS_WHEN_UNDONE):
         return None
-    if is_programmed(state):
+    is_computed = state.started.chore != "notes" and any(_runs_program(state, s) for s in steps)
+    if is_programmed(state) or (is_computed and not any(step.snapshots for step in steps)):
         return "The program's result failed the checks."
     return "The checks failed twice." if sum(bool(step.checks) for step in steps) > 1 else None
 

@@ -15,6 +15,7 @@ from runner.errors import ToolError
 from runner.models.interface import (
     ContextOverflow,
     Message,
+    Model,
     ModelError,
     Request,
     Unsupported,
@@ -53,7 +54,8 @@ async def consult(
     ]
     if by == "script" and run.state.asks + len(new) > run.limits.asks:
         raise limit_reached("asks", run.limits.asks)
-    asker = _Asker(run, choices, returns)
+    config = run.state.config
+    asker = Asker(run.model, choices, returns, config.sampling, is_small=config.coaching)
 
     async def work(waiting: Any) -> None:
         for question in waiting:
@@ -79,15 +81,24 @@ async def consult(
     return [known[q] if q in known else known[run.journal.public(q)] for q in questions]
 
 
-class _Asker:
-    def __init__(self, run: Run, choices: Sequence[str] | None, returns: str) -> None:
-        self._run, self._choices, self._returns = run, choices, returns
+class Asker:
+    def __init__(
+        self,
+        model: Model,
+        choices: Sequence[str] | None,
+        returns: str = "str",
+        sampling: dict[str, Any] | None = None,
+        *,
+        is_small: bool,
+    ) -> None:
+        self._model, self._choices, self._returns = model, choices, returns
+        self._sampling, self._is_small = sampling or {}, is_small
         wanted, schema = _FORMS[returns]
         if choices:
             wanted = f"exactly one of: {', '.join(choices)}"
             schema = {"type": "string", "enum": list(choices)}
         self._rule = f"Reply with {wanted}."
-        if run.model.schema_style == "strict":  # It takes nothing but an object.
+        if model.schema_style == "strict":  # It takes nothing but an object.
             fields = {"properties": {"answer": schema}, "required": ["answer"]}
             schema = {"type": "object", **fields, "additionalProperties": False}
         self._schema = schema if choices or returns != "str" else None
@@ -118,13 +129,12 @@ class _Asker:
         event.seconds = round(time.perf_counter() - began, 3)
 
     async def _complete(self, messages: list[Message], is_first: bool) -> tuple[str, Usage]:
-        config = self._run.state.config
-        schema, sampling = self._schema, config.sampling
-        if is_first and self._choices and config.coaching:
+        schema, sampling = self._schema, self._sampling
+        if is_first and self._choices and self._is_small:
             schema, sampling = None, ONE_CHOICE | sampling
         try:
             request = Request(messages, reply_schema=schema, sampling=sampling)
-            reply = await self._run.model.complete(request)
+            reply = await self._model.complete(request)
         except Unsupported:
             if schema is None:
                 raise

@@ -309,6 +309,8 @@ def _hints(error: BaseException, scope: dict[str, Any], failing: list[str]) -> I
         yield "read_text(path) reads any text file or document, and read_table(path) any table."
     if re.search("(Posix|_Named)Path", str(error)):
         yield "It is a Path. Use its .name, or str() of it."
+    if isinstance(error, NameError):
+        yield "Each script starts afresh, so send all of it."
     if isinstance(error, ModuleNotFoundError):
         yield "Do without it. read_text(path) reads documents; ask(question, choices) judges."
     words = "".join(c if c.isalnum() or c == "_" else " " for c in "".join(failing)).split()

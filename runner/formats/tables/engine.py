@@ -331,7 +331,8 @@ class Tables:
                 break
         if not is_glob(name):
             name = f"{name.rstrip('/')}/*"  # A folder stands for the tables in it.
-        found = matching(name, self._files if suffix(name) == ".txt" else readable)
+        among = self._files if suffix(name) == ".txt" else readable
+        found = matching(name, among) or matching(name.replace("/*/", "/**/"), among)
         # Office leaves ~$book.xlsx beside an open workbook, and macOS leaves ._book.xlsx.
         found = [path for path in found if not PurePosixPath(path).name.startswith(("~$", "._"))]
         return (found, True) if found else None
