@@ -1,6 +1,7 @@
 """Change many files by one rule. A small model can fill in a rule that it could not program."""
 
 import hashlib
+import html
 import posixpath
 import re
 from collections import defaultdict
@@ -14,7 +15,7 @@ from runner import TextFile, ToolError, Workspace, tool
 from runner.formats import is_document
 from runner.formats.path_templates import FIELD, PathFiller, as_name, rows_of
 from runner.formats.renaming import Rule
-from runner.formats.tables import plain
+from runner.formats.tables import is_table, plain
 from runner.formats.tables.names import matching
 from runner.sandbox.ignoring import visible_entries
 from runner.sandbox.names import look
@@ -134,15 +135,18 @@ def fill_template(template_file: str, table: str, to: str, workspace: Workspace)
     fields = [f for f in PLACEHOLDER.finditer(template + to) if f[1] or _field(f) in rows[0]]
     if unknown := [field[0] for field in fields if _field(field) not in rows[0]]:
         raise ToolError(f"{table} has no column for {unknown[0]}. Use a script.")
-    if is_document(to) or not PLACEHOLDER.search(template):
-        raise ToolError("The template must have fields such as {name}, and make text files.")
+    if is_document(to) or is_table(to) or not PLACEHOLDER.search(template):
+        raise ToolError(
+            "The template must have fields such as {name}, and make plain text or HTML."
+        )
 
     def filled(text: str, row: dict[str, str], spelt: Callable[[str], str] = str) -> str:
         return PLACEHOLDER.sub(lambda f: spelt(row[_field(f)]) if _field(f) in row else f[0], text)
 
     paths = [filled(to, row, as_name) for row in rows]
     _require_distinct(workspace, paths, ())
-    _write(workspace, {path: filled(template, row) for path, row in zip(paths, rows, strict=True)})
+    spelt = html.escape if to.lower().endswith((".html", ".htm", ".xml", ".svg")) else str
+    _write(workspace, {p: filled(template, row, spelt) for p, row in zip(paths, rows, strict=True)})
     return f"Wrote {counted(len(paths), 'file')}."
 
 
@@ -166,7 +170,9 @@ def _found(workspace: Workspace, patterns: list[str]) -> set[str]:
         if entry and entry.kind == "folder":
             found |= {path for path in files if pattern == "." or path.startswith(f"{entry.path}/")}
         elif entry:
-            found.add(entry.path)
+            found.add(
+                entry.path if look(entry.path) == look(pattern) else pattern
+            )  # A link stays one.
         else:
             found |= set(matching(pattern if "/" in pattern else f"**/{pattern}", files))
     return found

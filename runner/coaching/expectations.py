@@ -21,7 +21,10 @@ from runner.steplog.verdict import CheckResult
 
 _LEAD_IN = r"(?:like|such as|e\.g\.,?|for example,?|becomes)"
 _COLUMN_EXAMPLE = re.compile(rf"(\w+) \({_LEAD_IN} ([^(),]{{1,40}})\)")
-_PATH_EXAMPLE = re.compile(rf"{_LEAD_IN} ([\w-]+(?:/[\w.-]*\w)+|[\w-]*\d[\w-]*\.[a-z]\w{{1,3}})\b")
+_PATH_EXAMPLE = re.compile(
+    rf"{_LEAD_IN} ([\w-]+(?:/[\w.-]*\w)+|[\w-]*\d[\w-]*\.[a-z]\w{{1,3}})"
+    r"(?=[,;)]|\.?$|\. | (?:or|and|becomes) )"
+)
 _EXAMPLES = re.compile(rf"{_LEAD_IN} .*?(?:\)|[.;](?:\s|$))|\S+\.[a-z]\w{{1,3}}\b", re.DOTALL)
 _VALUES = re.compile(r"(?<![\w.,/-])((?:19|20)\d\d)(?![\w/-]|[.,]\d)|\"([^\"\n]{2,40})\"")
 _NAMES = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+(?: [A-Z][a-z]+)+")
@@ -94,7 +97,7 @@ def _unlike_paths(task: str, changes: FileChanges) -> Iterator[str]:
     """An example may show a name before the change or after it."""
     for example in _PATH_EXAMPLE.findall(task) if changes.moved else ():
         paths = [*changes.created, *(path for pair in changes.moved for path in pair)]
-        parts = (part for p in map(PurePosixPath, paths) for part in (p, p.parent, p.name))
+        parts = (part for p in map(PurePosixPath, paths) for part in (p, *p.parents))
         depth = example.count("/")
         ends = {_shape("/".join(str(part).split("/")[-depth - 1 :])) for part in parts}
         if _shape(example) not in ends:

@@ -3,14 +3,17 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import islice
 
 from runner.errors import ToolError
+from runner.sandbox.ignoring import visible_entries
 from runner.sandbox.workspace import Workspace
 from runner.steplog.events import ToolSpec
 from runner.steplog.state import RunState, Step
 
 _LONGEST_TASK = 400
 _REMINDED_STEPS = 8
+_SEARCHED_ENTRIES = 2000
 _OUTPUT = re.compile(r"(?<!like )(?<![\w./-])[\w/-]{1,200}\.(?:csv|tsv|xlsx|jsonl?|txt)\b")
 _CLOSING = re.compile(r"(?m)^Reply with (?:a line of plan|one JSON action).*\Z")
 _COLUMNS = re.compile(r"with (?:the )?columns:? ((?:\w+, )*\w+,? and \w+|(?:\w+, )+\w+)(?:\.|$)")
@@ -85,12 +88,13 @@ def stated_columns(task: str) -> list[str]:
 
 
 def unmade_output(task: str, workspace: Workspace) -> str | None:
-    """A file that the task says to write into, and that is not there."""
+    """A file that the task says to write into, and that is in no folder."""
     for name in re.findall(
         rf"(?i)\b(?:in|into|to|as|make|create|write|called|named|file,|list,) ({_OUTPUT.pattern})",
         task,
     ):
         with suppress(ToolError):
-            if not workspace.exists(name):
+            entries = islice(visible_entries(workspace), _SEARCHED_ENTRIES)
+            if not (workspace.exists(name) or any(e.path.endswith(f"/{name}") for e in entries)):
                 return str(name)
     return None

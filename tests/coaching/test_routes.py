@@ -135,3 +135,14 @@ def test_a_reply_that_was_stopped_at_its_closing_fence_is_run():
     result, server = coached([stopped, DONE], "Copy to out.csv.", {"a.csv": SHEET})
     assert "\n```\n" in server.requests[0]["stop"]
     assert (result.retries, result.changes.created) == (0, ["out.csv"])
+
+
+def test_an_input_in_a_subfolder_is_not_taken_for_a_missing_output():
+    result, _ = coached([DONE], "How many rows are in a.csv?", {"data/a.csv": SHEET})
+    assert result.status == "finished"
+
+
+def test_an_example_path_with_a_space_is_not_held_against_a_move():
+    moving = action("move_files", files=["memos"], into="memos/{year} {month_name}")
+    result, _ = coached([moving, DONE], "Move memos to folders such as memos/2026 March.", MEMOS)
+    assert result.status == "finished"

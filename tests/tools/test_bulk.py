@@ -150,3 +150,16 @@ def test_a_template_that_does_not_fit_writes_nothing(bulk, having, template, to,
     with pytest.raises(ToolError, match=problem):
         bulk.fill_template("t.txt", "p.csv", to, workspace)
     assert paths(workspace) == ["p.csv", "t.txt"]
+
+
+def test_a_cell_stays_text_in_a_page(bulk, having):
+    workspace = having({"t.html": "<p>{a}</p>", "p.csv": "id,a\n1,<b>&\n"})
+    bulk.fill_template("t.html", "p.csv", "{id}.html", workspace)
+    assert workspace.read_text("1.html") == "<p>&lt;b&gt;&amp;</p>"
+
+
+def test_deleting_a_link_leaves_what_it_leads_to(bulk, having, tmp_path):
+    workspace = having(["a.txt"])
+    (tmp_path / "link.txt").symlink_to("a.txt")
+    asyncio.run(bulk.delete_files(["link.txt"], workspace))
+    assert [path.name for path in tmp_path.iterdir()] == ["a.txt"]
