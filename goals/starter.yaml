@@ -31,5 +31,8 @@ checks:
   # - {file: letter.txt, judge: It is polite and names the invoice.}
   # - {python: "checks.py:is_sorted"}                      # your function of (workspace, answer)
 
+# A second, independent solution must agree. It takes twice the time or more.
+cross_check: true
+
 # What `--out DIR` copies.
 outputs: [totals.csv]

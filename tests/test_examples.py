@@ -32,8 +32,13 @@ def totals(path, by, rows):
     return action("query_tables", sql=sql, save_as=path)
 
 
+SECOND_SOLUTION = action(
+    "run_python",
+    code="sums = read_table('sales.csv').groupby('region').amount.sum()\n"
+    "write_table(sums.rename('total'), 'totals.csv')",
+)
 SOLUTIONS = {
-    "starter": [totals("totals.csv", "region", "sales"), DONE],
+    "starter": [totals("totals.csv", "region", "sales"), DONE, SECOND_SOLUTION, DONE],
     "demo": [totals("cities.csv", "city", "shop WHERE status = 'paid'"), DONE],
     "files": [action("edit_file", path="settings.ini", old="8080", new="9090"), DONE],
     "fix-test": [FIX, DONE],

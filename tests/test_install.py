@@ -94,7 +94,16 @@ def test_installed_command_runs_a_bundled_example(origin, python, request):
     Path("tools/files.py").write_text("raise SystemExit('the wrong tools')")
 
     with ScriptedServer(SOLUTION) as server:
-        done = call(runner, "run", "starter", "--json", "--out", "out", *model_flags(server))
+        done = call(
+            runner,
+            "run",
+            "starter",
+            "--no-cross-check",
+            "--json",
+            "--out",
+            "out",
+            *model_flags(server),
+        )
 
     assert json.loads(done.stdout)["status"] == "verified"
     assert "North,16.75" in Path("out/totals.csv").read_text()

@@ -25,7 +25,6 @@ from runner.errors import SetupError, did_you_mean
 if TYPE_CHECKING:
     from runner.goal.model import Goal
 
-CROSS_CHECK_BY_DEFAULT = False
 _MOST_STDIN_BYTES = 16_000_000
 
 Text = Annotated[str, Parameter(help="What is wanted, in plain words.")]
@@ -167,7 +166,7 @@ def _goal(
         "files": {STDIN: literal(_stdin())} if "-" in paths else {},
         "checks": [parse_check(check) for check in checks],
         "tools": tools,
-        "cross_check": CROSS_CHECK_BY_DEFAULT,
+        "cross_check": True,
     }
     draft = Draft({k: v for k, v in keys.items() if v}, None, Path.cwd(), Origin("runner do"))
     return build(draft, draft.complete_values(params))

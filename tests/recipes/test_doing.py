@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 from runner import apply, follow_up, run
-from tests.support.recipes import DONE, MAY, SALES, SQL, TASK, query, solved, totals
+from tests.support.recipes import DONE, MAY, SALES, SQL, TASK, query, script, solved, totals
 from tests.support.running import RUNNER, cli, model_flags
 from tests.support.scripted import ScriptedServer
 
@@ -16,7 +16,7 @@ NORTH = query("SELECT * FROM totals WHERE region = 'North'")
 
 def told(runner, replies, *arguments):
     with ScriptedServer(replies) as server:
-        done = runner(*arguments, *model_flags(server))
+        done = runner(*arguments, "--no-cross-check", *model_flags(server))
     done.messages = server.requests[0]["messages"] if server.requests else []
     return done
 
@@ -34,6 +34,22 @@ def test_do_works_on_copies_and_every_command_finds_its_run(runner):
     assert not Path("totals.csv").exists()
 
 
+def test_do_is_cross_checked_unasked_and_can_then_be_continued_and_saved(runner):
+    again = script(
+        "sums = read_table('sales.csv').groupby('region').amount.sum()\n"
+        "write_table(sums.rename('total'), 'totals.csv')"
+    )
+    with ScriptedServer([query(), DONE, again, DONE]) as server:
+        done = runner("do", TASK, "sales.csv", "--json", *model_flags(server))
+    assert (done.code, json.loads(done.out)["evidence"]) == (0, "agreement")
+    assert runner("save", "-o", "chore.yaml").code == 0
+    assert run("chore.yaml", no_model=True).ok
+    # A second solution starts from the first files, with all the requests so far.
+    north = script("write_table([{'region': 'North', 'total': 16.75}], 'totals.csv')")
+    with ScriptedServer([NORTH, DONE, north, DONE]) as server:
+        assert runner("continue", "Only North.", *model_flags(server)).code == 0
+
+
 def test_the_latest_run_is_one_that_was_made_from_this_folder(runner, monkeypatch):
     told(runner, [query(), DONE], "do", TASK, "sales.csv")
     Path("other").mkdir()
@@ -49,7 +65,7 @@ def test_the_latest_run_is_one_that_was_made_from_this_folder(runner, monkeypatc
 def test_on_a_terminal_do_asks_whether_to_apply():
     ours, theirs = pty.openpty()
     with ScriptedServer([query(), DONE]) as server:
-        command = [*RUNNER, "do", TASK, "sales.csv", *model_flags(server)]
+        command = [*RUNNER, "do", TASK, "sales.csv", "--no-cross-check", *model_flags(server)]
         with subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs) as process:
             os.close(theirs)
             shown = b""
@@ -63,7 +79,7 @@ def test_on_a_terminal_do_asks_whether_to_apply():
 
 def test_stdin_is_an_input_that_a_saved_goal_asks_for(runner):
     with ScriptedServer([query(SQL.replace("sales", '"stdin.txt"')), DONE]) as server:
-        flags = [*model_flags(server), "--apply"]
+        flags = [*model_flags(server), "--apply", "--no-cross-check"]
         done = cli("do", "Total ${{ it }}.", "-", *flags, stdin=None, input=SALES)
     assert done.returncode == 0, done.stderr
     assert sorted(path.name for path in Path().iterdir()) == ["sales.csv", "totals.csv"]
