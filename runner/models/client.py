@@ -25,6 +25,7 @@ from runner.models.providers import ANTHROPIC, DEEPSEEK, EMBEDDED, OLLAMA, OPENA
 from runner.models.server_quirks import ServerFacts, ToolWatch
 from runner.models.transcript import BYTES_PER_TOKEN, Transcript, Transcripts, encode
 from runner.models.transport import Assembler, Transport
+from runner.threads import in_thread
 
 _SHORTEST_USEFUL_REPLY = 256
 _OTHER_NAME = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
@@ -86,6 +87,8 @@ class ServedModel:
             )
         if request.tools:
             await self._tool_watch.check_server()
+        if prepare := self._endpoint.prepare:
+            await in_thread(lambda: prepare(request))
         report = on_fault or (lambda fault: None)
         ignores_effort = provider is ANTHROPIC and request.sampling.get("reasoning_effort")
         if ignores_effort and "reasoning_effort" not in self._refused:

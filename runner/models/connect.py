@@ -56,6 +56,7 @@ async def _embedded(spec: str, choice: ModelChoice) -> AsyncIterator[tuple[Endpo
                     url=local.base_url.rstrip("/"),
                     authorization=f"Bearer {local.api_key}",
                     secrets=(local.api_key, *secret_values(choice)),
+                    prepare=local.prepare,
                 )
                 started.set_result((endpoint, min(local.context, choice.context or local.context)))
                 released.wait()

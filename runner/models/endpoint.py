@@ -3,6 +3,7 @@
 import ipaddress
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from urllib.parse import SplitResult, parse_qsl, urlsplit
 
@@ -15,6 +16,7 @@ from runner.models.choice import (
     read_key,
     secret_values,
 )
+from runner.models.interface import Request
 from runner.models.providers import AZURE, EMBEDDED, GENERIC, OLLAMA, PRESETS, Provider
 
 _FORMS = (
@@ -38,6 +40,8 @@ class Endpoint:
     query: dict[str, str] = field(default_factory=dict, repr=False)
     secrets: tuple[str, ...] = field(default=(), repr=False)
     headers: dict[str, str] = field(default_factory=dict, repr=False)
+    prepare: Callable[[Request], None] | None = None
+    """Blocking work that must come before each request."""
 
     @property
     def is_ollama(self) -> bool:

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import signal
@@ -13,6 +14,10 @@ import pytest
 from runner import Goal
 from runner.coaching.examples import worked_examples
 from runner.errors import SetupError
+from runner.models.choice import ModelChoice
+from runner.models.connect import open_model
+from runner.models.interface import Request
+from runner.models.local import saved_prompts
 from runner.models.local.hub import NotServed
 from runner.models.local.server import serve_local
 from runner.models.local.weights import find_weights
@@ -180,12 +185,35 @@ def test_dropped_request_stops_generating(http):
     assert decoded < 1500
 
 
-def test_next_server_reuses_the_prompt_and_survives_damage(weights, tmp_path, monkeypatch, capfd):
+@pytest.fixture
+def own_cache(weights, tmp_path, monkeypatch):
     monkeypatch.setenv("RUNNER_CACHE_DIR", str(tmp_path))
     monkeypatch.delenv("RUNNER_PROMPT_CACHE", raising=False)
     (tmp_path / "models").mkdir()
     (tmp_path / "models" / weights.path.name).symlink_to(weights.path)
 
+
+@pytest.mark.usefixtures("own_cache")
+def test_each_opening_keeps_its_own_saved_prompt(tmp_path, monkeypatch):
+    def request(subject):
+        system = {"role": "system", "content": f"{subject} are all that you speak of. " * 6}
+        turns = [HELLO[1], {"role": "assistant", "content": "Hello."}, HELLO[1]]
+        return Request([system, *turns], sampling={"max_tokens": 2})
+
+    async def cached(*subjects):
+        async with open_model(ModelChoice(f"local:{TINY}", context=512)) as model:
+            replies = [await model.complete(request(subject)) for subject in subjects]
+        return [reply.usage.cached_tokens > 40 for reply in replies]
+
+    assert asyncio.run(cached("Owls", "Yaks")) == [False, False]
+    assert asyncio.run(cached("Owls", "Eels", "Yaks")) == [True, False, True]
+    monkeypatch.setattr(saved_prompts, "MAX_FILES", 2)
+    assert asyncio.run(cached("Yaks")) == [True]
+    assert len(list((tmp_path / "prompts").iterdir())) == 2
+
+
+@pytest.mark.usefixtures("own_cache")
+def test_next_server_reuses_the_prompt_and_survives_damage(tmp_path, capfd):
     def first_reply():
         with connected(TINY) as client:
             reply = chat(client)
