@@ -17,16 +17,12 @@ from runner.steplog.events import Call, ToolSpec
 
 
 def worth_listing(tools: Sequence[ToolSpec], kind: str) -> list[ToolSpec]:
-    """Beside a program, the profile shows what there is. The model would search it even so."""
-    if kind == "changes" and any(tool.bulk for tool in tools):
-        rivals = (
-            t for t in tools if t.origin == "builtin" and (t.scope, t.bulk) == ("files", False)
-        )
-        unlisted = [*rivals, *(tool for tool in tools if tool.language == "sql")]
-        return [tool for tool in tools if tool not in unlisted]
-    if kind != "notes" or not any(tool.language for tool in tools):
+    """Offered a way to change one file, the model would use it on each of many."""
+    if kind != "changes" or not any(tool.bulk for tool in tools):
         return list(tools)
-    return [tool for tool in tools if not (tool.read_only and tool.scope == "files")]
+    rivals = (t for t in tools if t.origin == "builtin" and (t.scope, t.bulk) == ("files", False))
+    unlisted = [*rivals, *(tool for tool in tools if tool.language == "sql")]
+    return [tool for tool in tools if tool not in unlisted]
 
 
 def worked_examples(protocol: Protocol, tools: Sequence[ToolSpec], kind: str) -> list[Message]:

@@ -229,9 +229,9 @@ notes:
         result: Created ports.txt (2 lines).
       - *done
   - files: *dock
-    task: What is the weather at the raft?
+    task: See where the raft is, and look up the weather there.
     moves:
-      - thought: "The raft's line is: raft (Quito). The Quito line is: Quito: windy."
+      - thought: "dock/a.md holds: raft (Quito). dock/b.md holds: Quito: windy."
         tool: finish
         args: {answer: windy}
 

@@ -47,8 +47,16 @@ def closing_line(
     kind: str, protocol: str, tools: Sequence[ToolSpec], profile: str, task: str, restarts: int = 0
 ) -> str:
     """What ends the task: a call for a program, unless the inputs are too short to need one."""
+    new = {name for name in _OUTPUT.findall(task) if name not in profile}
+    output = new.pop() if len(new) == 1 else ""
     if kind == "notes" and " holds:\n" in profile:
-        return "You have seen all of the files. Answer with finish, or write or edit a file."
+        # Free to choose, the model "opens" a file by editing it.
+        usual = "Answer a question with finish. Edit a file only if the task says so."
+        # A file that is only named may be a missing input, which must not be made up.
+        is_wanted = output and re.search(
+            rf"\b(?:to|into|as|called|file,) {re.escape(output)}", task
+        )
+        return f"You have seen all of the files. {f'Write {output}.' if is_wanted else usual}"
     if kind in ("notes", "any") or protocol != "text":
         return ""
     offered = [tool.language for tool in tools if tool.language]
@@ -66,8 +74,7 @@ def closing_line(
         judging = " Judge the texts with ask_each." * (kind == "judgement")
         return f"Reply with a line of plan, then a ```python block.{judging}" * bool(offered)
     # Left to itself, the model writes the right query, and neither names nor saves its columns.
-    new = {name for name in _OUTPUT.findall(task) if name not in profile}
-    saved = f" save_as={new.pop()}" if len(new) == 1 else ""
+    saved = f" save_as={output}" if output else ""
     there = {name.lower() for name in re.findall(r"(?m)^- (\w+) ", profile)}
     columns = ", ".join("... AS " * (n.lower() not in there) + n for n in stated_columns(task))
     selected = f" Select {columns}." * bool(saved and columns)

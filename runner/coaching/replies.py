@@ -17,7 +17,7 @@ def bounds(kind: str, is_loose: bool) -> dict[str, Any]:
     """`is_loose` is for a reply that may have been stopped too soon, as in its reasoning."""
     if is_loose:
         return {"stop": [_NEXT_ACTION]}
-    is_short = kind in ("tables", "changes", "judgement")
+    is_short = kind in ("notes", "tables", "changes", "judgement")
     cap = {"max_tokens": _PROGRAM_TOKENS} if is_short else {}
     return {"stop": [_NEXT_ACTION, f"{_CLOSING_FENCE}\n", f"{_CLOSING_FENCE} \n"], **cap}
 
