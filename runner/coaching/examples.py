@@ -17,11 +17,14 @@ from runner.steplog.events import Call, ToolSpec
 
 
 def worth_listing(tools: Sequence[ToolSpec], kind: str) -> list[ToolSpec]:
-    """Offered a way to change one file, the model would use it on each of many."""
-    if kind != "changes" or not any(tool.bulk for tool in tools):
-        return list(tools)
-    rivals = (t for t in tools if t.origin == "builtin" and (t.scope, t.bulk) == ("files", False))
-    unlisted = [*rivals, *(tool for tool in tools if tool.language == "sql")]
+    """The model would change many files one by one, and search notes that it has been shown."""
+    plain = [t for t in tools if t.origin == "builtin" and (t.scope, t.bulk) == ("files", False)]
+    unlisted = []
+    if kind == "changes" and any(tool.bulk for tool in tools):
+        unlisted = [*plain, *(tool for tool in tools if tool.language == "sql")]
+    elif kind == "notes" and any(tool.language for tool in tools):
+        # A tool that opens files stays. Without one, the model "reads" a file by overwriting it.
+        unlisted = [t for t in plain if t.read_only and "pattern" in t.parameters["properties"]]
     return [tool for tool in tools if tool not in unlisted]
 
 
