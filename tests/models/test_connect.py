@@ -3,7 +3,6 @@ import subprocess
 import sys
 import threading
 from contextlib import contextmanager, suppress
-from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -14,6 +13,7 @@ from runner.models.choice import ModelChoice, hint_for_unused_keys, parse_header
 from runner.models.connect import open_model
 from runner.models.endpoint import resolve
 from runner.models.interface import ModelError, Request
+from runner.models.local.server import LocalEndpoint
 from tests.support.scripted import ScriptedServer, Status
 
 KEY = "sk-made-up-for-tests"
@@ -161,7 +161,7 @@ def test_embedded_model_is_the_free_default_and_resamples_on_request(
 
     @contextmanager
     def serve_local(spec, *, context, parallel):
-        yield SimpleNamespace(name="local:tiny", base_url=server.url, api_key=KEY, context=2048)
+        yield LocalEndpoint("local:tiny", server.url, KEY, 2048)
         stopped.append(spec)
 
     async def ask():
@@ -185,7 +185,7 @@ def test_interruption_does_not_wait_for_a_download(clean_environment, monkeypatc
     @contextmanager
     def serve_local(spec, *, context, parallel):
         downloaded.wait()
-        yield SimpleNamespace(name="local:tiny", base_url="", api_key=KEY, context=2048)
+        yield LocalEndpoint("local:tiny", "", KEY, 2048)
         stopped.set()
 
     monkeypatch.setattr("runner.models.local.server.serve_local", serve_local)

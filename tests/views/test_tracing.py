@@ -1,5 +1,6 @@
 """Runs reach a real OTLP receiver as spans, and a run never suffers for it."""
 
+import asyncio
 import json
 import os
 import socket
@@ -12,11 +13,13 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from mcp import Client
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from runner import resume
 from runner.engine.frontend import Watcher
 from runner.views.tracing import traced
+from tests.support.mcp_servers import runner_over_http, wait_until
 from tests.support.running import ROOT, cli, model_flags, play, write_goal
 from tests.support.scripted import ScriptedServer, Status, action
 from tests.views import runs
@@ -145,6 +148,36 @@ def test_each_run_of_a_comparison_is_a_trace(collector):
     with ScriptedServer([FINISH]) as server:
         cli("compare", write_goal(), "--protocols", "text", "--repeats", 2, *model_flags(server))
     assert len({span.trace_id for span in collector.spans(runs=2)}) == 2
+
+
+def test_each_row_of_a_batch_is_a_trace_whichever_process_ran_it(collector):
+    Path("rows.csv").write_text("who\na\nb\nc\nd\n")
+
+    def side_by_side(_):
+        wait_until(lambda: len(server.requests) > 1)
+        return FINISH
+
+    command = ["batch", write_goal(goal="Greet ${{ who }}."), "--rows", "rows.csv", "-o", "out.csv"]
+    with ScriptedServer(side_by_side) as server:
+        ended = cli(*command, "--concurrency", 2, "--processes", 2, *model_flags(server))
+    assert ended.returncode == 0, ended.stderr
+    assert len({span.trace_id for span in collector.spans(runs=4)}) == 4
+
+
+def test_a_served_goal_is_a_trace(collector):
+    Path("goals").mkdir()
+    write_goal("goals/greet.yaml", name="greet")
+
+    async def call(url):
+        async with Client(url) as client:
+            assert not (await client.call_tool("greet", {})).is_error
+
+    with (
+        ScriptedServer([FINISH]) as model,
+        runner_over_http("--workspace", ".", "--goals", "goals", *model_flags(model)) as server,
+    ):
+        asyncio.run(call(server.url))
+        assert collector.spans()[0].name == "invoke_agent greet"
 
 
 def test_a_collector_that_never_answers_costs_one_notice_and_no_long_wait(monkeypatch):
