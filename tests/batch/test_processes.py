@@ -40,7 +40,8 @@ def test_processes_share_the_concurrency_exactly(monkeypatch, concurrency, proce
 
 
 def test_a_killed_commands_children_hand_their_rows_back_and_end(batch, spawn):
-    write_batch("abcd")
+    rows = "abcdefgh"  # More than the first process can take ahead.
+    write_batch(rows)
     with ScriptedServer(lambda r: Stall() if position(r)[1] else solve(r)) as server:
         flags = [*model_flags(server), "--concurrency", 2]
         first = spawn(*COMMAND, *flags, "--processes", 2)
@@ -51,8 +52,8 @@ def test_a_killed_commands_children_hand_their_rows_back_and_end(batch, spawn):
         wait_until(lambda: len(query(queue, "SELECT id FROM runner_workers")) == 1)
         server.replies = solve
         assert batch(*flags).code == 0
-    assert column("answer") == list("abcd")
-    assert (asked(server) - each_step_once("abcd")).total() == 2
+    assert column("answer") == list(rows)
+    assert (asked(server) - each_step_once(rows)).total() == 2
     assert "Traceback" not in first.said
 
 

@@ -151,7 +151,7 @@ def test_each_run_of_a_comparison_is_a_trace(collector):
 
 
 def test_each_row_of_a_batch_is_a_trace_whichever_process_ran_it(collector):
-    Path("rows.csv").write_text("who\na\nb\nc\nd\n")
+    Path("rows.csv").write_text("\n".join(["who", *"abcdefgh"]))
 
     def side_by_side(_):
         wait_until(lambda: len(server.requests) > 1)
@@ -161,7 +161,7 @@ def test_each_row_of_a_batch_is_a_trace_whichever_process_ran_it(collector):
     with ScriptedServer(side_by_side) as server:
         ended = cli(*command, "--concurrency", 2, "--processes", 2, *model_flags(server))
     assert ended.returncode == 0, ended.stderr
-    assert len({span.trace_id for span in collector.spans(runs=4)}) == 4
+    assert len({span.trace_id for span in collector.spans(runs=8)}) == 8
 
 
 def test_a_served_goal_is_a_trace(collector):
