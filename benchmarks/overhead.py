@@ -13,7 +13,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+import timeit
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -23,11 +24,13 @@ import cyclopts
 
 from benchmarks.environments import environment
 from benchmarks.peers.instant_model import ANSWER, InstantModel, write_notes
+from runner.views.report import report_page
 
 SCRIPTS = Path(__file__).resolve().parent / "peers"
 RUNNER = Path(sys.executable).with_name("runner")
 OURS = {"runner, native": "native", "runner, text": "text"}
 BARE = "bare openai client"
+REPORT = "runner report"
 PEERS = {
     "OpenAI Agents SDK": "openai_agents",
     "LangGraph": "langgraph",
@@ -126,6 +129,13 @@ class Bench:
             job()
         return self.medians("start-ups", jobs)
 
+    def reports(self) -> list[float]:
+        """Seconds for a run of each length. Timed in here, as start-up would drown a short one."""
+        return [
+            min(timeit.repeat(partial(report_page, log.parent), number=1, repeat=self.repeats + 1))
+            for _, log in sorted(self.logs.items())
+        ]
+
 
 def table(heads: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     print("", *(f"| {' | '.join(row)} |" for row in (heads, ["---"] * len(heads), *rows)), sep="\n")
@@ -152,6 +162,7 @@ def main(
             bench.run(name, 1)
         one, many = bench.runs(everyone, 1), bench.runs(everyone, steps)
         starts, longest = bench.start_ups(steps), bench.runs([*OURS, BARE], long)
+        least, *longer = bench.reports()
 
     def took(cost: Cost) -> float:
         return cost.cpu_seconds if cpu else cost.seconds
@@ -171,6 +182,7 @@ def main(
         ],
     )
     times = {name: per_step(name, took) for name in longest}
+    times[REPORT] = [(t - least) / (n - 1) for t, n in zip(longer, (steps, long), strict=True)]
     sizes = {name: per_step(name, lambda cost: cost.log_bytes) for name in OURS}
     table(
         ["For each step", f"In {steps}", f"In {long}"],
@@ -185,9 +197,9 @@ def main(
         """Our worse protocol over the best of the others."""
         return max(figure(costs[n]) for n in OURS) / min(figure(costs[n]) for n in others)
 
-    def growth(pairs: Mapping[str, list[float]]) -> float:
+    def growth(pairs: Mapping[str, list[float]], names: Iterable[str] = OURS) -> float:
         # In a very short run, noise can outweigh the steps. That must not pass as flat.
-        ours = [pairs[name] for name in OURS]
+        ours = [pairs[name] for name in names]
         return max(late / early if min(early, late) > 0 else math.inf for early, late in ours)
 
     floor = took(starts.pop("import openai"))
@@ -201,6 +213,7 @@ def main(
         (f"{steps} steps / bare client", against([BARE], many), 1.2),
         (f"Time a step, in {long} / in {steps}", growth(times), FLAT),
         (f"Log a step, in {long} / in {steps}", growth(sizes), FLAT),
+        (f"Report's time a step, in {long} / in {steps}", growth(times, [REPORT]), FLAT),
         *((f"{name} / import openai", took(cost) / floor, 0.5) for name, cost in starts.items()),
     ]
     table(
