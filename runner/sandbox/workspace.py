@@ -1,7 +1,6 @@
 """Confined file access: all that a tool needs in order to work in one folder and nowhere else."""
 
 import glob
-import json
 import os
 import re
 import shutil
@@ -17,8 +16,8 @@ from typing import TYPE_CHECKING, BinaryIO, Literal, Protocol
 
 from runner.errors import SetupError, ToolError
 from runner.globs import covers
-from runner.sandbox.folder import MAX_DEPTH, is_folder, is_link
-from runner.sandbox.names import as_on_disk, canonical, look
+from runner.sandbox.folder import is_folder, is_link
+from runner.sandbox.names import look
 from runner.sandbox.paths import (
     Area,
     Place,
@@ -29,16 +28,14 @@ from runner.sandbox.paths import (
     missing,
     quoted,
 )
+from runner.sandbox.spelling import bad_name, spelling_in
 
 if TYPE_CHECKING:
     from runner.sandbox.commands import CommandPolicy, CommandResult
 
 DEFAULT_QUOTA_BYTES = 1024**3
-_MAX_PATH_CHARS = 4096
 _UNFIT_FOR_A_NAME = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
 _LEAVE_IT = "Leave it as it is, and write your result to another file."
-_PLAIN = re.compile(r"[!-$&-~]*")  # No other name looks like one of these.
-_DRIVE = re.compile(r"[A-Za-z]:/")
 
 
 @dataclass(frozen=True, slots=True)
@@ -175,7 +172,7 @@ class Workspace:
     def stat(self, path: str) -> Entry | None:
         """What a path leads to, if anything. A link counts as one only if it cannot be followed."""
         with explained("look at", path), suppress(Protected, NotADirectoryError):
-            path = self._spelling(path)
+            path = spelling_in(self.area, path)
             with suppress(Unreachable), self.area.locate(path) as place:
                 if place.info:
                     return _entry(place.path, place.info)
@@ -225,12 +222,12 @@ class Workspace:
         """
         with self._lock, self._place("move", source, follow=False) as old:
             self._require_removable(old)
-            there, spelling = self.stat(destination), self._spelling(destination)
+            there, spelling = self.stat(destination), spelling_in(self.area, destination)
             typed = destination.rpartition("/")[2]
             if spelling == old.path and typed != old.name and look(typed) == look(old.name):
                 spelling = spelling.removesuffix(old.name) + typed  # Only the spelling changes.
             elif destination.endswith(("/", "\\")) or (there and there.kind == "folder"):
-                spelling = self._spelling(f"{spelling}/{old.name}")
+                spelling = spelling_in(self.area, f"{spelling}/{old.name}")
             with explained("move to", destination), self.area.locate(spelling, follow=False) as new:
                 self._require_free(old, new)
                 self._require_changeable(old.path, below=old.path, moved_to=new.path)
@@ -263,59 +260,11 @@ class Workspace:
 
     @contextmanager
     def _place(self, verb: str, path: str, *, follow: bool = True) -> Iterator[Place]:
-        with explained(verb, path), self.area.locate(self._spelling(path), follow=follow) as place:
+        with (
+            explained(verb, path),
+            self.area.locate(spelling_in(self.area, path), follow=follow) as place,
+        ):
             yield place
-
-    def _spelling(self, path: str) -> str:
-        """Refuse what cannot be a path, and read a backslash as a slash unless a name has one."""
-        if len(path) > _MAX_PATH_CHARS:
-            raise ToolError(f"The path {quoted(path)} is too long. Use a shorter one.")
-        try:
-            if "\0" in (path := canonical(path)):
-                raise ValueError
-        except ValueError:
-            raise _bad_name(path) from None
-        if "\\" in path and self._is_there(path):
-            return path
-        path = path.replace("\\", "/")
-        if path.startswith("~/") or (_DRIVE.match(path) and os.name != "nt"):
-            raise Unreachable(f"{quoted(path)} is outside the workspace. Use a relative path.")
-        return self._as_on_disk(path or ".")
-
-    def _as_on_disk(self, path: str) -> str:
-        """Read a name that is not there as the one that it stands for, if exactly one fits.
-
-        That is a name with the byte that `%E9` spells, or one that looks the same.
-        """
-        if _PLAIN.fullmatch(path) or self._is_there(path):
-            return path
-        names: list[str] = []
-        for name in path.split("/"):
-            above = "".join(f"{folder}/" for folder in names)
-            if len(names) < MAX_DEPTH and not (
-                _PLAIN.fullmatch(name) or self._is_there(above + name)
-            ):
-                name = self._meant(above, name)
-            names.append(name)
-        return "/".join(names)
-
-    def _meant(self, above: str, name: str) -> str:
-        if (raw := as_on_disk(name)) != name and self._is_there(above + raw):
-            return raw
-        alike, wanted = [], look(name, any_case=False)
-        with suppress(OSError, ToolError), self.area.locate(above or ".") as place:
-            if place.info:
-                with place.folder.child(place.name) as folder:
-                    alike = [n for n in folder.names() if look(n, any_case=False) == wanted]
-        if len(alike) > 1:
-            spellings = " and ".join(json.dumps(above + other) for other in alike[:3])
-            raise ToolError(f"{quoted(above + name)} looks like {spellings}. Copy one exactly.")
-        return alike[0] if alike else name
-
-    def _is_there(self, path: str) -> bool:
-        with suppress(OSError, ToolError), self.area.locate(path, follow=False) as place:
-            return place.info is not None
-        return False
 
     def _listing(self, path: str, recursive: bool) -> Iterator[Entry]:
         with explained("list", path):
@@ -365,7 +314,7 @@ class Workspace:
         is_new_name = place.info is None and place.name != old_name
         for name in [*place.missing_folders, place.name] if is_new_name else place.missing_folders:
             if _UNFIT_FOR_A_NAME.search(name):
-                raise _bad_name(place.path)
+                raise bad_name(place.path)
         self._touched.add(place.path)
         place.make_folders()
 
@@ -410,7 +359,3 @@ def _require_file(place: Place, info: os.stat_result) -> None:
         raise ToolError(f"{quoted(place.path)} is a folder. Name a file in it.")
     if not stat.S_ISREG(info.st_mode):
         raise ToolError(f"{quoted(place.path)} is not a regular file. Use another path.")
-
-
-def _bad_name(path: str) -> ToolError:
-    return ToolError(f"{quoted(path)} holds a character that a name cannot have. Remove it.")
