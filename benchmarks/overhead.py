@@ -162,15 +162,17 @@ def main(
             bench.run(name, 1)
         one, many = bench.runs(everyone, 1), bench.runs(everyone, steps)
         starts, longest = bench.start_ups(steps), bench.runs([*OURS, BARE], long)
-        least, *longer = bench.reports()
+        reports = bench.reports()
 
     def took(cost: Cost) -> float:
         return cost.cpu_seconds if cpu else cost.seconds
 
+    def beyond_one(single: float, ordinary: float, lengthy: float) -> list[float]:
+        """A step's share in the ordinary run and in the long one, beyond what one step takes."""
+        return [(ordinary - single) / (steps - 1), (lengthy - single) / (long - 1)]
+
     def per_step(name: str, figure: Callable[[Cost], float]) -> list[float]:
-        """In the ordinary run and in the long one, beyond what a single step takes."""
-        runs = ((many, steps), (longest, long))
-        return [(figure(costs[name]) - figure(one[name])) / (count - 1) for costs, count in runs]
+        return beyond_one(*(figure(costs[name]) for costs in (one, many, longest)))
 
     cores = len(os.sched_getaffinity(0))
     print(f"{'CPU' if cpu else 'Wall'} time, median of {repeats}; cores: {cores}.")
@@ -182,7 +184,7 @@ def main(
         ],
     )
     times = {name: per_step(name, took) for name in longest}
-    times[REPORT] = [(t - least) / (n - 1) for t, n in zip(longer, (steps, long), strict=True)]
+    times[REPORT] = beyond_one(*reports)
     sizes = {name: per_step(name, lambda cost: cost.log_bytes) for name in OURS}
     table(
         ["For each step", f"In {steps}", f"In {long}"],
@@ -199,8 +201,8 @@ def main(
 
     def growth(pairs: Mapping[str, list[float]], names: Iterable[str] = OURS) -> float:
         # In a very short run, noise can outweigh the steps. That must not pass as flat.
-        ours = [pairs[name] for name in names]
-        return max(late / early if min(early, late) > 0 else math.inf for early, late in ours)
+        costs = [pairs[name] for name in names]
+        return max(late / early if min(early, late) > 0 else math.inf for early, late in costs)
 
     floor = took(starts.pop("import openai"))
     beside_peers = [
