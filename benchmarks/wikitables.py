@@ -81,7 +81,8 @@ def main(
         return {"right": right} | record | {"expected": question["answer"]}
 
     print(CREDIT, flush=True)
-    records = measuring.measure(list(questions), graded, options, {"agent": "runner"})
+    setup = {"agent": measuring.contender("runner", options, runner)}
+    records = measuring.measure(list(questions), graded, options, setup)
     if records:
         measuring.print_rates(records)
     measuring.finish(records, list(questions))

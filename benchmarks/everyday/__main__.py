@@ -39,7 +39,8 @@ def run(
                 goal.write_text(yaml.safe_dump({key: keys[key] for key in ("goal", "inputs")}))
             return await measuring.attempt(goal, ready, runner)
 
-    score(chores.names(split, names), attempt, options, "runner", split, seed)
+    agent = measuring.contender("runner", options, runner, checks=checks)
+    score(chores.names(split, names), attempt, options, agent, split, seed)
 
 
 @app.command
@@ -54,7 +55,8 @@ def peer(*names: str, options: Options, split: Split = "development", seed: int 
         return await smolagents.attempt(python, name, seed, ready)
 
     roomy = replace(options, context=options.context or smolagents.CONTEXT)
-    score(chosen, attempt, roomy, "smolagents", split, seed)
+    agent = measuring.contender("smolagents", options, RunnerOptions())
+    score(chosen, attempt, roomy, agent, split, seed)
 
 
 @app.command

@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -24,7 +24,7 @@ EXIT_CODES = {"limit": 3, "model_error": 4, "waiting": 5, "interrupted": 130}
 @dataclass(frozen=True, kw_only=True)
 class Options:
     output: Annotated[Path, Parameter(alias="-o")]
-    "The results file. What it already holds is not run again."
+    "The results file. What it already holds with the same settings is not run again."
     model: str = "local"
     base_url: str | None = None
     api_key_env: str | None = None
@@ -50,6 +50,14 @@ class RunnerOptions:
     protocol: str | None = None
     cross_check: bool | None = None
     coaching: Literal["auto", "true", "false"] | None = None
+
+
+def contender(agent: str, options: Options, runner: RunnerOptions, *, checks: bool = True) -> str:
+    """The agent with its settings, so that one contender's results never pass for another's."""
+    settings = asdict(runner) | {"steps": options.steps, "seconds": options.seconds}
+    settings |= {"model": None if options.model == "local" else options.model}
+    given = [f"{name}={value}" for name, value in settings.items() if value is not None]
+    return " ".join([agent, *given, *([] if checks else ["no-checks"])])
 
 
 @contextmanager

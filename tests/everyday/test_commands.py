@@ -38,6 +38,16 @@ def test_a_right_result_is_recorded_and_not_run_again(tmp_path, capsys):
     assert capsys.readouterr().out.count("Right: 1 of 1 (100%; 95% interval 21% to 100%)") == 2
 
 
+@pytest.mark.parametrize("flags", [("--protocol", "constrained"), ("--steps", "3")])
+def test_a_result_does_not_count_for_other_settings(flags, capsys):
+    with saying(case(QUESTION, 1).expected.value) as server:
+        benchmark("run", QUESTION, "--no-checks", server=server)
+    capsys.readouterr()
+    with saying("Nobody") as server:
+        benchmark("run", QUESTION, "--no-checks", *flags, server=server)
+    assert "Right: 0 of 1" in capsys.readouterr().out
+
+
 def test_a_wrong_result_with_exit_0_is_counted_and_explained(capsys):
     with saying("Nobody") as server:
         benchmark("run", QUESTION, "--no-checks", server=server)
