@@ -53,7 +53,9 @@ def main(results: Path, *, options: Options) -> None:
                         question=judge_question(claim, text),
                         form="",
                     )
-                    await Asker(model, ["yes", "no"], is_small=is_small(ready.model)).answer(asked)
+                    await Asker(
+                        model, ["yes", "no"], is_small=ready.embedded or is_small(ready.model)
+                    ).answer(asked)
                     accepted = asked.answer == "yes"
                     verdict = {
                         "name": record["name"],

@@ -26,6 +26,8 @@ class Options:
     output: Annotated[Path, Parameter(alias="-o")]
     "The results file. What it already holds with the same settings is not run again."
     model: str = "local"
+    embedded: Annotated[bool, Parameter(parse=False)] = False
+    "Set by `served`. Behind a URL, the runner cannot tell that the model is one that it coaches."
     base_url: str | None = None
     api_key_env: str | None = None
     context: int | None = None
@@ -67,7 +69,7 @@ def served(options: Options) -> Iterator[Options]:
     if provider != "local":
         yield options
     elif options.base_url:
-        yield replace(options, model=spec or "embedded")
+        yield replace(options, model=spec or "embedded", embedded=True)
     else:
         from runner.models.local.server import serve_local
 
@@ -76,6 +78,7 @@ def served(options: Options) -> Iterator[Options]:
             yield replace(
                 options,
                 model=server.name.removeprefix("local:"),
+                embedded=True,
                 base_url=server.base_url,
                 api_key_env=KEY_VARIABLE,
                 context=server.context,
@@ -85,6 +88,7 @@ def served(options: Options) -> Iterator[Options]:
 async def attempt(goal: Goal | Path, options: Options, runner: RunnerOptions) -> Record:
     """How one run ended, before it is graded."""
     limits = {"seconds": options.seconds, "steps": options.steps, "context": options.context}
+    by_default = True if options.embedded else None
     keywords: dict[str, Any] = {
         "model": options.model,
         "base_url": options.base_url,
@@ -93,7 +97,7 @@ async def attempt(goal: Goal | Path, options: Options, runner: RunnerOptions) ->
         "limits": {name: value for name, value in limits.items() if value is not None},
         "protocol": runner.protocol,
         "cross_check": runner.cross_check,
-        "coaching": {"auto": "auto", "true": True, "false": False}.get(runner.coaching or ""),
+        "coaching": {"true": True, "false": False}.get(runner.coaching or "auto", by_default),
     }
     given = {name: value for name, value in keywords.items() if value is not None}
     result = await arun(goal, **given)

@@ -48,6 +48,18 @@ def test_a_result_does_not_count_for_other_settings(flags, capsys):
     assert "Right: 0 of 1" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize(("flags", "is_coached"), [([], True), (["--coaching", "false"], False)])
+def test_the_embedded_model_is_coached_behind_a_url_as_it_is_for_a_user(
+    flags, is_coached, tmp_path
+):
+    with saying("Nobody") as server:
+        where = ["--base-url", server.url, "-o", "out.jsonl"]
+        benchmark("run", QUESTION, "--no-checks", "--steps", "1", *where, *flags)
+    [log] = tmp_path.rglob("steps.jsonl")
+    events = [json.loads(line) for line in log.read_text().splitlines()]
+    assert {e["coaching"] for e in events if e["event"] == "configured"} == {is_coached}
+
+
 def test_a_wrong_result_with_exit_0_is_counted_and_explained(capsys):
     with saying("Nobody") as server:
         benchmark("run", QUESTION, "--no-checks", server=server)
