@@ -18,7 +18,7 @@ from benchmarks.everyday.measuring import Options, Record, rate
 from runner import SetupError, TextFile, ToolError, Workspace
 from runner.checks.running import JUDGED_CHARACTERS, judge_question
 from runner.engine.side_questions import Asker
-from runner.models.choice import ModelChoice, is_small
+from runner.models.choice import ModelChoice
 from runner.models.connect import open_model
 from runner.steplog.events import Consulted
 from runner.wording import clip
@@ -53,9 +53,7 @@ def main(results: Path, *, options: Options) -> None:
                         question=judge_question(claim, text),
                         form="",
                     )
-                    await Asker(
-                        model, ["yes", "no"], is_small=ready.embedded or is_small(ready.model)
-                    ).answer(asked)
+                    await Asker(model, ["yes", "no"], is_small=ready.is_small).answer(asked)
                     accepted = asked.answer == "yes"
                     verdict = {
                         "name": record["name"],

@@ -14,6 +14,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 from runner import Goal, SetupError, arun
+from runner.models.choice import is_small
 
 Record = dict[str, Any]
 KEY_VARIABLE = "BENCHMARK_SERVER_KEY"
@@ -26,8 +27,8 @@ class Options:
     output: Annotated[Path, Parameter(alias="-o")]
     "The results file. What it already holds with the same settings is not run again."
     model: str = "local"
-    embedded: Annotated[bool, Parameter(parse=False)] = False
-    "Set by `served`. Behind a URL, the runner cannot tell that the model is one that it coaches."
+    is_small: Annotated[bool, Parameter(parse=False)] = False
+    "Set by `served`, since the embedded model's name behind a URL does not show its size."
     base_url: str | None = None
     api_key_env: str | None = None
     context: int | None = None
@@ -65,11 +66,12 @@ def contender(agent: str, options: Options, runner: RunnerOptions, *, checks: bo
 @contextmanager
 def served(options: Options) -> Iterator[Options]:
     """Holds one embedded server for all runs, if the options ask for the embedded model."""
+    options = replace(options, is_small=is_small(options.model))
     provider, _, spec = options.model.partition(":")
     if provider != "local":
         yield options
     elif options.base_url:
-        yield replace(options, model=spec or "embedded", embedded=True)
+        yield replace(options, model=spec or "embedded")
     else:
         from runner.models.local.server import serve_local
 
@@ -78,7 +80,6 @@ def served(options: Options) -> Iterator[Options]:
             yield replace(
                 options,
                 model=server.name.removeprefix("local:"),
-                embedded=True,
                 base_url=server.base_url,
                 api_key_env=KEY_VARIABLE,
                 context=server.context,
@@ -88,7 +89,7 @@ def served(options: Options) -> Iterator[Options]:
 async def attempt(goal: Goal | Path, options: Options, runner: RunnerOptions) -> Record:
     """How one run ended, before it is graded."""
     limits = {"seconds": options.seconds, "steps": options.steps, "context": options.context}
-    by_default = True if options.embedded else None
+    coaching = {"auto": options.is_small, "true": True, "false": False}
     keywords: dict[str, Any] = {
         "model": options.model,
         "base_url": options.base_url,
@@ -97,7 +98,7 @@ async def attempt(goal: Goal | Path, options: Options, runner: RunnerOptions) ->
         "limits": {name: value for name, value in limits.items() if value is not None},
         "protocol": runner.protocol,
         "cross_check": runner.cross_check,
-        "coaching": {"true": True, "false": False}.get(runner.coaching or "auto", by_default),
+        "coaching": coaching[runner.coaching or "auto"],
     }
     given = {name: value for name, value in keywords.items() if value is not None}
     result = await arun(goal, **given)
