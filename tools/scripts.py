@@ -3,7 +3,8 @@
 from typing import Any
 
 from runner import Context, ToolError, Workspace, tool
-from runner.formats.effects import doubts, left_out
+from runner.formats.effects import left_out
+from runner.formats.tables.notes import Doubted, notes_from, remarks
 from runner.wording import clip
 
 
@@ -27,14 +28,16 @@ async def run_python(code: str, workspace: Workspace, context: Context) -> Any:
                     raise ToolError(f"ask failed. {error}\nNo file was changed.") from None
         raise ToolError("ask was given no question. No file was changed.")
 
-    request = {"code": code, "parameters": dict(context.parameters)}
+    request = {"code": code, "parameters": dict(context.parameters), "tables": workspace.tables}
     result = await run_program(workspace, "runner.programs.script", request, answer=answer)
     printed = clip(result.output.strip(), context.page_chars // 3)
+    if result.exit_code and (doubts := notes_from((result.reply or {}).get("doubts"))):
+        raise Doubted(doubts)
     if result.exit_code:
         raise ToolError(f"{printed or 'The script failed.'}\nNo file was changed.")
     match result.reply:
-        case {"read": [*read], "notes": [*told]} if all(isinstance(s, str) for s in read + told):
-            notes = [*doubts(told), *left_out(workspace, read)]
+        case {"read": [*read], "notes": [*told]} if all(isinstance(s, str) for s in read):
+            notes = [*remarks(notes_from(told)), *left_out(workspace, read)]
         case _:
             read, told, notes = [], [], []
     text = "\n".join(filter(None, [printed, *notes])) or "It ran."

@@ -4,7 +4,8 @@ import re
 from typing import Any
 
 from runner import Context, ToolError, Workspace, tool
-from runner.formats.effects import doubts, left_out
+from runner.formats.effects import left_out
+from runner.formats.tables.notes import Doubted, notes_from, remarks
 from runner.globs import covers, is_glob
 from runner.sandbox.ignoring import visible_entries
 from runner.wording import counted, csv_lines
@@ -38,6 +39,7 @@ async def query_tables(
         "save_as": save_as,
         "files": list(dict.fromkeys(files)),
         "shown": SHOWN_ROWS,
+        "tables": workspace.tables,
         "parameters": dict(context.parameters),
         "aliases": dict(context.aliases),
     }
@@ -45,6 +47,8 @@ async def query_tables(
     result = await run_program(
         workspace, "runner.programs.query", request, writes=writes, unconfined_ok=True
     )
+    if result.exit_code and (doubts := notes_from((result.reply or {}).get("doubts"))):
+        raise Doubted(doubts)
     if result.exit_code:
         problem = result.output.strip()
         is_missing = problem.startswith("No column") and not problem.endswith("?")
@@ -52,7 +56,8 @@ async def query_tables(
     found = result.reply
     if found["target"] and not workspace.exists(found["target"]):
         raise ToolError(f"{found['target']} cannot be written. Use another name.")
-    lines = [*doubts(found["notes"]), *left_out(workspace, found["sources"]), result.output.strip()]
+    notes = remarks(notes_from(found["notes"]))
+    lines = [*notes, *left_out(workspace, found["sources"]), result.output.strip()]
     saved = f"Saved {found['target']}."
     lines[:0] = [saved] if found["target"] else _rows(found, context.page_chars // 4)
     return Output("\n".join(filter(None, lines)), structured=found)

@@ -14,6 +14,7 @@ from runner.checks.predicates import Failed
 from runner.errors import SetupError, ToolError
 from runner.formats.tables import Rows, Tables, is_table
 from runner.formats.tables.names import quoted
+from runner.formats.tables.notes import worded
 from runner.globs import covers, is_glob
 from runner.goal.model import Check, Goal, locate
 from runner.sandbox.snapshots import LARGE_FILE_BYTES
@@ -68,8 +69,8 @@ def check_sql(goal: Goal, check: Check, files: Files) -> tuple[str, Evidence]:
         with _querying(goal, files, names) as query:
             found = query(sql)
             # For a model's sake, a missing column may be taken for text. A check must not guess.
-            if guess := next((note for note in found.notes if "is no column" in note), ""):
-                raise ToolError(guess)
+            if guess := [n for n in found.notes if n.kind in ("name_as_text", "near_column")]:
+                raise ToolError(worded(guess[0]))
             _require_clean_csv(found, files)
             rows = found.head(2)
     except Failed as failure:
@@ -124,7 +125,7 @@ def _require_clean_csv(rows: Rows, files: Files) -> None:
             if _NOT_CSV.match(file.read(200)):
                 raise Failed(f"{path} is not plain CSV. Write a line of column names, then rows.")
     for note in rows.notes if new else ():
-        name, _, fault = note.partition(": ")
+        name, _, fault = worded(note).partition(": ")
         if any(words in fault for words in _FORGIVEN) and any(selects(name, p) for p in new):
             raise Failed(f"{name} is not well-formed CSV. {one_line(fault, 200)}.")
 
@@ -169,7 +170,7 @@ def check_table(goal: Goal, check: Check, files: Files) -> str:
     also = f" It also has {_joined(others[:10])}." if check.columns and others else ""
     further = " further" if check.accepted_values else ""
     # Such as a line of totals that was not counted as a row.
-    also += "".join(f" {note.removeprefix(f'{path}: ')}." for note in head.notes)
+    also += "".join(f" {worded(note).removeprefix(f'{path}: ')}." for note in head.notes)
     return f"{path} has {listed}.{also} Its values were not checked{further}."
 
 
@@ -334,7 +335,8 @@ def _querying(goal: Goal, files: Files, names: list[str]) -> Iterator[Query]:
     """`names` are the tables that the queries will name."""
     with TemporaryDirectory(prefix="runner-check-") as scratch:
         sources = _Sources(goal, files, names, Path(scratch))
-        with Tables(files.workspace.root, [], instead=sources) as tables:
+        root, settings = files.workspace.root, files.workspace.tables
+        with Tables(root, [], instead=sources, settings=settings) as tables:
             yield tables.query
 
 

@@ -70,7 +70,7 @@ def _failure(problem: str) -> CheckResult:
 
 
 def _unlike_columns(task: str, workspace: Workspace, path: str) -> Iterator[str]:
-    with Tables(workspace.root, [path]) as tables:
+    with Tables(workspace.root, [path], settings=workspace.tables) as tables:
         table = tables.text_rows(path)
         rows = [row.cells for row in islice(table, _SAMPLED_ROWS)]
     columns = [plain(column) for column in table.columns]

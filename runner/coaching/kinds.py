@@ -72,7 +72,7 @@ def _needs_judgement(workspace: Workspace, words: str, tables: list[str]) -> boo
         return False
     if len(tables) != 1:
         return not tables
-    with Tables(workspace.root, tables) as reader:
+    with Tables(workspace.root, tables, settings=workspace.tables) as reader:
         rows = [row.cells for row in islice(reader.text_rows(tables[0]), 20)]
     columns = zip(*rows, strict=False)
     return any(len(" ".join(cells).split()) >= 3 * len(cells) for cells in columns)

@@ -21,8 +21,6 @@ from runner.toolbox.tool import InvalidArguments
 from runner.wording import clip, counted, csv_lines, one_line
 
 _SHOWN_CHARS = 4000
-# With no model, nobody would read the reader's remark on these.
-_BROKEN_SHEET = re.compile(r"Too many cells|#(DIV/0!|REF!|VALUE!|NAME\?|NUM!)")
 _CUT = re.compile(r"\n\[[\d,]+ characters cut\]\n")
 
 
@@ -43,8 +41,6 @@ async def play(run: Run) -> None:
             await _begin(run, recipe)
         elif not went_well(done[-1]) or len(done) > len(recipe.steps):
             raise Mismatch(_failure(run, done))
-        elif broken := next(filter(_BROKEN_SHEET.search, done[-1].reader_notes), None):
-            raise Mismatch(f"An input needs a look. {broken}")
         if len(done) < len(recipe.steps):
             step = recipe.steps[len(done)]
             thought = f"Step {len(done) + 1} of the recipe."

@@ -27,7 +27,7 @@ _BY_POSITION = re.compile(
 
 def columns_of(workspace: Workspace, path: str, *, typed: bool = True) -> dict[str, ColumnType]:
     """A column that is all blank has the type `any`. Raises `ToolError`."""
-    with Tables(workspace.root, [path]) as tables:
+    with Tables(workspace.root, [path], settings=workspace.tables) as tables:
         if not typed:
             return dict.fromkeys(tables.text_rows(path).columns, "any")
         extremes = f"SELECT max(COLUMNS(*)) FROM (FROM shaped LIMIT {_ROWS_TYPED})"

@@ -20,7 +20,6 @@ _NAMED_PATHS = 2
 _LINE_CHARS = 120
 _SEARCHED_ENTRIES = 20_000
 _LARGEST_COUNTED = 20_000_000
-_ROUTINE_NOTE = re.compile("Skipped above the header|more notes on other files")
 _DATA_IN_A_HEADER = re.compile(r"-?\d+[.,]\d+|\d{4}-\d\d-\d\d.*|\S+@\S+\.\w+")
 
 
@@ -83,7 +82,7 @@ def table_preview(workspace: Workspace, path: str) -> TablePreview | None:
     if not is_table(path):
         return None
     try:
-        with Tables(workspace.root, [path]) as tables:
+        with Tables(workspace.root, [path], settings=workspace.tables) as tables:
             rows = tables.query("SELECT * FROM shown", aliases={"shown": path})
             first = [
                 [as_text(cell)[:200] for cell in row[:50]] for row in rows.head(_PREVIEWED_ROWS)
@@ -110,11 +109,6 @@ def _doubts(workspace: Workspace, changes: FileChanges, starting: Collection[str
     touched = [*changes.modified, *changes.deleted, *(old for old, _ in changes.moved)]
     made = {*changes.created, *(new for _, new in changes.moved)}
     yield from left_out(workspace, touched, "left untouched", made)
-
-
-def doubts(notes: Iterable[str]) -> list[str]:
-    """The table reader's first few notes that bear on a result."""
-    return [one_line(note, 200) for note in notes if not _ROUTINE_NOTE.search(note)][:4]
 
 
 def left_out(

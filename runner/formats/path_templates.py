@@ -140,7 +140,7 @@ def rows_of(workspace: Workspace, path: str) -> list[dict[str, str]]:
     entry = workspace.stat(path)
     if entry is None or entry.kind != "file":
         raise ToolError(f"There is no table {path}.")
-    with Tables(workspace.root, [entry.path]) as tables:
+    with Tables(workspace.root, [entry.path], settings=workspace.tables) as tables:
         table = tables.text_rows(entry.path)
         rows = list(table)
     if faulty := next((row for row in rows if row.problem), None):

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 
 from runner.errors import ToolError
 from runner.formats import is_document
-from runner.formats.effects import doubts
 from runner.formats.tables import Tables, TextRows, has_rows, is_log, short_names
 from runner.formats.tables.listings import SAMPLED_FILES, listing
 from runner.formats.tables.names import matching, spelled
+from runner.formats.tables.notes import remarks
 from runner.formats.tables.profile import type_name
 from runner.formats.tables.readings import Habits
 from runner.formats.tables.type_inference import reading_of
@@ -135,7 +135,7 @@ def _table(
     if entry and entry.size <= SHOWN_WHOLE and name.endswith((".csv", ".tsv", ".json")):
         return _text(workspace, name, False, room)  # An edit must see it as it is saved.
     regular = [p for p in files if has_rows(p) and _is_regular(workspace, p)]
-    with Tables(workspace.root, regular) as tables:
+    with Tables(workspace.root, regular, settings=workspace.tables) as tables:
         info, in_sql = tables.describe(name), tables.short_name(name)
     if is_log(name) and (len(info.columns) < 3 or (entry and entry.size <= SHOWN_WHOLE)):
         return _text(workspace, matching(name, regular)[0] if not short else name, not short, room)
@@ -145,7 +145,7 @@ def _table(
     if not short and by_file:
         stem = one_line(PurePosixPath(matching(name, regular)[0]).stem, 50)
         foot.insert(0, f"- file_stem text, the name of the row's file, like '{stem}'")
-    foot += doubts(info.notes)
+    foot += remarks(info.notes)
     for values in (_FEW_VALUES, 2, 0):
         text = "\n".join([head, *(_column(column, values) for column in info.columns), *foot])
         if len(text) <= room:

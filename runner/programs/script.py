@@ -39,7 +39,7 @@ def main(request: dict[str, Any], channel: Channel) -> dict[str, Any]:
     """Exits with status 1 if the script fails, so that its changes are dropped."""
     code, root = request["code"], Path.cwd()
     linecache.cache[_FILE] = (len(code), None, code.splitlines(keepends=True), _FILE)
-    helpers = Helpers(root, channel)
+    helpers = Helpers(root, channel, request["tables"])
     files = FileWatch(root)
     scope = {"__name__": "__main__", "params": request["parameters"], **helpers.by_name()}
     sys.argv = ["script.py"]
@@ -62,7 +62,10 @@ def main(request: dict[str, Any], channel: Channel) -> dict[str, Any]:
             helpers.notes[f"{path}: {count} cells got a ' so as not to run as formulas"] = None
     for path in sorted(helpers.read_in_part & (files.written | helpers.tables_written)):
         helpers.notes[f"{path} has lost the lines that stood above or below its table"] = None
-    return {"read": read[:10_000], "notes": list(helpers.notes)[:100]}
+    return {
+        "read": read[:10_000],
+        "notes": [{"kind": "remark", "values": [n]} for n in helpers.notes],
+    }
 
 
 def _execute(tree: ast.Module, scope: dict[str, Any]) -> None:
@@ -97,8 +100,8 @@ def _defuse(path: Path) -> int:
 class Helpers:
     """The functions that a script has without an import."""
 
-    def __init__(self, root: Path, channel: Channel) -> None:
-        self._root, self._channel = root, channel
+    def __init__(self, root: Path, channel: Channel, settings: Any) -> None:
+        self._root, self._channel, self._settings = root, channel, settings
         self.notes: dict[str, None] = {}
         self.tables_read: set[str] = set()
         self.tables_written: set[str] = set()
@@ -113,12 +116,14 @@ class Helpers:
 
     def read_table(self, path: str | os.PathLike[str]) -> Any:
         from runner.formats.tables import Tables
+        from runner.formats.tables.notes import worded
 
         name = os.path.relpath(path, self._root) if Path(path).exists() else os.fspath(path)
-        with Tables(self._root, [str(file) for file in _files_in(self._root)]) as tables:
+        files = [str(file) for file in _files_in(self._root)]
+        with Tables(self._root, files, settings=self._settings) as tables:
             frame = tables.frame(name)
         self.tables_read.add(name)
-        notes = frame.attrs.pop("notes", ())
+        notes = [worded(note) for note in frame.attrs.pop("notes", ())]
         self.notes |= dict.fromkeys(notes)
         if any("Skipped" in note or "Left out" in note for note in notes):
             self.read_in_part.add(name)

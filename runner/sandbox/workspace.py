@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, Literal, Protocol
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Protocol
 
 from runner.errors import SetupError, ToolError
 from runner.globs import covers
@@ -87,6 +87,8 @@ class Workspace:
         self.withheld = {Path(os.path.realpath(path)) for path in withheld}
         self.unstored: set[str] = set()
         """Files of which the snapshots have no copy, so that nothing may change them."""
+        self.tables: dict[str, Any] = {}
+        """How to read the tables here: the goal's `tables`, and what the user has answered."""
         self.guard: Guard | None = None
         self.spare_disk_bytes = sys.maxsize
         self._read_only = tuple(read_only)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 from runner.formats.effects import TablePreview
+from runner.formats.tables.notes import Note, notes_from
 from runner.models.interface import ErrorCause, Message, Usage
 from runner.sandbox.changes import FileChanges
 from runner.steplog.verdict import CheckResult
@@ -243,11 +244,11 @@ class CallFinished(Event):
     seconds: float = 0.0
 
     @property
-    def reader_notes(self) -> list[str]:
-        """What the table reader remarked on the sheets that a query or script read."""
+    def doubts(self) -> list[Note]:
+        """What the table reader was unsure of, if that is why the call failed."""
         match self.structured:
-            case {"sources": [*_], "notes": [*notes]}:
-                return list(map(str, notes))
+            case {"doubts": doubts} if not self.ok:
+                return notes_from(doubts)
         return []
 
 

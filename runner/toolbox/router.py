@@ -4,10 +4,11 @@ import asyncio
 import copy
 import time
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from runner.errors import ToolError
+from runner.formats.tables.notes import Doubted
 from runner.sandbox.names import spelt_out
 from runner.sandbox.workspace import Workspace
 from runner.steplog.events import FINISH, GIVE_UP, Call, CallFinished, ToolSpec
@@ -86,6 +87,8 @@ class Router:
                 context = copy.copy(context)  # The caller may share its own between calls.
                 context.deadline, context.images = deadline, images
                 output = await tool.invoke(call.args, workspace, context)
+        except Doubted as error:
+            output = Output(str(error), {"doubts": list(map(asdict, error.notes))}, ok=False)
         except (ToolError, InvalidArguments) as error:
             output = Output(str(error), ok=False)
         except asyncio.CancelledError:

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from runner.config import name_to_type
 from runner.errors import SetupError
-from runner.formats.effects import TablePreview, doubts
+from runner.formats.effects import TablePreview
 from runner.globs import covers
 from runner.result import Result
 from runner.steplog import events as ev
@@ -77,10 +77,6 @@ def caveats(result: Result, state: RunState, checks: Sequence[CheckResult]) -> I
     if result.already_met:
         words = "The checks already passed before the first step, so they do not show that the "
         yield Line("caution", words + "work was done.", "yellow")
-    kept = state.steps[state.restart.step + 1 if state.restart else 1 :]
-    results = [called for step in kept for called in step.results.values()]
-    notes = dict.fromkeys(note for called in results for note in called.reader_notes)
-    yield from (Line("caution", note, "yellow") for note in doubts(notes) if result.ok)
     if second := state.cross_check:
         yield from _agreement(second)
     if result.recipe == "used":

@@ -32,6 +32,7 @@ from runner.formats.tables.profile import TableInfo, profile_columns
 from runner.formats.tables.readings import MISFIT
 from runner.formats.tables.records import Record
 from runner.formats.tables.results import Rows, explained, run
+from runner.formats.tables.settings import Settings, settings_for
 from runner.formats.tables.sources import Source
 from runner.formats.tables.sql import Query
 from runner.formats.tables.text import TextRows, read_text_rows
@@ -57,9 +58,11 @@ class Tables:
         files: Sequence[str],
         *,
         instead: Mapping[str, Path] = MappingProxyType({}),
+        settings: Settings = MappingProxyType({}),
         memory_mb: int = MEMORY_MB,
     ) -> None:
         self._root, self._instead, self._memory_mb = root, instead, memory_mb
+        self._settings = settings
         self._files = dict.fromkeys([*files, *instead])
         self._sources: dict[tuple[str, str], Source] = {}
         self._open = ExitStack()
@@ -82,7 +85,7 @@ class Tables:
             columns, twins = profile_columns(database, "sample")
             rows = sum(source.count(database, is_huge) for source in table.sources)
             database.close()
-            notes = [*table.notes, *table.column_notes.values(), *twins]
+            notes = [*table.notes, *twins]
             sheets = [] if table.is_union else table.sources[0].sheets
             return TableInfo(name, rows, columns, notes, sheets, is_huge and rows > SAMPLE_ROWS)
 
@@ -130,8 +133,7 @@ class Tables:
                 database.execute(f"CREATE VIEW {quoted(view)} AS {table.sql(filename)}")
             notes = run(database, query, tables, parameters)
             for table in tables:
-                about = [n for c, n in table.column_notes.items() if plain(c) in query.names]
-                notes += [f"{table.name}: {note}" for note in table.notes + about]
+                notes += [n for n in table.notes if not n.column or plain(n.column) in query.names]
             read = (self._listed(s.name) or [s.name] for table in tables for s in table.sources)
             files = dict.fromkeys(path for paths in read for path in paths)
             return Rows(database, self._scratch, notes, list(files), query.target)
@@ -139,7 +141,7 @@ class Tables:
         def explain(error: duckdb.Error) -> str:
             return explained(error, query, tables)
 
-        in_doubt = {plain(column) for table in tables for column in table.column_notes}
+        in_doubt = {plain(n.column) for table in tables for n in table.notes if n.column}
         uses_doubt = bool(in_doubt & query.names) or query.takes_all_columns
         return self._fitting(tables, answer, explain, settle_doubts=uses_doubt)
 
@@ -154,7 +156,7 @@ class Tables:
                 values = frame[column]
                 if values.dtype == object and values.isna().all():
                     frame[column] = values.astype("str")
-            frame.attrs["notes"] = [*table.notes, *table.column_notes.values()]
+            frame.attrs["notes"] = table.notes
             return frame
 
         return self._fitting([table], fetch)
@@ -168,7 +170,7 @@ class Tables:
             database = self._connect([table])
             rows = enumerate(stream(database, table.sql(as_text=True)), 1)
             records = (Record(line, list(map(as_text, row))) for line, row in rows)
-            return TextRows(table.columns, records, table.notes)
+            return TextRows(table.columns, records)
         with _reading(name):
             found = read_text_rows(self._real(paths[0]), paths[0], sheet, names=names)
 
@@ -262,7 +264,10 @@ class Tables:
                 source = self._sources.get((path, sheet))
                 if source is None or source.is_partial:
                     real = self._real(path)
-                    source = Source(real, path, sheet, self._scratch, self._memory_mb, glimpse)
+                    said = settings_for(self._settings, path, sheet)
+                    source = Source(
+                        real, path, sheet, self._scratch, self._memory_mb, glimpse, settings=said
+                    )
             self._sources[path, sheet] = source
             sources.append(source)
         if not sources:

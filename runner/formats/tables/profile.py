@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from runner.formats.tables.names import literal, quoted, spelled
+from runner.formats.tables.notes import Note
 from runner.formats.tables.writing import as_text
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ class TableInfo:
     name: str
     rows: int
     columns: list[Column]
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     sheets: list[str] = field(default_factory=list)
     sampled: bool = False
     """The file is huge, so what is said of the columns holds for its first rows only."""
@@ -50,7 +51,7 @@ def type_name(sql_type: str) -> str:
     )
 
 
-def profile_columns(database: DuckDBPyConnection, table: str) -> tuple[list[Column], list[str]]:
+def profile_columns(database: DuckDBPyConnection, table: str) -> tuple[list[Column], list[Note]]:
     """The columns, and notes on values that a grouping would keep apart by mistake."""
     columns, notes = [], []
     for name, sql_type, *_ in database.execute(f"DESCRIBE {table}").fetchall():
@@ -77,4 +78,4 @@ def profile_columns(database: DuckDBPyConnection, table: str) -> tuple[list[Colu
                     f"{spelled(name)}: {literal(one[:40])} and {literal(other[:40])} differ only "
                     f"by case or spaces; lower(trim({same})) makes them one"
                 )
-    return columns, notes
+    return columns, [Note("remark", values=[note]) for note in notes]

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 from runner.errors import ToolError
 from runner.formats.tables.database import cause
 from runner.formats.tables.dialects import ON_TEXT, macro, on_text
-from runner.formats.tables.names import listed, literal, plain, quoted, spelled, unique
+from runner.formats.tables.names import listed, plain, quoted, spelled, unique
+from runner.formats.tables.notes import Note, worded
 from runner.formats.tables.profile import type_name
 from runner.formats.tables.sql import Query
 from runner.formats.tables.unions import Table
@@ -32,7 +33,7 @@ class Rows:
         self,
         database: DuckDBPyConnection,
         scratch: Path,
-        notes: list[str],
+        notes: list[Note],
         sources: list[str],
         target: str | None,
     ) -> None:
@@ -75,7 +76,7 @@ def run(
     query: Query,
     tables: list[Table],
     parameters: Mapping[str, str],
-) -> list[str]:
+) -> list[Note]:
     """Fills the result table, mending the query where DuckDB's objection has one answer.
 
     Returns notes on the repairs that rest on a guess.
@@ -88,7 +89,7 @@ def run(
     for statement in filter(None, map(macro, query.functions)):
         database.execute(statement)
     columns = {column for table in tables for column in table.columns}
-    notes: list[str] = []
+    notes: list[Note] = []
     widened: set[str] = set()
     while True:
         statement = f"CREATE TABLE {RESULT} AS {query.text}"
@@ -106,16 +107,16 @@ def run(
                     if query.rename(name, real):
                         continue
                 if not same and query.quote_as_text(name):
-                    notes.append(f"{quoted(name)} is no column, so it is the text {literal(name)}")
+                    notes.append(Note("name_as_text", values=[name]))
                     continue
                 if not same and (near := _only_near(name, columns)) and query.rename(name, near):
-                    notes.append(f"There is no column {quoted(name)}, so {quoted(near)} was used")
+                    notes.append(Note("near_column", values=[name, near]))
                     continue
             elif "STRUCT(" in message:  # DuckDB takes a table's name for its whole row.
                 rows = (n for n in query.bare_tables if _only_near(n, columns))
                 if (name := next(rows, None)) and (near := _only_near(name, columns)):
                     query.rename(name, near)
-                    notes.append(f"There is no column {quoted(name)}, so {quoted(near)} was used")
+                    notes.append(Note("near_column", values=[name, near]))
                     continue
             call = re.search(r"argument types '\"?([^(\"]+)\"?\((?!VARCHAR)", message)
             if not call or call[1] not in ON_TEXT or call[1] in widened:
@@ -179,10 +180,10 @@ def explained(error: Exception, query: Query, tables: list[Table]) -> str:
     elif rest.startswith(("Did you mean", "Candidate tables")):
         first += " " + rest.partition("\n")[0]
     doubts = [
-        f" {note}."
+        f" {worded(note)}."
         for table in tables
-        for column, note in table.column_notes.items()
-        if plain(column) in query.names and "text, as" in note
+        for note in table.notes
+        if note.column and plain(note.column) in query.names
     ]
     if isinstance(error, duckdb.ParserException):
         return f"SQL {one_line(first, 200)}. Put a name with spaces or signs in double quotes."

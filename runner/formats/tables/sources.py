@@ -33,6 +33,7 @@ from runner.formats.tables.names import (
 from runner.formats.tables.numbers import BY_DELIMITER
 from runner.formats.tables.readings import MISFIT, Habits, Reading
 from runner.formats.tables.records import MAX_CELL, JsonText, Record, glance, lines_of
+from runner.formats.tables.settings import TableSettings
 from runner.formats.tables.text import TextRows, read_text_rows
 from runner.formats.tables.type_inference import reading_of
 
@@ -55,12 +56,14 @@ class Source:
         memory_mb: int,
         glimpse: bool = False,
         rows: TextRows | None = None,
+        settings: TableSettings | None = None,
     ) -> None:
         """A `glimpse` of a huge file is enough to describe it, but not to query it.
 
         `rows` are for a table that is no file's, such as a folder's listing.
         """
         self.path, self.name, self.sheet = path, name, sheet
+        self.settings = settings or {}
         self._scratch, self._memory_mb = scratch, memory_mb
         self.columns: list[str] = []
         self.readings: list[Reading] = []

@@ -4,6 +4,7 @@ import re
 from pathlib import PurePosixPath
 
 from runner.formats.tables.names import literal, plain, quoted, spelled
+from runner.formats.tables.notes import Note
 from runner.formats.tables.sources import Source, shown_by
 
 
@@ -34,13 +35,10 @@ class Table:
                 self._places.setdefault(name, {})[number] = at
         self.columns = list(self._places)
         self.notes = [
-            f"{source.name}: {note}" if self.is_union else note
+            note if isinstance(note, Note) else Note("remark", table=source.name, values=[note])
             for source in self.sources
             for note in source.notes
         ]
-        if len(self.notes) > 3 and self.is_union:
-            self.notes[3:] = [f"{len(self.notes) - 3} more notes on other files"]
-        self.column_notes: dict[str, str] = {}
         self._as_text: set[str] = set()
         for column, places in self._places.items():
             found = [(self.sources[n], self.sources[n].readings[at]) for n, at in places.items()]
@@ -59,7 +57,8 @@ class Table:
                 more = f" and {len(lacking) - 1} more" if len(lacking) > 1 else ""
                 notes.append(f"missing from {lacking[0]}{more}")
             if notes:
-                self.column_notes[column] = f"{spelled(column)}: {'; '.join(notes)}"
+                said = f"{spelled(column)}: {'; '.join(notes)}"
+                self.notes.append(Note("remark", table=self.name, column=column, values=[said]))
 
     @property
     def adds_filename(self) -> bool:
