@@ -75,19 +75,26 @@ async def answer_to(run: Run, call: Call, question: str) -> str:
     for given in step.answers:
         if given.call_id == call.id and given.question in (question, run.journal.public(question)):
             return given.text
-    try:
-        async with run.journal.clock.one_at_a_time:
-            run.record(Asked(step=step.number, call_id=call.id, about="question", text=question))
-            if run.person is None:
-                raise EOFError
-            with run.journal.clock.paused():
-                text = await run.person.answer(question)
-    except EOFError:
-        raise _waiting(run, f"The model asks: {one_line(question, 500)}", "--answer TEXT") from None
+    asked = Asked(step=step.number, call_id=call.id, about="question", text=question)
+    need = f"The model asks: {one_line(question, 500)}"
+    text = await put_to_person(run, asked, need, "--answer TEXT")
     run.record(
         Answered(step=step.number, call_id=call.id, about="question", question=question, text=text)
     )
     return text
+
+
+async def put_to_person(run: Run, asked: Asked, need: str, flags: str) -> str:
+    """With nobody there the run ends, and says what it `need`s and which `flags` give that."""
+    try:
+        async with run.journal.clock.one_at_a_time:
+            run.record(asked)
+            if run.person is None:
+                raise EOFError
+            with run.journal.clock.paused():
+                return await run.person.answer(asked.text)
+    except EOFError:
+        raise _waiting(run, need, flags) from None
 
 
 def _waiting(run: Run, need: str, flags: str) -> Stop:

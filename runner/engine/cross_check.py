@@ -99,7 +99,7 @@ def _why_not(run: Run, first: _Outcome, prose: set[str]) -> str | None:
             return f"{spec.name} can act outside the workspace, so the goal is not run twice."
         if spec.name in state.called and (spec.varies or spec.network or spec.asks_person):
             return f"{spec.name} would not give the same result twice."
-    if any(step.answers for step in state.steps) or (run.goal.approve and not run.options.yes):
+    if any(step.was_steered for step in state.steps) or (run.goal.approve and not run.options.yes):
         return "A second solution would need a person's approval."
     if first.changes and not _paths(first.changes) - prose:
         return "The result is prose, which is not compared."
@@ -161,7 +161,8 @@ async def _start(run: Run, folder: Path, without: str | None) -> Result:
         "cost": limits.cost and max(limits.cost - (state.usage.cost or 0), 0),
     }
     checks = [check for check in run.goal.checks if not check.called]  # It takes another route.
-    goal = run.goal.model_copy(update={"tools": tools, "recipe": None, "checks": checks})
+    keys = {"tools": tools, "recipe": None, "checks": checks, "tables": state.tables}
+    goal = run.goal.model_copy(update=keys)
     with TemporaryDirectory(prefix="runner-start-") as start:
         run.journal.store.restore(state.snapshots[0].id, into=Workspace(Path(start)))
         options = replace(

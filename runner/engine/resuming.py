@@ -19,6 +19,7 @@ from runner.engine.options import Options, plan_to_continue
 from runner.engine.run import Run
 from runner.engine.setup import configuration, open_run, open_toolkit
 from runner.engine.stalls import restart
+from runner.engine.table_questions import chosen
 from runner.engine.workspaces import workspace_of
 from runner.errors import SetupError
 from runner.goal.model import Goal
@@ -215,6 +216,10 @@ def _answers(state: RunState, response: Response) -> list[Answered]:
         if not (response.approve or response.deny):
             raise SetupError("This run is waiting for an approval. Give --approve or --deny.")
         return [replace(answer, approved=response.approve)]
+    if asked.doubts:
+        if choice := chosen(asked, response.answer or ""):
+            return [choice]
+        raise SetupError(f"This run is waiting for a choice. Give --answer N to: {asked.text}")
     if response.answer is None:
         raise SetupError(f"This run is waiting for an answer. Give --answer TEXT to: {asked.text}")
     return [replace(answer, question=asked.text)]

@@ -98,6 +98,7 @@ class Run:
 
     def record(self, event: Event) -> None:
         self.journal.record(event)
+        self.workspace.tables = self.state.tables
 
 
 def stop_at_limits(run: Run, *, steps: bool = True) -> None:

@@ -77,6 +77,7 @@ async def open_toolkit(
         if item.kind in _ANNOUNCED:
             watcher.notice(f"{_ANNOUNCED[item.kind]} {item.detail}")
     workspace = open_workspace(sandbox)
+    workspace.tables = goal.tables
     chore = kind_of(workspace, goal.goal) if coaching else "any"
     is_bulk = chore == "changes" and not goal.approve
     more = [name for name in BULK_TOOLS if is_bulk or name in needed]

@@ -124,7 +124,7 @@ def _is_cheap_to_repeat(run: Run) -> bool:
         and not state.started.forked_from
         and state.called <= harmless
         and all(call.tool in harmless for step in steps for call in step.calls)
-        and not any(step.answers for step in steps)
+        and not any(step.was_steered for step in steps)
         and all(note.about == "stall" for step in state.steps for note in step.notes)
     )
 

@@ -11,6 +11,7 @@ from runner.engine.compaction import page_chars
 from runner.engine.recipe_playback import bindings
 from runner.engine.run import Run
 from runner.engine.side_questions import consult
+from runner.engine.table_questions import settled_by_user
 from runner.errors import ToolError
 from runner.formats.effects import describe
 from runner.formats.tables import is_table
@@ -86,7 +87,15 @@ async def _make(run: Run, call: Call) -> None:
         aliases=aliases,
         takes_images=run.model.takes_images,
     )
-    run.record(await run.router.call(step, call, run.workspace, context))
+    result = await run.router.call(step, call, run.workspace, context)
+    if doubts := result.doubts:
+        run.journal.after_call(spec)  # What the user saves while they are asked is their own.
+        if await settled_by_user(run, call, doubts):
+            await _make(run, call)
+        else:
+            run.record(result)
+        return
+    run.record(result)
     changes = summarize(run.journal.after_call(spec))
     # A file tool has said what it did, so only a new table is worth describing.
     if changes and (spec.scope != "files" or any(map(is_table, changes.created))):

@@ -7,6 +7,7 @@ from runner.checks.running import run_checks
 from runner.coaching.expectations import unmet
 from runner.engine.run import Run, Stop
 from runner.engine.side_questions import consult
+from runner.engine.table_questions import unsettled
 from runner.goal.model import Check
 from runner.sandbox.changes import summarize
 from runner.steplog.events import AlreadyMet, Call, Checked
@@ -18,7 +19,7 @@ async def judge(run: Run, finish: Call) -> None:
     given = finish.args["answer"]
     answer = given if isinstance(given, str) else json.dumps(given, ensure_ascii=False)
     misshapen = typed.failures(answer) if (typed := run.options.typed_answer) else []
-    results = misshapen or await check(run, answer=answer, finish=finish)
+    results = misshapen or unsettled(run.state) or await check(run, answer=answer, finish=finish)
     if all(result.passed for result in results):
         results += await in_thread(lambda: objections(run))
     run.record(

@@ -8,6 +8,7 @@ from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
+from typing_extensions import is_typeddict
 
 from runner.errors import SetupError, did_you_mean
 
@@ -130,11 +131,15 @@ def _home_of(key: str, model: type[BaseModel], keys: Keys) -> str:
 
 
 def _fields(model: type[BaseModel]) -> dict[str, Any]:
+    if is_typeddict(model):
+        return model.__annotations__
     return {field.alias or name: field.annotation for name, field in model.model_fields.items()}
 
 
 def _section_in(annotation: Any) -> type[BaseModel] | None:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+    if isinstance(annotation, type) and (
+        issubclass(annotation, BaseModel) or is_typeddict(annotation)
+    ):
         return annotation
     return next(filter(None, map(_section_in, get_args(annotation))), None)
 
@@ -142,6 +147,6 @@ def _section_in(annotation: Any) -> type[BaseModel] | None:
 def _section_at(model: type[BaseModel], keys: Keys) -> type[BaseModel]:
     """Positions in a list, and names in a mapping, are passed over."""
     for key, before in zip(keys, (None, *keys), strict=False):
-        if before not in ("mcp", "prices"):
+        if before not in ("mcp", "prices", "tables"):
             model = _section_in(_fields(model).get(str(key))) or model
     return model

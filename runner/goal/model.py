@@ -10,6 +10,7 @@ from typing import Any, Self
 from pydantic import Field, PrivateAttr, model_validator
 
 from runner.errors import SetupError, did_you_mean
+from runner.formats.tables.settings import TableSettings
 from runner.goal.builtins import BUILTIN_TOOLS
 from runner.goal.check import Check, CheckFunction, function_label
 from runner.goal.diagnostics import Keys, Origin, explained
@@ -93,6 +94,9 @@ class Goal(Section):
     )
     read_only: Many[WorkspacePath] = Field(
         default=[], description="Paths or globs that no tool, script or command can change."
+    )
+    tables: dict[Word, TableSettings] = Field(
+        default={}, description="How to read a table, where the file itself leaves a doubt."
     )
     packages: Many[Word] = Field(
         default=[], description="Python packages for scripts, commands and command checks."

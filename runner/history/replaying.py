@@ -81,6 +81,7 @@ class _Replay:
             return None
         self._catch_up()
         self._outcome.calls_made += 1
+        self._workspace.tables = state.tables
         context = Context(page_chars=page_chars(state))
         now = await self._router.call(then.step, call, self._workspace, context)
         before, self._fresh_id = self._fresh_id, self._fresh.take(full_scan=False).id

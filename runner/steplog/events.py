@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal
 
 from runner.formats.effects import TablePreview
 from runner.formats.tables.notes import Note, notes_from
+from runner.formats.tables.settings import TableSettings
 from runner.models.interface import ErrorCause, Message, Usage
 from runner.sandbox.changes import FileChanges
 from runner.steplog.verdict import CheckResult
@@ -212,6 +213,8 @@ class Asked(Event):
     call_id: str
     about: Literal["approval", "question"]
     text: str
+    doubts: list[Note] = field(default_factory=list)
+    """For a question of the table reader's: what is in doubt, in each table that raises it."""
 
 
 @dataclass(kw_only=True)
@@ -223,6 +226,8 @@ class Answered(Event):
     always: bool = False
     question: str | None = None
     text: str = ""
+    tables: dict[str, TableSettings] = field(default_factory=dict)
+    """What the answer adds to the goal's `tables`."""
 
 
 @dataclass(kw_only=True)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from runner.formats.tables.settings import TableSettings, merged
 from runner.models.interface import Usage
 from runner.steplog import events as ev
 
@@ -44,6 +45,11 @@ class Step:
         return [call for call in self.calls if call.id not in self.results]
 
     @property
+    def was_steered(self) -> bool:
+        """A person approved or answered something other than how to read a table."""
+        return any(not answer.tables for answer in self.answers)
+
+    @property
     def usage(self) -> Usage:
         replies = sum((attempt.reply.usage for attempt in self.attempts), Usage())
         return sum((asked.usage for asked in self.asks), replies)
@@ -78,6 +84,8 @@ class RunState:
         self.called: set[str] = set()
         """Tools that have returned without an error."""
         self.call_ids: set[str] = set()
+        self.tables: dict[str, TableSettings] = {}
+        """The goal's `tables`, with the user's answers."""
         self.always_approved: set[str] = set()
         self.checked: ev.Checked | None = None
         self.accepted = False
@@ -147,6 +155,7 @@ class RunState:
             case ev.RunStarted():
                 self.started, self.limits, self.out = event, event.limits, event.out
                 self.mcp_configs += filter(None, [event.mcp_config])
+                self.tables = dict(event.goal.get("tables", {}))
             case ev.Configured():
                 self.config, self.compaction = event, None
             case ev.ServerConnected():
@@ -186,6 +195,9 @@ class RunState:
             case ev.Answered():
                 step.answers.append(event)
                 step.asked.pop(event.call_id, None)
+                for name, said in event.tables.items():
+                    self.tables[name] = merged(self.tables.get(name, {}), said)
+                    step.began.pop(event.call_id, None)  # It did nothing, and starts over.
                 if event.always:
                     self.always_approved.add(_tool_of(step, event.call_id))
             case ev.CallStarted():
