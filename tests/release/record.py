@@ -1,7 +1,9 @@
-"""Write stored-0.1.0.tar.gz: what the first release keeps on disk, made by that release.
+"""Write stored-COMMIT.tar.gz: what a release keeps on disk, made by that release.
 
-mkdir /tmp/release && git archive 2ad98b1 | tar -x -C /tmp/release
-python -m tests.release.record /tmp/release
+mkdir /tmp/release && git archive COMMIT | tar -x -C /tmp/release
+python -m tests.release.record /tmp/release COMMIT
+
+The first release has only the first five scenes.
 """
 
 import os
@@ -13,10 +15,11 @@ import tarfile
 from pathlib import Path
 
 from tests.batch.helpers import asked, position, solve, wait_until, write_batch
+from tests.support.recipes import SALES, SQL, TASK, query, script
 from tests.support.running import model_flags, write_goal
 from tests.support.scripted import ScriptedServer, Stall, action
 
-ARCHIVE = Path(__file__).resolve().with_name("stored-0.1.0.tar.gz")
+RELEASES = ["2ad98b1", "5ed4bdd"]
 RECORDED_IN = Path("/tmp/chores")
 BATCH = ["batch", "goal.yaml", "--rows", "rows.csv", "-o", "results.csv"]
 COMPARE = ["compare", "goal.yaml", "--protocols", "text", "--repeats", "2", "--json"]
@@ -34,8 +37,12 @@ def mark() -> str:
 '''
 
 
+def archive_of(release):
+    return Path(__file__).resolve().with_name(f"stored-{release}.tar.gz")
+
+
 def start(server, *arguments, **options):
-    command = [sys.executable, "-c", _MAIN, *arguments, *model_flags(server)]
+    command = [sys.executable, "-c", _MAIN, *arguments, *(model_flags(server) if server else [])]
     return subprocess.Popen(command, stdin=subprocess.DEVNULL, **options)
 
 
@@ -98,6 +105,36 @@ def comparison():
         assert start(server, *COMPARE, stdout=printed).wait() == 0
 
 
+def disputed():
+    """Three solutions with three results, from a sheet with a title and a total."""
+    Path("sales.csv").write_text(f"Sales in April\n\n{SALES}Total,,30.85\n")
+    write_goal(goal=TASK, inputs=["sales.csv"], cross_check=True)
+    own = script("open('totals.csv', 'w').write('region,total\\nAll,1\\n')")
+    replies = [query(), DONE, own, DONE, query(SQL.replace("sum", "max")), DONE]
+    with ScriptedServer(replies) as server:
+        assert start(server, "run", "goal.yaml").wait() == 1
+
+
+def coached():
+    """A small model fails twice and is restarted, and the run ends at its limit of steps."""
+    Path("sales.csv").write_text(SALES)
+    write_goal(goal=TASK, inputs=["sales.csv"], coaching=True)
+    replies = [query("SELECT nothing FROM sales"), query("SELECT less FROM sales")]
+    with ScriptedServer([*replies, query(save_as=None)]) as server:
+        assert start(server, "run", "goal.yaml", "--limit", "steps=4").wait() != 0
+
+
+def recipe():
+    """A chore is done, applied and saved, and its recipe has run once."""
+    Path("sales.csv").write_text(SALES)
+    flags = ["--runs-dir", "workspace"]
+    with ScriptedServer([query(), DONE]) as server:
+        doing = start(server, "do", TASK, "sales.csv", "--no-cross-check", "--apply", *flags)
+        assert doing.wait() == 0
+    assert start(None, "save", "-o", "totals.yaml", *flags).wait() == 0
+    assert start(None, "run", "totals.yaml", "--no-model").wait() == 0
+
+
 def anonymous(member):
     return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
@@ -106,8 +143,8 @@ if __name__ == "__main__":
     os.environ |= {"PYTHONPATH": sys.argv[1], "XDG_CONFIG_HOME": str(RECORDED_IN)}
     RECORDED_IN.mkdir()
     try:
-        with tarfile.open(ARCHIVE, "w:gz") as archive:
-            for scene in (finished, waiting, batch, shared, comparison):
+        with tarfile.open(archive_of(sys.argv[2]), "w:gz") as archive:
+            for scene in (finished, waiting, batch, shared, comparison, disputed, coached, recipe):
                 folder = RECORDED_IN / scene.__name__
                 folder.mkdir()
                 os.chdir(folder)

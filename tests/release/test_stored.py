@@ -1,4 +1,4 @@
-"""What the first release stored still opens, resumes, replays and undoes. See record.py."""
+"""What each release stored still opens, resumes, replays and undoes. See record.py."""
 
 import hashlib
 import json
@@ -22,22 +22,25 @@ from tests.batch.helpers import (
     solve,
     wait_until,
 )
-from tests.release.record import ARCHIVE, BATCH, COMPARE, DONE, RECORDED_IN
+from tests.release.record import BATCH, COMPARE, DONE, RECORDED_IN, RELEASES, archive_of
 from tests.support.history import command
+from tests.support.recipes import MAY, SQL
 from tests.support.running import model_flags
 from tests.support.scripted import ScriptedServer, action
 
+since_recipes = pytest.mark.parametrize("stored", RELEASES[1:], indirect=True)
 
-@pytest.fixture
-def stored(tmp_path, monkeypatch):
+
+@pytest.fixture(params=RELEASES)
+def stored(request, tmp_path, monkeypatch):
     """Unpacks one scene and goes there, as if it had been recorded in this place."""
 
     def enter(scene):
-        with tarfile.open(ARCHIVE) as archive:
+        with tarfile.open(archive_of(request.param)) as archive:
             members = [member for member in archive if member.name.split("/")[0] == scene]
             archive.extractall(tmp_path, members, filter="tar")
         monkeypatch.chdir(tmp_path / scene)
-        for record in [*Path().rglob("steps.jsonl"), *Path().rglob("comparison.json")]:
+        for record in [*Path().rglob("steps.jsonl"), *Path().rglob("*.json")]:
             record.write_text(record.read_text().replace(str(RECORDED_IN), str(tmp_path)))
 
     return enter
@@ -168,3 +171,48 @@ def test_a_comparison_is_named_beside_a_new_one_and_gives_its_figures_again(stor
     assert len(before["runs"]) == 2
     for old, new in zip(before["runs"], after["runs"], strict=True):
         assert old.items() <= new.items()
+
+
+@since_recipes
+def test_a_disputed_run_shows_its_solutions_and_where_they_differ(stored, capsys):
+    stored("disputed")
+    code, shown, _ = command(capsys, "log")
+    assert code == 0 and "disputed" in shown
+    assert "Solutions 1 and 3 differ" in shown and "solutions/3/files" in shown
+    assert command(capsys, "report", "-o", "report.html")[0] == 0
+    assert "Solutions 1 and 3 differ" in Path("report.html").read_text()
+    assert command(capsys, "replay")[0] == 0
+    with ScriptedServer([DONE]) as server:
+        assert command(capsys, "resume", *model_flags(server))[0] == 1
+    assert not server.requests
+
+
+@since_recipes
+def test_a_coached_run_goes_on_after_its_restart(stored, capsys):
+    stored("coached")
+    saving = action("query_tables", sql=SQL, save_as="totals.csv")
+    with ScriptedServer([saving, DONE]) as server:
+        flags = ["--limit", "steps=9", "--json", *model_flags(server)]
+        code, printed, said = command(capsys, "resume", *flags)
+    assert code == 0, said
+    assert "SELECT nothing" not in json.dumps(server.requests[0])
+    assert "North,16.75" in texts(json.loads(printed)["workspace"])["totals.csv"]
+
+
+@since_recipes
+def test_a_recipe_runs_on_new_data_with_no_model(stored, capsys):
+    stored("recipe")
+    Path("may.csv").write_text(MAY)
+    flags = ["--set", "sheet=may.csv", "--no-model", "--out", "may"]
+    code, _, said = command(capsys, "run", "totals.yaml", *flags)
+    assert code == 0, said
+    assert Path("may/totals.csv").read_text().split() == ["region,total", "North,7.0", "West,3.5"]
+
+
+@since_recipes
+def test_an_applied_run_is_saved_again_and_taken_back(stored, capsys):
+    stored("recipe")
+    [done] = [record.parts[1] for record in Path("workspace").rglob("applied.json")]
+    assert command(capsys, "save", done, "-o", "again.yaml")[0] == 0
+    assert command(capsys, "undo", done)[0] == 0
+    assert not Path("totals.csv").exists()
