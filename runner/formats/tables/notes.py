@@ -5,11 +5,81 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from runner.errors import ToolError
-from runner.formats.tables.names import literal, quoted
+from runner.formats.tables.names import literal, spelled
 from runner.formats.tables.settings import TableSettings
+from runner.wording import one_line
 
 Stance = Literal["fact", "doubt", "question"]
 """A `doubt` is one that a program can settle, and a `question` one that only a person can."""
+
+Kind = Literal[
+    "remark",
+    # Rows
+    "no_header", "title", "units", "repeated_header", "left_out", "maybe_total", "other_table",
+    "which_table", "ragged", "encoding", "stray_bytes",
+    # Columns
+    "missing_value", "error_value", "not_number", "mixed_units", "decimal_mark", "mark_chosen",
+    "percent", "debit_credit", "outline", "serial_date", "not_date", "date_order", "order_chosen",
+    "mixed_orders", "century", "local_time", "duration", "misfit", "twins",
+    # Several files, sheets and folders
+    "type_differs", "column_missing", "json_rows", "sheet_chosen", "no_result",
+    "field_missing", "several_values", "unreadable", "text_cut",
+    # Programs
+    "name_as_text", "near_column", "formulas_defused",
+]  # fmt: skip
+
+_WORDS: dict[Kind, str] = {
+    # {0}, {1} are the values, which !r quotes as SQL does. {more} is " and 3 more", or nothing.
+    "remark": "{0}",
+    "no_header": "It has no header, so its columns are numbered",
+    "title": "Skipped above the header: line {line} {0!r}{more}",
+    "units": "Skipped as units: line {line} {0!r}",
+    "repeated_header": "Left out repeats of the header, from line {line} on",
+    "left_out": "Left out as totals or footers: line {line} {0!r}{more}",
+    "maybe_total": "Line {line} {0!r} may be a total, or a row like the others",
+    "other_table": "Line {line} {0!r} starts another table, which is left out; its name is {1}",
+    "which_table": "It holds several tables with this column, such as the one at line {line} {0!r}",
+    "ragged": "Line {line} {0!r}{more} has more cells than the header; put a value that holds "
+    "the delimiter in double quotes",
+    "encoding": "the file does not say how it is encoded, and {0!r} may be misread",
+    "stray_bytes": "line {line} is in another encoding than the rest; save all of it as UTF-8",
+    "missing_value": "{0!r} is read as NULL",
+    "error_value": "it holds the error {0!r} where a value should be",
+    "not_number": "text, as {0!r} is no number; to_number({column}{1}) gives NULL for it",
+    "mixed_units": "text, as it mixes {0} and {1}; to_number({column}) drops them",
+    "decimal_mark": "the {1} in {0!r} may mark decimals or thousands",
+    "mark_chosen": "{0!r} is read as {1}, going by {2}",
+    "percent": "percentages are fractions, so 5% is 0.05",
+    "debit_credit": "{0!r} is read as a negative number",
+    "outline": "{0!r} and {1!r} are one number, but two labels",
+    "serial_date": "{0!r} is read as a spreadsheet's date",
+    "not_date": "text, as {0!r} is no date; to_date({column}, {1!r}) gives NULL for it",
+    "date_order": "{0!r} may be day or month first",
+    "order_chosen": "{0!r} is read {1} first, going by {2}",
+    "mixed_orders": "{0!r} and {1!r} put day and month in different orders; write them alike",
+    "century": "the year of {0!r} may be in this century or the last",
+    "local_time": "times are local, as written; their offsets from UTC are not applied",
+    "duration": "{0!r} is read as hours and minutes",
+    "misfit": "text, as {0!r} is unlike the rest",
+    "twins": "{0!r} and {1!r} differ only by case or spaces; lower(trim({2})) makes them one",
+    "type_differs": "text, as its type differs in {0} and {1}",
+    "column_missing": "missing from {0}{more}",
+    "json_rows": 'The rows are those under "{0}"',
+    "sheet_chosen": 'This is its sheet {0}; name another like "{1}"',
+    "no_result": "the formula in {0}{more} has no result; open and save it in a spreadsheet",
+    "field_missing": "{0}{more} has no value for it, unlike the other files",
+    "several_values": "{0}{more} has several values for it",
+    "unreadable": "{0}",
+    "text_cut": "only the start of {0} is in it",
+    "name_as_text": '"{0}" is no column, so it is the text {0!r}',
+    "near_column": 'There is no column "{0}", so "{1}" was used',
+    "formulas_defused": "{0} cells got a ' so as not to run as formulas",
+}
+
+_AS_WRITTEN: set[Kind] = {
+    *("error_value", "not_number", "mixed_units", "decimal_mark", "outline", "not_date"),
+    *("date_order", "mixed_orders", "century", "misfit", "type_differs"),
+}
 
 
 @dataclass(frozen=True)
@@ -23,7 +93,7 @@ class Choice:
 
 @dataclass(frozen=True)
 class Note:
-    kind: str
+    kind: Kind
     stance: Stance = "fact"
     table: str = ""
     """The file or sheet, as the `tables` key would name it."""
@@ -32,6 +102,13 @@ class Note:
     line: int | None = None
     values: list[str] = field(default_factory=list)
     choices: list[Choice] = field(default_factory=list)
+    more: int = 0
+    """How many further lines or files are like the one that is named."""
+
+    @property
+    def is_as_written(self) -> bool:
+        """The column stays text, so to copy it is safe, and only to compute with it is not."""
+        return self.kind in _AS_WRITTEN
 
 
 class Doubted(ToolError):
@@ -49,14 +126,18 @@ def stop_at_doubts(notes: Iterable[Note], is_used: Callable[[str], bool]) -> Non
         raise Doubted(matter)
 
 
+class _Value(str):
+    def __repr__(self) -> str:
+        return literal(self if len(self) <= 50 and self.isprintable() else one_line(self, 50))
+
+
 def worded(note: Note) -> str:
     """The cause and, for a doubt, the way to say what is meant."""
-    match note.kind, note.values:
-        case "name_as_text", [name]:
-            return f"{quoted(name)} is no column, so it is the text {literal(name)}"
-        case "near_column", [name, near]:
-            return f"There is no column {quoted(name)}, so {quoted(near)} was used"
-    return ": ".join(filter(None, [note.table, *note.values]))
+    column = "" if note.column is None else spelled(note.column)
+    values = map(_Value, [*note.values, "", "", ""])  # A note may come from a program.
+    more = f" and {note.more} more" if note.more else ""
+    said = _WORDS[note.kind].format(*values, line=note.line, column=column, more=more)
+    return ": ".join(filter(None, [note.table, column, said]))
 
 
 def notes_from(data: object) -> list[Note]:

@@ -7,15 +7,29 @@ from typing_extensions import TypedDict
 
 from runner.globs import covers
 
-ColumnType = Literal["text", "number", "date"]
+ColumnType = Literal["text", "number", "date", "past date", "future date", "duration"]
+"""`past date` and `future date` give the century of a year with two digits."""
 
 
 class TableSettings(TypedDict, total=False):
     """How to read one table."""
 
-    header: int
+    header: int | str
+    """The header's line, or 0 for none, or the name of one of its columns."""
     encoding: str
     columns: dict[str, ColumnType]
+    dates: Literal["dmy", "mdy"]
+    decimal: Literal[".", ","]
+    blank: list[str]
+    """Values that stand for an empty cell."""
+    skip: list[str]
+    """A row is left out if one of its cells starts with one of these."""
+    keep: list[str]
+    """A row is data, whatever it looks like, if one of its cells starts with one of these."""
+    last_row: Literal["data", "total"]
+    """What a last row is that equals the sum of the others and has no label."""
+    extra_cells: str
+    """The column whose values may hold the delimiter without quotes."""
 
 
 Settings = Mapping[str, TableSettings]
@@ -26,6 +40,9 @@ def merged(earlier: TableSettings, later: TableSettings) -> TableSettings:
     both = earlier | later
     if "columns" in both:
         both["columns"] = earlier.get("columns", {}) | later.get("columns", {})
+    for key in ("blank", "skip", "keep"):
+        if key in both:
+            both[key] = list(dict.fromkeys([*earlier.get(key, []), *later.get(key, [])]))
     return both
 
 

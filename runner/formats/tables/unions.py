@@ -3,7 +3,7 @@
 import re
 from pathlib import PurePosixPath
 
-from runner.formats.tables.names import literal, plain, quoted, spelled
+from runner.formats.tables.names import literal, plain, quoted
 from runner.formats.tables.notes import Note
 from runner.formats.tables.sources import Source, shown_by
 
@@ -57,7 +57,7 @@ class Table:
                 more = f" and {len(lacking) - 1} more" if len(lacking) > 1 else ""
                 notes.append(f"missing from {lacking[0]}{more}")
             if notes:
-                said = f"{spelled(column)}: {'; '.join(notes)}"
+                said = "; ".join(notes)
                 self.notes.append(Note("remark", table=self.name, column=column, values=[said]))
 
     @property
