@@ -15,6 +15,11 @@ if TYPE_CHECKING:
 MEMORY_MB = 512
 
 
+def share_of(limit_mb: int) -> int:
+    """The memory for DuckDB in a program with this limit. It spills what does not fit."""
+    return max(limit_mb // 4, limit_mb - 1536)
+
+
 def connect(
     scratch: Path, files: Iterable[Path] = (), memory_mb: int = MEMORY_MB
 ) -> DuckDBPyConnection:

@@ -31,7 +31,7 @@ from runner.formats.tables.names import (
 from runner.formats.tables.profile import TableInfo, profile_columns
 from runner.formats.tables.readings import MISFIT
 from runner.formats.tables.records import Record
-from runner.formats.tables.results import Rows, explained, run
+from runner.formats.tables.results import RESULT, Rows, explained, run
 from runner.formats.tables.settings import Settings, settings_for
 from runner.formats.tables.sources import Source
 from runner.formats.tables.sql import Query
@@ -95,8 +95,27 @@ class Tables:
         """What a query may call a file, or the glob of a folder's like files."""
         return self._short.get(name)
 
+    def table(self, name: str) -> Table:
+        return self._table(name)
+
+    def rows(self, name: str) -> Rows:
+        """The whole table, whatever is in doubt."""
+        table = self._table(name)
+
+        def fetch(database: DuckDBPyConnection) -> Rows:
+            database.execute(f"CREATE TABLE {RESULT} AS {table.sql()}")
+            files = [source.name for source in table.sources]
+            return Rows(database, self._scratch, table.notes, files, None)
+
+        return self._fitting([table], fetch)
+
     def query(
-        self, sql: str, parameters: Mapping[str, str] = _NONE, aliases: Mapping[str, str] = _NONE
+        self,
+        sql: str,
+        parameters: Mapping[str, str] = _NONE,
+        aliases: Mapping[str, str] = _NONE,
+        *,
+        doubts: bool = True,
     ) -> Rows:
         """`parameters` are bound as `$name`. `aliases` give the file to read for a table's name."""
         import duckdb
@@ -170,7 +189,7 @@ class Tables:
             database = self._connect([table])
             rows = enumerate(stream(database, table.sql(as_text=True)), 1)
             records = (Record(line, list(map(as_text, row))) for line, row in rows)
-            return TextRows(table.columns, records)
+            return TextRows(table.columns, records, table.notes)
         with _reading(name):
             found = read_text_rows(self._real(paths[0]), paths[0], sheet, names=names)
 
