@@ -1,36 +1,79 @@
-"""Workspace paths and globs as a goal writes them, and which files they stand for."""
+"""Workspace paths and globs, and which files they stand for.
 
+`*`, `?` and `[a-z]` stay within one name, and `**` spans any number of folders. Names that look
+alike are the same name, so letter case does not count: a guard must hold on every file system, and
+nobody who asks for `*.csv` means to leave out `MAY.CSV`. Only a check on names asks for `exact`.
+"""
+
+import os
 import posixpath
 import re
-from collections.abc import Sequence
-from fnmatch import fnmatchcase
+import unicodedata
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from pathlib import Path
+
+_ODD_SPACE = re.compile("[\u00a0\u2000-\u200a\u202f\u205f\u3000]")
+
+
+def look(name: str, *, any_case: bool = True) -> str:
+    """One spelling for names that a reader cannot tell apart, and many file systems do not."""
+    if not name.isascii():
+        name = _ODD_SPACE.sub(" ", unicodedata.normalize("NFC", name))
+    return name.casefold() if any_case else name
 
 
 def is_glob(path: str) -> bool:
     return any(character in path for character in "*?[")
 
 
-def covers(pattern: str, path: str) -> bool:
-    """Whether a workspace path is, or lies in, what a name or glob stands for.
-
-    This is how `outputs`, `read_only`, `unchanged` and `absent` are read. `**` spans any number
-    of folders.
-    """
+def covers(pattern: str, path: str, *, exact: bool = False) -> bool:
+    """Whether a path is, or lies in, what a name or glob stands for."""
+    pattern, path = (look(one, any_case=not exact) for one in (pattern, path))
     if pattern in (".", path) or path.startswith(f"{pattern}/"):
         return True
-    return is_glob(pattern) and _starts_with(path.split("/"), pattern.split("/"))
+    return is_glob(pattern) and _matcher(f"{pattern}/**")(f"{path}/")
 
 
-def _starts_with(names: Sequence[str], globs: Sequence[str]) -> bool:
-    reached = {0}  # how many names the globs so far can have used up
-    for part in globs:
-        if part == "**":
-            reached = set(range(min(reached), len(names) + 1))
-        else:
-            reached = {at + 1 for at in reached if at < len(names) and fnmatchcase(names[at], part)}
-        if not reached:
-            return False
-    return True
+def matches(pattern: str, path: str, *, exact: bool = False) -> bool:
+    """Whether a name or glob stands for this very path, and not just for a folder above it."""
+    pattern, path = (look(one, any_case=not exact) for one in (pattern, path))
+    return pattern == path or (is_glob(pattern) and _matcher(pattern)(path))
+
+
+def matching(pattern: str, paths: Iterable[str]) -> list[str]:
+    return sorted(path for path in paths if matches(pattern, path))
+
+
+def expand(folder: Path, pattern: str) -> list[str]:
+    """What a glob finds on disk, from `folder` unless it is absolute.
+
+    As in a shell, a hidden name must be asked for by its dot. `**` does not follow links, which
+    may loop or lead outside, and at the end it gives a folder's entries, which hold all the rest.
+    """
+    from wcmatch import glob
+
+    # The folders before the first wildcard are opened by name: some cannot be listed.
+    head = re.split(r"[*?[]", pattern)[0]
+    head = head[: head.rfind("/") + 1]
+    rest = re.sub(r"\*\*$", "*", pattern.removeprefix(head))
+    flags = glob.GLOBSTAR | glob.IGNORECASE | glob.NOUNIQUE
+    found = glob.glob(_spelled(rest), root_dir=os.fspath(folder / head), flags=flags)
+    return sorted({head + path for path in found})
+
+
+@lru_cache(maxsize=1024)
+def _matcher(pattern: str) -> Callable[[str], bool]:
+    from wcmatch import glob
+
+    return glob.compile(
+        _spelled(pattern), flags=glob.GLOBSTAR | glob.DOTGLOB | glob.FORCEUNIX
+    ).match
+
+
+def _spelled(pattern: str) -> str:
+    """`**.csv` is short for `**/*.csv`, and a backslash escapes nothing."""
+    return re.sub(r"(?<![^/])\*\*(?=[^/*])", "**/*", pattern).replace("\\", "\\\\")
 
 
 def is_absolute(path: str) -> bool:

@@ -2,18 +2,11 @@
 
 import os
 import re
-import unicodedata
+
+from runner.globs import look as look
 
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 _SPELT_BYTE = re.compile("%([89A-F][0-9A-F])")
-_ODD_SPACE = re.compile("[\u00a0\u2000-\u200a\u202f\u205f\u3000]")
-
-
-def look(name: str, *, any_case: bool = True) -> str:
-    """One spelling for names that a reader cannot tell apart, and many file systems do not."""
-    if not name.isascii():
-        name = _ODD_SPACE.sub(" ", unicodedata.normalize("NFC", name))
-    return name.casefold() if any_case else name
 
 
 def spelt_out(text: str) -> str:
