@@ -10,7 +10,7 @@ from typing import Any
 from runner.engine.run import Run, Stop
 from runner.engine.schema_drift import drift
 from runner.goal.placeholders import fill, parameters_in
-from runner.goal.recipe import Recipe, Step
+from runner.goal.recipe import Recipe, RecipeStep
 from runner.goal.writing import as_yaml
 from runner.models.interface import Usage
 from runner.protocols.interface import call_id
@@ -104,7 +104,7 @@ async def _begin(run: Run, recipe: Recipe) -> None:
         raise Mismatch(reason)
 
 
-def _arguments(run: Run, recipe: Recipe, step: Step) -> dict[str, Any]:
+def _arguments(run: Run, recipe: Recipe, step: RecipeStep) -> dict[str, Any]:
     """A program is never filled in, and a shell command gets its values through variables."""
     spec, values = run.state.spec(step.tool), recipe.values(run.goal.params)
     code = next(iter(spec.parameters["properties"])) if spec and spec.language else None

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from datetime import date
 from pathlib import Path, PurePosixPath
 from typing import Any, Literal
 
@@ -10,20 +11,48 @@ from pydantic import Field
 from runner.errors import SetupError, did_you_mean
 from runner.goal.diagnostics import Keys, Origin, explained
 from runner.goal.model import Goal, locate
-from runner.goal.placeholders import parameters_in, split
+from runner.goal.placeholders import fill, parameters_in, split
 from runner.goal.sections import Section, Word
 from runner.goal.yaml_reader import as_json, parse_document, read_document
 
-FORMAT = 1
+FORMAT = 2
 ColumnType = Literal["number", "date", "text", "boolean", "any"]
+Variation = Literal["case", "spaces"]
+
+
+class Filter(Section):
+    column: str | None = Field(default=None, description="None for the lines of a text file.")
+    value: str
+    within: bool = Field(default=False, description="It is looked for inside longer texts.")
+    ignores: list[Variation] = Field(default=[], description="What the steps themselves even out.")
+    seen: dict[str, float] = Field(default={}, description="The values there, with their shares.")
+
+
+class Period(Section):
+    column: str
+    first: date
+    last: date
+    latest: bool = Field(default=False, description="No row may be later than the period.")
 
 
 class Input(Section):
+    """A starting file, folder or glob, and what the steps rely on in it."""
+
     path: Word = Field(description="A starting file, folder or glob that must be there.")
+    sheet: str = ""
     columns: dict[str, ColumnType] = Field(default={}, description="What a table there had.")
+    files: list[str] = Field(default=[], description="The names of the tables in a glob's folder.")
+    has_rows: bool = False
+    ends_in_newline: bool | None = None
+    left_out: list[str] | None = Field(default=None, description="The kinds of line set aside.")
+    blanks: dict[str, float] = Field(default={}, description="The usual share of blank cells.")
+    keys: dict[str, list[Variation]] = Field(default={}, description="What never varied there.")
+    joins: dict[str, str] = Field(default={}, description="The column that one is matched with.")
+    filters: list[Filter] = Field(default=[])
+    periods: list[Period] = Field(default=[])
 
 
-class Step(Section):
+class RecipeStep(Section):
     tool: Word
     args: dict[str, Any] = Field(default={})
     tables: dict[str, Word] = Field(default={}, description="The file to read for a name in SQL.")
@@ -34,9 +63,21 @@ class Step(Section):
 
 class Recipe(Section):
     format: int = FORMAT
+    saved_from: str = Field(default="", description="The id of the run that it was saved from.")
     inputs: list[Input] = Field(default=[])
+    series: dict[str, list[str]] = Field(default={}, description="All files that a glob may have.")
     fixed: dict[str, str] = Field(default={}, description="Parameters that the steps cannot vary.")
-    steps: list[Step] = Field(min_length=1)
+    outputs: list[Word] = Field(default=[], description="The files that it makes each time.")
+    clear: list[Word] = Field(default=[], description="Those to remove before the first step.")
+    once: bool = Field(default=False, description="It must not work on its own earlier result.")
+    steps: list[RecipeStep] = Field(min_length=1)
+
+    def made(self, params: Mapping[str, str]) -> list[str]:
+        """The workspace paths of its outputs."""
+        return [self.filled(path, params) for path in self.outputs]
+
+    def filled(self, text: str, params: Mapping[str, str]) -> str:
+        return fill(text, ("recipe",), self.values(params))
 
     def values(self, params: Mapping[str, str]) -> dict[str, str]:
         """The goal's parameters as the steps see them. An input lands under its own name."""
@@ -73,16 +114,20 @@ def _reading(keys: Keys, text: str) -> Any:
 
 
 def _validated(data: dict[str, Any], origin: Origin, params: Mapping[str, str]) -> Recipe:
-    if str(data.get("format", FORMAT)) != str(FORMAT):
+    if str(data.get("format", FORMAT)) not in map(str, range(1, FORMAT + 1)):
         raise origin.error(
             ("format",),
-            f"this recipe has format {data['format']}, and this release reads format {FORMAT}. "
-            "Upgrade goal-runner.",
+            f"this recipe has format {data['format']}, and this release reads up to format "
+            f"{FORMAT}. Upgrade goal-runner.",
         )
     with explained(Recipe, origin):
         recipe = Recipe.model_validate(data)
     texts: dict[Keys, str] = {("inputs", at): one.path for at, one in enumerate(recipe.inputs)}
     texts |= {("fixed", name): f"${{{{ {name} }}}}" for name in recipe.fixed}
+    texts |= {("outputs", at): path for at, path in enumerate(recipe.outputs)}
+    texts |= {("clear", at): path for at, path in enumerate(recipe.clear)}
+    for at, one in enumerate(recipe.inputs):
+        texts |= {("inputs", at, "filters", n): rule.value for n, rule in enumerate(one.filters)}
     for at, step in enumerate(recipe.steps):
         texts |= {("steps", at, "tables", name): path for name, path in step.tables.items()}
     for keys, text in texts.items():

@@ -59,6 +59,7 @@ async def save(
         with TemporaryDirectory(prefix="runner-save-") as scratch:
             trials = Trials(solution, template, Path(scratch).resolve(), unsafe=unsafe_no_sandbox)
             recipe, likely = await _Drafting(solution, template, trials).proven()
+            recipe = {"format": FORMAT, "saved_from": folder.name} | recipe
     except Refusal as refusal:
         raise SetupError(f"Run {folder.name} cannot be saved: {refusal}") from None
     texts = {

@@ -157,7 +157,7 @@ def test_the_model_cannot_change_the_recipe_in_the_users_folder(tmp_path_factory
     ("text", "error"),
     [
         ("steps:\n  - tool: x\n    arg: {}\n", r'goal.recipe.yaml:3: .*"args"'),
-        ("format: 2\nsteps: []\n", "Upgrade"),
+        ("format: 3\nsteps: []\n", "Upgrade"),
         ("fixed: {month: May}\nsteps: [{tool: x}]\n", 'no parameter "month"'),
     ],
 )
