@@ -119,7 +119,7 @@ def _table_difference(first: Table, second: Table, task: str) -> str | None:
 
 def _table(workspace: Workspace, path: str) -> Table:
     with Tables(workspace.root, [path], settings=workspace.tables) as tables:
-        found = tables.query("SELECT * FROM result", aliases={"result": path})
+        found = tables.rows(path)
         rows = [list(map(_value, row)) for row in found]
         return {name.casefold(): [row[at] for row in rows] for at, name in enumerate(found.columns)}
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, BinaryIO
 from runner.checks.predicates import Failed
 from runner.errors import ToolError
 from runner.formats.textfile import TextFile
-from runner.globs import covers, is_glob
+from runner.globs import covers, is_glob, matches
 from runner.wording import counted
 
 if TYPE_CHECKING:
@@ -81,7 +81,9 @@ class Files:
                     yield replace(inner, path=str(pattern / below))
         elif is_glob(pattern):
             yield from (
-                e for e in self.workspace.entries(recursive=True) if covers(pattern, e.path)
+                e
+                for e in self.workspace.entries(recursive=True)
+                if covers(pattern, e.path, exact=True)
             )
 
     def contents(self, pattern: str) -> Iterator["Entry"]:
@@ -113,7 +115,11 @@ class Files:
         return self._digests[entry.path]
 
     def at_start(self, pattern: str) -> dict[str, str]:
-        return {path: digest for path, digest in self.baseline.items() if covers(pattern, path)}
+        return {
+            path: digest
+            for path, digest in self.baseline.items()
+            if covers(pattern, path, exact=True)
+        }
 
     def require_file(self, path: str, *, named: bool = True) -> "Entry":
         """It must be readable, and be the kind of document that its name says.
@@ -173,8 +179,7 @@ class Files:
 
 def selects(pattern: str, path: str) -> bool:
     """As `covers`, but a `*` does not reach into the folders that it matches."""
-    is_deep = not is_glob(pattern) or "**" in pattern or path.startswith(f"{pattern}/")
-    return covers(pattern, path) and (is_deep or pattern.count("/") == path.count("/"))
+    return pattern == "." or matches(pattern, path, exact=True) or path.startswith(f"{pattern}/")
 
 
 def _is_what_it_says(file: BinaryIO, suffix: str) -> bool:

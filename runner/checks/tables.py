@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from decimal import Decimal, InvalidOperation
+from functools import partial
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
@@ -27,7 +28,6 @@ _QUOTED = re.compile(
 )
 _MOST_VALUES = 20
 _NOT_CSV = re.compile(rb'\s*(```|\[\s*[{\[]|\{\s*"|\|.*\n\|[ :]*-)')  # a fence, JSON or Markdown
-_FORGIVEN = ("Too many cells", "Skipped above the header")
 
 
 def baseline(goal: Goal, files: Files) -> dict[str, str]:
@@ -125,9 +125,8 @@ def _require_clean_csv(rows: Rows, files: Files) -> None:
             if _NOT_CSV.match(file.read(200)):
                 raise Failed(f"{path} is not plain CSV. Write a line of column names, then rows.")
     for note in rows.notes if new else ():
-        name, _, fault = worded(note).partition(": ")
-        if any(words in fault for words in _FORGIVEN) and any(selects(name, p) for p in new):
-            raise Failed(f"{name} is not well-formed CSV. {one_line(fault, 200)}.")
+        if note.kind in ("ragged", "title") and any(selects(note.table, path) for path in new):
+            raise Failed(f"{note.table} is not well-formed CSV. {one_line(worded(note), 200)}.")
 
 
 def _is_new(path: str, files: Files) -> bool:
@@ -337,7 +336,7 @@ def _querying(goal: Goal, files: Files, names: list[str]) -> Iterator[Query]:
         sources = _Sources(goal, files, names, Path(scratch))
         root, settings = files.workspace.root, files.workspace.tables
         with Tables(root, [], instead=sources, settings=settings) as tables:
-            yield tables.query
+            yield partial(tables.query, doubts=False)
 
 
 def _folded(name: str) -> str:

@@ -195,7 +195,7 @@ class _RecordedTools:
         builtins = [s.name for s in specs if s.origin == "builtin" and s.name in BUILTIN_TOOLS]
         self._today, self._then = Router(builtin_tools(builtins)), then
         self.schemas = {s.name: self._today.schemas.get(s.name, s.parameters) for s in specs}
-        self.languages = languages_of(specs)
+        self.specs, self.languages = specs, languages_of(specs)
 
     def validate(self, name: str, args: dict[str, Any]) -> None:
         if name == FINISH or name in self._today.schemas or name not in self.schemas:

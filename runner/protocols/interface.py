@@ -32,6 +32,7 @@ class Offer:
 
 class Validator(typing.Protocol):
     schemas: dict[str, dict[str, Any]]
+    specs: list[ToolSpec]
     languages: dict[str, str]
     """For the language of a fenced block, the tool that runs it."""
 

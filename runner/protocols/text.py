@@ -9,6 +9,7 @@ from runner.models.interface import Message, Request
 from runner.protocols.interface import Offer, Turn, Validator, call_id
 from runner.protocols.parser import SeveralCalls, UnusableReply, parse_message
 from runner.steplog.events import Call, Decided, Replied, ToolSpec
+from runner.toolbox.router import tool_meant
 from runner.toolbox.tool import InvalidArguments, pointed_at
 from runner.wording import clip
 
@@ -109,8 +110,9 @@ def read_text(reply: Replied, tools: Validator) -> Decided:
     )
     calls = []
     for index, call in enumerate(parsed.calls):
-        require_valid(tools, call.tool, call.args)
-        calls.append(Call(call_id(reply.step, index), call.tool, call.args))
+        tool = tool_meant(tools.specs, call.tool, call.args)
+        require_valid(tools, tool, call.args)
+        calls.append(Call(call_id(reply.step, index), tool, call.args))
     return Decided(step=reply.step, thought=parsed.thought, calls=calls, repairs=parsed.repairs)
 
 

@@ -55,6 +55,8 @@ class ToolSpec:
     asks_person: bool = False
     language: str | None = None
     """Its first argument is a program in this language, which may come as a fenced block."""
+    opens_with: list[str] = field(default_factory=list)
+    """Among the tools of one language, it takes the programs that start with these words."""
     bulk: bool = False
     """Like a program, one call of it changes many files by a rule."""
 

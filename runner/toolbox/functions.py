@@ -89,6 +89,7 @@ def _build(function: Callable[..., Any], name: str, origin: str) -> Tool:
         varies=traits.get("varies", False),
         asks_person=traits.get("asks_person", False),
         language=traits.get("language"),
+        opens_with=list(traits.get("opens_with", ())),
         bulk=traits.get("bulk", False),
         origin=origin,
         advanced=[key for key in offered if "advanced" in _metadata(hints.get(key))],

@@ -2,8 +2,9 @@
 
 import asyncio
 import copy
+import re
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -42,11 +43,25 @@ GIVE_UP_SPEC = ToolSpec(
 
 # A tool that fills its page still needs room to say how to get the next.
 _FOOTER_CHARS = 1000
+_FIRST_WORD = re.compile(r"(?:\s|(?:--|#).*)*+(\w+)")
 
 
 def languages_of(specs: Iterable[ToolSpec]) -> dict[str, str]:
     """For each language of fenced blocks, the tool that runs it. A later tool takes precedence."""
-    return {spec.language: spec.name for spec in specs if spec.language}
+    general_last = sorted(specs, key=lambda spec: not spec.opens_with)
+    return {spec.language: spec.name for spec in general_last if spec.language}
+
+
+def tool_meant(specs: Sequence[ToolSpec], name: str, args: dict[str, Any]) -> str:
+    """A program goes to the tool of its language that `opens_with` its first word, if one does."""
+    language = next((spec.language for spec in specs if spec.name == name), None)
+    for spec in specs if language else ():
+        takes = spec.parameters["properties"].keys() if spec.language == language else ()
+        if takes and args.keys() <= takes:
+            word = _FIRST_WORD.match(str(args.get(next(iter(takes)), "")))
+            if word and word[1].lower() in spec.opens_with:
+                return spec.name
+    return name
 
 
 class Router:

@@ -102,6 +102,7 @@ class Traits(TypedDict, total=False):
     varies: bool
     asks_person: bool
     language: str
+    opens_with: tuple[str, ...]
     bulk: bool
     preview: Preview
     """Given a call's arguments, what a person is shown before approving it."""
