@@ -1,13 +1,15 @@
-"""Keep text from becoming a formula when a spreadsheet opens a CSV file.
+"""Make a CSV file open rightly in a spreadsheet: its letters intact, and no text run as a formula.
 
 Such text gets an apostrophe before it, which our reader takes off again. The patterns are written
 to mean the same in Python and in DuckDB.
 """
 
+import codecs
 import re
 
-from runner.formats.tables.names import literal
+from runner.formats.tables.names import literal, suffix
 
+DELIMITERS = {".csv": ",", ".tsv": "\t"}
 _SIGN = r"[\t\r]|[\x00-\x20]*[=+\-@＝＋－＠]"
 # A number, an amount, a phone number or a dash: nothing that could call a function or name a cell.
 _HARMLESS = (
@@ -15,6 +17,11 @@ _HARMLESS = (
 )
 _starts = re.compile(_SIGN).match
 _is_harmless = re.compile(_HARMLESS).fullmatch
+
+
+def bom_for_new(name: str, is_ascii: bool) -> bytes:
+    """Excel reads UTF-8 only after a BOM. Other readers trip on one, so ASCII goes without."""
+    return codecs.BOM_UTF8 if suffix(name) in DELIMITERS and not is_ascii else b""
 
 
 def is_formula(text: str) -> bool:
