@@ -103,6 +103,8 @@ class RunStarted(Event):
     workspace: str | None = None
     """The user's own folder; None for the run's `files/`."""
     baseline: dict[str, str] = field(default_factory=dict)
+    withheld: list[str] = field(default_factory=list)
+    """The files that were kept from the run, as they hold credentials."""
     out: str | None = None
     mcp_config: str | None = None
     forked_from: str | None = None
