@@ -32,7 +32,7 @@ def restored(text: str) -> str:
     """Without the apostrophe that made it inert, or the `="007"` that keeps a code's zeros."""
     if text.startswith("'") and is_formula(text.lstrip("'")):
         return text[1:]
-    return text[2:-1] if re.fullmatch(r'="[0-9][^"]*"', text) else text
+    return text[2:-1] if re.fullmatch(r'="[^"]*"', text) else text
 
 
 def inert(text: str) -> str:

@@ -183,9 +183,10 @@ def defuse_formulas(path: Path | str) -> int:
     path, count = Path(path), 0
     with path.open("rb") as file:
         try:
-            encoding, bom = detect_file(file)
+            detected = detect_file(file)
         except BinaryData:
             return 0
+        encoding, bom = detected.name, detected.bom
         file.seek(len(bom))
         errors = "surrogatepass" if encoding.startswith(("utf-16", "utf-32")) else "surrogateescape"
         data = file.read()
