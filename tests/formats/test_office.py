@@ -9,7 +9,7 @@ import pytest
 
 from runner import ToolError
 from runner.formats import is_document, read_text
-from runner.formats.documents.office import numeral
+from runner.formats.office import numeral
 
 CASES = Path(__file__).parent / "cases"
 USUAL = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"

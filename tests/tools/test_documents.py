@@ -69,7 +69,7 @@ def test_xlsx_cells_give_their_stored_values(workspace, tmp_path):
         (time(9, 5), "hh:mm", "09:05:00"),
         (timedelta(hours=30), "[h]:mm:ss", "30:00:00"),
         (True, "General", "TRUE"),
-        ("=A1+A2", "General", "=A1+A2"),
+        ("=A1+A2", "General", "2.8"),
     ]
     book = openpyxl.Workbook()
     for row, (value, code, _) in enumerate(cases, 1):
@@ -80,12 +80,11 @@ def test_xlsx_cells_give_their_stored_values(workspace, tmp_path):
     assert read(workspace, "a.xlsx").splitlines() == shown
 
 
-def test_a_cell_in_the_far_corner_is_refused_before_memory_runs_out(workspace, tmp_path):
+def test_a_cell_in_the_far_corner_is_read_like_any_other(workspace, tmp_path):
     book = openpyxl.Workbook()
     book.active["A1"] = book.active["XFD1048576"] = 1
     book.save(tmp_path / "a.xlsx")
-    with pytest.raises(ToolError, match="1,048,576 rows by 16,384 columns"):
-        read(workspace, "a.xlsx")
+    assert read(workspace, "a.xlsx").splitlines() == ["[sheet Sheet]", "1", "," * 16_383 + "1"]
 
 
 def test_unreadable_documents_say_why(workspace, tmp_path):

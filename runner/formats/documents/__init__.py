@@ -9,10 +9,10 @@ from runner.errors import ToolError
 
 # The module that reads each kind. It is imported only when such a file is read.
 READERS = {
-    ".pdf": "pdf",
-    **dict.fromkeys((".docx", ".docm"), "word"),
-    **dict.fromkeys((".xlsx", ".xlsm"), "workbook"),
-    **dict.fromkeys((".pptx", ".pptm"), "slides"),
+    ".pdf": "documents.pdf",
+    **dict.fromkeys((".docx", ".docm"), "documents.word"),
+    **dict.fromkeys((".xlsx", ".xlsm"), "tables.workbooks.text"),
+    **dict.fromkeys((".pptx", ".pptm"), "documents.slides"),
 }
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"  # also the wrapper of an encrypted new file
 
@@ -23,7 +23,7 @@ def document_text(file: BinaryIO, path: str) -> Iterator[str] | None:
     file.seek(0)
     suffix = PurePosixPath(path).suffix.lower()
     if head.startswith(b"%PDF-") or (suffix == ".pdf" and b"%PDF-" in head):
-        return _explained("pdf", file, path)
+        return _explained(READERS[".pdf"], file, path)
     reader = READERS.get(suffix) if suffix != ".pdf" else None
     if head.startswith(_OLD_OFFICE) and (reader or suffix in (".xls", ".doc", ".ppt")):
         raise ToolError(
@@ -35,7 +35,7 @@ def document_text(file: BinaryIO, path: str) -> Iterator[str] | None:
 
 def _explained(reader: str, file: BinaryIO, path: str) -> Iterator[str]:
     try:
-        yield from import_module(f"{__name__}.{reader}").read(file, path)
+        yield from import_module(f"runner.formats.{reader}").read(file, path)
     except ToolError:
         raise
     except ImportError:

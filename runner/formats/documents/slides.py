@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import BinaryIO
 from xml.etree.ElementTree import Element
 
-from runner.formats.documents.office import Package, numeral
 from runner.formats.documents.plaintext import Script, csv_line, joined
+from runner.formats.office import Package, numeral
 
 _NUMERALS = {
     "alphaLc": "lowerLetter",

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import BinaryIO
 from xml.etree.ElementTree import Element
 
-from runner.formats.documents.office import Numbering, Package, Styles, is_on, value
 from runner.formats.documents.plaintext import Script, csv_line, joined
+from runner.formats.office import Numbering, Package, Styles, is_on, value
 
 _UNSEEN = ("pPr", "rPr", "del", "moveFrom", "Fallback", "rt")
 _SIGNS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}

@@ -8,14 +8,12 @@ import posixpath
 import re
 import zipfile
 from collections.abc import Iterator
-from functools import cache
-from typing import BinaryIO, NamedTuple
+from typing import IO, BinaryIO, NamedTuple
 from urllib.parse import unquote
 from xml.etree.ElementTree import Element, iterparse
 
 from runner.errors import ToolError
 
-MAX_CELLS = 20_000_000  # calamine holds a sheet's whole rectangle, and aborts if memory runs out
 _UNPACKED_LIMIT = 200_000_000
 _HELD_LIMIT = 30_000_000  # for XML that is held in memory as a tree, at many times its size
 
@@ -48,8 +46,7 @@ class Package:
 
     def links(self, part: str) -> dict[str, Link]:
         """The parts that this one refers to, by id. A link that leads nowhere is left out."""
-        folder, name = posixpath.split(part)
-        listing = posixpath.join(folder, "_rels", f"{name}.rels")
+        folder, listing = posixpath.dirname(part), listing_of(part)
         links = {}
         for link in self.tree(listing) if listing in self._members else ():
             target = posixpath.join("/", folder, link.get("Target", "").replace("\\", "/"))
@@ -73,12 +70,19 @@ class Package:
         *_, root = self.elements(part)
         return root
 
+    def open(self, part: str) -> IO[bytes]:
+        return self._archive.open(self._members[part])
+
+    def open_xml(self, part: str) -> IO[bytes]:
+        xml = self.open(part)
+        if b"<!DOCTYPE" in xml.read(4096).replace(b"\0", b""):
+            raise ValueError("Office files declare no entities, which could expand without end")
+        xml.seek(0)
+        return xml
+
     def elements(self, part: str) -> Iterator[Element]:
         """Each element as it ends. An attribute that names a link, such as r:id, is "r:id"."""
-        with self._archive.open(self._members[part]) as xml:
-            if b"<!DOCTYPE" in xml.read(4096).replace(b"\0", b""):
-                raise ValueError("Office files declare no entities, which could expand without end")
-            xml.seek(0)
+        with self.open_xml(part) as xml:
             for _, element in iterparse(xml):
                 element.tag = element.tag.rpartition("}")[2]
                 for name in [name for name in element.attrib if name[0] == "{"]:
@@ -88,16 +92,16 @@ class Package:
                 yield element
 
 
+def listing_of(part: str) -> str:
+    """The part that lists this one's links."""
+    folder, name = posixpath.split(part)
+    return posixpath.join(folder, "_rels", f"{name}.rels")
+
+
 def value(element: Element | None, path: str, default: str = "") -> str:
     """The `val` of the element at that path, which is how most properties are stored."""
     found = None if element is None else element.find(path)
     return default if found is None else found.get("val", "true")
-
-
-@cache
-def column_index(letters: str) -> int:
-    """A sheet's column A is 0."""
-    return sum((ord(c) - 64) * 26**place for place, c in enumerate(reversed(letters.upper()))) - 1
 
 
 def is_on(flag: str | None) -> bool:

@@ -1,0 +1,220 @@
+"""Mend a workbook that a script saved itself, with a library that drops what it does not know."""
+
+import copy
+import re
+from collections import Counter
+from pathlib import Path
+
+from runner.errors import ToolError
+from runner.formats.tables.names import listed, suffix
+from runner.formats.tables.workbooks.book import EDITABLE, Book, Grid, explaining, place_name
+from runner.formats.tables.workbooks.calculation import fill_in_results, recalculate, save
+from runner.formats.tables.workbooks.cells import Cell
+from runner.formats.tables.workbooks.parts import Parts, Xml, tag_of
+from runner.formats.tables.workbooks.references import areas_in
+
+# Parts that nothing but a link refers to, so that they can be put back as they are.
+_LOOSE = ("vbaProject", "customXml", "threadedComment", "person", "custom-properties")
+# What a script can hardly have removed on purpose, since openpyxl gives no way to.
+_UNKNOWN_TO_OPENPYXL = {
+    "sp": "shapes or text boxes",
+    "sparkline": "sparklines",
+    "chartEx": "charts",
+    "diagramData": "diagrams",
+    "slicer": "slicers",
+    "timeline": "timelines",
+    "ctrlProp": "buttons or other controls",
+    "control": "buttons or other controls",
+    "oleObject": "embedded objects",
+    "connections": "data connections",
+    "queryTable": "data connections",
+    "rdRichValue": "pictures or linked data in cells",
+}
+_KNOWN = {
+    "f": "formulas",
+    "chart": "charts",
+    "image": "pictures",
+    "comments": "comments",
+    "table": "tables",
+    "pivotTable": "pivot tables",
+    "dataValidation": "validation",
+    "cfRule": "conditional formats",
+    "mergeCell": "merged cells",
+    "hyperlink": "links",
+    "definedName": "defined names",
+    "numFmt": "number formats",
+}
+_ADVICE = 'Use edit_table, or write_table(table, "{}#Sheet"), which change only the table.'
+
+
+def restore(path: Path, name: str, original: Path | None) -> None:
+    """Calculates the workbook, and puts back what `original` had and it lost; or else raises."""
+    if suffix(name) not in EDITABLE or not _is_packed(path):
+        if original and (_is_packed(original) or suffix(name) == ".xls"):
+            raise ToolError(f"{name} was saved over, and all else in it lost. Use a new name.")
+        return
+    with explaining(name):
+        new = Book(path.read_bytes(), name)
+        if original and _is_packed(original):
+            old = Book(original.read_bytes(), name)
+            fill_in_results(old)
+            _put_back(old, new)
+        elif not any(new.lacks_results(grid) for grid in new.grids_with()):
+            return
+        save(new, path, recalculate(new))
+
+
+def _is_packed(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(2) == b"PK"
+
+
+def _put_back(old: Book, new: Book) -> None:
+    is_afresh = _creation(old.parts) != _creation(new.parts)
+    pairs = {title: title for title in old.tabs if title in new.tabs}
+    gone = [title for title in old.tabs if title not in new.tabs]
+    if is_afresh and gone and len(old.tabs) > 1:
+        raise _lost(new, f"its sheets {listed(gone)}")
+    if len(gone) == len(added := [title for title in new.tabs if title not in old.tabs]):
+        pairs.update(zip(gone, added, strict=True))  # They were renamed.
+    adopted: dict[str, str] = {}
+    _relink(old.parts, old.parts.main, new.parts, new.parts.main, adopted)
+    if suffix(new.name) == ".xlsm":
+        new.parts.declare(new.parts.main, old.parts.content_type(old.parts.main))
+    for was, title in pairs.items():
+        before, after = old.grid(was), new.grid(title)
+        _put_back_cells(old, before, new, after)
+        _relink(old.parts, before.part, new.parts, after.part, adopted)
+        if was == title and not is_afresh:
+            _put_back_drawing(old, before, new, after, adopted)
+            _put_back_extensions(before.frame, after.frame)
+    watched = _UNKNOWN_TO_OPENPYXL | (_KNOWN if is_afresh else {})
+    had, has = _inventory(old, list(pairs)), _inventory(new, list(pairs.values()))
+    if lost := [words for kind, words in watched.items() if has[kind] < had[kind]]:
+        raise _lost(new, listed(list(dict.fromkeys(lost))))
+
+
+def _lost(book: Book, what: str) -> ToolError:
+    return ToolError(
+        f"Saved in this way, {book.name} would lose {what}. {_ADVICE.format(book.name)}"
+    )
+
+
+def _creation(parts: Parts) -> list[str | None]:
+    """openpyxl keeps a workbook's time of creation, so another one means another workbook."""
+    trees = map(parts.tree, parts.linked("", "core-properties"))
+    return [(tree.findtext("created") or "")[:19] for tree in trees]
+
+
+def _inventory(book: Book, titles: list[str]) -> Counter[str]:
+    parts, grids = book.parts, [book.grid(title) for title in titles]
+    reached = parts.reached(parts.main)
+    for grid in grids:
+        reached |= parts.reached(grid.part)
+    roots = [parts.xml(part) for part, kind in reached.items() if kind in ("drawing", "styles")]
+    tags = Counter(
+        tag_of(element)
+        for root in [book.root, *roots, *(grid.frame for grid in grids)]
+        for element in root.iter("{*}*")
+    )
+    tags["f"] = sum(len(grid.formulas()) for grid in grids)
+    return tags | Counter(reached.values())
+
+
+def _put_back_cells(old: Book, before: Grid, new: Book, after: Grid) -> None:
+    """An unchanged cell gets its formula, its result and its fonts again."""
+    own_lines = {
+        (column, cell.formula): line
+        for line, column, cell in before.formulas()
+        if any(
+            a.lines.last == line and not a.lines.last_fixed for a in areas_in(cell.formula or "")
+        )
+    }
+    for line, row in after.rows.items():
+        for column, cell in list(row.items()):
+            was = before.get(line, column) or Cell()
+            if cell.formula and cell.formula == was.formula:
+                kept = cell._replace(kind=was.kind, stored=was.stored)
+            elif cell.formula:
+                home = own_lines.get((column, cell.formula), line)
+                if home != line and (after.get(home, column) or Cell()).formula != cell.formula:
+                    raise ToolError(
+                        f"The formula in {place_name(after.title, line, column)} was moved, but "
+                        f"still reads row {home}. {_ADVICE.format(new.name)}"
+                    )
+                after.edited.add((line, column))
+                continue
+            elif new.values.of(cell) != old.values.of(was):
+                after.edited.add((line, column))
+                continue
+            elif was.formula and cell.is_filled:
+                kept = was._replace(style=cell.style, flags=None)
+            elif fonts := old.values.in_several_fonts(was):
+                kept = Cell("rich", fonts, cell.style)
+            else:
+                continue
+            after.put(line, column, kept, is_edit=False)
+    after.edited.update(
+        (line, column)
+        for line, row in before.rows.items()
+        for column in row.keys() - after.rows.get(line, {}).keys()
+    )
+    after.formula_results = {"other"}
+
+
+def _relink(old: Parts, was: str, new: Parts, owner: str, adopted: dict[str, str]) -> None:
+    present = {link.kind for link in new.links(owner).values()}
+    for key, (kind, part) in old.links(was).items():
+        if kind in _LOOSE and kind not in present:
+            new.link(owner, old.kind_url(was, key), new.adopt(old, part, adopted))
+
+
+def _drawn(book: Book, grid: Grid) -> Counter[str]:
+    """What openpyxl can change in a drawing: its pictures, and the charts' ranges and words."""
+    drawn: Counter[str] = Counter()
+    for drawing in book.parts.linked(grid.part, "drawing"):
+        drawn["pictures"] = len(book.parts.tree(drawing).findall(".//pic"))
+        for chart in book.parts.linked(drawing, "chart"):
+            texts = book.parts.xml(chart).iterfind("{*}chart//*")
+            drawn.update(e.text or "" for e in texts if tag_of(e) in ("f", "t"))
+    return +drawn
+
+
+def _put_back_drawing(
+    old: Book, before: Grid, new: Book, after: Grid, adopted: dict[str, str]
+) -> None:
+    """openpyxl drops shapes, and redraws charts from the little that it knows of them."""
+    element = before.frame.find("{*}drawing")
+    if element is None or _drawn(old, before) != _drawn(new, after):
+        return
+    attribute, key = element.items()[0]
+    new.parts.unlink(after.part, "drawing")
+    part = new.parts.adopt(old.parts, old.parts.links(before.part)[key].part, adopted)
+    element = copy.deepcopy(element)
+    element.set(attribute, new.parts.link(after.part, old.parts.kind_url(before.part, key), part))
+    for redrawn in after.frame.findall("{*}drawing"):
+        after.frame.remove(redrawn)
+    later = ("legacyDrawing", "legacyDrawingHF", "picture", "tableParts", "extLst")
+    at = next((at for at, e in enumerate(after.frame) if tag_of(e) in later), len(after.frame))
+    after.frame.insert(at, element)
+
+
+def _put_back_extensions(before: Xml, after: Xml) -> None:
+    """Sparklines, and the newer kinds of conditional format and validation."""
+    extensions = before.find("{*}extLst")
+    if extensions is None or after.find("{*}extLst") is not None:
+        return
+    after.append(extensions := copy.deepcopy(extensions))
+    for extension in list(extensions):  # One that links to a part, as a slicer does, stays lost.
+        if any(re.search("relationships}", name) for e in extension.iter() for name in e.attrib):
+            extensions.remove(extension)
+    rules = {
+        _rule_key(rule): rule for rule in before.iterfind("{*}conditionalFormatting/{*}cfRule")
+    }
+    for rule in after.iterfind("{*}conditionalFormatting/{*}cfRule"):
+        if (was := rules.get(_rule_key(rule))) is not None and rule.find("{*}extLst") is None:
+            rule.extend(map(copy.deepcopy, was.iterfind("{*}extLst")))
+
+
+def _rule_key(rule: Xml) -> tuple[str, str]:
+    return rule.get("type"), rule.get("priority")
