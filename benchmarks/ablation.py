@@ -26,6 +26,7 @@ from runner.models.choice import ModelChoice
 from runner.models.connect import open_model
 from runner.models.interface import Model, Reply, Request, Usage
 
+COACH = "coaching.small_models.SmallModelCoach"
 Switch = Callable[[], AbstractContextManager[object]]
 
 
@@ -35,10 +36,10 @@ def replacing(target: str, stand_in: object) -> Switch:
 
 AIDS: dict[str, Switch] = {
     "nothing": nullcontext,
-    "examples": replacing("engine.setup.worked_examples", lambda *_: []),
-    "closing-line": replacing("engine.setup.closing_line", lambda *_: ""),
-    "reminder": replacing("engine.launch.reminder_of", lambda _: ""),
-    "restarts": replacing("engine.stalls._is_cheap_to_repeat", lambda _: False),
+    "examples": replacing(f"{COACH}.examples", lambda *_: []),
+    "closing-line": replacing(f"{COACH}.closing", lambda *_: ""),
+    "reminder": replacing(f"{COACH}.reminder", lambda *_: ""),
+    "restarts": replacing("engine.restarts._is_cheap_to_repeat", lambda _: False),
 }
 
 

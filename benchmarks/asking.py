@@ -12,6 +12,7 @@ from pathlib import Path
 import cyclopts
 
 from runner import Goal
+from runner.coaching import coach_for
 from runner.engine.frontend import Caller
 from runner.engine.launch import start
 from runner.engine.options import Options
@@ -44,7 +45,7 @@ async def with_ask_each(model: Model, questions: Sequence[str], folder: Path) ->
 
 
 async def one_by_one(model: Model, questions: Sequence[str]) -> float:
-    asker = Asker(model, CHOICES, sampling={"cache_prompt": False}, is_small=True)
+    asker = Asker(model, coach_for(True), CHOICES, sampling={"cache_prompt": False})
     began = time.perf_counter()
     for question in questions:
         await asker.answer(Consulted(step=0, call_id="", by="script", question=question, form=""))

@@ -17,6 +17,7 @@ from benchmarks.everyday import chores, measuring
 from benchmarks.everyday.measuring import Options, Record, rate
 from runner import SetupError, TextFile, ToolError, Workspace
 from runner.checks.running import JUDGED_CHARACTERS, judge_question
+from runner.coaching import coach_for
 from runner.engine.side_questions import Asker
 from runner.models.choice import ModelChoice
 from runner.models.connect import open_model
@@ -53,7 +54,7 @@ def main(results: Path, *, options: Options) -> None:
                         question=judge_question(claim, text),
                         form="",
                     )
-                    await Asker(model, ["yes", "no"], is_small=ready.is_small).answer(asked)
+                    await Asker(model, coach_for(ready.is_small), ["yes", "no"]).answer(asked)
                     accepted = asked.answer == "yes"
                     verdict = {
                         "name": record["name"],

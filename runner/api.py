@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
 
 from runner.checks.typed_answers import TypedAnswer
-from runner.coaching import Setting
 from runner.engine import launch, resuming
 from runner.engine.frontend import Caller, Watcher
-from runner.engine.options import Options
+from runner.engine.options import Options, Setting
 from runner.engine.run_lookup import named_run
 from runner.errors import did_you_mean
 from runner.goal.model import Goal

@@ -1,12 +1,13 @@
-"""All that exists only to help a small model: worked examples, reminders and restarts."""
+"""All that exists only to help a small model. The engine knows it as one `Coach`."""
 
-from typing import Literal
+from runner.coaching.coach import Coach
 
-from runner.models.choice import is_small
-
-Setting = Literal["auto"] | bool
+__all__ = ["Coach", "coach_for"]
 
 
-def applies(setting: Setting, model: str | None) -> bool:
-    """With no model named, the embedded one runs."""
-    return is_small(model or "local") if setting == "auto" else setting
+def coach_for(is_coached: bool) -> Coach:
+    if not is_coached:
+        return Coach()
+    from runner.coaching.small_models import SmallModelCoach
+
+    return SmallModelCoach()

@@ -9,11 +9,19 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from pydantic import TypeAdapter
 
-from runner.coaching.reminders import closing_line, with_reminder
+from runner.coaching.closing import closing_line
+from runner.formats.sketches import Profile
 from runner.models.interface import Message
 from runner.protocols.interface import Protocol, Turn
 from runner.steplog.events import Call, ToolSpec
+
+_PROFILE = TypeAdapter(Profile)
+
+
+def restated(task: str) -> str:
+    return f"\n\nTask: {task}"
 
 
 def worth_listing(tools: Sequence[ToolSpec], kind: str) -> list[ToolSpec]:
@@ -44,16 +52,16 @@ def worked_examples(protocol: Protocol, tools: Sequence[ToolSpec], kind: str) ->
             break
     messages: list[Message] = []
     for example in examples:
-        files, task = example["files"], example["task"]
+        files, task = _PROFILE.validate_python(example["files"]), example["task"]
         restarts = example.get("restarts", 0)
         closing = closing_line(kind, protocol.name, tools, files, task, restarts) * (name == first)
-        prompt = f"{files}\n{task}"
+        prompt = f"{files.text}\n\n{task}"
         messages.append({"role": "user", "content": f"{prompt}\n\n{closing}".rstrip()})
         for move in example["moves"]:
             call = Call(f"example{len(messages):02d}", move["tool"], move["args"])
             results = [move["result"].rstrip()] if "result" in move else []
             if results and usable[call.tool].read_only:
-                results = [with_reminder(results[0], example["task"])]
+                results = [results[0] + restated(task)]
             messages += protocol.render(Turn(move["thought"], [call], results, tools=tools))
     return messages
 

@@ -1,13 +1,17 @@
 # Each example teaches a tool's form, on a subject that no chore of the suites has.
 # A model is shown them in this order, and copies the last one most.
 tables:
-  - files: &trips |
-      Files: trips.csv
-      Table trips ("trips.csv"), 900 rows:
-      - boat text, like 'Gull', 'Tern'
-      - "Sailed on" date, 2019-01-04 to 2021-12-20
-      - miles decimal, 0.5 to 88.0
-      - crew text: 'full', 'short'
+  - files: &trips
+      overview: "Files: trips.csv"
+      parts:
+        - table: trips
+          path: trips.csv
+          rows: 900
+          columns:
+            - {name: boat, type: text, like: [Gull, Tern]}
+            - {name: Sailed on, type: date, span: ["2019-01-04", "2021-12-20"]}
+            - {name: miles, type: decimal, span: ["0.5", "88.0"]}
+            - {name: crew, type: text, values: [full, short]}
     task: Save the ten shortest trips to hops.csv.
     restarts: 1  # It is asked for as after a restart, which is when a script is wanted.
     moves:
@@ -84,9 +88,10 @@ frames:
 # To change many files, where the bulk tools are not on offer.
 scripts:
   - &renaming
-    files: &songs |
-      Files: songs/
-      songs/ has 70 files (64 .ogg, 6 .png), 20 of them in subfolders (live), like: 07 Gull.ogg, live/12 Tern.ogg
+    files: &songs
+      overview: |-
+        Files: songs/
+        songs/ has 70 files (64 .ogg, 6 .png), 20 of them in subfolders (live), like: 07 Gull.ogg, live/12 Tern.ogg
     task: Put each song's track number at its end, like Gull (07).ogg. Leave the pictures alone.
     moves:
       - thought: Go through all files. Only names that match a number and a title are songs.
@@ -129,12 +134,15 @@ changes:
 
 folders:
   - *renaming
-  - files: |
-      Files: diary/
-      diary/ has 30 files (30 .docx), like: Red Gull.docx
-      read_text("diary/Red Gull.docx"), for example, has lines like:
-      We lay in the sun all day.
-      Saw a seal at 9:30
+  - files:
+      overview: |-
+        Files: diary/
+        diary/ has 30 files (30 .docx), like: Red Gull.docx
+      parts:
+        - path: diary/Red Gull.docx
+          is_document: true
+          is_sample: true
+          lines: [We lay in the sun all day., "Saw a seal at 9:30"]
     task: Make seen.csv, with the columns boat (as in the file name) and time (of the seal).
     moves:
       - thought: Search the text of each file for the time. The boat is the file's stem.
@@ -155,12 +163,16 @@ folders:
       - *done
 
 judgement:
-  - files: |
-      Files: diary/
-      Table diary, a row for each file:
-      - name text, like 'Red Gull.docx'
-      - stem text, like 'Red Gull'
-      - text text, all that the file says
+  - files:
+      overview: "Files: diary/"
+      parts:
+        - table: diary
+          path: diary
+          kind: listing
+          columns:
+            - {name: name, type: text, like: [Red Gull.docx]}
+            - {name: stem, type: text, like: [Red Gull]}
+            - {name: text, type: text, meaning: all that the file says}
     task: Make days.csv, with the columns boat (like Red Gull) and weather (good or bad).
     moves:
       - thought: Ask about the text of each file. The boat is its stem.
@@ -176,11 +188,15 @@ judgement:
           boat,weather
           Red Gull,good
       - *done
-  - files: |
-      Files: sightings.csv
-      Table sightings ("sightings.csv"), 40 rows:
-      - id integer, 1 to 40
-      - note text, like 'It flew off', 'Swam under the jetty'
+  - files:
+      overview: "Files: sightings.csv"
+      parts:
+        - table: sightings
+          path: sightings.csv
+          rows: 40
+          columns:
+            - {name: id, type: integer, span: ["1", "40"]}
+            - {name: note, type: text, like: [It flew off, Swam under the jetty]}
     task: Decide whether it was a bird or a fish. Save id and animal to kinds.csv.
     moves:
       - thought: Ask about each note.
@@ -197,11 +213,9 @@ judgement:
       - *done
 
 notes:
-  - files: |
-      Files: zoo.txt
-      zoo.txt holds:
-      age;name
-      5;owl
+  - files:
+      overview: "Files: zoo.txt"
+      parts: [{path: zoo.txt, is_whole: true, lines: [age;name, 5;owl]}]
     task: The owl is 6 now, and a yak of 9 has come. Bring zoo.txt up to date.
     moves:
       - thought: First change the owl's line.
@@ -213,14 +227,11 @@ notes:
         args: {path: zoo.txt, line: 9;yak}
         result: Added to zoo.txt.
       - *done
-  - files: &dock |
-      Files: dock/a.md, dock/b.md
-      dock/a.md holds:
-      raft (Quito)
-      canoe (Riga)
-      dock/b.md holds:
-      Riga: calm
-      Quito: windy
+  - files: &dock
+      overview: "Files: dock/a.md, dock/b.md"
+      parts:
+        - {path: dock/a.md, is_whole: true, lines: [raft (Quito), canoe (Riga)]}
+        - {path: dock/b.md, is_whole: true, lines: ["Riga: calm", "Quito: windy"]}
     task: Save just the ports to ports.txt.
     moves:
       - thought: They are in the brackets.
@@ -236,7 +247,7 @@ notes:
         args: {answer: windy}
 
 form:
-  - files: "Files: dock.md\n"
+  - files: {overview: "Files: dock.md"}
     task: Save the canoe's port to port.txt.
     moves:
       - thought: Read the file.

@@ -10,8 +10,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import PurePosixPath
 
-from runner.coaching.reminders import stated_columns, unmade_output
-from runner.coaching.restarts import attempt
+from runner.coaching.closing import stated_columns, unmade_output
 from runner.errors import ToolError
 from runner.formats.tables import Tables, is_table, plain
 from runner.sandbox.changes import FileChanges
@@ -28,7 +27,6 @@ _PATH_EXAMPLE = re.compile(
 _EXAMPLES = re.compile(rf"{_LEAD_IN} .*?(?:\)|[.;](?:\s|$))|\S+\.[a-z]\w{{1,3}}\b", re.DOTALL)
 _VALUES = re.compile(r"(?<![\w.,/-])((?:19|20)\d\d)(?![\w/-]|[.,]\d)|\"([^\"\n]{2,40})\"")
 _NAMES = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+(?: [A-Z][a-z]+)+")
-_FEW_VALUES = re.compile(r"(?m)^- (.+?) text: '(.+', '.+)'")
 _OPERATIONS = {  # What a task says, what a program then has, and what to say if it has not.
     r"(?:share|proportion|percentage|fraction) of": (
         r"/|avg|mean",
@@ -111,7 +109,7 @@ def _shape(text: str) -> str:
 
 def _code(state: RunState) -> str:
     """The attempt's calls, if any of them is a program."""
-    calls = [call for step in attempt(state) for call in step.calls]
+    calls = [call for step in state.since_restart for call in step.calls]
     specs = filter(None, (state.spec(call.tool) for call in calls))
     text = json.dumps([call.args for call in calls], ensure_ascii=False)
     return plain(text) if any(spec.language or spec.bulk for spec in specs) else ""
@@ -121,8 +119,8 @@ def _omissions(state: RunState, task: str, code: str) -> Iterator[str]:
     for words, (sign, advice) in _OPERATIONS.items():
         if (found := re.search(rf"(?i)\b{words}\b", task)) and not re.search(sign, code):
             yield f'The task says "{found[0]}". {advice}'
-    for column in re.findall(r"(?m)^- (.+?) decimal\b", state.started.prompt):
-        is_cut = f"cast({plain(column.strip(chr(34)))}asint" in code.replace('\\"', "")
+    for column in (one.name for one in state.started.profile.columns if one.type == "decimal"):
+        is_cut = f"cast({plain(column)}asint" in code.replace('\\"', "")
         if is_cut and not re.search(r"(?i)whole|integer|round", task):
             yield f"Keep the decimals of {column}."
     if unused := _unused_values(state, task, code):
@@ -133,9 +131,9 @@ def _unused_values(state: RunState, task: str, code: str) -> list[str]:
     """The task's years and quoted texts, and the names and values that it has from the data."""
     said = _EXAMPLES.sub(" ", task)
     values = [year or text for year, text in _VALUES.findall(said)]
-    profile = state.started.prompt.partition(state.started.goal.get("goal", "").strip())[0]
-    values += [name for name in _NAMES.findall(said) if name in profile]
-    for column, listed in _FEW_VALUES.findall(profile):
-        named = [v for v in listed.split("', '") if re.search(rf"(?i)\b{re.escape(v)}\b", said)]
-        values += named[:1] if plain(column.strip('"')) not in code else []
+    profile = state.started.profile
+    values += [name for name in _NAMES.findall(said) if name in profile.text]
+    for column in profile.columns:
+        if column.type == "text" and column.values[1:] and plain(column.name) not in code:
+            values += [v for v in column.values if re.search(rf"(?i)\b{re.escape(v)}\b", said)][:1]
     return [value for value in dict.fromkeys(values) if plain(value) not in code]

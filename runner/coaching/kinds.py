@@ -8,7 +8,7 @@ import re
 from contextlib import suppress
 from itertools import islice
 
-from runner.coaching.reminders import stated_columns, unmade_output
+from runner.coaching.closing import stated_columns, unmade_output
 from runner.errors import ToolError
 from runner.formats.profile import SHOWN_WHOLE, sampled_listing
 from runner.formats.tables import Tables, has_rows, is_table
@@ -34,7 +34,7 @@ _ABOUT_WHOLE_FILES = re.compile(
 _FILE_WORDS = {"file", "filename", "bytes", "type"}
 
 
-def kind_of(workspace: Workspace, task: str = "") -> str:
+def kind_of(workspace: Workspace, task: str) -> str:
     """A few short `notes`, `changes` to many files, `judgement` of each text, `tables` that SQL
     can query, or `folders` that need a script.
     """

@@ -4,8 +4,7 @@ import json
 import re
 from dataclasses import dataclass, replace
 
-from runner.coaching.reminders import needs_reminder, with_one_closing_line, with_reminder
-from runner.coaching.replies import is_a_loop
+from runner.coaching import Coach
 from runner.models.interface import Message
 from runner.protocols.interface import Protocol, Turn, provider_fields
 from runner.steplog.events import Call
@@ -33,7 +32,8 @@ class Rendered:
 class Conversation:
     """Each step is rendered once, so a long run costs no more for each step than a short one."""
 
-    def __init__(self, state: RunState, protocol: Protocol) -> None:
+    def __init__(self, state: RunState, protocol: Protocol, coach: Coach) -> None:
+        self._coach = coach
         self._state = state
         self._protocol = protocol
         self._since: tuple[object, object] | None = None
@@ -54,12 +54,10 @@ class Conversation:
             self._tokens += estimate_tokens(rendered)
             self._next += 1
         tail = self.step(state.current) if state.step_count >= state.first_kept else []
-        refused = [attempt for attempt in state.attempts if attempt.problem]
         # Only the latest is shown: a small model copies a mistake that it sees twice.
-        # One that has copied it even so is next sampled afresh, with no sight of it.
-        is_copying = len(refused) % 2 == 0 or is_a_loop(refused[-1].reply)
-        for attempt in [] if is_copying and state.config.coaching else refused[-1:]:
-            tail += self._protocol.correction(attempt.reply, str(attempt.problem), state.unusable)
+        refused = state.attempts[-1] if state.attempts else None
+        if refused and refused.problem and self._coach.shows_refused_reply(state):
+            tail += self._protocol.correction(refused.reply, refused.problem, state.unusable)
         return Rendered(self._messages + tail, self._tokens + estimate_tokens(tail))
 
     def opening(self) -> list[Message]:
@@ -72,11 +70,11 @@ class Conversation:
             for note in step.notes
             if note.about == "hint" or (note.about != "stall" and step is dropped[-1])
         ]
-        additions += [state.restart.text] if state.restart and state.restart.text else []
+        task = state.started.prompt
+        if restart := state.restart:
+            additions += [restart.text, restart.closing]
+            task = task.removesuffix(state.started.closing).rstrip() if restart.closing else task
         additions += [state.compaction.summary] if state.compaction else []
-        task = with_one_closing_line(
-            state.started.prompt, state.restart.text if state.restart else ""
-        )
         return [
             {"role": "system", "content": state.config.system},
             *state.config.example,
@@ -90,9 +88,9 @@ class Conversation:
         compaction = self._state.compaction
         limit = compaction.text_chars if compaction and step.number < compaction.step else None
         turn = replace(turn_of(step, limit), tools=self._state.config.tools)
-        if not limit and needs_reminder(self._state, step):
-            turn.results[-1] = with_reminder(turn.results[-1], self._state.started.reminder)
-        if not self._state.config.coaching and (left := _budget_left(self._state, step)):
+        if not limit:
+            turn.results[-1] += self._coach.reminder(self._state, step)
+        if not self._coach.keeps_it_short and (left := _budget_left(self._state, step)):
             turn.results[-1] += f"\n[{left}]"
         return self._protocol.render(turn) + ([] if limit else _images(self._state, step))
 

@@ -7,17 +7,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from runner.checks.running import baseline
-from runner.coaching.reminders import reminder_of
 from runner.config import runs_dirs
 from runner.engine.delivery import usable_out
 from runner.engine.frontend import Caller
 from runner.engine.loop import run_to_end
 from runner.engine.options import Options, Plan, plan_for
-from runner.engine.run import Run
+from runner.engine.run import Briefing, Run
 from runner.engine.setup import (
     Toolkit,
+    briefing,
     configuration,
-    first_prompt,
     instructions,
     open_run,
     open_toolkit,
@@ -81,7 +80,7 @@ async def preview(
                 goal, options, plan, caller or Caller(), Path(name), stack
             )
             system, examples = instructions(goal, plan, toolkit, toolkit.chore)
-            task = first_prompt(goal, plan, toolkit)
+            task = briefing(goal, plan, toolkit).prompt
     messages = [{"role": "system", "content": system}, *examples, {"role": "user", "content": task}]
     offer = Offer(toolkit.router.specs, "grammar")
     return toolkit, protocol_named(plan.protocol).request(messages, offer)
@@ -114,7 +113,7 @@ async def _fresh_toolkit(
         caller.watcher,
         with_starting_files,
         stack,
-        coaching=plan.coaching,
+        coach=plan.coach,
         needed=needed,
     )
 
@@ -131,14 +130,17 @@ async def _set_up(
     workspace = toolkit.workspace
     unchanged = baseline(goal, workspace)
     run = await open_run(goal, options, plan, caller, toolkit, folder, stack, start)
+    told = Briefing(toolkit.task) if options.recipe else await in_thread(run.briefing)
     run.record(
         RunStarted(
             run_id=folder.name,
             goal=to_record(goal),
             name=goal.name,
-            prompt=toolkit.task if options.recipe else await in_thread(run.full_prompt),
+            prompt=told.prompt,
+            profile=told.profile,
+            closing=told.closing,
             chore=toolkit.chore,
-            reminder=reminder_of(toolkit.task),
+            reminder=toolkit.task.strip(),
             limits=plan.limits.model_dump(),
             workspace=str(workspace.root) if options.workspace else None,
             baseline=unchanged,

@@ -12,8 +12,9 @@ from runner.engine.cross_check import cross_check
 from runner.engine.delivery import deliver
 from runner.engine.model_calls import ask
 from runner.engine.recipe_playback import play
+from runner.engine.restarts import give_up, restart_if_stuck
 from runner.engine.run import Run, Stop, limit_reached
-from runner.engine.stalls import give_up, restart_if_stuck, watch_for_stall
+from runner.engine.stalls import watch_for_stall
 from runner.engine.tool_calls import act
 from runner.engine.verification import judge, stop_if_settled
 from runner.errors import SetupError

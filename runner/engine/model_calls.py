@@ -5,10 +5,9 @@ from dataclasses import replace
 
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt
 
-from runner.coaching.replies import bounds, is_a_loop, with_closing_fence
 from runner.engine.compaction import fitted, shrink
 from runner.engine.run import Run, Stop, stop_at_limits
-from runner.models.interface import RESAMPLING, ContextOverflow, Fault, Request
+from runner.models.interface import ContextOverflow, Fault, Request
 from runner.protocols.interface import Offer
 from runner.protocols.parser import UnusableReply
 from runner.steplog.events import ProviderFault, Replied, ReplyRefused
@@ -64,10 +63,10 @@ async def _complete(run: Run) -> Replied:
             on_fault(Fault(str(overflow), 0))
             shrink(run, conversation.tokens, overflow)
             continue
-        was_stopped = "stop" in request.sampling and reply.finish_reason == "stop"
+        was_stopped = reply.finish_reason == "stop"
         return Replied(
             step=step,
-            message=with_closing_fence(reply.message) if was_stopped else reply.message,
+            message=run.coach.completed(reply.message, request) if was_stopped else reply.message,
             finish_reason=reply.finish_reason,
             usage=reply.usage,
             seconds=round(time.perf_counter() - began, 3),
@@ -77,19 +76,6 @@ async def _complete(run: Run) -> Replied:
 def _sampled(run: Run, request: Request) -> Request:
     state = run.state
     # A second retry may be sent just what the first was, and a greedy model would reply alike.
-    # So it would after a program has failed: it sends the same one again.
-    has_failed = state.config.coaching and not all(r.ok for r in state.current.results.values())
-    has_looped = state.config.coaching and any(is_a_loop(one.reply) for one in state.attempts)
-    variation = (
-        has_failed * state.step_count
-        + run.options.variation
-        + state.restarts
-        + max(len(state.attempts) - (not has_looped), 0)
-    )
-    sampling = state.config.sampling
-    if variation and state.config.coaching and "temperature" not in sampling:
-        sampling = RESAMPLING | sampling  # A small model's own server may be greedy too.
-    if state.config.coaching and run.protocol.name == "text":
-        is_loose = not has_looped and (bool(state.attempts) or state.unusable > 2)
-        sampling = bounds(state.started.chore, is_loose) | sampling
-    return replace(request, sampling=sampling, variation=variation)
+    variation = run.options.variation + state.restarts + max(len(state.attempts) - 1, 0)
+    request = replace(request, sampling=state.config.sampling, variation=variation)
+    return run.coach.steered(state, request)

@@ -4,19 +4,21 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from runner.checks.typed_answers import TypedAnswer
-from runner.coaching import Setting, applies
+from runner.coaching import Coach, coach_for
 from runner.config import Config, load_config, runs_dir_for
 from runner.goal.model import Goal, Limits, layered
 from runner.goal.recipe import Recipe
-from runner.models.choice import ModelChoice, checked_headers
+from runner.models.choice import ModelChoice, checked_headers, is_small
 from runner.models.providers import PRESETS
 from runner.protocols import protocol_named
 from runner.steplog.events import NO_MODEL, Configured
 from runner.steplog.state import RunState
 from runner.toolbox.tool import Consult
+
+Setting = Literal["auto"] | bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,6 +69,10 @@ class Plan:
     config: Config
     coaching: bool
 
+    @property
+    def coach(self) -> Coach:
+        return coach_for(self.coaching)
+
 
 def plan_for(goal: Goal, options: Options) -> Plan:
     config = load_config()
@@ -78,7 +84,7 @@ def plan_for(goal: Goal, options: Options) -> Plan:
     listed = goal.price or config.prices.get(model or "")
     price = options.price or ((listed.input, listed.output) if listed else None)
     settings = (options.coaching, goal.coaching, config.coaching)
-    coached = applies(next((one for one in settings if one is not None), "auto"), model)
+    coached = _is_coached(next((one for one in settings if one is not None), "auto"), model)
     if not coached and "restarts" not in limits.model_fields_set:
         limits = limits.overridden({"restarts": 0})
     return Plan(
@@ -115,8 +121,13 @@ def plan_to_continue(state: RunState, runs_dir: Path, options: Options) -> Plan:
         _sampling(before.sampling, options),
         runs_dir,
         config,
-        before.coaching if setting is None else applies(setting, model),
+        before.coaching if setting is None else _is_coached(setting, model),
     )
+
+
+def _is_coached(setting: Setting, model: str | None) -> bool:
+    """With no model named, the embedded one runs."""
+    return is_small(model or "local") if setting == "auto" else setting
 
 
 def _server(

@@ -16,9 +16,9 @@ from runner.engine.journal import Journal
 from runner.engine.launch import start
 from runner.engine.loop import run_to_end
 from runner.engine.options import Options, plan_to_continue
+from runner.engine.restarts import restart
 from runner.engine.run import Run
 from runner.engine.setup import configuration, open_run, open_toolkit
-from runner.engine.stalls import restart
 from runner.engine.table_questions import chosen
 from runner.engine.workspaces import workspace_of
 from runner.errors import SetupError

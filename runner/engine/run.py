@@ -3,10 +3,12 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from runner.coaching import Coach
 from runner.engine.conversation import Conversation
 from runner.engine.frontend import Person
 from runner.engine.journal import Journal
 from runner.engine.options import Options
+from runner.formats.sketches import Profile
 from runner.goal.model import Goal, Limits
 from runner.models.interface import (
     ErrorCause,
@@ -56,12 +58,22 @@ class NoModel:
         raise NoAccess("No model is open.")
 
 
+@dataclass(frozen=True)
+class Briefing:
+    """The user prompt, and two of its parts."""
+
+    prompt: str
+    profile: Profile = field(default_factory=Profile)
+    closing: str = ""
+
+
 @dataclass
 class Run:
     goal: Goal
     limits: Limits
     model: Model
     protocol: Protocol
+    coach: Coach
     router: Router
     journal: Journal
     person: Person | None
@@ -69,13 +81,13 @@ class Run:
     start: Callable[..., Awaitable[Result]]
     """Starts another run, as `launch.start` does."""
     settings: Mapping[str, str]
-    full_prompt: Callable[[], str]
-    """The user prompt, with the files described. A recipe does without it until it fails."""
+    briefing: Callable[[], Briefing]
+    """It reads the files, so a recipe does without it until it fails."""
     model_opener: Callable[[], Awaitable[None]] | None = None
     conversation: Conversation = field(init=False)
 
     def __post_init__(self) -> None:
-        self.conversation = Conversation(self.state, self.protocol)
+        self.conversation = Conversation(self.state, self.protocol, self.coach)
 
     @property
     def state(self) -> RunState:
@@ -95,6 +107,9 @@ class Run:
                 await opener()
             except ModelError as error:  # Inside a script's `ask`, it would pass for the script's.
                 raise Stop("model_error", str(error), cause=error.cause) from None
+
+    def full_prompt(self) -> str:
+        return self.briefing().prompt
 
     def record(self, event: Event) -> None:
         self.journal.record(event)

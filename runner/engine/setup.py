@@ -6,17 +6,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from runner.checks.predicates import answer_schema
-from runner.coaching.examples import worked_examples, worth_listing
-from runner.coaching.kinds import kind_of
-from runner.coaching.reminders import closing_line
+from runner.coaching import Coach
 from runner.engine.frontend import Caller, Watcher
 from runner.engine.journal import Journal
 from runner.engine.options import Options, Plan
 from runner.engine.permissions import permissions_of
-from runner.engine.run import NoModel, Run
+from runner.engine.run import Briefing, NoModel, Run
 from runner.engine.workspaces import sandbox_for
 from runner.errors import SetupError, ToolError, did_you_mean
 from runner.formats.profile import profile
+from runner.formats.sketches import Profile
 from runner.goal.builtins import BUILTIN_TOOLS, BULK_TOOLS
 from runner.goal.model import Goal, locate, with_check_functions
 from runner.models.choice import hint_for_unused_keys, public_url, secret_values
@@ -25,6 +24,7 @@ from runner.models.interface import Message, Model
 from runner.protocols import protocol_named
 from runner.protocols.prompt import project_instructions, system_prompt, user_prompt
 from runner.result import Result
+from runner.sandbox.names import spelt_out
 from runner.sandbox.workspace import Workspace
 from runner.steplog.events import NO_MODEL, Configured, ServerConnected
 from runner.steplog.reader import LogReader
@@ -64,7 +64,7 @@ async def open_toolkit(
     open_workspace: Callable[[str | None], Workspace],
     stack: AsyncExitStack,
     *,
-    coaching: bool = False,
+    coach: Coach | None = None,
     needed: Collection[str] = (),
     resuming: bool = False,
 ) -> Toolkit:
@@ -78,7 +78,7 @@ async def open_toolkit(
             watcher.notice(f"{_ANNOUNCED[item.kind]} {item.detail}")
     workspace = open_workspace(sandbox)
     workspace.tables = goal.tables
-    chore = kind_of(workspace, goal.goal) if coaching else "any"
+    chore = coach.kind_of(workspace, goal.goal) if coach else "any"
     is_bulk = chore == "changes" and not goal.approve
     more = [name for name in BULK_TOOLS if is_bulk or name in needed]
     tools = python_tools(goal, options.tools, has_sandbox=sandbox is not None, more_defaults=more)
@@ -194,13 +194,14 @@ async def open_run(
         limits=plan.limits,
         model=model,
         protocol=protocol_named(plan.protocol),
+        coach=plan.coach,
         router=toolkit.router,
         journal=journal,
         person=caller.person,
         options=options,
         start=start,
         settings=plan.config.settings,
-        full_prompt=lambda: first_prompt(goal, plan, toolkit),
+        briefing=lambda: briefing(goal, plan, toolkit),
         model_opener=open_late if is_late else None,
     )
     return run
@@ -215,11 +216,12 @@ def require_price(plan: Plan, model: Model) -> None:
         )
 
 
-def first_prompt(goal: Goal, plan: Plan, toolkit: Toolkit) -> str:
+def briefing(goal: Goal, plan: Plan, toolkit: Toolkit) -> Briefing:
     """The files' content is described only to a model that could read it unasked."""
-    tools, described = toolkit.router.specs, ""
+    tools, described = toolkit.router.specs, Profile()
     if any(tool.scope != "anywhere" for tool in tools):
-        room = min(plan.limits.context or _PROFILE_CHARS, _PROFILE_CHARS) // (1 + plan.coaching)
+        room = min(plan.limits.context or _PROFILE_CHARS, _PROFILE_CHARS)
+        room //= 2 if plan.coach.keeps_it_short else 1
         is_guarded = any(tool.read_only and tool.name in goal.approve for tool in tools)
         contents = not is_guarded and any(t.language and t.name not in goal.approve for t in tools)
         lists = toolkit.chore in ("any", "tables", "judgement")
@@ -228,20 +230,18 @@ def first_prompt(goal: Goal, plan: Plan, toolkit: Toolkit) -> str:
                 toolkit.workspace, toolkit.task, room, contents=contents, lists=lists
             )
     attachments = [*project_instructions(toolkit.workspace), *toolkit.attachments]
-    prompt = user_prompt(toolkit.task, described, attachments)
-    if not plan.coaching:
-        return prompt
-    closing = closing_line(toolkit.chore, plan.protocol, tools, described, toolkit.task)
-    return f"{prompt}\n\n{closing}".rstrip()
+    prompt = user_prompt(toolkit.task, spelt_out(described.text), attachments)
+    closing = plan.coach.closing(toolkit.chore, plan.protocol, tools, described, toolkit.task)
+    return Briefing(f"{prompt}\n\n{closing}".rstrip(), described, closing)
 
 
 def instructions(goal: Goal, plan: Plan, toolkit: Toolkit, chore: str) -> tuple[str, list[Message]]:
     """The system prompt, and any worked examples."""
     protocol, tools = protocol_named(plan.protocol), toolkit.router.specs
-    listed = worth_listing(tools, chore) if plan.coaching else tools
-    limits = None if plan.coaching else plan.limits
+    listed = plan.coach.listed(tools, chore)
+    limits = None if plan.coach.keeps_it_short else plan.limits
     system = system_prompt(goal, plan.config.preferences, protocol, listed, limits)
-    return system, worked_examples(protocol, tools, chore) if plan.coaching else []
+    return system, plan.coach.examples(protocol, tools, chore)
 
 
 def configuration(run: Run, plan: Plan, toolkit: Toolkit) -> Configured:

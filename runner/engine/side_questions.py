@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from datetime import date
 from typing import Any, Literal
 
-from runner.coaching.replies import ONE_CHOICE
+from runner.coaching import Coach
 from runner.engine.run import Run, Stop, limit_reached, stop_at_limits
 from runner.errors import ToolError
 from runner.models.interface import (
@@ -54,8 +54,7 @@ async def consult(
     ]
     if by == "script" and run.state.asks + len(new) > run.limits.asks:
         raise limit_reached("asks", run.limits.asks)
-    config = run.state.config
-    asker = Asker(run.model, choices, returns, config.sampling, is_small=config.coaching)
+    asker = Asker(run.model, run.coach, choices, returns, run.state.config.sampling)
 
     async def work(waiting: Any) -> None:
         for question in waiting:
@@ -85,14 +84,13 @@ class Asker:
     def __init__(
         self,
         model: Model,
+        coach: Coach,
         choices: Sequence[str] | None,
         returns: str = "str",
         sampling: dict[str, Any] | None = None,
-        *,
-        is_small: bool,
     ) -> None:
         self._model, self._choices, self._returns = model, choices, returns
-        self._sampling, self._is_small = sampling or {}, is_small
+        self._sampling, self._for_choices = sampling or {}, coach.choice_sampling
         wanted, schema = _FORMS[returns]
         if choices:
             wanted = f"exactly one of: {', '.join(choices)}"
@@ -130,8 +128,8 @@ class Asker:
 
     async def _complete(self, messages: list[Message], is_first: bool) -> tuple[str, Usage]:
         schema, sampling = self._schema, self._sampling
-        if is_first and self._choices and self._is_small:
-            schema, sampling = None, ONE_CHOICE | sampling
+        if is_first and self._choices and self._for_choices:
+            schema, sampling = None, {**self._for_choices, **sampling}
         try:
             request = Request(messages, reply_schema=schema, sampling=sampling)
             reply = await self._model.complete(request)

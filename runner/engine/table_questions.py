@@ -52,7 +52,7 @@ def chosen(asked: Asked, typed: str) -> Answered | None:
 
 def unsettled(state: RunState) -> list[CheckResult]:
     """A `finish` cannot pass over a doubt: the last program to run must not have met one."""
-    for step in reversed(state.steps[state.restart.step + 1 if state.restart else 1 :]):
+    for step in reversed(state.since_restart):
         for call in reversed(step.calls):
             result, spec = step.results.get(call.id), state.spec(call.tool)
             if result and (doubts := result.doubts):

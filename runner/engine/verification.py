@@ -4,7 +4,6 @@ import json
 from collections.abc import Sequence
 
 from runner.checks.running import run_checks
-from runner.coaching.expectations import unmet
 from runner.engine.run import Run, Stop
 from runner.engine.side_questions import consult
 from runner.engine.table_questions import unsettled
@@ -34,11 +33,10 @@ async def judge(run: Run, finish: Call) -> None:
 
 
 def objections(run: Run) -> list[CheckResult]:
-    """Where a small model's result goes against the goal's own words."""
-    state = run.state
-    if not state.config.coaching or state.plays_recipe:
+    if run.state.plays_recipe:
         return []
-    return unmet(state, run.goal.goal, run.workspace, summarize(run.journal.own_changes()))
+    changes = summarize(run.journal.own_changes())
+    return run.coach.objections(run.state, run.goal.goal, run.workspace, changes)
 
 
 async def check(

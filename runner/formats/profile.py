@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import PurePosixPath
@@ -11,16 +12,16 @@ from typing import TYPE_CHECKING
 
 from runner.errors import ToolError
 from runner.formats import is_document
+from runner.formats.sketches import ColumnSketch, Profile, TableSketch, TextSketch
 from runner.formats.tables import Tables, TextRows, has_rows, is_log, short_names
 from runner.formats.tables.listings import SAMPLED_FILES, listing
-from runner.formats.tables.names import matching, spelled
+from runner.formats.tables.names import matching
 from runner.formats.tables.notes import remarks
 from runner.formats.tables.profile import type_name
 from runner.formats.tables.readings import Habits
 from runner.formats.tables.type_inference import reading_of
 from runner.formats.textfile import TextFile
 from runner.sandbox.ignoring import visible_entries
-from runner.sandbox.names import spelt_out
 from runner.sandbox.workspace import Entry, Workspace
 from runner.wording import counted, one_line
 
@@ -37,12 +38,14 @@ _FEW_VALUES = 8
 _ABOUT_FILES = re.compile(
     r"(?i)\bname[ds]?\b|file ?name|source|(which|each|per|every|by) (\w+ )?file|came from"
 )
-_EXPLAINED = {"size": ", in bytes", "text": ", all that the file says"}
+_EXPLAINED = {"size": "in bytes", "text": "all that the file says"}
+Sketch = list[TableSketch | TextSketch]
+"""What is said of one file, or of a folder's like files."""
 
 
 def profile(
     workspace: Workspace, task: str, room: int, *, contents: bool = True, lists: bool = False
-) -> str:
+) -> Profile:
     """The files' names and, with `contents`, what they hold, in about `room` characters.
 
     With `lists`, a folder of other files than tables is described as the table that lists them.
@@ -73,15 +76,14 @@ def profile(
         lines.append(f"Not described, as .gitignore hides them: {one_line(hidden, 200)}")
     if len(files) == _SURVEYED_FILES:
         lines.append(f"Only the first {_SURVEYED_FILES:,} files were counted.")
-    text = "\n".join(lines)[: max(room, _SHORTEST_PART)]
+    found = Profile("\n".join(lines)[: max(room, _SHORTEST_PART)])
     parts = _parts(workspace, files, task, are_short, lists) if contents else []
     for index, part in enumerate(parts):
-        if (left := room - len(text)) < _SHORTEST_PART:
+        if (left := room - len(found.text)) < _SHORTEST_PART:
             break
         with suppress(ToolError):  # The model hears of a damaged file when it reads it.
-            if described := part(max(left // min(len(parts) - index, 3), _SHORTEST_PART)):
-                text += f"\n{described}"
-    return spelt_out(text)
+            found.parts.extend(part(max(left // min(len(parts) - index, 3), _SHORTEST_PART)))
+    return found
 
 
 def _folder(name: str, paths: list[str]) -> str:
@@ -98,7 +100,7 @@ def _folder(name: str, paths: list[str]) -> str:
 
 def _parts(
     workspace: Workspace, files: list[str], task: str, are_short: bool, lists: bool
-) -> list[Callable[[int], str]]:
+) -> list[Callable[[int], Sketch]]:
     """One for each file, or for each folder's files of one type. What the task names is first."""
     groups: dict[str, list[str]] = defaultdict(list)
     for name in files:
@@ -108,7 +110,7 @@ def _parts(
     tables = short_names([path for path in files if has_rows(path)])
     # A model that is told of the file's name selects it, wanted or not.
     by_file = bool(_ABOUT_FILES.search(task))
-    parts: dict[str, Callable[[int], str]] = {}
+    parts: dict[str, Callable[[int], Sketch]] = {}
     for pattern, paths in sorted(groups.items(), key=lambda group: -len(group[1])):
         folder, _, suffix = pattern.partition("/*")
         is_main_type = 2 * len(paths) >= sum(path.startswith(f"{folder}/") for path in files)
@@ -130,7 +132,7 @@ def _parts(
 
 def _table(
     workspace: Workspace, files: list[str], name: str, short: str | None, by_file: bool, room: int
-) -> str:
+) -> Sketch:
     entry = workspace.stat(name) if short else None
     if entry and entry.size <= SHOWN_WHOLE and name.endswith((".csv", ".tsv", ".json")):
         return _text(workspace, name, False, room)  # An edit must see it as it is saved.
@@ -139,18 +141,27 @@ def _table(
         info, in_sql = tables.describe(name), tables.short_name(name)
     if is_log(name) and (len(info.columns) < 3 or (entry and entry.size <= SHOWN_WHOLE)):
         return _text(workspace, matching(name, regular)[0] if not short else name, not short, room)
-    title = f'{short or in_sql} ("{name}")' if short or in_sql else f'"{name}"'
-    head = f"Table {title}, {counted(info.rows, 'row')}{' from all these files' * (not short)}:"
-    foot = [f"Its sheets: {', '.join(info.sheets)}"] * (len(info.sheets) > 1)
+    foot = [f"Its sheets: {', '.join(info.sheets)}"] * (len(info.sheets) > 1) + remarks(info.notes)
+    table = TableSketch(
+        short or in_sql or "", name, [], "file" if short else "files", info.rows, foot
+    )
+    source = []
     if not short and by_file:
-        stem = one_line(PurePosixPath(matching(name, regular)[0]).stem, 50)
-        foot.insert(0, f"- file_stem text, the name of the row's file, like '{stem}'")
-    foot += remarks(info.notes)
+        stem = PurePosixPath(matching(name, regular)[0]).stem
+        source = [
+            ColumnSketch("file_stem", "text", like=[stem], meaning="the name of the row's file")
+        ]
     for values in (_FEW_VALUES, 2, 0):
-        text = "\n".join([head, *(_column(column, values) for column in info.columns), *foot])
-        if len(text) <= room:
-            return text
-    return one_line(f"{head} {', '.join(column.name for column in info.columns)}", room)
+        table = replace(table, columns=[*(_column(one, values) for one in info.columns), *source])
+        if len(table.text) <= room:
+            return [table]
+    return [_fitted(replace(table, names_only=True), room)]
+
+
+def _fitted(table: TableSketch, room: int) -> TableSketch:
+    while len(table.columns) > 1 and len(table.text) > room:
+        table = replace(table, columns=table.columns[: len(table.columns) * 9 // 10])
+    return table
 
 
 def sampled_listing(workspace: Workspace, paths: list[str]) -> TextRows:
@@ -159,24 +170,25 @@ def sampled_listing(workspace: Workspace, paths: list[str]) -> TextRows:
     return listing({path: workspace.root / path for path in some}, lambda _: False, glimpse=True)
 
 
-def _listing(workspace: Workspace, files: list[str], folder: str, sample: str, room: int) -> str:
+def _listing(workspace: Workspace, files: list[str], folder: str, sample: str, room: int) -> Sketch:
     """Only a few of the files are read, so the columns have no range."""
     table = sampled_listing(workspace, [path for path in files if path.startswith(f"{folder}/")])
     columns = dict(zip(table.columns, zip(*(r.cells for r in table), strict=True), strict=False))
     is_flat = set(columns.get("folder", ())) == {folder}
-    lines = [f"Table {spelled(folder)}, a row for each file:"]
+    sketch = TableSketch(folder, folder, [], "listing")
     for name, cells in columns.items():
         example = one_line(next(filter(None, cells), ""), 50)
         if example and not (is_flat and name in ("path", "folder")):
             is_text = name in table.verbatim
             kind = "text" if is_text else type_name(reading_of(name, cells, Habits()).type)
-            like = f", like '{example}'" if kind == "text" else ""
-            lines.append(f"- {spelled(name)} {kind}{_EXPLAINED.get(name, like)}")
+            meaning = _EXPLAINED.get(name, "")
+            like = [example] if kind == "text" and not meaning else []
+            sketch.columns.append(ColumnSketch(name, kind, like=like, meaning=meaning))
     # Where the labels are columns, a sample of the text would say it all twice.
     if columns.keys() <= {*table.verbatim, "size", "modified", "date"}:
         with suppress(ToolError):
-            lines.append(_text(workspace, sample, True, room // 2))
-    return "\n".join(lines)[:room]
+            return [_fitted(sketch, room), *_text(workspace, sample, True, room // 2)]
+    return [_fitted(sketch, room)]
 
 
 def _is_regular(workspace: Workspace, path: str) -> bool:
@@ -184,37 +196,33 @@ def _is_regular(workspace: Workspace, path: str) -> bool:
     return entry is not None and entry.kind == "file" and entry.path == path
 
 
-def _column(column: "Column", values: int) -> str:
-    name = one_line(column.name, 100)
-    name = name if name.isidentifier() else '"' + name.replace('"', '""') + '"'
-    line = f"- {name} {column.type}"
+def _column(column: "Column", values: int) -> ColumnSketch:
+    sketch = ColumnSketch(one_line(column.name, 100), column.type)
     if not values or not column.examples:
-        return line
-    are_all = column.distinct <= min(values, len(column.examples))
-    if column.type != "text" and column.minimum is not None:
-        if are_all:
-            return f"{line}: {', '.join(column.examples)}{', some empty' * bool(column.nulls)}"
-        return f"{line}, {column.minimum} to {column.maximum}{', some empty' * bool(column.nulls)}"
-    shown = column.examples if are_all else _varied(column.examples, 2)
-    shown = shown if are_all or max(map(len, shown)) < 50 else shown[:1]
-    listed = ", ".join(f"'{one_line(value, 50)}'" for value in shown)
-    return f"{line}{':' if are_all else ', like'} {listed}{', some empty' * bool(column.nulls)}"
+        return sketch
+    sketch = replace(sketch, has_blanks=bool(column.nulls))
+    if column.distinct <= min(values, len(column.examples)):
+        return replace(sketch, values=column.examples)
+    if column.type != "text" and column.minimum and column.maximum:
+        return replace(sketch, span=(column.minimum, column.maximum))
+    shown = _varied(column.examples, 2)
+    return replace(sketch, like=shown if max(map(len, shown)) < 50 else shown[:1])
 
 
-def _text(workspace: Workspace, path: str, is_sample: bool, room: int) -> str:
+def _text(workspace: Workspace, path: str, is_sample: bool, room: int) -> Sketch:
     pieces = "".join(islice(TextFile(workspace, path).blocks(), 20))[:100_000]
-    source = f'read_text("{path}")' if is_document(path) else path
-    label = f"{source}{', for example,' * is_sample}"
+    sketch = TextSketch(path, [], is_sample=is_sample, is_document=is_document(path))
     if len(pieces) <= min(room, SHOWN_WHOLE):
-        return f"{label} holds:\n{pieces.rstrip()}" if pieces.strip() else f"{path} is empty."
+        lines = pieces.rstrip().split("\n") if pieces.strip() else []
+        return [replace(sketch, lines=lines, is_whole=True)]
     lines = [line for line in pieces.splitlines()[:_SAMPLED_LINES] if line.strip()]
     shown: list[str] = []
-    room = min(room, 2 * SHOWN_WHOLE) - len(label)
+    room = min(room, 2 * SHOWN_WHOLE) - len(path)
     for line in _varied(lines, 8):
         if (room := room - min(len(line), 160) - 1) < 0 and shown:
             break
         shown.append(line[:160] + "…" * (len(line) > 160))
-    return "\n".join([f"{label} has lines like:", *shown])
+    return [replace(sketch, lines=shown)]
 
 
 def _varied(texts: Iterable[str], count: int) -> list[str]:

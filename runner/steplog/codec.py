@@ -7,6 +7,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from runner.steplog.events import EVENT_TYPES, Event
+from runner.steplog.upgrades import upgraded
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
@@ -21,15 +22,6 @@ _OWN_FIELDS = {
 }  # fmt: skip
 # A shorter one may be a placeholder, such as "content", that is also the name of a field.
 _SHORTEST_SECRET_IN_A_KEY = 16
-# Format 1 has no traits, since its reader knew the built-in tools by name.
-_FORMAT_1_TRAITS: dict[str, dict[str, Any]] = {
-    **{f"{verb}_files": {"scope": "files"} for verb in ("list", "read", "search")},
-    **{f"{verb}_file": {"scope": "files"} for verb in ("write", "edit", "move", "delete")},
-    "append_line": {"scope": "files"},
-    "run_command": {"scope": "sandbox"},
-    "get_random": {"varies": True},
-    "ask_user": {"asks_person": True},
-}
 
 
 def to_data(event: Event) -> dict[str, Any]:
@@ -62,17 +54,10 @@ def from_data(data: object) -> Event:
     """Raises ValueError, which says what is wrong."""
     if not isinstance(data, dict) or str(data.get("event")) not in EVENT_TYPES:
         raise ValueError("it is no known event")
-    if data["event"] == "configured" and isinstance(data.get("tools"), list):
-        data = data | {"tools": [_with_traits(spec) for spec in data["tools"]]}
     try:
-        return _adapter(str(data["event"])).validate_python(data)
+        return _adapter(str(data["event"])).validate_python(upgraded(data))
     except ValueError as error:
         raise ValueError(f'its "{data["event"]}" event has missing or wrong fields') from error
-
-
-def _with_traits(spec: Any) -> Any:
-    is_builtin = isinstance(spec, dict) and spec.get("origin") == "builtin"
-    return _FORMAT_1_TRAITS.get(str(spec.get("name")), {}) | spec if is_builtin else spec
 
 
 @cache

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 from runner.formats.effects import TablePreview
+from runner.formats.sketches import Profile
 from runner.formats.tables.notes import Note, notes_from
 from runner.formats.tables.settings import TableSettings
 from runner.models.interface import ErrorCause, Message, Usage
@@ -95,10 +96,14 @@ class RunStarted(Event):
     name: str
     prompt: str
     """The user prompt."""
+    profile: Profile = field(default_factory=Profile)
+    """What that prompt says of the inputs."""
+    closing: str = ""
+    """The line of coaching with which it ends."""
     chore: str = "any"
     """Which kind of worked example the model is shown."""
     reminder: str = ""
-    """The task, as it is restated after what the model reads in its first steps."""
+    """The task, which coaching restates after what the model reads in its first steps."""
     limits: dict[str, Any]
     workspace: str | None = None
     """The user's own folder; None for the run's `files/`."""
@@ -260,6 +265,11 @@ class CallFinished(Event):
                 return notes_from(doubts)
         return []
 
+    @property
+    def lacks_column(self) -> bool:
+        """It failed over a column that the tables do not have."""
+        return isinstance(self.structured, dict) and "missing_column" in self.structured
+
 
 @dataclass(kw_only=True)
 class Consulted(Event):
@@ -366,6 +376,8 @@ class Restarted(Event):
     kind = "restarted"
     reason: str
     text: str
+    closing: str = ""
+    """Takes the place of the prompt's closing line."""
 
 
 @dataclass(kw_only=True)
@@ -376,6 +388,7 @@ class RecipeFailed(Event):
     reason: str
     prompt: str
     """The user prompt from here on, with the recipe and the reason in it."""
+    profile: Profile = field(default_factory=Profile)
 
 
 @dataclass(kw_only=True)

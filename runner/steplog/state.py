@@ -115,6 +115,10 @@ class RunState:
         return self.steps[-1].attempts if len(self.steps) > self.step_count + 1 else []
 
     @property
+    def since_restart(self) -> list[Step]:
+        return self.steps[self.restart.step + 1 if self.restart else 1 : self.step_count + 1]
+
+    @property
     def retries(self) -> int:
         """How often the model was asked again after an unusable reply."""
         return sum(max(len(step.attempts) - 1, 0) for step in self.steps[self.inherited + 1 :])
@@ -250,7 +254,7 @@ class RunState:
             case ev.Noted(about="hint") if self.plays_recipe:
                 self.plays_recipe, self.is_repair = False, True
             case ev.RecipeFailed():
-                self.started = replace(self.started, prompt=event.prompt)
+                self.started = replace(self.started, prompt=event.prompt, profile=event.profile)
                 self.restart = ev.Restarted(step=event.step, reason=event.reason, text="")
                 step.restart = self.restart
             case ev.FollowedUp():

@@ -10,7 +10,7 @@ def described(folder, files, task="Work.", room=3000):
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
-    return profile(Workspace(folder), task, room)
+    return profile(Workspace(folder), task, room).text
 
 
 def sheet(rows):

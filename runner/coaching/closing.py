@@ -6,16 +6,15 @@ from contextlib import suppress
 from itertools import islice
 
 from runner.errors import ToolError
+from runner.formats.sketches import Profile
+from runner.formats.tables import is_table
 from runner.sandbox.ignoring import visible_entries
 from runner.sandbox.workspace import Workspace
 from runner.steplog.events import ToolSpec
-from runner.steplog.state import RunState, Step
 
-_LONGEST_TASK = 400
-_REMINDED_STEPS = 8
+_LAST_RESTART = 3
 _SEARCHED_ENTRIES = 2000
 _OUTPUT = re.compile(r"(?<!like )(?<![\w./-])[\w/-]{1,200}\.(?:csv|tsv|xlsx|jsonl?|txt)\b")
-_CLOSING = re.compile(r"(?m)^Reply with (?:a line of plan|one JSON action).*\Z")
 _COLUMNS = re.compile(r"with (?:the )?columns:? ((?:\w+, )*\w+,? and \w+|(?:\w+, )+\w+)(?:\.|$)")
 _MANY_OUTPUTS = re.compile(
     r"(?i)\b(?:file|sheet|csv|workbook)s? (?:for each|for every|per)\b[^.]* folder"
@@ -23,33 +22,18 @@ _MANY_OUTPUTS = re.compile(
 )
 
 
-def reminder_of(task: str) -> str:
-    """Empty for a task that is too long to restate."""
-    return task.strip() if len(task) <= _LONGEST_TASK else ""
-
-
-def with_reminder(result: str, task: str) -> str:
-    return f"{result}\n\nTask: {task}"
-
-
-def needs_reminder(state: RunState, step: Step) -> bool:
-    specs = [state.spec(call.tool) for call in step.calls]
-    return bool(
-        state.config.coaching
-        and state.started.reminder
-        and not step.notes
-        and step.number - (state.restart.step if state.restart else 0) <= _REMINDED_STEPS
-        and all(spec and spec.read_only for spec in specs)
-    )
-
-
 def closing_line(
-    kind: str, protocol: str, tools: Sequence[ToolSpec], profile: str, task: str, restarts: int = 0
+    kind: str,
+    protocol: str,
+    tools: Sequence[ToolSpec],
+    profile: Profile,
+    task: str,
+    restarts: int = 0,
 ) -> str:
     """What ends the task: a call for a program, unless the inputs are too short to need one."""
-    new = {name for name in _OUTPUT.findall(task) if name not in profile}
+    new = {name for name in _OUTPUT.findall(task) if name not in profile.text}
     output = new.pop() if len(new) == 1 else ""
-    if kind == "notes" and " holds:\n" in profile:
+    if kind == "notes" and profile.whole_files:
         # Free to choose, the model "opens" a file by editing it.
         usual = "Answer a question with finish. Edit a file only if the task says so."
         # A file that is only named may be a missing input, which must not be made up.
@@ -63,10 +47,11 @@ def closing_line(
     has_bulk = kind == "changes" and any(tool.bulk for tool in tools)
     if has_bulk and (restarts != 2 or "python" not in offered):
         return "Reply with one JSON action."
-    has_table = re.search(r"(?m)^Table |\.(csv|tsv|json) holds:$", profile)
+    has_table = profile.tables or any(map(is_table, profile.whole_files))
     # Restarts take turns with the language, since the model repeats its mistake in one.
     # A script would parse documents anew, where their listing has the values.
-    is_scripts_turn = restarts == 3 if "a row for each file:" in profile else restarts % 2
+    has_listing = any(table.kind == "listing" for table in profile.tables)
+    is_scripts_turn = restarts == _LAST_RESTART if has_listing else restarts % 2
     suits_sql = (
         kind == "tables" and has_table and not (is_scripts_turn or _MANY_OUTPUTS.search(task))
     )
@@ -75,17 +60,12 @@ def closing_line(
         return f"Reply with a line of plan, then a ```python block.{judging}" * bool(offered)
     # Left to itself, the model writes the right query, and neither names nor saves its columns.
     saved = f" save_as={output}" if output else ""
-    there = {name.lower() for name in re.findall(r"(?m)^- (\w+) ", profile)}
+    there = {column.name.lower() for column in profile.columns}
     columns = ", ".join("... AS " * (n.lower() not in there) + n for n in stated_columns(task))
     selected = f" Select {columns}." * bool(saved and columns)
-    union = re.search(r"(?m)^Table (\w+) .* from all these files:$", profile)
-    combined = f" FROM {union[1]} gives the rows of all the files." if union else ""
+    unions = [table.table for table in profile.tables if table.kind == "files" and table.table]
+    combined = f" FROM {unions[0]} gives the rows of all the files." if unions else ""
     return f"Reply with a line of plan, then a ```sql{saved} block.{selected}{combined}"
-
-
-def with_one_closing_line(prompt: str, restart: str) -> str:
-    """The task, without its closing line if a restart brings another."""
-    return _CLOSING.sub("", prompt).rstrip() if _CLOSING.search(restart) else prompt
 
 
 def stated_columns(task: str) -> list[str]:

@@ -1,0 +1,32 @@
+"""Fill in what the events of earlier releases lack, as they are read. No log is ever rewritten."""
+
+import re
+from typing import Any
+
+_TRAITS: dict[str, dict[str, Any]] = {
+    **{f"{verb}_files": {"scope": "files"} for verb in ("list", "read", "search")},
+    **{f"{verb}_file": {"scope": "files"} for verb in ("write", "edit", "move", "delete")},
+    "append_line": {"scope": "files"},
+    "run_command": {"scope": "sandbox"},
+    "get_random": {"varies": True},
+    "ask_user": {"asks_person": True},
+}
+_CLOSING = re.compile(r"(?m)^Reply with (?:a line of plan|one JSON action).*\Z")
+
+
+def upgraded(event: dict[str, Any]) -> dict[str, Any]:
+    match event:
+        case {"event": "configured", "tools": [*tools]}:
+            return event | {"tools": list(map(_with_traits, tools))}
+        case {"event": "run_started", "prompt": str(prompt)} if "closing" not in event:
+            return event | {"closing": "".join(_CLOSING.findall(prompt))}
+        case {"event": "restarted", "text": str(text)} if "closing" not in event:
+            closing = "".join(_CLOSING.findall(text))
+            return event | {"text": text.removesuffix(closing).rstrip(), "closing": closing}
+    return event
+
+
+def _with_traits(spec: Any) -> Any:
+    """Format 1 has no traits, since its reader knew the built-in tools by name."""
+    is_builtin = isinstance(spec, dict) and spec.get("origin") == "builtin"
+    return _TRAITS.get(str(spec.get("name")), {}) | spec if is_builtin else spec
