@@ -151,10 +151,10 @@ def _text_difference(first: Workspace, second: Workspace, path: str) -> str | No
 
 
 def _same_row(first: list[Value] | list[Decimal], second: list[Value] | list[Decimal]) -> bool:
-    return len(first) == len(second) and all(map(_same, first, second))
+    return len(first) == len(second) and all(map(same_number, first, second))
 
 
-def _same(first: Value, second: Value) -> bool:
+def same_number(first: Value, second: Value) -> bool:
     """Numbers may be one unit apart in the last place that both give, from the cents on."""
     if isinstance(first, str) or isinstance(second, str):
         return first == second

@@ -42,7 +42,7 @@ def resume(
     from runner.engine.run_lookup import named_run
 
     options, response = (flags or RunFlags()).options(), resuming.Response(approve, deny, answer)
-    folder = named_run(options.runs_dir, run)
+    folder = named_run(options.runs_dir, run, changes_files=True)
     given = pairs("--set", params)
     return drive(
         lambda caller: resuming.resume(folder, options, caller, response, given), as_json=as_json
