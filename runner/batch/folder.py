@@ -8,6 +8,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from runner.errors import SetupError
+from runner.steplog.folders import make_private_folder
 
 
 class BatchFolder:
@@ -16,7 +17,7 @@ class BatchFolder:
         self.home = self.runs_dir / ".batches"
         self.shipped_files = self.home / "files"
         try:
-            self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            make_private_folder(self.home)
             self.mark = self._mark()
             """The same for every process that reaches this folder, and for no other."""
         except OSError as error:

@@ -106,7 +106,7 @@ class Shipper:
         same_files = repr((goal.inputs, [(check.inputs, check.python) for check in goal.checks]))
         if same_files != self._last_inputs[0]:
             withheld = self._exclude | set(filter(None, [goal.source]))
-            planned = planned_files(goal, Path(os.devnull), withheld, in_place=False)
+            planned, _ = planned_files(goal, Path(os.devnull), withheld, in_place=False)
             files = ((name, it) for name, (it, _) in planned.items() if isinstance(it, Path))
             self._last_inputs = same_files, self._archive_each("input", files)
         return self._last_inputs[1]

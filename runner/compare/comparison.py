@@ -15,6 +15,7 @@ from runner.engine.frontend import Caller, Watcher
 from runner.engine.launch import start
 from runner.engine.resuming import resume
 from runner.engine.setup import require_price
+from runner.steplog.folders import make_private_folder
 from runner.errors import SetupError
 from runner.models.choice import hint_for_unused_keys
 from runner.models.connect import open_model
@@ -51,7 +52,8 @@ def open_record(design: Design, runs_dir: Path, *, fresh: bool) -> Iterator[Reco
     path = folder / "comparison.json"
     with ExitStack() as stack:
         try:
-            folder.mkdir(parents=True, exist_ok=True)
+            make_private_folder(folder.parent)
+            folder.mkdir(exist_ok=True)
             _lock(folder, stack)
             if fresh or not path.exists():
                 _write(path, design)

@@ -32,6 +32,7 @@ from runner.models.interface import Request
 from runner.protocols import protocol_named
 from runner.protocols.interface import Offer
 from runner.result import Result
+from runner.sandbox.credentials import withheld_notice
 from runner.sandbox.workspace import Workspace
 from runner.steplog.events import RunStarted
 from runner.steplog.folders import create_run_folder, locked
@@ -103,7 +104,10 @@ async def _fresh_toolkit(
         else:
             private = [plan.runs_dir, *filter(_holds_runs, runs_dirs(None))]
             private += filter(None, [recipe_path(goal)])
-            populate(goal, workspace, exclude=private, keep_existing=bool(own))
+            withheld = populate(goal, workspace, exclude=private, keep_existing=bool(own))
+            workspace.area.credentials = withheld
+            if withheld:
+                caller.watcher.notice(withheld_notice(withheld))
         return workspace
 
     needed = [step.tool for step in options.recipe.steps] if options.recipe else []

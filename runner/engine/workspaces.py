@@ -2,7 +2,8 @@
 
 import glob
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from runner.config import config_path, token_folder
@@ -10,11 +11,12 @@ from runner.errors import SetupError
 from runner.goal.builtins import DEFAULT_TOOLS
 from runner.goal.model import Goal
 from runner.goal.recipe import recipe_path
-from runner.sandbox.inputs import find_input
+from runner.sandbox.credentials import withhold_credentials
+from runner.sandbox.inputs import find_input, named_inputs
 from runner.sandbox.snapshots import SnapshotStore
 from runner.sandbox.workspace import Workspace
 from runner.steplog.folders import SNAPSHOTS, files_of
-from runner.steplog.reader import LOG_NAME, LogReader
+from runner.steplog.reader import LOG_NAME, LogReader, read_log
 from runner.toolbox.loading import builtin_tools, is_confined
 from runner.toolbox.sibling_modules import imported_modules
 
@@ -104,7 +106,7 @@ def open_workspace(
             packages=tuple(goal.packages),
             **caps,
         )
-    return Workspace(
+    workspace = Workspace(
         own or folder / "files",
         protected=[*_hidden_paths(goal, folder.parent), *servers],
         withheld=[*_private_paths(goal, folder.parent), *servers],
@@ -113,6 +115,23 @@ def open_workspace(
         quota_bytes=int(goal.sandbox.quota_mb * _MEGABYTE),
         commands=commands,
     )
+    if own:
+        root, named = workspace.root, named_inputs(goal.folder, goal.inputs)
+        # An input from elsewhere is copied in under its own name.
+        workspace.area.named = {
+            path.relative_to(root).as_posix() if root in path.parents else path.name
+            for path in named
+        }
+        withhold_credentials(workspace.area, known={*goal.files, *_seen_files(folder)})
+    return workspace
+
+
+def _seen_files(folder: Path) -> Collection[str]:
+    """What the run has worked with stays in its reach, even if it wrote a key there itself."""
+    with suppress(SetupError, OSError):
+        if (folder / LOG_NAME).exists() and (state := read_log(folder).state).snapshots:
+            return SnapshotStore(folder / SNAPSHOTS).tree(state.snapshot_id)
+    return ()
 
 
 def protected_paths(goal: Goal, runs_dir: Path) -> list[Path]:

@@ -15,12 +15,12 @@ from runner.formats import is_document
 from runner.formats.sketches import ColumnSketch, Profile, TableSketch, TextSketch
 from runner.formats.tables import Tables, TextRows, has_rows, is_log, short_names
 from runner.formats.tables.listings import SAMPLED_FILES, listing
-from runner.formats.tables.names import matching
 from runner.formats.tables.notes import remarks
 from runner.formats.tables.profile import type_name
 from runner.formats.tables.readings import Habits
 from runner.formats.tables.type_inference import reading_of
 from runner.formats.textfile import TextFile
+from runner.globs import matching
 from runner.sandbox.ignoring import visible_entries
 from runner.sandbox.workspace import Entry, Workspace
 from runner.wording import counted, one_line
@@ -77,7 +77,9 @@ def profile(
     if len(files) == _SURVEYED_FILES:
         lines.append(f"Only the first {_SURVEYED_FILES:,} files were counted.")
     found = Profile("\n".join(lines)[: max(room, _SHORTEST_PART)])
-    parts = _parts(workspace, files, task, are_short, lists) if contents else []
+    # A hidden file is more often a setting, or a secret of a kind that no rule knows, than data.
+    quotable = [path for path in files if "/." not in f"/{path}"]
+    parts = _parts(workspace, quotable, task, are_short, lists) if contents else []
     for index, part in enumerate(parts):
         if (left := room - len(found.text)) < _SHORTEST_PART:
             break

@@ -2,7 +2,7 @@
 
 import filecmp
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path, PurePosixPath
@@ -13,7 +13,8 @@ from runner.errors import SetupError, ToolError, did_you_mean
 from runner.globs import covers, is_glob
 from runner.goal.diagnostics import Keys
 from runner.goal.model import Goal, locate
-from runner.sandbox.inputs import find_input, is_private, is_withheld, landing_name, walk_input
+from runner.sandbox.credentials import is_credential, require_unneeded
+from runner.sandbox.inputs import find_input, is_private, is_withheld, landing_name, named_inputs, walk_input
 
 if TYPE_CHECKING:
     from runner.sandbox.workspace import Workspace
@@ -28,13 +29,20 @@ def populate(
     *,
     exclude: Iterable[Path] = (),
     keep_existing: bool = False,
-) -> None:
-    """Clashes are found before anything is written. `keep_existing` is for a user's own folder."""
+) -> list[str]:
+    """Returns what was withheld for holding credentials, by the user's names for it.
+
+    Clashes are found before anything is written. `keep_existing` is for a user's own folder.
+    """
     root = workspace.root.resolve()
     withheld = {path.resolve() for path in exclude} | ({goal.source} if goal.source else set())
     keys: Keys = ()
     try:
-        plan = planned_files(goal, root, withheld, in_place=keep_existing)
+        plan, credentials = planned_files(goal, root, withheld, in_place=keep_existing)
+        if keep_existing:
+            credentials = [root / path for path in workspace.area.credentials] + credentials
+            files = (e.path for e in workspace.entries(recursive=True) if e.kind == "file")
+            require_unneeded(credentials, (root / path for path in files), goal.goal)
         todo = []
         for name, (content, keys) in plan.items():
             if _needs_writing(root, name, content, keep_existing):
@@ -56,6 +64,7 @@ def populate(
         ) from None
     for index, pattern in enumerate(goal.read_only):
         require_starting_file(goal, workspace, pattern, ("read_only", index))
+    return shown_names(credentials, root if keep_existing else goal.folder)
 
 
 def require_starting_file(
@@ -83,9 +92,18 @@ class _Refusal(Exception):
 
 def planned_files(
     goal: Goal, root: Path, withheld: set[Path], *, in_place: bool
-) -> dict[str, tuple[Content, Keys]]:
+) -> tuple[dict[str, tuple[Content, Keys]], list[Path]]:
+    """The files by their workspace paths, and the credentials that were left out."""
     plan: dict[str, tuple[Content, Keys]] = {}
-    for name, content, keys in _entries(goal, withheld if in_place else withheld | {root}):
+    named, credentials = named_inputs(goal.folder, goal.inputs), list[Path]()
+
+    def is_secret(path: Path) -> bool:
+        if found := path not in named and is_credential(path):
+            credentials.append(path)
+        return found
+
+    closed = withheld if in_place else withheld | {root}
+    for name, content, keys in _entries(goal, closed, is_secret):
         if in_place and isinstance(content, Path) and _is_own_copy(content, name, root):
             continue
         earlier = plan.setdefault(name, (content, keys))[0]
@@ -100,7 +118,13 @@ def planned_files(
                 raise SetupError(
                     f'{locate(goal, *keys)}: "{folder}" would be a file and a folder. Rename one.'
                 )
-    return plan
+    copied = (it for it, _ in plan.values() if isinstance(it, Path) and it.is_file())
+    require_unneeded([p for p in credentials if root not in p.parents], copied, goal.goal)
+    return plan, credentials
+
+
+def shown_names(paths: Iterable[Path], folder: Path) -> list[str]:
+    return sorted({str(p.relative_to(folder) if folder in p.parents else p) for p in paths})
 
 
 def _is_own_copy(content: Path, name: str, root: Path) -> bool:
@@ -108,7 +132,7 @@ def _is_own_copy(content: Path, name: str, root: Path) -> bool:
     return content in (root / name, root.parent / name) and content.is_relative_to(root)
 
 
-def _entries(goal: Goal, withheld: set[Path]) -> Iterator[tuple[str, Content, Keys]]:
+def _entries(goal: Goal, withheld: set[Path], is_secret: Callable[[Path], bool]) -> Iterator[tuple[str, Content, Keys]]:
     for name, text in goal.files.items():
         yield name, text.encode(errors="replace"), ("files", name)
     withheld = withheld | _hidden_inputs(goal)
@@ -126,11 +150,11 @@ def _entries(goal: Goal, withheld: set[Path]) -> Iterator[tuple[str, Content, Ke
         if not usable:
             raise SetupError(
                 f'{locate(goal, *keys)}: the input "{pattern}" has nothing to copy. Name files or '
-                "folders other than the goal file, .git, .env and the runs folder."
+                "folders other than the goal file, .git and the runs folder."
             )
         for path in usable:
             name = "" if path == goal.folder else landing_name(path)
-            for target, content in walk_input(path, name, withheld):
+            for target, content in walk_input(path, name, withheld, is_secret):
                 yield target, content, keys
 
 

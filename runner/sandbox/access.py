@@ -78,6 +78,7 @@ def environment(temp: Path, temp_as_seen: Path, more: Mapping[str, str]) -> dict
         (temp / ".bin/python").symlink_to(python)
         path.insert(0, str(temp_as_seen / ".bin"))
     return {
+        **({"TZ": os.environ["TZ"]} if "TZ" in os.environ else {}),
         **more,
         "PATH": os.pathsep.join([*first, *path]),
         "HOME": str(temp_as_seen),

@@ -1,5 +1,6 @@
 """Resolving and walking paths without ever leaving one folder or touching what is protected."""
 
+import copy
 import errno
 import json
 import os
@@ -17,10 +18,10 @@ from typing import NamedTuple
 
 from runner.errors import SetupError, ToolError
 from runner.sandbox.folder import MAX_DEPTH, TEMPORARY, Folder, is_folder, is_link
+from runner.sandbox.inputs import is_private
 from runner.sandbox.names import look, spelt_out
 
 _MAX_LINKS = 40
-_PRIVATE_NAME = re.compile(r"\.git|\.env(\..*)?", re.IGNORECASE | re.DOTALL)
 _WINDOWS_ALIAS = re.compile(r".*(:.*|[. ]|~\d.*)|(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.I)
 
 _SEARCHED_ENTRIES = 2000
@@ -87,12 +88,30 @@ class Area:
     ) -> None:
         self.root = root.resolve()
         self.own_folder = own_folder
-        self.protected_anywhere = [path.absolute() for path in protected]
-        paths = [*self.protected_anywhere, *_own_code(self.root)]
-        self.protected = sorted({inside for path in paths for inside in self._inside(path)})
+        self.named: set[str] = set()
+        """The files that the user named one by one. They are shown even if they hold a key."""
+        self.credentials: list[str] = []
+        """What was withheld for holding a key, to tell the user."""
+        self.protected_anywhere: list[Path] = []
+        self.protected = sorted(p for path in _own_code(self.root) for p in self._inside(path))
+        self.protect(protected)
+
+    def protect(self, paths: Iterable[Path]) -> None:
+        more = [path.absolute() for path in paths]
+        self.protected_anywhere = list(dict.fromkeys([*self.protected_anywhere, *more]))
+        self.protected = sorted({*self.protected, *(p for path in more for p in self._inside(path))})
         # Case and the form of accents are ignored, as many file systems ignore them.
         self._protected = {look(path) for path in self.protected}
         self._guardians = {folder for path in self._protected for folder in ancestors(path)}
+
+    def without(self, paths: Iterable[str]) -> "Area":
+        """The same folder, with these paths protected too."""
+        narrower = copy.copy(self)
+        narrower.protect(self.root / path for path in paths)
+        return narrower
+
+    def is_named(self, path: str) -> bool:
+        return path in self.named
 
     def _inside(self, path: Path) -> Iterator[str]:
         real = Path(os.path.realpath(path))
@@ -106,7 +125,7 @@ class Area:
                 yield spelling.relative_to(self.root).as_posix()
 
     def _protects(self, path: str, name: str) -> bool:
-        if self.own_folder and _PRIVATE_NAME.fullmatch(name):
+        if self.own_folder and is_private(name) and not self.is_named(path):
             return True
         return look(path) in self._protected
 

@@ -1,21 +1,26 @@
 """The user's own environment, for a command: their folders, packages, `.venv` and repository.
 
 The real `.git` stays protected. The view has its history, refs and index, but none of its
-remotes, credentials, hooks or logs, and no content of a protected file.
+remotes, credentials, hooks or logs, and no version of a protected file or of one with a key in it.
 """
 
+import io
 import os
 import re
 import shutil
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
+from itertools import accumulate, islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from runner.sandbox.access import link_chain, python_parts
 from runner.sandbox.copies import rebased
+from runner.sandbox.credentials import has_credential_name, holds_key
 from runner.sandbox.folder import Folder
 from runner.sandbox.packages import installed
 from runner.sandbox.paths import Area
@@ -31,6 +36,19 @@ _OWN_SETTINGS = (
     "[diff]\nignoreSubmodules = all\nautoRefreshIndex = true\n"
 )
 _SECONDS = 30
+_QUICK_HISTORY_BYTES = 10 * 1024**2
+_BATCH_BYTES = 32 * 1024**2
+
+
+class _History(NamedTuple):
+    """A repository's objects without the `secret` ones, as of one `state` of its refs and index."""
+
+    state: object
+    objects: TemporaryDirectory[str]
+    secret: set[bytes]
+
+
+_histories: WeakKeyDictionary[Area, _History] = WeakKeyDictionary()
 
 
 def equipped(area: Area, job: Job, unlisted: Sequence[str] = (), *, use_venv: bool = True) -> Job:
@@ -83,7 +101,7 @@ def _with_git(area: Area, job: Job, unlisted: Sequence[str]) -> Job:
     lent = [(view, place), (objects, place / "objects")]
     if in_place and place == view:
         lent.append((pointer, dot_git))
-    if not mounts and objects.parent != view:
+    if not mounts:
         shutil.rmtree(view / "objects")
         (view / "objects").symlink_to(objects)
     return replace(job, lent=[*job.lent, *lent])
@@ -141,7 +159,7 @@ class _VirtualEnvironment:
 
 
 def make_view(area: Area, view: Path, *, wanted: bool, unlisted: Sequence[str]) -> Path | None:
-    """Fill `view`, and return the folder that must be shown as its `objects`, which may be that.
+    """Fill `view`, and return the folder that must be shown as its `objects`.
 
     Returns None if there is no view. One that takes long to make is made only if it is `wanted`.
     """
@@ -150,14 +168,24 @@ def make_view(area: Area, view: Path, *, wanted: bool, unlisted: Sequence[str]) 
     with suppress(OSError, ValueError, subprocess.SubprocessError):
         own, common = _folders(area.root / ".git")
         _copy_state(own, common, view, unlisted)
-        tracked = _git(view, "ls-files", "-z").split(b"\0")
-        if not (hidden := [path for path in tracked if area.hides(os.fsdecode(path))]):
-            return common / "objects"
-        if wanted:
-            # Or they would be reported as deleted.
-            _git(view, "update-index", "--skip-worktree", "-z", "--stdin", send=b"\0".join(hidden))
-            _pack_without_protected(area, common / "objects", view)
-            return view / "objects"
+        (alternates := view / "objects/info/alternates").write_bytes(bytes(common / "objects"))
+        staged = _git(view, "ls-files", "--stage", "-z").split(b"\0")[:-1]
+        state = _git(view, "rev-parse", "--all"), (view / "HEAD").read_bytes(), staged, area.protected
+        if area not in _histories or _histories[area].state != state:
+            if not wanted and Area(common / "objects").size() > _QUICK_HISTORY_BYTES:
+                return None
+            _histories[area] = _history(area, view, staged, state)
+        history = _histories[area]
+        # Or they would be reported as deleted.
+        tracked = (entry.partition(b"\t")[2] for entry in staged)
+        if hidden := b"\0".join(path for path in tracked if area.hides(os.fsdecode(path))):
+            _git(view, "update-index", "--skip-worktree", "-z", "--stdin", send=hidden)
+        if history.secret:
+            empty = _git(view, "hash-object", "-w", "--stdin").strip()
+            updates = (b"update refs/replace/%s %s\n" % (name, empty) for name in history.secret)
+            _git(view, "update-ref", "--stdin", send=b"".join(updates))
+        alternates.unlink()
+        return Path(history.objects.name)
     return None
 
 
@@ -171,7 +199,7 @@ def _folders(dot_git: Path) -> tuple[Path, Path]:
 
 
 def _copy_state(own: Path, common: Path, view: Path, unlisted: Sequence[str]) -> None:
-    for name in ("objects/pack", "info"):
+    for name in ("objects/info", "info"):
         (view / name).mkdir(parents=True)
     shutil.copy2(own / "HEAD", view)
     shutil.copytree(common / "refs", view / "refs")
@@ -194,21 +222,42 @@ def _copy_state(own: Path, common: Path, view: Path, unlisted: Sequence[str]) ->
     (view / "config").write_text("".join(lines) + _OWN_SETTINGS)
 
 
-def _pack_without_protected(area: Area, objects: Path, view: Path) -> None:
-    """Give the view a history of its own, in which each protected file reads as empty."""
+def _history(area: Area, view: Path, staged: list[bytes], state: object) -> _History:
+    """Only what the refs and the index reach is packed: a dropped commit may hold a key too."""
+    every = ("--objects", "--no-object-names", "--missing=allow-any", "--all", "--indexed-objects")
+    names = _git(view, "rev-list", *every).split()
+    listing = _git(view, "cat-file", "--batch-check", send=b"\n".join(names))
+    sizes = {name: int(size) for name, size in re.findall(rb"(\w+) blob (\d+)", listing)}
+    # One content may have had several paths, of which `rev-list` would give only the first.
+    changes = ("--all", "--raw", "-m", "-z", "--no-abbrev", "--no-renames", "--format=")
+    versions = re.findall(rb" (\w+) [A-Z]\0([^\0]+)\0", _git(view, "log", *changes))
+    versions += [(entry.split()[1], entry.partition(b"\t")[2]) for entry in staged]
+    closed = {path for path in {path for _, path in versions} if _is_closed(area, os.fsdecode(path))}
+    secret = {name for name, path in versions if path in closed and sizes.get(name)}
+    secret |= {name for name, content in _contents(view, sizes) if holds_key(io.BytesIO(content))}
+
     empty = _git(view, "hash-object", "-w", "--stdin").strip()
-    (alternates := view / "objects/info/alternates").parent.mkdir()
-    alternates.write_bytes(bytes(objects))
-    listing = _git(view, "rev-list", "--objects", "--all", "--indexed-objects").splitlines()
-    paths = dict(line.partition(b" ")[::2] for line in listing)
-    hidden = [name for name, path in paths.items() if area.hides(os.fsdecode(path))]
-    kinds = _git(view, "cat-file", "--batch-check", send=b"\n".join(hidden)).splitlines()
-    secret = {line.split()[0] for line in kinds if b" blob " in line} - {empty}
-    shown = b"".join(name + b"\n" for name in paths if name not in secret)
-    _git(view, "pack-objects", "-q", "--window=0", str(view / "objects/pack/pack"), send=shown)
-    updates = b"".join(b"update refs/replace/%s %s\n" % (name, empty) for name in secret)
-    _git(view, "update-ref", "--stdin", send=updates)
-    alternates.unlink()
+    shown = b"".join(name + b"\n" for name in [*names, empty] if name not in secret)
+    objects = TemporaryDirectory(prefix="runner-history-")
+    (packs := Path(objects.name, "pack")).mkdir()
+    _git(view, "pack-objects", "-q", "--window=0", str(packs / "pack"), send=shown)
+    return _History(state, objects, secret)
+
+
+def _is_closed(area: Area, path: str) -> bool:
+    return area.hides(path) or (has_credential_name(path) and not area.is_named(path))
+
+
+def _contents(view: Path, sizes: dict[bytes, int]) -> Iterator[tuple[bytes, bytes]]:
+    """Each blob, read in batches that fit in memory."""
+    batches: dict[int, list[bytes]] = {}
+    for name, end in zip(sizes, accumulate(sizes.values()), strict=True):
+        batches.setdefault(end // _BATCH_BYTES, []).append(name)
+    for batch in batches.values():
+        output = io.BytesIO(_git(view, "cat-file", "--batch", send=b"\n".join(batch)))
+        for name in batch:
+            output.readline()
+            yield name, output.read(sizes[name] + 1)[:-1]
 
 
 def _git(view: Path, *arguments: str, send: bytes = b"") -> bytes:

@@ -9,7 +9,7 @@ from typing import Any
 
 from mcp import types
 
-from runner.config import config_path, load_config, runs_dir_for
+from runner.config import config_path, load_config, runs_dir_for, token_folder
 from runner.engine.launch import preview
 from runner.engine.options import Options
 from runner.engine.workspaces import own_folder, protected_paths
@@ -18,8 +18,10 @@ from runner.goal.builtins import BUILTIN_TOOLS
 from runner.goal.loader import Template, load_template
 from runner.goal.model import Goal, Limits
 from runner.sandbox.commands import CommandPolicy, choose_sandbox
+from runner.sandbox.credentials import withheld_notice, withhold_credentials
 from runner.sandbox.workspace import Workspace
 from runner.steplog.events import FINISH
+from runner.steplog.folders import make_private_folder
 from runner.toolbox.loading import builtin_tools, is_confined
 from runner.toolbox.mcp.schemas import free_name, portable
 from runner.toolbox.router import Router
@@ -105,6 +107,14 @@ class Offering:
     options: Options
     runs_dir: Path
 
+    def files(self) -> Workspace:
+        """The workspace as a client may see it now: keys come into a folder while it is served."""
+        area, told = self.workspace.area, set(self.workspace.area.credentials)
+        withhold_credentials(area)
+        if new := [path for path in area.credentials if path not in told]:
+            tell(withheld_notice(new))
+        return self.workspace
+
 
 def offering_for(folder: Path | None, goals_dir: Path | None, options: Options) -> Offering:
     Limits().overridden(options.limits)  # A bad flag is refused now, not at the first call.
@@ -112,7 +122,8 @@ def offering_for(folder: Path | None, goals_dir: Path | None, options: Options) 
     goals_dir = goals_dir and goals_dir.expanduser()
     goals = _goals_in(goals_dir) if goals_dir else {}
     # A client that could write among the goals could have anything run with the user's rights.
-    protected = [runs_dir, config_path(), *filter(None, [goals_dir, options.mcp_config])]
+    protected = [runs_dir, config_path(), token_folder()]
+    protected += filter(None, [goals_dir, options.mcp_config])
     for served in goals.values():
         protected += protected_paths(served.preview, runs_dir)
     commands = _command_policy(options)
@@ -143,7 +154,7 @@ def _root(named: Path | None, runs_dir: Path) -> Path:
     if named is None:
         named = runs_dir / "served"
         try:
-            named.mkdir(parents=True, exist_ok=True)
+            make_private_folder(named)
         except OSError as error:
             raise SetupError(
                 f"Cannot make {named}: {error.strerror}. Pass --workspace and --runs-dir."

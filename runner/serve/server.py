@@ -104,7 +104,8 @@ class _Handlers:
         name, arguments, offering = params.name, params.arguments or {}, self._offering
         if name in self._specs:
             call = Call("served", name, arguments)
-            done = await offering.router.call(0, call, offering.workspace, offering.context)
+            files = await in_thread(offering.files)
+            done = await offering.router.call(0, call, files, offering.context)
             return types.CallToolResult(content=[_text(done.output)], is_error=not done.ok)
         if name not in (*self._goals, self._status, self._cancel):
             near = did_you_mean(name, [*self._specs, *self._goals])
@@ -221,7 +222,7 @@ def listing(offering: Offering, cursor: str | None) -> types.ListResourcesResult
 
 
 def _everything(offering: Offering) -> Iterator[types.Resource]:
-    for entry in offering.workspace.entries(recursive=True):
+    for entry in offering.files().entries(recursive=True):
         if entry.kind == "file":
             name = entry.path.encode(errors="replace").decode()
             yield types.Resource(
@@ -253,7 +254,7 @@ def _locate(offering: Offering, uri: str) -> tuple[Workspace, str]:
         raise ToolError(f"There is no such resource. Use one of: {', '.join(TEMPLATES)}.")
     path = unquote(named["path"] or LOG_NAME, errors="surrogateescape")
     if not named["run"]:
-        return offering.workspace, path
+        return offering.files(), path
     folder: Path = offering.runs_dir / named["run"]
     root = folder / "files" if named["path"] else folder
     if not ((folder / LOG_NAME).is_file() and root.is_dir()):

@@ -22,13 +22,23 @@ def create_run_folder(runs_dir: Path, run_id: str | None = None) -> Path:
     folder = Path(os.path.realpath(runs_dir)) / (run_id or new_run_id())
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
-        folder.mkdir(mode=0o700)
+        make_private_folder(folder, exist_ok=False)
     except OSError as error:
         raise SetupError(
             f"{folder}: cannot make the run's folder: {error.strerror}. "
             "Name another place with --runs-dir."
         ) from error
     return folder
+
+
+def make_private_folder(folder: Path, *, exist_ok: bool = True) -> None:
+    """A folder that other users cannot enter, and that git passes over.
+
+    Each has a `.gitignore` of its own, since the runs folder may hold the user's files too.
+    """
+    folder.mkdir(mode=0o700, parents=True, exist_ok=exist_ok)
+    with suppress(FileExistsError), (folder / ".gitignore").open("x") as file:
+        file.write("*\n")
 
 
 def files_of(folder: Path, state: RunState) -> Path:

@@ -15,6 +15,7 @@ class LogWriter:
     """The caller holds the run's lock. An event survives a kill once `append` returns."""
 
     def __init__(self, folder: Path, *, keep_bytes: int = 0) -> None:
+        (folder / LOG_NAME).touch(mode=0o600)
         self._file = (folder / LOG_NAME).open("ab", buffering=0)
         # Only a torn last line lies beyond `keep_bytes`.
         self._file.truncate(keep_bytes)

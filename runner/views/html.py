@@ -61,7 +61,7 @@ def render(template_name: str, /, **values: object) -> str:
 
 
 def write_page(path: Path, html: str) -> None:
-    """Write the whole page or, on any failure, leave the file as it was."""
+    """Write the whole page or, on any failure, leave the file as it was. It is private."""
     try:
         if path.is_dir():
             raise SetupError(f"{path} is a folder. Name a file, such as {path / 'page.html'}.")
@@ -72,7 +72,7 @@ def write_page(path: Path, html: str) -> None:
             target = Path(os.path.realpath(path))
             if not target.parent.exists():
                 target.parent.mkdir(parents=True)
-            with replacing(target, durable=False) as file:
+            with replacing(target, mode=0o600, durable=False) as file:
                 file.write(html.encode())
     except BrokenPipeError:
         raise

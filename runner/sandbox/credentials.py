@@ -1,0 +1,201 @@
+"""Which files hold credentials, by their name or their content. Nothing here uses the network."""
+
+import io
+import os
+import re
+import stat
+import zipfile
+import zlib
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache, lru_cache
+from itertools import islice
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+from runner.errors import SetupError, ToolError
+from runner.sandbox.inputs import is_private
+from runner.sandbox.paths import Area, quoted
+
+if TYPE_CHECKING:
+    from kingfisher_sdk import Scanner
+
+_FOLDERS = (".aws", ".azure", ".gnupg", ".kube", ".ssh")
+_FILES = re.compile(
+    r"""(?ix)
+      [._]netrc | \.(envrc|npmrc|pypirc|pgpass|my\.cnf|git-credentials|htpasswd|s3cfg|boto)
+    | \.(dockercfg|vault-token|\w+_history) | kubeconfig | credentials
+    | (?!(example|sample|template)\.).*\.env
+    | \.?(credentials|secrets?)\.(json|ya?ml|toml|ini) | (client_secret|service.?account).*\.json
+    | id_(rsa|dsa|ecdsa|ed25519)(_sk)? | .*\.(p12|pfx|ppk|jks|keystore|kdbx|tfstate(\.backup)?)
+    | .*accesskeys\.csv | (.*\ )?passwords\.(txt|csv)
+    """
+)
+# Other people's code, whose sample keys are public.
+_LIBRARIES = ("node_modules", "site-packages", "__pycache__")
+_DATA = re.compile(r"(?i)\.(csv|tsv|json|jsonl|ndjson|log|txt|md|eml|xml|html?|xlsx|ods|docx|pptx)")
+_OFFICE_TEXT = re.compile(r"xl/sharedStrings\.xml|word/document\.xml|content\.xml|ppt/slides/\w+\.xml")
+
+_NAMED = 20
+_SEARCHED_BYTES = 100 * 1024**2
+_BLOCK_BYTES = 4 * 1024**2
+_LONGEST_KEY = 16 * 1024
+
+_WORD = re.compile(rb"[\w+-]{20,}")
+_AS_WORDS = bytes(ord("x" if _WORD.match(bytes([byte]) * 20) else " ") for byte in range(256))
+_MOST_WORDS = 2000
+_NAME_LIKE = re.compile(rb"(?:[A-Za-z]{1,29}[_+-]+|[0-9a-z]{1,12}[_+-]+|[_+-])*+(?:[A-Za-z]{0,29}|[0-9a-z]{1,12})")
+_HEXADECIMAL = re.compile(rb"[0-9a-fA-F-]+")
+_URL_PASSWORD = re.compile(rb"://[^\s:/@]{0,100}:[^\s/@]{1,200}@")
+
+
+def has_credential_name(path: str) -> bool:
+    """Whether the name of a file, or of a folder on the way to it, marks it as a credential."""
+    names = path.split("/")
+    return any(map(_is_closed_folder, names)) or bool(_FILES.fullmatch(names[-1]))
+
+
+def _is_closed_folder(name: str) -> bool:
+    return is_private(name) or name.lower() in _FOLDERS
+
+
+def is_credential(path: Path) -> bool:
+    """Whether a file or a folder is one to keep from the model."""
+    if has_credential_name(path.name) and (_is_closed_folder(path.name) or not path.is_dir()):
+        return True
+    with suppress(OSError):
+        info = path.stat()
+        if stat.S_ISREG(info.st_mode) and set(_LIBRARIES).isdisjoint(path.parts):
+            return _file_holds_key(path, (info.st_ino, info.st_size, info.st_ctime_ns))
+    return False
+
+
+@lru_cache(100_000)
+def _file_holds_key(path: Path, _version: object) -> bool:
+    with path.open("rb") as file:
+        return holds_key(file)
+
+
+def holds_key(file: IO[bytes]) -> bool:
+    """Whether a text, or the text of an office file, has a key, a token or a password in it."""
+    start = file.read(4096)
+    file.seek(0)
+    if start.startswith(b"PK\x03\x04"):
+        with (
+            suppress(zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, ValueError),
+            zipfile.ZipFile(file) as archive,
+        ):
+            parts = filter(_OFFICE_TEXT.fullmatch, archive.namelist())
+            return any(_text_holds_key(archive.open(part)) for part in parts)
+        return False
+    if start.startswith((b"\xff\xfe", b"\xfe\xff")):
+        text = file.read(_SEARCHED_BYTES).decode("utf-16", errors="replace")
+        return _text_holds_key(io.BytesIO(text.encode()))
+    return b"\0" not in start and _text_holds_key(file)
+
+
+def _text_holds_key(file: IO[bytes]) -> bool:
+    block = b""
+    for _ in range(_SEARCHED_BYTES // _BLOCK_BYTES):
+        if not (more := file.read(_BLOCK_BYTES)):
+            break
+        block = block[-_LONGEST_KEY:] + more
+        if _is_worth_scanning(block) and any(
+            finding.visible and finding.confidence != "low" for finding in _scanner().scan(block)
+        ):
+            return True
+    return False
+
+
+def _is_worth_scanning(text: bytes) -> bool:
+    """The detector takes half a second to load, and most folders have no word that needs it."""
+    if b"@" in text and _URL_PASSWORD.search(text):
+        return True
+    if b"x" * 20 not in text.translate(_AS_WORDS):
+        return False
+    lower = text.lower()
+    speaks_of_keys = any(word in lower for word in (b"key", b"token", b"secret", b"passw"))
+    words = [found[0] for found in islice(_WORD.finditer(text), _MOST_WORDS)]
+    return len(words) == _MOST_WORDS or any(
+        speaks_of_keys if _HEXADECIMAL.fullmatch(word) else not _NAME_LIKE.fullmatch(word)
+        for word in words
+    )
+
+
+@cache
+def _scanner() -> "Scanner":
+    from kingfisher_sdk import Rules, Scanner
+
+    from runner.sandbox.packages import cache_folder
+
+    own_rules = Path(__file__).with_name("credential_rules.yaml")
+    return Scanner(Rules([own_rules], cache_dir=cache_folder() / "credential-rules"), base64=False)
+
+
+def withhold_credentials(area: Area, known: Collection[str] = ()) -> None:
+    """Protect the credentials that a user's own folder now holds, but for the `known` files."""
+    found = [
+        path
+        for path in _entries(area, ".")
+        if path not in known and not area.is_named(path) and is_credential(area.root / path)
+    ]
+    area.credentials = sorted({*area.credentials, *found})
+    # What a link leads to is protected with it, which must not take a whole project away.
+    paths = (area.root / path for path in found)
+    area.protect(path for path in paths if path.is_file() or not path.is_symlink())
+
+
+def _entries(area: Area, folder: str) -> Iterator[str]:
+    for path, _, name, info in area.walk(folder, recursive=False, protected=True):
+        if name.lower() in (".git", *_LIBRARIES) or (area.hides(path) and not is_private(name)):
+            continue
+        # A link is judged by its name. What it leads to is judged where that lies.
+        if not stat.S_ISLNK(info.st_mode) or has_credential_name(name):
+            yield path
+        if stat.S_ISDIR(info.st_mode) and not _is_closed_folder(name):
+            with suppress(OSError, ToolError):
+                yield from _entries(area, path)
+
+
+def withheld_notice(paths: Sequence[str]) -> str:
+    more = f" and {len(paths) - _NAMED:,} more" * (len(paths) > _NAMED)
+    return f"Withheld, as credentials: {', '.join(map(quoted, paths[:_NAMED]))}{more}."
+
+
+def require_unneeded(withheld: Sequence[Path], others: Iterable[Path], request: str) -> None:
+    """A result made from all but one file of a set would be wrong, and nobody could tell."""
+    doubtful = [p for p in withheld if not (p.name.startswith(".") or has_credential_name(p.name))]
+    shown = list(others) if doubtful else []
+    for path in doubtful:
+        if _may_be_needed(path, shown, request):
+            raise SetupError(
+                f"{quoted(os.path.relpath(path))} seems to hold a credential, and the result may "
+                "be wrong without that file. To let the model see it, name it as an input of its "
+                "own. Or take the credential out, or move the file away."
+            )
+
+
+def _may_be_needed(path: Path, shown: Sequence[Path], request: str) -> bool:
+    def is_mentioned(name: str) -> bool:
+        return bool(name and re.search(rf"(?i)(?<![\w.]){re.escape(name)}(?!\w)", request))
+
+    if not _DATA.fullmatch(path.suffix):
+        return is_mentioned(path.name)
+    alike = [other for other in shown if other.suffix.lower() == path.suffix.lower()]
+    if not shown or is_mentioned(path.stem) or any(_are_of_a_series(path, o) for o in alike):
+        return True
+    if any(is_mentioned(other.name) for other in shown) and not is_mentioned(path.parent.name):
+        return False
+    # Whether it is of the kind that its folder mostly holds.
+    beside = [other for other in shown if other.parent == path.parent]
+    return 2 * (1 + sum(other.parent == path.parent for other in alike)) > 1 + len(beside)
+
+
+def _are_of_a_series(one: Path, other: Path) -> bool:
+    """Whether their paths differ only in numbers, or they are tables with the same header."""
+    if re.sub(r"\d+", "0", str(one)) == re.sub(r"\d+", "0", str(other)):
+        return True
+    if one.suffix.lower() in (".csv", ".tsv"):
+        with suppress(OSError), one.open("rb") as first, other.open("rb") as second:
+            return first.readline(4096).strip() == second.readline(4096).strip()
+    return False
