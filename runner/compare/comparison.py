@@ -15,12 +15,11 @@ from runner.engine.frontend import Caller, Watcher
 from runner.engine.launch import start
 from runner.engine.resuming import resume
 from runner.engine.setup import require_price
-from runner.steplog.folders import make_private_folder
 from runner.errors import SetupError
 from runner.models.choice import hint_for_unused_keys
 from runner.models.connect import open_model
 from runner.models.interface import Model
-from runner.steplog.folders import locked, new_run_id
+from runner.steplog.folders import locked, make_private_folder, new_run_id
 
 FORMAT = 1
 _START_ANEW = "Add --fresh to start the comparison anew."

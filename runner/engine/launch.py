@@ -147,6 +147,7 @@ async def _set_up(
             reminder=toolkit.task.strip(),
             limits=plan.limits.model_dump(),
             workspace=str(workspace.root) if options.workspace else None,
+            withheld=workspace.area.credentials,
             baseline=unchanged,
             out=out,
             mcp_config=str(options.mcp_config.resolve()) if options.mcp_config else None,

@@ -14,7 +14,14 @@ from runner.globs import covers, is_glob
 from runner.goal.diagnostics import Keys
 from runner.goal.model import Goal, locate
 from runner.sandbox.credentials import is_credential, require_unneeded
-from runner.sandbox.inputs import find_input, is_private, is_withheld, landing_name, named_inputs, walk_input
+from runner.sandbox.inputs import (
+    find_input,
+    is_private,
+    is_withheld,
+    landing_name,
+    named_inputs,
+    walk_input,
+)
 
 if TYPE_CHECKING:
     from runner.sandbox.workspace import Workspace
@@ -132,7 +139,9 @@ def _is_own_copy(content: Path, name: str, root: Path) -> bool:
     return content in (root / name, root.parent / name) and content.is_relative_to(root)
 
 
-def _entries(goal: Goal, withheld: set[Path], is_secret: Callable[[Path], bool]) -> Iterator[tuple[str, Content, Keys]]:
+def _entries(
+    goal: Goal, withheld: set[Path], is_secret: Callable[[Path], bool]
+) -> Iterator[tuple[str, Content, Keys]]:
     for name, text in goal.files.items():
         yield name, text.encode(errors="replace"), ("files", name)
     withheld = withheld | _hidden_inputs(goal)

@@ -2,7 +2,7 @@
 rules:
   - name: AWS key pair
     id: runner.aws-pair
-    pattern: '\bA[KS]IA[A-Z0-9]{16}\b[^\x00]{1,80}?[\s"'',;:=]([A-Za-z0-9/+]{40})(?:[\s"'',;]|$)'
+    pattern: '\bA[KS]IA[A-Z0-9]{16}\b[^\x00]{0,80}?[\s"'',;:=]([A-Za-z0-9/+]{40})(?:[\s"'',;]|$)'
     min_entropy: 3.5
     confidence: medium
   - name: Secret key with a known prefix

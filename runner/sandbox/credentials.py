@@ -34,7 +34,9 @@ _FILES = re.compile(
 # Other people's code, whose sample keys are public.
 _LIBRARIES = ("node_modules", "site-packages", "__pycache__")
 _DATA = re.compile(r"(?i)\.(csv|tsv|json|jsonl|ndjson|log|txt|md|eml|xml|html?|xlsx|ods|docx|pptx)")
-_OFFICE_TEXT = re.compile(r"xl/sharedStrings\.xml|word/document\.xml|content\.xml|ppt/slides/\w+\.xml")
+_OFFICE_TEXT = re.compile(
+    r"xl/sharedStrings\.xml|word/document\.xml|content\.xml|ppt/slides/\w+\.xml"
+)
 
 _NAMED = 20
 _SEARCHED_BYTES = 100 * 1024**2
@@ -44,7 +46,9 @@ _LONGEST_KEY = 16 * 1024
 _WORD = re.compile(rb"[\w+-]{20,}")
 _AS_WORDS = bytes(ord("x" if _WORD.match(bytes([byte]) * 20) else " ") for byte in range(256))
 _MOST_WORDS = 2000
-_NAME_LIKE = re.compile(rb"(?:[A-Za-z]{1,29}[_+-]+|[0-9a-z]{1,12}[_+-]+|[_+-])*+(?:[A-Za-z]{0,29}|[0-9a-z]{1,12})")
+# Words and short numbers with marks between them, as in the names of files and variables.
+_NAME_PART = rb"(?:[A-Za-z]{0,29}|[0-9a-z]{1,12})"
+_NAME_LIKE = re.compile(rb"(?:%s[_+-])*+%s" % (_NAME_PART, _NAME_PART))
 _HEXADECIMAL = re.compile(rb"[0-9a-fA-F-]+")
 _URL_PASSWORD = re.compile(rb"://[^\s:/@]{0,100}:[^\s/@]{1,200}@")
 

@@ -99,7 +99,9 @@ class Area:
     def protect(self, paths: Iterable[Path]) -> None:
         more = [path.absolute() for path in paths]
         self.protected_anywhere = list(dict.fromkeys([*self.protected_anywhere, *more]))
-        self.protected = sorted({*self.protected, *(p for path in more for p in self._inside(path))})
+        self.protected = sorted(
+            {*self.protected, *(p for path in more for p in self._inside(path))}
+        )
         # Case and the form of accents are ignored, as many file systems ignore them.
         self._protected = {look(path) for path in self.protected}
         self._guardians = {folder for path in self._protected for folder in ancestors(path)}

@@ -170,7 +170,12 @@ def make_view(area: Area, view: Path, *, wanted: bool, unlisted: Sequence[str]) 
         _copy_state(own, common, view, unlisted)
         (alternates := view / "objects/info/alternates").write_bytes(bytes(common / "objects"))
         staged = _git(view, "ls-files", "--stage", "-z").split(b"\0")[:-1]
-        state = _git(view, "rev-parse", "--all"), (view / "HEAD").read_bytes(), staged, area.protected
+        state = (
+            _git(view, "rev-parse", "--all"),
+            (view / "HEAD").read_bytes(),
+            staged,
+            area.protected,
+        )
         if area not in _histories or _histories[area].state != state:
             if not wanted and Area(common / "objects").size() > _QUICK_HISTORY_BYTES:
                 return None
@@ -232,7 +237,9 @@ def _history(area: Area, view: Path, staged: list[bytes], state: object) -> _His
     changes = ("--all", "--raw", "-m", "-z", "--no-abbrev", "--no-renames", "--format=")
     versions = re.findall(rb" (\w+) [A-Z]\0([^\0]+)\0", _git(view, "log", *changes))
     versions += [(entry.split()[1], entry.partition(b"\t")[2]) for entry in staged]
-    closed = {path for path in {path for _, path in versions} if _is_closed(area, os.fsdecode(path))}
+    closed = {
+        path for path in {path for _, path in versions} if _is_closed(area, os.fsdecode(path))
+    }
     secret = {name for name, path in versions if path in closed and sizes.get(name)}
     secret |= {name for name, content in _contents(view, sizes) if holds_key(io.BytesIO(content))}
 

@@ -111,12 +111,12 @@ def test_no_tool_prompt_or_record_has_a_credential(shop, in_place, sandbox, monk
     replies = [
         action("read_files", paths=["notes.txt", "id_ed25519"]),
         action("search_files", pattern="ghp|hunt"),
-        action("query", sql="SELECT * FROM 'Chrome Passwords.csv'"),
+        action("query_tables", sql="SELECT * FROM 'Chrome Passwords.csv'"),
         action("run_python", code=script),
         action("run_command", command="grep -r . ."),
         DONE,
     ]
-    tools = ["read_files", "search_files", "query", "run_python", "run_command"]
+    tools = ["read_files", "search_files", "query_tables", "run_python", "run_command"]
     keys = {"goal": "Total b in sales.csv", "tools": tools}
     where = {"workspace": shop} if in_place else {}
     result, server = play(replies, keys | ({} if in_place else {"inputs": ["shop"]}), **where)
@@ -166,7 +166,7 @@ def test_run_does_not_start_without_one_file_of_its_data(held, others, request_t
 
 def test_file_named_beside_its_folder_is_part_of_the_data():
     write({"d/jan.csv": "a,b\nx,1\n", "d/feb.csv": f"a,b\n{KEY},2\n"})
-    total = action("query", sql="SELECT sum(b) + 100 AS total FROM 'd/*.csv'")
+    total = action("query_tables", sql="SELECT sum(b) + 100 AS total FROM 'd/*.csv'")
     _, server = play([total, DONE], {"inputs": ["d", "d/feb.csv"]})
     assert "103" in last_told(server)
 
