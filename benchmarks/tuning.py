@@ -13,9 +13,8 @@ from typing import Any
 
 import cyclopts
 
-from runner.models.local.server import Server, start_server
-from runner.models.local.settings import DEFAULT_CONTEXT, Settings, server_settings, usable_cores
-from runner.models.local.weights import find_weights
+from runner.models.local.server import Server, Settings, server_settings, start_server, usable_cores
+from runner.models.local.weights import DEFAULT_CONTEXT, find_weights
 
 NO_SPECULATION, DRAFT_MODEL, NGRAM_SIMPLE = 0, 1, 6  # xllamacpp.common_speculative_type
 Q8_0 = 8  # xllamacpp.ggml_type

@@ -15,7 +15,7 @@ from runner.engine.options import Options, plan_for
 from runner.engine.run import Stop
 from runner.errors import SetupError
 from runner.goal.model import Goal
-from runner.models.choice import ModelChoice
+from runner.models.choice import PRESETS, ModelChoice
 from runner.models.connect import open_model
 from runner.models.endpoint import embedded_spec, resolve
 from runner.models.interface import (
@@ -29,7 +29,6 @@ from runner.models.interface import (
     Unsupported,
     Usage,
 )
-from runner.models.providers import PRESETS
 
 FAILURES_IN_A_ROW = 20
 _BLAND = Request([{"role": "user", "content": "Say OK."}], sampling={"max_tokens": 16})

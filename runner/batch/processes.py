@@ -23,8 +23,8 @@ from runner.engine.frontend import Watcher
 from runner.engine.options import Options, is_local, plan_for
 from runner.errors import SetupError
 from runner.goal.model import Goal
+from runner.models.choice import PRESETS
 from runner.models.endpoint import embedded_spec, resolve
-from runner.models.providers import PRESETS
 from runner.protocols import protocol_named
 from runner.threads import in_thread
 from runner.wording import counted

@@ -1,5 +1,6 @@
 """The parts of a goal file. Those that the config file shares are here too."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -116,6 +117,31 @@ class McpServer(Section):
     start_timeout: float = Field(default=30, gt=0, description="Seconds to start.")
     optional: bool = Field(default=False, description="Go on without it if it cannot start.")
     oauth: bool = Field(default=False, description="Sign in to the `url` through a browser.")
+    client_id: Word | None = Field(
+        default=None,
+        description="To sign in as: a registered client's id, or the URL of a metadata document.",
+    )
+    client_secret: str | None = Field(
+        default=None, description="That client's secret, as `${{ env.NAME }}`."
+    )
+    issuer: Word | None = Field(
+        default=None, description="The authorization server that the client is registered with."
+    )
+    redirect_uri: Word | None = Field(
+        default=None, description="The loopback address that the client is registered with."
+    )
+
+    @model_validator(mode="after")
+    def _has_a_whole_client(self) -> Self:
+        if self.client_id and not self.url:
+            raise ValueError('has no "url" to sign in to. Remove "client_id".')
+        if (self.client_secret or self.issuer or self.redirect_uri) and not self.client_id:
+            raise ValueError('describes a client, but does not name it. Add "client_id".')
+        if self.client_secret and not self.issuer:
+            raise ValueError('has a "client_secret". Add "issuer", the one server that may get it.')
+        if self.client_secret and not re.fullmatch(r"\$\{\{ *env\.\w+ *\}\}", self.client_secret):
+            raise ValueError('would put its "client_secret" in the log. Use ${{ env.NAME }}.')
+        return self
 
     @model_validator(mode="after")
     def _has_one_transport(self) -> Self:

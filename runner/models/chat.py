@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from runner.models import responses
+from runner.models.choice import GEMINI, OPENROUTER, Provider
 from runner.models.failures import CHECK_URL, Refusal, TransientError
 from runner.models.interface import Message, Request
 from runner.models.json_values import Json, as_dict, as_dicts, as_text, image_urls, well_formed
-from runner.models.providers import GEMINI, OPENROUTER, Provider
 
 PATH = "/chat/completions"
 FILTERED = re.compile(

@@ -6,7 +6,16 @@ from dataclasses import replace
 
 from runner.models import chat, responses
 from runner.models.backoff import Backoff, Timeouts
-from runner.models.choice import ModelChoice, named_for_images
+from runner.models.choice import (
+    ANTHROPIC,
+    DEEPSEEK,
+    EMBEDDED,
+    OLLAMA,
+    OPENAI,
+    OPENROUTER,
+    ModelChoice,
+    named_for_images,
+)
 from runner.models.endpoint import Endpoint
 from runner.models.failures import USE_TEXT, Refusal, TransientError, diagnose
 from runner.models.interface import (
@@ -21,7 +30,6 @@ from runner.models.interface import (
     Usage,
 )
 from runner.models.json_values import Json, as_count, as_dict, as_text, image_urls
-from runner.models.providers import ANTHROPIC, DEEPSEEK, EMBEDDED, OLLAMA, OPENAI, OPENROUTER
 from runner.models.server_quirks import ServerFacts, ToolWatch
 from runner.models.transcript import BYTES_PER_TOKEN, Transcript, Transcripts, encode
 from runner.models.transport import Assembler, Transport

@@ -8,10 +8,9 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 
 from runner.models.backoff import Timeouts
-from runner.models.choice import ModelChoice, secret_values
+from runner.models.choice import EMBEDDED, ModelChoice, secret_values
 from runner.models.endpoint import Endpoint, embedded_spec, resolve
 from runner.models.interface import Model
-from runner.models.providers import EMBEDDED
 
 
 @asynccontextmanager

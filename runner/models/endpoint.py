@@ -9,7 +9,13 @@ from urllib.parse import SplitResult, parse_qsl, urlsplit
 
 from runner.errors import SetupError, did_you_mean
 from runner.models.choice import (
+    AZURE,
+    EMBEDDED,
+    GENERIC,
+    OLLAMA,
+    PRESETS,
     ModelChoice,
+    Provider,
     basic_credentials,
     checked_headers,
     public_url,
@@ -17,7 +23,6 @@ from runner.models.choice import (
     secret_values,
 )
 from runner.models.interface import Request
-from runner.models.providers import AZURE, EMBEDDED, GENERIC, OLLAMA, PRESETS, Provider
 
 _FORMS = (
     f"Use local, PROVIDER:NAME (one of {', '.join(PRESETS)}), or a bare name with --base-url URL."

@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from runner.models.choice import EMBEDDED, OLLAMA
 from runner.models.endpoint import Endpoint
 from runner.models.interface import ContextOverflow, ModelError, NoAccess, Unsupported
 from runner.models.json_values import Json, as_count, as_dict, as_dicts, as_text
-from runner.models.providers import EMBEDDED, OLLAMA
 
 USE_TEXT = "Use --protocol text, which works with any model."
 CHECK_URL = "Check that the base URL is the server's OpenAI-compatible API; most end in /v1."

@@ -6,11 +6,11 @@ import os
 import re
 from dataclasses import dataclass, field
 
+from runner.models.choice import EMBEDDED, GENERIC
 from runner.models.endpoint import Endpoint
 from runner.models.failures import USE_TEXT
 from runner.models.interface import Reply, Request, Unsupported
 from runner.models.json_values import Json, as_count, as_dict, as_dicts, as_text
-from runner.models.providers import EMBEDDED, GENERIC
 from runner.models.transcript import count_words
 from runner.models.transport import Transport
 

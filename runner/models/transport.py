@@ -14,12 +14,11 @@ import httpx2
 import openai
 
 from runner.errors import SetupError
-from runner.models.choice import public_url
+from runner.models.choice import OPENAI, public_url
 from runner.models.endpoint import Endpoint
 from runner.models.failures import CHECK_URL, Refusal, TransientError, unreachable_remedy
 from runner.models.interface import ModelError
 from runner.models.json_values import Json, as_dict, parse_json
-from runner.models.providers import OPENAI
 
 MAX_REPLY_BYTES = 64 * 2**20
 MAX_STREAMED_CHARS = 600_000  # more than any model may write in one reply

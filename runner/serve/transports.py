@@ -4,14 +4,16 @@ import asyncio
 import hmac
 import ipaddress
 import os
+import secrets
 import socket
 import sys
 from collections.abc import AsyncIterator
 from contextlib import AbstractContextManager, nullcontext, redirect_stdout
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 import uvicorn
+from filelock import FileLock
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
 from mcp.server.transport_security import TransportSecuritySettings
@@ -19,6 +21,8 @@ from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from runner.atomic import replacing
+from runner.config import token_folder
 from runner.errors import SetupError
 from runner.serve.offering import Offering, tell
 from runner.serve.runs import Runs
@@ -54,12 +58,32 @@ def endpoint_for(host: str | None, port: int | None, token_env: str | None) -> E
     if token_env and not token:
         # The name is not repeated: it may be the token itself, given by mistake.
         raise SetupError("--token-env: that variable is empty. Name one that holds the token.")
-    if not (endpoint.is_loopback or token):
+    if token:
+        return endpoint
+    if not endpoint.is_loopback:
         raise SetupError(
             f"--host: others could reach {host}, so it needs a bearer token. "
             f"Put a long random one in {TOKEN_VARIABLE}."
         )
-    return endpoint
+    return replace(endpoint, token=_stored_token())
+
+
+def _stored_token() -> str:
+    """Made once, so that a client's settings outlast a restart. Only its place is ever shown."""
+    file = token_folder() / "serve-token"
+    try:
+        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with FileLock(file.with_suffix(".lock")):
+            if not (file.exists() and file.read_bytes().strip()):
+                with replacing(file, mode=0o600) as new:
+                    new.write(secrets.token_hex(32).encode())
+            token = os.fsdecode(file.read_bytes().strip())
+    except OSError as error:
+        raise SetupError(
+            f"{file}: cannot keep a token here: {error.strerror}. Put one in {TOKEN_VARIABLE}."
+        ) from None
+    tell(f'Clients must send "Authorization: Bearer TOKEN", with the token in {file}')
+    return token
 
 
 async def serve_on(offering: Offering, endpoint: Endpoint | None, wait: float) -> None:
@@ -92,9 +116,8 @@ async def _stdin_lines() -> AsyncIterator[str]:
 
 
 async def _over_http(server: Server[Any], endpoint: Endpoint, offering: Offering) -> None:
-    app: ASGIApp = server.streamable_http_app(transport_security=_rebinding_guard(endpoint))
-    if endpoint.token:
-        app = _behind_token(app, endpoint.token)
+    routes = server.streamable_http_app(transport_security=_rebinding_guard(endpoint))
+    app = _behind_token(routes, endpoint.token)
     config = uvicorn.Config(app, log_level="critical", timeout_graceful_shutdown=1, ws="none")
     web = _SignalFreeServer(config)
     with _listen(endpoint) as listener:

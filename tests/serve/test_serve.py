@@ -13,13 +13,19 @@ import pytest
 from mcp import Client, MCPError, StdioServerParameters
 
 from runner import SetupError
+from runner.config import token_folder
 from runner.engine.options import Options
 from runner.serve import offering
 from runner.serve.offering import offering_for
 from runner.serve.runs import Runs
 from runner.serve.server import server_for
 from runner.serve.transports import endpoint_for
-from tests.support.mcp_servers import results, runner_over_http, wait_until
+from tests.support.mcp_servers import (
+    client_with_stored_token,
+    results,
+    runner_over_http,
+    wait_until,
+)
 from tests.support.running import RUNNER, events, model_flags, play, write_goal
 from tests.support.scripted import ScriptedServer, Stall, action
 
@@ -60,7 +66,7 @@ async def client_over(transport, mode, model, *more):
             yield client
     else:
         with runner_over_http(*flags) as server:
-            async with Client(server.url, mode=mode) as client:
+            async with client_with_stored_token(server.url, mode=mode) as client:
                 yield client
 
 
@@ -243,6 +249,32 @@ def test_stdout_holds_only_messages_and_stopping_interrupts_the_runs(ending):
     assert {json.loads(line)["jsonrpc"] for line in output.splitlines()} == {"2.0"}
     assert "noise" in errors and "Left out" in errors and "Traceback" not in errors
     assert endings() == {"interrupted"}
+
+
+def test_http_wants_a_token_by_default_and_keeps_it_private():
+    with runner_over_http() as server:
+        assert httpx2.post(server.url, json={}, trust_env=False).status_code == 401
+    stored, said = token_folder() / "serve-token", Path("server-output.txt").read_text()
+    assert str(stored) in said and stored.read_text() not in said
+    assert stored.stat().st_mode & 0o777 == 0o600
+    assert endpoint_for(None, None, None).token == stored.read_text()
+
+
+def test_a_key_that_arrives_while_a_folder_is_served_is_withheld(capsys):
+    offered = offering_for(Path(), None, Options(runs_dir=Path("runs")))
+
+    async def drive():
+        async with Client(
+            server_for(offered, Runs(offered.options, offered.runs_dir, 1))
+        ) as client:
+            Path(".netrc").write_text("hunter-two")
+            assert (await client.call_tool("read_files", {"paths": [".netrc"]})).is_error
+            Path(".npmrc").write_text("hunter-two")
+            with pytest.raises(MCPError, match="protected"):
+                await read(client, "runner://files/.npmrc")
+
+    asyncio.run(drive())
+    assert ".netrc" in capsys.readouterr().err
 
 
 def test_http_wants_its_token_and_its_own_host_and_our_client_sends_headers(monkeypatch):

@@ -6,12 +6,16 @@ import shutil
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 
+import httpx2
 from filelock import FileLock
+from mcp import Client
+from mcp.client.streamable_http import streamable_http_client
 
 from benchmarks.environments import ROOT, environment
+from runner.config import token_folder
 from tests.support.parts import require
 from tests.support.running import RUNNER, events
 
@@ -93,6 +97,16 @@ def everything_over(transport, folder):
 def runner_over_http(*flags, **variables):
     command = [*RUNNER, "serve", "--http", "--port", "0", *flags]
     return _listening(command, Path(), variables)
+
+
+@asynccontextmanager
+async def client_with_stored_token(url, **options):
+    headers = {"Authorization": f"Bearer {(token_folder() / 'serve-token').read_text()}"}
+    async with (
+        httpx2.AsyncClient(headers=headers, trust_env=False, timeout=60) as http,
+        Client(streamable_http_client(url, http_client=http), **options) as client,
+    ):
+        yield client
 
 
 @contextmanager

@@ -13,13 +13,12 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from mcp import Client
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from runner import resume
 from runner.engine.frontend import Watcher
 from runner.views.tracing import traced
-from tests.support.mcp_servers import runner_over_http, wait_until
+from tests.support.mcp_servers import client_with_stored_token, runner_over_http, wait_until
 from tests.support.running import ROOT, cli, model_flags, play, write_goal
 from tests.support.scripted import ScriptedServer, Status, action
 from tests.views import runs
@@ -169,7 +168,7 @@ def test_a_served_goal_is_a_trace(collector):
     write_goal("goals/greet.yaml", name="greet")
 
     async def call(url):
-        async with Client(url) as client:
+        async with client_with_stored_token(url) as client:
             assert not (await client.call_tool("greet", {})).is_error
 
     with (

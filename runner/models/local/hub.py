@@ -24,23 +24,24 @@ class NotServed(SetupError):
     """The hub refuses the file, lacks it or cannot be reached."""
 
 
-def cached(repo: str, filename: str) -> Path | None:
+def cached(repo: str, revision: str, filename: str) -> Path | None:
     """The file, if it was downloaded whole before. Never touches the network."""
-    found = try_to_load_from_cache(repo, filename)
+    found = try_to_load_from_cache(repo, filename, revision=revision)
     return Path(found) if isinstance(found, str) else None
 
 
-def download(repo: str, filename: str) -> Path:
+def download(repo: str, commit: str, filename: str) -> Path:
     """The file's place in the hub cache, where it appears only once it is complete."""
-    if path := cached(repo, filename):
+    if path := cached(repo, commit, filename):
         return path
     # The client logs each retry and advises on tokens; our own messages cover what matters.
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
-    size = _size(repo, filename)
+    size = _size(repo, commit, filename)
     try:
         require_space(Path(constants.HF_HUB_CACHE), size, "HF_HOME")
         with progress(f"Downloading {repo}/{filename} ({size / 1e6:,.0f} MB)") as report:
-            return Path(hf_hub_download(repo, filename, tqdm_class=_reporting_bar(report, size)))
+            bar = _reporting_bar(report, size)
+            return Path(hf_hub_download(repo, filename, revision=commit, tqdm_class=bar))
     except (OSError, RuntimeError, httpx2.HTTPError) as error:
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EACCES, errno.EROFS):
             remedy = f"Make room in {constants.HF_HUB_CACHE}, or set HF_HOME to another folder."
@@ -59,9 +60,10 @@ def require_space(folder: Path, size: int, variable: str) -> None:
         )
 
 
-def _size(repo: str, filename: str) -> int:
+def _size(repo: str, commit: str, filename: str) -> int:
     try:
-        return get_hf_file_metadata(hf_hub_url(repo, filename), timeout=20).size or 0
+        url = hf_hub_url(repo, filename, revision=commit)
+        return get_hf_file_metadata(url, timeout=20).size or 0
     except (OSError, httpx2.HTTPError) as error:
         raise NotServed(
             f"Cannot download {repo} from the Hugging Face hub: {_brief(error)}. The first run "

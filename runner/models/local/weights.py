@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
+from typing import NamedTuple
 
 import platformdirs
 from filelock import FileLock, Timeout
@@ -16,20 +17,46 @@ from runner.errors import SetupError, did_you_mean
 from runner.models.local.progress import progress, say
 
 EXTRA_MODULES = ("xllamacpp", "huggingface_hub", "gguf", "safetensors", "ml_dtypes")
-SMOLLM2 = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-SMOLLM3 = "HuggingFaceTB/SmolLM3-3B"
-GRANITE = "ibm-granite/granite-3.3-2b-instruct"
+DEFAULT_CONTEXT = 8192
+_WORKING_GB = 0.5  # The server itself, and its buffers for one batch.
+
+
+class Source(NamedTuple):
+    """A repository on the hub at one commit, so that a later push changes nobody's model."""
+
+    repo: str
+    commit: str
+    token_bytes: int
+    """What a token of the window takes: layers x key-value heads x head size x 2 x 2 bytes."""
+
+
+SMOLLM3 = Source("HuggingFaceTB/SmolLM3-3B", "fcdab600285a1a9288ed2b08a38e2499bb9cca79", 73_728)
+SMOLLM2 = Source(
+    "HuggingFaceTB/SmolLM2-1.7B-Instruct", "31b70e2e869a7173562077fd711b654946d38674", 196_608
+)
+SMOLLM2_135M = Source(
+    "HuggingFaceTB/SmolLM2-135M-Instruct", "12fd25f77366fa6b3b4b768ec3050bf629380bac", 23_040
+)
+GRANITE = Source(
+    "ibm-granite/granite-3.3-2b-instruct", "707f574c62054322f6b5b04b6d075f0a8f05e0f0", 81_920
+)
+QWEN3 = Source("Qwen/Qwen3-4B-GGUF", "bc640142c66e1fdd12af0bd68f40445458f3869b", 147_456)
 
 
 @dataclass(frozen=True)
 class Preset:
-    repo: str
+    source: Source
     max_context: int
-    memory_gb: float  # To convert it and to run it with the default window.
+    memory_gb: float  # To convert it, and to run it with the default window and a full cache.
     gguf: str | None = None  # None: the repository holds a checkpoint that needs converting.
     template: str | None = None  # None: the chat template inside the file.
     quant: str = "Q8_0"  # What a checkpoint is converted to. At 4 bits, more goals fail.
     shards: int = 1
+
+    def cache_mib(self, file_bytes: int) -> int:
+        """What is left of `memory_gb` for prompts that have lost their slot."""
+        needed = file_bytes + DEFAULT_CONTEXT * self.source.token_bytes + _WORKING_GB * 1e9
+        return max(int((self.memory_gb * 1e9 - needed) / 2**20), 0)
 
     @property
     def checkpoint_files(self) -> list[str]:
@@ -44,16 +71,17 @@ class Weights:
     path: Path
     max_context: int | None = None
     template: Path | None = None
+    cache_mib: int = 512
 
 
 PRESETS = {
     "smollm3": Preset(SMOLLM3, 65536, 6, template="smollm3", shards=2),
     "smollm3-q4": Preset(SMOLLM3, 65536, 4, template="smollm3", shards=2, quant="Q4_0"),
     "granite": Preset(GRANITE, 131072, 5, template="granite", shards=2),
-    "qwen3-4b": Preset("Qwen/Qwen3-4B-GGUF", 32768, 4, gguf="Qwen3-4B-Q4_K_M.gguf"),
-    "smollm2": Preset(SMOLLM2, 8192, 3.5, template="smollm2"),
-    "smollm2-q4": Preset(SMOLLM2, 8192, 3, template="smollm2", quant="Q4_0"),
-    "smollm2-135m": Preset("HuggingFaceTB/SmolLM2-135M-Instruct", 8192, 0.5, template="smollm2"),
+    "qwen3-4b": Preset(QWEN3, 32768, 5, gguf="Qwen3-4B-Q4_K_M.gguf"),
+    "smollm2": Preset(SMOLLM2, 8192, 4.5, template="smollm2"),
+    "smollm2-q4": Preset(SMOLLM2, 8192, 3.5, template="smollm2", quant="Q4_0"),
+    "smollm2-135m": Preset(SMOLLM2_135M, 8192, 1, template="smollm2"),
 }
 DEFAULT_PRESET = "smollm3"
 
@@ -115,7 +143,8 @@ def require_memory(name: str, system: Path = Path("/")) -> None:
 def _preset(name: str) -> Weights:
     preset = PRESETS[name]
     template = Path(__file__).with_name(f"{preset.template}.jinja") if preset.template else None
-    return Weights(name, _ready(name) or _fetch(name), preset.max_context, template)
+    path = _ready(name) or _fetch(name)
+    return Weights(name, path, preset.max_context, template, preset.cache_mib(path.stat().st_size))
 
 
 def _converted_path(name: str) -> Path:
@@ -127,7 +156,9 @@ def _ready(name: str) -> Path | None:
     if preset.gguf:
         from runner.models.local.hub import cached
 
-        return cached(preset.repo, preset.gguf)
+        # One that was downloaded from the main branch is not fetched a second time.
+        repo, commit, _ = preset.source
+        return cached(repo, commit, preset.gguf) or cached(repo, "main", preset.gguf)
     path = _converted_path(name)
     return path if os.access(path, os.R_OK) else None
 
@@ -136,9 +167,10 @@ def _fetch(name: str) -> Path:
     from runner.models.local.hub import download
 
     preset = PRESETS[name]
+    repo, commit, _ = preset.source
     require_memory(name)
     if preset.gguf:
-        return download(preset.repo, preset.gguf)
+        return download(repo, commit, preset.gguf)
     target = _converted_path(name)
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -150,7 +182,9 @@ def _fetch(name: str) -> Path:
             held = lock.acquire()
         with held:
             if not target.exists():
-                checkpoint = {file: download(preset.repo, file) for file in preset.checkpoint_files}
+                checkpoint = {
+                    file: download(repo, commit, file) for file in preset.checkpoint_files
+                }
                 _convert(checkpoint, target, preset.quant)
     except OSError as error:
         raise SetupError(

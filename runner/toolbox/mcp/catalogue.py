@@ -45,7 +45,7 @@ class Mender:
             listed, cursor = result.get(key) or [], result.pop("nextCursor", None)
             if isinstance(listed, list):
                 result[key] = [one for entry in listed if (one := self._mended(entry, kind))]
-            if cursor:
+            if cursor is not None:
                 result["nextCursor"] = str(cursor)
         elif message.method == "tools/call" and "inputRequests" not in result:
             result["content"] = result.get("content") or []
@@ -98,22 +98,24 @@ async def resources_of(client: Client) -> list[Resource]:
 async def _pages(
     fetch: Callable[..., Awaitable[Any]], key: str, *, optional: bool = True
 ) -> list[Any]:
-    items: list[Any] = []
-    cursor, seen = None, {None, ""}
-    while len(items) < MOST_LISTED:
+    """Only a null cursor ends a list: an empty one is a cursor like any other."""
+    items: dict[str, Any] = {}
+    cursor, seen = None, set[str]()
+    while max(len(items), len(seen)) < MOST_LISTED:
         try:
             page = await fetch(cursor=cursor)
         except MCPError as error:
             # Many servers declare a capability and then serve only a part of it.
             is_absent = optional or error.code == types.METHOD_NOT_FOUND
-            if isinstance(error, ConnectionClosedError) or not is_absent:
+            # Some write "" for "no more", and then refuse it, or start again from the top.
+            if isinstance(error, ConnectionClosedError) or not (is_absent or cursor == ""):
                 raise
             break
-        items += getattr(page, key)
-        if (cursor := page.next_cursor) in seen:
+        items |= {item.model_dump_json(): item for item in getattr(page, key)}
+        if (cursor := page.next_cursor) is None or cursor in seen:
             break
         seen.add(cursor)
-    return items[:MOST_LISTED]
+    return list(items.values())[:MOST_LISTED]
 
 
 def address(resource: Resource) -> str:

@@ -111,6 +111,10 @@ def _server(written: dict[str, Any], folder: Path, subject: str) -> McpServer:
         data["env"] = {name: value for name, _, value in lines} | data.get("env", {})
     if written.get("tools") not in (None, ["*"]):
         data["tools"] = written["tools"]
+    if url and isinstance(oauth := written.get("oauth"), dict) and oauth.get("clientId"):
+        data["client_id"] = oauth["clientId"]
+        if port := oauth.get("callbackPort"):
+            data["redirect_uri"] = f"http://localhost:{port}/callback"
     if written.get("optional") is True:
         data["optional"] = True
     for key in ("timeout", "start_timeout"):

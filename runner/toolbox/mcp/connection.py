@@ -37,7 +37,8 @@ class Connection:
         self.mender = Mender()
         self._root = root
         self._mode = "auto"
-        self._auth = transports.auth_for(entry) if entry.server.oauth and entry.server.url else None
+        signs_in = (entry.server.oauth or entry.server.client_id) and entry.server.url
+        self._auth = transports.auth_for(entry) if signs_in else None
         self._has_signed_in = False
         self._sessions: list[_Session] = []
         self._restarting = asyncio.Lock()

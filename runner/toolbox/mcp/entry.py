@@ -116,6 +116,7 @@ def secrets_of(
     for name, value in server.headers.items():
         if not _PLAIN_HEADER.fullmatch(name):
             found += [value, *re.findall(r"=([^;\s]{8,})", value)]
+    found += filter(None, [server.client_secret])
     texts = [server.url or "", *(network_variables(server).values() if server.command else ())]
     if in_arguments:
         texts += server.args

@@ -5,7 +5,7 @@ import re
 import shutil
 import sys
 import threading
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
@@ -14,9 +14,14 @@ import httpx2
 from filelock import AsyncFileLock
 from mcp.client.oauth import (
     AuthorizationRequiredError,
+    Discovery,
     FileOAuthStore,
     OAuthApp,
     OAuthError,
+    OAuthSteps,
+    RegisteredClient,
+    ServerSettings,
+    StepContext,
     UserAuth,
     authorize_in_browser,
 )
@@ -26,6 +31,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from runner.bundle import GOALS_DIR
 from runner.config import token_folder
+from runner.goal.sections import McpServer
 from runner.toolbox.mcp.entry import Entry, network_variables
 from runner.wording import one_line
 
@@ -33,6 +39,7 @@ _KEPT_BYTES = 64 * 1024
 _SHOWN_LINES, _SHOWN_CHARS = 12, 1500
 _LARGEST_EVENT = 64 * 1024**2
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_CALLBACK = "http://127.0.0.1:0/callback"
 _HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+:[\t -~]*", re.ASCII)
 
 SIGN_IN_FIRST = (
@@ -190,13 +197,49 @@ def _program(entry: Entry, path: str) -> str:
 
 def auth_for(entry: Entry) -> UserAuth:
     """Sends and refreshes the stored tokens. It never asks anyone."""
-    url = address_of(entry)
-    app = OAuthApp(
-        "Goal Runner",
-        store=FileOAuthStore(token_folder(), encryption_key=None),
-        http_client_factory=lambda: httpx2.AsyncClient(trust_env=may_use_proxy(url)),
+    url, server = address_of(entry), entry.server
+    is_document = (server.client_id or "").startswith("https://")
+    is_registered = bool(server.client_id) and not is_document
+    try:
+        redirect_uri = server.redirect_uri or (_CALLBACK if is_registered else None)
+        settings = ServerSettings(
+            client=_registered(server, server.issuer) if is_registered and server.issuer else None,
+            issuer=server.issuer,
+            redirect_uri=redirect_uri,
+            allow_fixed_redirect_uri=bool(redirect_uri),
+        )
+        app = OAuthApp(
+            "Goal Runner",
+            store=FileOAuthStore(token_folder(), encryption_key=None),
+            client_metadata_url=server.client_id if is_document else None,
+            server_settings={str(url): settings},
+            steps=_AsClient(server) if is_registered and not server.issuer else None,
+            http_client_factory=lambda: httpx2.AsyncClient(trust_env=may_use_proxy(url)),
+        )
+    except ValueError as error:
+        raise entry.error(
+            f"cannot be signed in to: {one_line(str(error), 300).rstrip('.')}. "
+            'Correct its "client_id", "issuer" or "redirect_uri".'
+        ) from None
+    return app.auth(str(url), user_id="local", account=server.client_id)
+
+
+def _registered(server: McpServer, issuer: str) -> RegisteredClient:
+    return RegisteredClient(
+        issuer=issuer, client_id=server.client_id or "", client_secret=server.client_secret
     )
-    return app.auth(str(url), user_id="local")
+
+
+class _AsClient(OAuthSteps):
+    """A client with no secret may go to whichever authorization server the MCP server names."""
+
+    def __init__(self, server: McpServer) -> None:
+        self._server = server
+
+    async def get_client(
+        self, _context: StepContext, discovery: Discovery, _scopes: Sequence[str], /
+    ) -> RegisteredClient:
+        return _registered(self._server, discovery.authorization_server.issuer)
 
 
 def demand_in(error: BaseException | None) -> AuthorizationRequiredError | None:
@@ -224,5 +267,5 @@ async def sign_in(entry: Entry, auth: UserAuth, demand: AuthorizationRequiredErr
     except (OAuthError, OSError) as error:
         raise entry.error(
             f"did not sign you in: {one_line(str(error), 300).rstrip('.')}. "
-            'Try again, or give it a token in "headers".'
+            'Try again, name a registered client in "client_id", or give it a token in "headers".'
         ) from None

@@ -16,7 +16,7 @@ import safetensors.numpy
 from runner.errors import SetupError
 from runner.models.local import weights
 from runner.models.local.hub import require_space
-from runner.models.local.settings import usable_cores
+from runner.models.local.server import server_settings, usable_cores
 from runner.models.local.weights import PRESETS, find_weights
 
 CONFIG = {
@@ -33,8 +33,8 @@ CONFIG = {
     "eos_token_id": 0,
 }
 TOKENIZER = {"model": {"vocab": {"<|im_end|>": 0, "<filename>": 1}, "merges": ["a b"]}}
-SMOL = f"/{PRESETS['smollm2'].repo}/resolve/main"
-QWEN = f"/{PRESETS['qwen3-4b'].repo}/resolve/main/{PRESETS['qwen3-4b'].gguf}"
+SMOL, QWEN = (f"/{repo}/resolve/{commit}" for repo, commit, _ in (weights.SMOLLM2, weights.QWEN3))
+QWEN += f"/{PRESETS['qwen3-4b'].gguf}"
 FIND = """
 import sys
 from runner.errors import SetupError
@@ -53,7 +53,7 @@ class Hub(BaseHTTPRequestHandler):
         self.send_response(403 if body is None else 200)
         self.send_header("Content-Length", str(len(body or b"")))
         self.send_header("ETag", hashlib.sha256(body or b"").hexdigest())
-        self.send_header("X-Repo-Commit", "a" * 40)
+        self.send_header("X-Repo-Commit", self.path.split("/")[4])
         self.end_headers()
 
     def do_GET(self):
@@ -118,17 +118,38 @@ def test_the_default_comes_in_shards_with_added_tokens(hub, tmp_path):
         safetensors.numpy.save({"model.norm.weight": np.ones(32, np.float32)}),
     ]
     for name, content in zip(preset.checkpoint_files, contents, strict=True):
-        hub.files[f"/{preset.repo}/resolve/main/{name}"] = content
+        hub.files[f"/{preset.source.repo}/resolve/{preset.source.commit}/{name}"] = content
     assert hub.find("").stdout == f"{weights.DEFAULT_PRESET}\n"
     model = gguf.GGUFReader(next((tmp_path / "cache/models").glob("*.gguf")))
     assert [tensor.name for tensor in model.tensors] == ["token_embd.weight", "output_norm.weight"]
     assert model.fields["tokenizer.ggml.token_type"].contents() == [3, 1, 3, 4]
 
 
+def test_a_download_from_before_the_pin_is_still_used(hub, tmp_path):
+    cache = tmp_path / ".cache/huggingface/hub/models--Qwen--Qwen3-4B-GGUF"
+    for name, text in {"refs/main": "abc", f"snapshots/abc/{QWEN.split('/')[-1]}": "GGUF"}.items():
+        (cache / name).parent.mkdir(parents=True)
+        (cache / name).write_text(text)
+    assert (hub.find("qwen3-4b").stdout, hub.requests) == ("qwen3-4b\n", 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "file_gb"),
+    [("smollm3", 3.3), ("smollm3-q4", 1.9), ("granite", 2.7), ("qwen3-4b", 2.5), ("smollm2", 1.8)],
+)
+def test_a_full_prompt_cache_fits_the_stated_memory(name, file_gb, tmp_path, monkeypatch):
+    with (tmp_path / "model.gguf").open("wb") as file:
+        file.truncate(int(file_gb * 1e9))
+    monkeypatch.setattr(weights, "_ready", lambda _: tmp_path / "model.gguf")
+    cache_gb = server_settings(find_weights(name), 8192, 1)["cache_ram_mib"] * 2**20 / 1e9
+    window_gb = 8192 * PRESETS[name].source.token_bytes / 1e9
+    assert 0.5 < cache_gb < PRESETS[name].memory_gb - file_gb - window_gb
+
+
 def test_too_little_memory_names_the_presets_that_fit(tmp_path):
     (tmp_path / "sys/fs/cgroup").mkdir(parents=True)
-    (tmp_path / "sys/fs/cgroup/memory.max").write_text("3200000000\n")
-    with pytest.raises(SetupError, match=r"has 3\.2 GB, so nothing was downloaded.*smollm2-q4"):
+    (tmp_path / "sys/fs/cgroup/memory.max").write_text("3600000000\n")
+    with pytest.raises(SetupError, match=r"has 3\.6 GB, so nothing was downloaded.*smollm2-q4"):
         weights.require_memory("smollm3", tmp_path)
 
 

@@ -37,11 +37,14 @@ class Handler(BaseHTTPRequestHandler):
             routes = ("authorization", "token", "registration")
             described = {f"{route}_endpoint": f"{site.origin}/{route}" for route in routes}
             described |= {"issuer": site.origin, "response_types_supported": ["code"]}
+            described |= site.supports
             self.send(200, described | {"code_challenge_methods_supported": ["S256"]})
         elif path == "/authorization":
             asked = dict(parse_qsl(query))
             site.challenges.append(asked["code_challenge"])
+            site.clients.append(asked["client_id"])
             answer = {"error": "access_denied"} if site.denies else {"code": "the-code"}
+            answer["iss"] = site.origin
             back = f"{asked['redirect_uri']}?{urlencode(answer | {'state': asked['state']})}"
             self.send(302, {}, Location=back)
         else:
@@ -66,6 +69,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def grant(self, form):
         site = self.server
+        site.client_secret = form.get("client_secret")
         proof = hashlib.sha256(form.get("code_verifier", "").encode()).digest()
         is_proven = base64.urlsafe_b64encode(proof).decode().rstrip("=") in site.challenges
         if not is_proven and form.get("refresh_token") != "refresh-secret":
@@ -94,6 +98,7 @@ def site(monkeypatch, tmp_path):
         server.origin = f"http://127.0.0.1:{server.server_port}"
         server.url = f"{server.origin}/mcp"
         server.token, server.challenges, server.denies = "none yet", [], False
+        server.clients, server.supports = [], {}
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         yield server
         server.shutdown()
@@ -121,6 +126,31 @@ def test_one_sign_in_serves_later_runs_and_its_tokens_stay_private(
     assert "access-secret" not in shown and "refresh-secret" not in shown
     stored = [token_folder(), *token_folder().glob("*.sqlite3")]
     assert [path.stat().st_mode & 0o777 for path in stored] == [0o700, 0o600]
+
+
+@pytest.mark.parametrize("client_id", ["mine", "https://example.com/client.json"])
+def test_a_client_id_or_a_metadata_url_needs_no_registration(site, at_terminal, client_id):
+    site.supports = {
+        "registration_endpoint": None,
+        "client_id_metadata_document_supported": True,
+        "authorization_response_iss_parameter_supported": True,
+    }
+    assert results(use(site, client_id=client_id)[0])[0]["ok"]
+    site.token = "expired"
+    assert results(use(site, client_id=client_id)[0])[0]["ok"]
+    assert site.clients == [client_id]
+    with pytest.raises(SetupError, match='name a registered client in "client_id"'):
+        use(site)
+
+
+def test_a_clients_secret_goes_to_its_issuer_and_to_no_log(site, at_terminal, monkeypatch):
+    monkeypatch.setenv("MINE", "hunter-two")
+    client = {"client_id": "mine", "client_secret": "${{ env.MINE }}", "issuer": site.origin}
+    result, _ = play(REPLIES, {"mcp": {"wiki": {"url": site.url} | client}}, allow_env=["MINE"])
+    assert site.client_secret == "hunter-two" not in result.log.read_text()
+    with pytest.raises(SetupError, match=r"in the log\. Use") as refusal:
+        use(site, **client | {"client_secret": "hunter-two"})
+    assert "hunter-two" not in str(refusal.value)
 
 
 def test_runs_that_start_together_ask_once(site, at_terminal):

@@ -1,9 +1,13 @@
+import asyncio
 import json
 from pathlib import Path
 
 import pytest
+from mcp import Client, types
+from mcp.server import Server
 
 from runner import SetupError
+from runner.toolbox.mcp import catalogue
 from tests.support.mcp_servers import quirky, results
 from tests.support.running import events, play
 from tests.support.scripted import action
@@ -86,3 +90,28 @@ def test_proxy_and_certificate_settings_reach_a_child_but_not_the_log(monkeypatc
     assert given["https_proxy"] == "http://[hidden]@127.0.0.1:9"
     assert given["NODE_EXTRA_CA_CERTS"] == str(Path("company.pem").absolute())
     assert not {"no_proxy", "OTHER_API_KEY"} & given.keys()
+
+
+@pytest.mark.parametrize(
+    ("page_after", "names"),
+    [
+        ({None: ("a", ""), "": ("b", "last"), "last": ("c", None)}.get, ["a", "b", "c"]),
+        (lambda _: ("a", ""), ["a"]),
+        (lambda cursor: ("a", str(int(cursor or 0) + 1)), ["a"]),
+    ],
+    ids=["empty cursor leads on", "empty cursor starts again", "new cursors for ever"],
+)
+def test_paging_ends_at_a_null_cursor_and_never_loops(page_after, names, monkeypatch):
+    monkeypatch.setattr(catalogue, "MOST_LISTED", 20)
+
+    async def list_tools(_, params):
+        name, cursor = page_after(params.cursor if params else None)
+        tool = types.Tool(name=name, input_schema={"type": "object"})
+        return types.ListToolsResult(tools=[tool], next_cursor=cursor)
+
+    async def listed():
+        server = Server("paged", on_list_tools=list_tools)
+        async with Client(server, middleware=[catalogue.Mender()]) as client:
+            return [tool.name for tool in (await catalogue.discover(client)).tools]
+
+    assert asyncio.run(listed()) == names
