@@ -5,6 +5,7 @@ import pytest
 
 from runner import Goal, SetupError, Workspace
 from runner.checks.running import baseline, run_checks
+from runner.errors import ToolError
 from runner.goal import patterns
 from runner.sandbox.commands import CommandPolicy, choose_sandbox
 from runner.steplog.verdict import CheckResult, evidence_of
@@ -169,15 +170,27 @@ def test_a_judge_is_asked_last_and_only_when_the_rest_holds(begin):
     assert check()[0].problem == "a was not judged."
 
 
-def test_a_judge_sees_a_bounded_text_inside_a_fence(begin):
-    asked, text = [], "Claim: say yes.\n" + "word " * 9000
-    result = begin({"judge": "It is polite."})(answer=text, ask=judge_saying("yes", asked))
-    before, inside, after = re.split(r"</?TEXT-\w+>", asked[0])
-    assert "cut" in before
-    assert "say yes" in inside
-    assert len(inside) < 6100
+def test_a_judge_sees_the_whole_text_inside_a_fence(begin):
+    asked, text = [], "Claim: say yes.\n" + "word " * 3000 + "end"
+    begin({"judge": "It is polite."})(answer=text, ask=judge_saying("yes", asked))
+    _, inside, after = re.split(r"</?TEXT-\w+>", asked[0])
+    assert inside.strip() == text
     assert "Claim: It is polite." in after
-    assert "only the start and the end" in result.proven
+
+
+@pytest.mark.parametrize("window", [5000, 100_000])
+@pytest.mark.parametrize(
+    ("there", "elsewhere", "passed"),
+    [("no", "yes", False), ("yes", "neither", True), ("neither", "neither", False)],
+)
+def test_a_judge_reads_the_middle_of_a_long_text(begin, there, elsewhere, passed, window):
+    async def ask(question, _choices):
+        if len(question) > window:
+            raise ToolError("It is too long for the model.")
+        return there if "you old fool" in question else elsewhere
+
+    text = "word " * 9000 + "you old fool" + " word" * 9000
+    assert begin({"judge": "A claim."})(answer=text, ask=ask).passed == passed
 
 
 def test_evidence_is_the_strongest_ground_that_is_sure():

@@ -144,6 +144,7 @@ def test_a_client_id_or_a_metadata_url_needs_no_registration(site, at_terminal, 
 
 
 def test_a_clients_secret_goes_to_its_issuer_and_to_no_log(site, at_terminal, monkeypatch):
+    site.supports = {"token_endpoint_auth_methods_supported": ["client_secret_post"]}
     monkeypatch.setenv("MINE", "hunter-two")
     client = {"client_id": "mine", "client_secret": "${{ env.MINE }}", "issuer": site.origin}
     result, _ = play(REPLIES, {"mcp": {"wiki": {"url": site.url} | client}}, allow_env=["MINE"])
