@@ -154,7 +154,9 @@ def _root(named: Path | None, runs_dir: Path) -> Path:
     if named is None:
         named = runs_dir / "served"
         try:
-            make_private_folder(named)
+            if not runs_dir.exists():  # In `served` itself, the mark would hide every file.
+                make_private_folder(runs_dir)
+            named.mkdir(mode=0o700, exist_ok=True)
         except OSError as error:
             raise SetupError(
                 f"Cannot make {named}: {error.strerror}. Pass --workspace and --runs-dir."
