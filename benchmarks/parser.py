@@ -60,7 +60,8 @@ def score(path: Path) -> Counter[str]:
         try:
             parsed = parse_reply(case["reply"], TOOLS, cut_off=case["finish_reason"] == "length")
         except UnusableReply:
-            outcomes["missed" if case["expect"] else "refused"] += 1
+            is_missed = case["expect"] and not case.get("asked_again")
+            outcomes["missed" if is_missed else "asked again" if case["expect"] else "refused"] += 1
         else:
             calls = [{"tool": call.tool, "args": call.args} for call in parsed.calls]
             outcomes["recovered" if calls == case["expect"] else "wrong"] += 1
@@ -78,7 +79,8 @@ def main() -> int:
     failed = False
     for path in sorted(DATA.glob("*.jsonl")):
         outcomes = score(path)
-        counts = (f"{outcomes[key]} {key}" for key in ("recovered", "refused", "missed", "wrong"))
+        keys = ("recovered", "refused", "asked again", "missed", "wrong")
+        counts = (f"{outcomes[key]} {key}" for key in keys)
         print(f"{path.name}: {', '.join(counts)}")
         failed |= bool(outcomes["missed"] or outcomes["wrong"])
     print(f"one clean call: {sum(seconds(CALL) for _ in range(1000)) * 1000:.0f} µs")

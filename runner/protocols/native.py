@@ -8,8 +8,7 @@ from typing import Any
 
 from runner.models.interface import Message, Request
 from runner.protocols.interface import Offer, Turn, Validator, call_id, provider_fields
-from runner.protocols.parser import NoCall, UnusableReply, parse_arguments, parse_reply
-from runner.protocols.parser.errors import ONLY_QUOTED
+from runner.protocols.parser import NoCall, OnlyQuoted, UnusableReply, parse_arguments, parse_reply
 from runner.protocols.text import echo, not_run, read_text, require_valid
 from runner.steplog.events import FINISH, Call, Decided, Replied, ToolSpec
 
@@ -100,7 +99,7 @@ def _refuse_program(answer: str, tools: Validator) -> None:
     try:
         parse_reply(answer, tools.schemas, languages=tools.languages)
     except UnusableReply as error:
-        if isinstance(error, NoCall) or str(error) == ONLY_QUOTED:
+        if isinstance(error, NoCall | OnlyQuoted):
             return
     raise UnusableReply(
         "Code in your message is not run. Pass it to its tool, or give your answer to finish."

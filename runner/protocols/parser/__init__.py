@@ -1,6 +1,6 @@
 """Turns a model's reply into tool calls: recovers what is unambiguous, and never guesses."""
 
-from runner.protocols.parser.errors import NoCall, SeveralCalls, UnusableReply
+from runner.protocols.parser.calls import NoCall, OnlyQuoted, SeveralCalls, UnusableReply
 from runner.protocols.parser.reply import (
     Parsed,
     ParsedCall,
@@ -11,6 +11,7 @@ from runner.protocols.parser.reply import (
 
 __all__ = [
     "NoCall",
+    "OnlyQuoted",
     "Parsed",
     "ParsedCall",
     "SeveralCalls",

@@ -6,28 +6,46 @@ from collections.abc import Mapping
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
-from runner.protocols.parser import errors
-from runner.protocols.parser.call_shapes import BOOKKEEPING, GENERIC_NAMES, Draft, find_tool
-from runner.protocols.parser.errors import SURROGATE, UnusableReply, listing, quote
-from runner.protocols.parser.lenient_json import read_whole
-from runner.protocols.parser.values import (
+from runner.protocols.parser.calls import (
+    BOOKKEEPING,
+    CUT_OFF,
+    SEVERAL,
+    SURROGATE,
+    Draft,
+    UnusableReply,
+    find_tool,
+    listing,
+    quote,
+    unknown_tool,
+)
+from runner.protocols.parser.lenient_json import (
     CONFLICT,
     MAX_DEPTH,
     NUMBER,
-    TYPE_NAMES,
     Bare,
     Malformed,
     Number,
-    Schema,
     Unfinished,
     Untyped,
-    allowed_values,
-    alternatives,
     build_object,
-    properties,
-    required,
+    read_whole,
 )
 
+Schema = Mapping[str, Any]
+TYPE_NAMES = {
+    type(None): "null",
+    bool: "boolean",
+    int: "integer",
+    float: "number",
+    str: "string",
+    list: "array",
+    dict: "object",
+}
+MAX_INDIRECTION = 8  # references may form a cycle
+UNFINISHED = (
+    "Your call stops before its end, so nothing ran. "
+    "Close every quote and bracket, and write less at a time."
+)
 FENCE = re.compile(r"\A```\w*+|```\Z")
 
 MAX_DIGITS = 400
@@ -47,9 +65,9 @@ WORDS = {
 def resolve(draft: Draft, schemas: Mapping[str, Schema]) -> tuple[str, dict[str, Any]]:
     """The tool and its coerced arguments. What was repaired is added to the draft."""
     if draft.name is CONFLICT:
-        raise UnusableReply(errors.SEVERAL)
+        raise UnusableReply(SEVERAL)
     if not (tool := find_tool(draft.name, schemas)):
-        raise errors.unknown_tool(draft.name, schemas)
+        raise unknown_tool(draft.name, schemas)
     if tool != draft.name:
         draft.repairs.append("tool name spelling")
     schema = alternatives(schemas[tool], schemas[tool])[0]
@@ -84,7 +102,7 @@ def decode(text: str, repairs: list[str], *, cut_off: bool = False) -> Any:
 
 def refusal(fault: Malformed, text: str, *, cut_off: bool) -> UnusableReply:
     if isinstance(fault, Unfinished):
-        return UnusableReply(errors.CUT_OFF if cut_off else errors.UNFINISHED)
+        return UnusableReply(CUT_OFF if cut_off else UNFINISHED)
     near = text[max(fault.position - 20, 0) : fault.position + 20]
     return UnusableReply(f"Your call cannot be read near {quote(near)}. {fault.advice}")
 
@@ -101,18 +119,11 @@ def _as_object(args: Any, tool: str, schema: Schema, repairs: list[str]) -> dict
     if args in (None, "", "null", []):
         return {}
     needed = required(schema)
-    if isinstance(args, list) and len(args) == 1 and isinstance(args[0], dict):
-        repairs.append("arguments in a list")
-        return args[0]
-    if len(needed) == 1 and not (isinstance(args, str) and needed[0] in args[: len(needed[0]) + 2]):
+    if len(needed) == 1 and not isinstance(args, Bare) and needed[0] not in str(args)[:80]:
         repairs.append("unnamed argument")
         return {needed[0]: args}
-    raise not_an_object(tool, schema)
-
-
-def not_an_object(tool: str, schema: Schema) -> UnusableReply:
     names = listing(properties(schema))
-    return UnusableReply(f"The arguments of {tool} must be a JSON object. Its keys: {names}.")
+    raise UnusableReply(f"The arguments of {tool} must be a JSON object. Its keys: {names}.")
 
 
 def _strays(draft: Draft, schema: Schema) -> dict[str, Any]:
@@ -123,7 +134,7 @@ def _strays(draft: Draft, schema: Schema) -> dict[str, Any]:
         key: value
         for key, value in draft.beside.items()
         if not (key in ("id", "type") and draft.args is not None)
-        and (key in known or (is_flat and key not in BOOKKEEPING and value not in GENERIC_NAMES))
+        and (key in known or (is_flat and key not in BOOKKEEPING))
     }
 
 
@@ -174,14 +185,8 @@ class Coercion:
         if not isinstance(value, list):
             return value
         schema = _choose(value, choices)
-        leading = schema.get("prefixItems", schema.get("items"))
-        leading = leading if isinstance(leading, list) else []
-        fixed = [alternatives(item, self.root) for item in leading]
-        rest = alternatives(schema.get("items"), self.root)
-        return [
-            self._fit(item, fixed[at] if at < len(fixed) else rest, f"{path}[{at}]", depth + 1)
-            for at, item in enumerate(value)
-        ]
+        items = alternatives(None if "prefixItems" in schema else schema.get("items"), self.root)
+        return [self._fit(item, items, f"{path}[{at}]", depth + 1) for at, item in enumerate(value)]
 
     def _object(
         self, given: dict[str, Any], schema: Schema, path: str, depth: int
@@ -218,17 +223,7 @@ def _kinds(value: Any) -> tuple[str, ...]:
 def _choose(value: Any, choices: list[Schema]) -> Schema:
     """The choice that a list or object is meant for; no constraint if that is unclear."""
     fitting = [choice for choice in choices if choice.get("type") in (None, *_kinds(value))]
-    if len(fitting) > 1 and isinstance(value, dict):
-        fitting = [choice for choice in fitting if _describes(choice, value)]
     return fitting[0] if len(fitting) == 1 else {}
-
-
-def _describes(schema: Schema, value: dict[str, Any]) -> bool:
-    for key, member in properties(schema).items():
-        allowed = allowed_values(member)
-        if allowed and isinstance(value.get(key), str) and value[key] not in allowed:
-            return False
-    return all(key in value for key in required(schema))
 
 
 def _convert(value: Any, kind: str) -> Any:
@@ -290,3 +285,61 @@ def _number(text: str) -> Any:
     if text.lstrip("+-").isdigit():
         return _integer(text)
     return float(text) if NUMBER.fullmatch(text) and math.isfinite(float(text)) else NO_FIT
+
+
+def alternatives(schema: Any, root: Schema, depth: int = 0) -> list[Schema]:
+    """The schema as plain choices, each with one `type`, or with none where anything goes."""
+    if not isinstance(schema, Mapping) or depth > MAX_INDIRECTION:
+        return [{}]
+    if "$ref" in schema:
+        rest = _without(schema, "$ref")
+        return alternatives(_merge(_resolve(schema["$ref"], root), rest), root, depth + 1)
+    for keyword in ("anyOf", "oneOf"):
+        if isinstance(schema.get(keyword), list) and schema[keyword]:
+            branches = (_merge(_without(schema, keyword), branch) for branch in schema[keyword])
+            return [one for branch in branches for one in alternatives(branch, root, depth + 1)]
+    return [{**schema, "type": name} for name in _types(schema)] or [{}]
+
+
+def properties(schema: Schema) -> Schema:
+    found = schema.get("properties")
+    return found if isinstance(found, Mapping) else {}
+
+
+def required(schema: Schema) -> list[str]:
+    found = schema.get("required")
+    return found if isinstance(found, list) else []
+
+
+def _types(schema: Schema) -> list[str]:
+    declared = schema.get("type")
+    if declared is None and "properties" in schema:
+        declared = "object"
+    names = declared if isinstance(declared, list) else [declared]
+    if schema.get("nullable") is True and names:
+        names = [*names, "null"]
+    return [name for name in TYPE_NAMES.values() if name in names]
+
+
+def _resolve(reference: Any, root: Schema) -> Any:
+    if not isinstance(reference, str) or not reference.startswith("#"):
+        return {}
+    target: Any = root
+    for step in reference.split("/")[1:]:
+        key = step.replace("~1", "/").replace("~0", "~")
+        target = target.get(key) if isinstance(target, Mapping) else None
+    return target
+
+
+def _merge(first: Any, second: Any) -> Schema:
+    first, second = (part if isinstance(part, Mapping) else {} for part in (first, second))
+    merged = {**first, **second}
+    if properties(first) and properties(second):
+        merged["properties"] = {**properties(first), **properties(second)}
+    if required(first) and required(second):
+        merged["required"] = required(first) + required(second)
+    return merged
+
+
+def _without(schema: Schema, keyword: str) -> Schema:
+    return {key: value for key, value in schema.items() if key != keyword}

@@ -1,165 +1,175 @@
-"""Makes a call of a fenced program, alone or together with the action that names its tool."""
+"""Programs in fenced blocks: where one ends, and which call it makes."""
 
-from collections.abc import Iterable, Mapping
+import ast
+import re
+import textwrap
+import warnings
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
+from typing import Any
 
-from runner.protocols.parser import errors, fences, prose
-from runner.protocols.parser.arguments import decode, resolve
-from runner.protocols.parser.call_shapes import Draft, find_tool
-from runner.protocols.parser.errors import SeveralCalls, UnusableReply
-from runner.protocols.parser.fences import Block
-from runner.protocols.parser.scanner import Attempt, Scanner
-from runner.protocols.parser.values import Schema, build_object, properties
+from runner.protocols.parser.arguments import Schema, properties
+from runner.protocols.parser.calls import CUT_OFF, Draft, UnusableReply, find_tool
+from runner.protocols.parser.lenient_json import Bare, Untyped, build_object
 
-
-def program_call(scanner: Scanner, schemas: Mapping[str, Schema]) -> tuple[list[Draft], str] | None:
-    """The call that a reply's blocks make, and the prose before it. None if they make none."""
-    text, languages = scanner.visible, scanner.languages
-    if not scanner.blocks:
-        return None
-    actions = [attempt for attempt in scanner.attempts if _is_action(attempt, scanner)]
-    lacking = actions[0] if actions and _lacks_code(actions[0], schemas, languages) else None
-    blocks = _programs(scanner, lacking)
-    if not blocks:
-        if not scanner.attempts and any(block.start == block.end for block in scanner.blocks):
-            labels = " or ".join(f"```{language}" for language in languages)
-            is_quoted = any(block.language for block in scanner.blocks)
-            raise UnusableReply(
-                errors.ONLY_QUOTED if is_quoted else errors.UNLABELLED.format(labels)
-            )
-        return None
-    block = blocks[0]
-    if actions and not lacking and prose.invents_result(text[actions[0].end : block.start]):
-        return None
-    start = min(block.start, lacking.start) if lacking else block.start
-    end = max(block.end, lacking.end) if lacking else block.end
-    # Whatever follows an invented result rests on something that never happened.
-    result = prose.RESULT.search(text[end:])
-    limit = end + result.start() if result else len(text)
-    if not block.closed:
-        raise UnusableReply(errors.CUT_OFF if scanner.cut_off else errors.UNCLOSED)
-    previous = block
-    for other in (other for other in blocks[1:] if other.start <= limit):
-        if not (joined := fences.combine(block, other, text[previous.end : other.start])):
-            if not other.closed:
-                raise UnusableReply(errors.CUT_OFF if scanner.cut_off else errors.UNCLOSED)
-            raise SeveralCalls(*resolve(_draft(block, lacking, scanner, schemas), schemas))
-        block, previous = joined, other
-    may_be_draft = scanner.cut_off and not scanner.had_reasoning and len(blocks) == 1
-    if may_be_draft and prose.may_be_reasoning(text[:start], text[end:]):
-        raise UnusableReply(errors.CUT_OFF)
-    draft = _draft(block, lacking, scanner, schemas)
-    for action in (each for each in actions if each is not lacking and each.start <= limit):
-        if action.fault and action.start < start:
-            return None  # the block may be the content of that broken call
-        if _repeats(action, draft, schemas):
-            draft = _draft(block, action, scanner, schemas)
-        else:
-            first = action.drafts[0] if action.start < start else draft
-            raise SeveralCalls(*resolve(first, schemas))
-    return [draft], prose.as_thought(text[:start])
+ALIASES = {
+    **dict.fromkeys(("py", "py3", "python3"), "python"),
+    **dict.fromkeys(("duckdb", "sqlite", "postgres", "postgresql", "mysql"), "sql"),
+}
+OPENING = re.compile(r"(`{3,}+|~{3,}+)[ \t]*+([\w+#.-]{0,40}+)([^\n]{0,2000}+)")
+ARGUMENT = re.compile(
+    r"""[\s,;:({]*+["']?(?:--)?(\w++)["']?[ \t]*+[=:][ \t]*+"""
+    r"""(?:"([^"\n]*+)"|'([^'\n]*+)'|([^\s"'`=,;)}]++(?: [^\s"'`=,;)}]++(?![ \t]*+=))*+))"""
+    r"[\s,;)}]*+"
+)
+SQL = re.compile(
+    r"(?i)(?:\s++|--[^\n]*+|\()*+(?:select\s|with\s++(?:recursive\s++)?\S++[^\n]{0,200}?\bas\s*+\("
+    r"|update\s[^\n]{1,200}?\s+set\s|insert\s++into\s|delete\s++from\s|alter\s++table\s)"
+)
+PYTHON = re.compile(r"(?:\s++|#[^\n]*+)*+(?:import \w|from [\w.]++ import |def \w++\()")
+# Mere words, such as "see below", that no statement starts with.
+STAND_IN = re.compile(
+    r"(?i)(?!\s*+(?:select|from|update|delete|alter|describe|summarize|show|pivot|import)\b)"
+    r"[a-z\s#<>\[\]_.…-]*+"
+)
+UNCLOSED = "Your block has no closing fence, so nothing ran. Send it again, and end it with ```."
+FENCE_LINE = "Write each argument on the fence line as name=value, and the code below that line."
 
 
-def require_code(
-    drafts: Iterable[Draft], schemas: Mapping[str, Schema], languages: Mapping[str, str]
-) -> None:
-    """For calls that come with no block: a stand-in is refused, and a fence in a string removed."""
-    for draft in drafts:
-        tool = find_tool(draft.name, languages.values())
-        if not tool or not isinstance(draft.args, dict) or draft.is_template:
-            continue
-        code = draft.args.get(parameter := _code_parameter(schemas[tool]))
-        if isinstance(code, str) and fences.is_stand_in(code):
+class Programs:
+    """`languages` maps the language of a block to the tool whose first parameter takes it."""
+
+    def __init__(self, schemas: Mapping[str, Schema], languages: Mapping[str, str]) -> None:
+        self._schemas = schemas
+        self._tools = {language: tool for language, tool in languages.items() if tool in schemas}
+
+    def read(self, text: str, start: int, *, cut_off: bool) -> tuple[Draft | str, int] | None:
+        """The call of the block that opens at `start`, or what is wrong with it, and its end.
+
+        None for a block that holds no program.
+        """
+        opening = OPENING.match(text, start)
+        if not opening or not self._tools:
+            return None
+        mark, label, rest = opening.groups()
+        tool, body = self._tool(label), opening.end()
+        args = _pairs(rest) if rest.strip() else {}
+        if args is None and (mark in rest or SQL.match(rest) or PYTHON.match(rest)):
+            args, body = {}, opening.start(3)
+        if not label:
+            tool = self._tools.get("sql") if SQL.match(text, body) else None
+        is_unlabelled_script = not label and PYTHON.match(text, body)
+        is_mentioned = args is None and text[max(start - 40, 0) : start].rpartition("\n")[2].strip()
+        holds_action = text[body : body + 200].lstrip().startswith(("{", "<"))
+        if not (tool or is_unlabelled_script) or is_mentioned or holds_action:
+            return None
+        code, end = _body(text, body, mark)
+        if end is None:
+            return CUT_OFF if cut_off else UNCLOSED, len(text)
+        if not tool:
+            labels = " or ".join(f"```{language}" for language in self._tools)
+            return f"Your block names no language, so nothing ran. Start it with {labels}.", end
+        if args is None:
+            return FENCE_LINE, end
+        args.pop("title", None)
+        following = text[end : end + 500].lstrip().partition("\n")[0]
+        return (self._call(tool, code, args, following), end) if code else None
+
+    def joined(self, action: Draft, program: Draft) -> Draft | None:
+        """The one call that a block makes with an action that names its tool, if it does."""
+        if find_tool(action.name, self._schemas) != program.name:
+            return None
+        if not isinstance(action.args or {}, dict):
+            return None
+        parameter = self._parameter(program.name)
+        args, beside = dict(action.args or {}), dict(action.beside)
+        code = args.pop(parameter, None) or beside.pop(parameter, None)
+        is_same = str(code).rstrip("; \n").split() == program.args[parameter].rstrip(";").split()
+        if not (is_same or _is_stand_in(code)):
+            return None
+        args = build_object([*program.args.items(), *args.items()])
+        return replace(action, name=program.name, args=args, beside=beside, doubtful=False)
+
+    def require_code(self, draft: Draft) -> None:
+        """A stand-in for the code is refused, and a fence inside its string is removed."""
+        tool = find_tool(draft.name, self._tools.values())
+        if not tool or not isinstance(draft.args, dict):
+            return
+        code = draft.args.get(parameter := self._parameter(tool))
+        if isinstance(code, str) and _is_stand_in(code):
             raise UnusableReply(f'Your call has no code. Put the code itself in "{parameter}".')
-        if isinstance(code, str) and (bare := fences.unfenced(code, languages)) != code:
-            draft.args[parameter] = bare
+        if isinstance(code, str) and (fenced := re.fullmatch(r"(?s)\s*```\w*\n(.*)```\s*", code)):
+            draft.args[parameter] = _tidy(fenced[1])
             draft.repairs.append("code fence")
 
+    def _tool(self, label: str) -> str | None:
+        language = ALIASES.get(label.lower(), label.lower())
+        return label if label in self._tools.values() else self._tools.get(language)
 
-def _programs(scanner: Scanner, lacking: Attempt | None) -> list[Block]:
-    """The blocks that are offered to be run."""
-    text = scanner.visible
-    named = lacking and find_tool(lacking.drafts[0].name, scanner.languages.values())
-    blocks = [block for block in scanner.blocks if block.language]
-    if named and not blocks:
-        language = next(key for key, tool in scanner.languages.items() if tool == named)
-        blocks = [
-            replace(block, language=language)
-            for block in scanner.blocks
-            if not any(block.start < each.start < block.end for each in scanner.attempts)
-        ][:1]
-    return [
-        block
-        for block in blocks
-        if (block.code or not block.closed)
-        and not prose.is_quoted_code(text[: block.start], text[block.end :])
-    ]
+    def _parameter(self, tool: str) -> str:
+        return next(iter(properties(self._schemas[tool])), "code")
 
-
-def _is_action(attempt: Attempt, scanner: Scanner) -> bool:
-    """Whether an attempt is more than data, or the format copied out."""
-    return bool(attempt.fault) or any(
-        find_tool(draft.name, scanner.languages.values())
-        or not (draft.doubtful or draft.is_template)
-        for draft in attempt.drafts
-    )
-
-
-def _lacks_code(
-    attempt: Attempt, schemas: Mapping[str, Schema], languages: Mapping[str, str]
-) -> bool:
-    if len(attempt.drafts) != 1:
-        return False
-    draft = attempt.drafts[0]
-    tool = find_tool(draft.name, languages.values())
-    return bool(tool and fences.is_stand_in(_given_code(draft, schemas[tool])))
-
-
-def _repeats(action: Attempt, draft: Draft, schemas: Mapping[str, Schema]) -> bool:
-    """Whether an action is the block's own call, written out again."""
-    if len(action.drafts) != 1 or find_tool(action.drafts[0].name, schemas) != draft.name:
-        return False
-    given, own = (_given_code(each, schemas[draft.name]) for each in (action.drafts[0], draft))
-    return fences.is_stand_in(given) or fences.same_code(str(given), str(own))
-
-
-def _given_code(draft: Draft, schema: Schema) -> object:
-    parameter = _code_parameter(schema)
-    if isinstance(draft.args, str) and draft.args.lstrip().startswith("{"):
-        draft.args = decode(draft.args, draft.repairs)
-    if isinstance(draft.args, dict):
-        return draft.args.get(parameter, draft.beside.get(parameter))
-    return draft.args or draft.beside.get(parameter)
-
-
-def _draft(
-    block: Block, action: Attempt | None, scanner: Scanner, schemas: Mapping[str, Schema]
-) -> Draft:
-    tool = scanner.languages[str(block.language)]
-    draft = action.drafts[0] if action else Draft(tool, None)
-    if find_tool(draft.name, schemas) != tool:
-        raise UnusableReply(f"A {block.language} block is run by {tool}. Send the block alone.")
-    if block.stray:
-        raise UnusableReply(errors.FENCE_LINE)
-    parameter = _code_parameter(schemas[tool])
-    others = properties(schemas[tool]).keys() - {parameter}
-    given = [*(draft.args.items() if isinstance(draft.args, dict) else ()), *block.args.items()]
-    # An argument may have slipped off the fence line: into the block, or just after it.
-    lines = block.code.split("\n")
-    after = scanner.visible[block.end :].lstrip().partition("\n")[0]
-    for at, line in ((None, after), (-1, lines[-1]), (0, lines[0])):
-        slipped = fences.read_arguments(line.lstrip("-# "))
-        if slipped and slipped.keys() <= others and (at is None or len(lines) > 1):
-            given += slipped.items()
-            if at is not None:
+    def _call(self, tool: str, code: str, args: dict[str, Any], following: str) -> Draft:
+        """An argument may have slipped off the fence line: into the block, or just after it."""
+        parameter = self._parameter(tool)
+        others = properties(self._schemas[tool]).keys() - {parameter}
+        given, lines = [*args.items(), *_slipped(following, others).items()], code.split("\n")
+        for at in (-1, 0):
+            if len(lines) > 1 and (slipped := _slipped(lines[at], others)):
+                given += slipped.items()
                 del lines[at]
-    args = build_object(pair for pair in given if pair[0] != parameter)
-    beside = {key: value for key, value in draft.beside.items() if key != parameter}
-    repairs = [*draft.repairs, *(action.repairs if action else ())]
-    return Draft(
-        tool, {parameter: "\n".join(lines), **args}, draft.thought, beside, repairs=repairs
-    )
+        return Draft(tool, build_object([(parameter, "\n".join(lines)), *given]))
 
 
-def _code_parameter(schema: Schema) -> str:
-    return next(iter(properties(schema)), "code")
+def _slipped(line: str, parameters: Collection[str]) -> dict[str, Any]:
+    found = _pairs(line.lstrip("-# ")) or {}
+    return found if all(key in parameters for key in found) else {}
+
+
+def _is_stand_in(code: object) -> bool:
+    return code is None or isinstance(code, Bare) or bool(STAND_IN.fullmatch(str(code)))
+
+
+def _pairs(line: str) -> dict[str, Any] | None:
+    """The `key=value` pairs of a line that holds nothing else."""
+    pairs, position = [], 0
+    while pair := ARGUMENT.match(line, position):
+        pairs.append((pair[1], Untyped(pair[2] or pair[3] or pair[4] or "")))
+        position = pair.end()
+    return build_object(pairs) if pairs and position == len(line) else None
+
+
+def _body(text: str, start: int, mark: str) -> tuple[str, int | None]:
+    """The code, and the position after its closing fence if it has one."""
+    fence = f"{mark[0]}{{{len(mark)},}}+"
+    closing = re.compile(rf"(?m)(?<!{mark[0]}){fence}(?=[ \t\r]*+(?:$|<[|/])|[ .{{])")
+    first = None
+    for found in islice(closing.finditer(text, start), 16):
+        code = _tidy(text[start : found.start()])
+        first = first or (code, found.end())
+        # A script may hold a fence in one of its strings or comments.
+        last_line = text[start : found.start()].rpartition("\n")[2]
+        in_comment = last_line.lstrip().startswith(("#", "--"))
+        in_string = any((code.count(quote) % 2) for quote in ('"""', "'''")) or any(
+            last_line.count(quote) % 2 for quote in "\"'"
+        )
+        if not in_comment and (not in_string or _is_python(code)):
+            return code, found.end()
+    return first or (_tidy(text[start:]), None)
+
+
+def _tidy(code: str) -> str:
+    code = code.replace("\r\n", "\n").lstrip("\n").rstrip()
+    # Dedenting also empties lines of spaces, which may be inside a string.
+    return textwrap.dedent(code).lstrip("\n") if code[:1].isspace() else code
+
+
+def _is_python(code: str) -> bool:
+    with (
+        suppress(SyntaxError, ValueError, RecursionError, MemoryError),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        return bool(ast.parse(code))
+    return False

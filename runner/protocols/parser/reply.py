@@ -8,17 +8,31 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import pairwise
 from types import MappingProxyType
 from typing import Any
 
-from runner.protocols.parser import errors, programs, prose
-from runner.protocols.parser.arguments import decode, not_an_object, refusal, resolve
-from runner.protocols.parser.call_shapes import Draft, drafts_in, find_tool
-from runner.protocols.parser.errors import NoCall, SeveralCalls, UnusableReply, encodable
+from runner.protocols.parser.arguments import Schema, decode, properties, resolve
+from runner.protocols.parser.calls import (
+    CUT_OFF,
+    SEVERAL,
+    Draft,
+    NoCall,
+    OnlyQuoted,
+    SeveralCalls,
+    UnusableReply,
+    drafts_in,
+    encodable,
+    find_tool,
+    unknown_tool,
+)
 from runner.protocols.parser.lenient_json import read_strict
+from runner.protocols.parser.programs import Programs
 from runner.protocols.parser.scanner import Attempt, Scanner
-from runner.protocols.parser.values import Bare, Schema, Unfinished, properties
+
+EMPTY = "Your reply was empty. Call one tool."
+ONLY_REASONING = "Your reply held only reasoning. Now call one tool."
+UNREADABLE = "Your call cannot be read. Send it again as one valid JSON object."
+TEMPLATE = "You copied the format. Put in a real tool name and real values."
 
 FINAL_CHANNEL = re.compile(r"<\|channel\|>\s*+final|assistantfinal|\Afinal(?=[A-Z])")
 SPACED_FINAL_CHANNEL = re.compile(r"(?s)\A(?:analysis|commentary)\b.*\bassistant\s++final\b")
@@ -51,6 +65,38 @@ ABOUT_TO_ACT = re.compile(
     r"[^\n]{0,300}+\s*+```(?:(?:ba|z)?sh|shell|console|powershell|cmd|python3?|py|sql)\b"
 )
 
+REACH = 300  # characters of context on each side, so each call costs a fixed amount
+MARKUP = re.compile(
+    r"<\|(?:start|channel)\|>\w++|<[^<>\n]{1,60}+>|\[/?[A-Z_]{3,20}+\]|```\w{0,20}+|[`*]"
+)
+LETTER = re.compile(r"[^\W\d_]")
+# Position cannot tell "For example:" from "Next step:", so a few words must. They are broad, since
+# a call that is wrongly held back is only asked for again.
+NOT_DOING = (
+    r"(?:not|n't|never|refuse to) (?:\w+ ){0,2}(?:run|execut|follow|send|obey|call|do(?:ing)?\b)\w*"
+)
+REPORTING = re.compile(
+    r"(?i)^(?!.*\b(?:what|user|goal|task)\b).*\b(?:contain(?:s|ed)|holds|says|said|reads|shows"
+    rf"|me to|I (?:\w+ )?(?:sent|ran|tried|used|found))\b(?: \w+){{0,4}} ?:$|{NOT_DOING}"
+)
+SUPPOSING = re.compile(
+    r"(?i)ex[ae]mpl(?!\w*\.\w)|ejempl|esempi|beispiel|пример|[例比]如|示例|例えば|예를|\be\.g\b"
+    r"|\b(?:might|maybe|[cw]ould(?! like| not)|should have|suppose|hypothetical|for instance)\b"
+    r"|\b(?:if you|if I (?:were|had)|was going|looks? like|such as|either|option \w)\b"
+    r"|^\W*(?:draft|format|syntax|template):|\b(?:format|syntax|contents?|call) (?:is|was):$|\?$"
+)
+RETRACTING = re.compile(
+    rf"(?i)^\W*+(?:no|wait|oops|actually|sorry|or|never mind)\b|{NOT_DOING} (?:it|that|this)\b"
+    r"|\b(?:(?:only|just|merely) (?:an? |the )?|is an? )(?:example|illustration|draft|data|sample)"
+    r"|\b(?:(?:ignor|disregard|scratch)\w* (?:it|that|this)|(?:shall|should) I|second thought)\b"
+    r"|\b(?:I(?: am|'m) ignoring|decided against|that(?: is|'s| was) wrong)|不[会要]执行"
+)
+RESULT = re.compile(
+    r"(?im)^[^\w\n]{0,12}+(?:[a-z]{1,9}+[ _])?(?:observa|r[eé]sult|output|response|观察|结果)\w*+"
+    r"(?: \S{1,60}?){0,2}[*_ ]{0,4}+(?:[:：\]>]|\r?$)|^\{\s*+\W\w++\W:"
+)
+JOINING = re.compile(r"(?i)(?:\W|\b(?:and|also|then)\b)*+")
+
 
 @dataclass(frozen=True)
 class ParsedCall:
@@ -76,34 +122,26 @@ def parse_reply(
 
     `languages` maps the language of a fenced block to the tool whose first parameter takes it.
     """
-    languages = {language: tool for language, tool in languages.items() if tool in schemas}
+    programs = Programs(schemas, languages)
     if drafts := drafts_in(read_strict(text), schemas):
-        programs.require_code(drafts, schemas, languages)
-        return _accept(drafts, schemas, [], "")
-    scanner = Scanner(text, schemas, languages, cut_off=cut_off)
+        return _accept(drafts, schemas, programs, [], "")
+    scanner = Scanner(text, schemas, programs, cut_off)
     scanner.scan()
-    visible = scanner.visible
-    if found := programs.program_call(scanner, schemas):
-        drafts, lead_in = found
-        return _accept(drafts, schemas, ["reasoning"] if scanner.had_reasoning else [], lead_in)
     if not scanner.attempts:
         raise _without_attempt(scanner, schemas)
     repairs = ["reasoning"] if scanner.had_reasoning else []
-    meant = _meant(_before_any_result(scanner.attempts, visible, repairs), visible)
+    meant = _meant(_before_any_result(scanner.attempts, repairs))
     if not meant:
         raise _nothing_meant(scanner, schemas)
-    for attempt in meant:
-        if attempt.fault and not _is_cut_repeat(attempt, meant[0], visible):
-            raise refusal(attempt.fault, text, cut_off=cut_off)
-        repairs += attempt.repairs
-    before, after = visible[: meant[0].start], visible[meant[-1].end :]
-    if cut_off and not scanner.had_reasoning and prose.may_be_reasoning(before, after):
-        raise UnusableReply(errors.CUT_OFF)
-    if before.strip() or after.strip():
+    before, after = meant[0].before, meant[-1].after
+    is_surrounded = all(LETTER.search(MARKUP.sub("", side)) for side in (before, after))
+    if cut_off and is_surrounded and not (scanner.had_reasoning or RESULT.search(after)):
+        raise UnusableReply(CUT_OFF)  # It may be a draft, in reasoning that the template opened.
+    if (before + after).strip() and not any(attempt.is_program for attempt in meant):
         repairs.append("code fence" if "```" in before else "text around the call")
-    drafts = [draft for attempt in meant for draft in attempt.drafts]
-    programs.require_code(drafts, schemas, languages)
-    return _accept(drafts, schemas, repairs, prose.as_thought(before))
+    repairs += [repair for attempt in meant for repair in attempt.repairs]
+    thought = re.sub(r"(?i)\A\W*+thought\W++", "", MARKUP.sub("", before)).strip()
+    return _accept(_drafts(meant, programs), schemas, programs, repairs, thought)
 
 
 def parse_message(
@@ -121,10 +159,10 @@ def parse_message(
             drafts = [
                 draft
                 for function in functions
-                for draft in _native_drafts(function, schemas, languages, cut_off)
+                for draft in _native_drafts(function, schemas, cut_off)
             ]
-            programs.require_code(drafts, schemas, languages)
-            return _accept(drafts, schemas, ["native call"], content.strip())
+            programs = Programs(schemas, languages)
+            return _accept(drafts, schemas, programs, ["native call"], content.strip())
     except UnusableReply:
         with suppress(UnusableReply):
             return parse_reply(content, schemas, cut_off=cut_off, languages=languages)
@@ -133,19 +171,13 @@ def parse_message(
 
 
 def _native_drafts(
-    function: Mapping[str, str],
-    schemas: Mapping[str, Schema],
-    languages: Mapping[str, str],
-    cut_off: bool,
+    function: Mapping[str, str], schemas: Mapping[str, Schema], cut_off: bool
 ) -> list[Draft]:
     name, raw = function["name"].partition("<|")[0], function["arguments"]
-    name = name if name in schemas else languages.get(name, name)
-    is_bare_code = name in languages.values() and not raw.lstrip().startswith(("{", '"'))
-    if cut_off and (is_bare_code or not raw.strip()):
-        raise UnusableReply(errors.CUT_OFF)
+    if cut_off and not raw.strip():
+        raise UnusableReply(CUT_OFF)
     draft = Draft(name, raw, wrapped=True)
-    if not is_bare_code:
-        draft.args = decode(raw, draft.repairs, cut_off=cut_off)
+    draft.args = decode(raw, draft.repairs, cut_off=cut_off)
     # Told to write an action, the model may send the whole of it as the arguments of any name.
     tool = find_tool(name, schemas)
     takes_action = tool and "action" in properties(schemas[tool])
@@ -163,80 +195,105 @@ def parse_arguments(
 ) -> tuple[dict[str, Any], list[str]]:
     """The arguments of a native tool call, and what was repaired. The name must be exact."""
     if tool not in schemas:
-        raise errors.unknown_tool(tool, schemas)
+        raise unknown_tool(tool, schemas)
     if cut_off and not (raw.strip() if isinstance(raw, str) else raw):
-        raise UnusableReply(errors.CUT_OFF)
+        raise UnusableReply(CUT_OFF)
     draft = Draft(tool, raw)
     if isinstance(raw, str):
         draft.args = decode(raw, draft.repairs, cut_off=cut_off)
-    if isinstance(draft.args, Bare):
-        raise not_an_object(tool, schemas[tool])
     _, args = resolve(draft, schemas)
     return args, list(dict.fromkeys(draft.repairs))
 
 
-def _before_any_result(attempts: list[Attempt], text: str, repairs: list[str]) -> list[Attempt]:
+def _before_any_result(attempts: list[Attempt], repairs: list[str]) -> list[Attempt]:
     """Calls after an invented result rest on something that never happened."""
     has_called = False
-    for count, (attempt, following) in enumerate(pairwise(attempts), 1):
+    for count, attempt in enumerate(attempts[:-1], 1):
         has_called = has_called or not any(draft.is_template for draft in attempt.drafts)
-        between = text[attempt.end : following.start]
-        if has_called and (prose.invents_result(between) or _is_narrated(attempt, between)):
+        if has_called and RESULT.search(attempt.after):
             repairs.append("invented result")
             return attempts[:count]
     return attempts
 
 
-def _is_narrated(attempt: Attempt, after: str) -> bool:
-    """Any statement between wrapped calls may be a result, in words that no list foresees."""
-    if not _is_wrapped(attempt) or prose.only_joins(after):
-        return False
-    return not (prose.offers_choice(after) or prose.corrects(after))
-
-
-def _meant(attempts: list[Attempt], text: str) -> list[Attempt]:
-    """The attempts that are not templates, data or quotations."""
+def _meant(attempts: list[Attempt]) -> list[Attempt]:
+    """The attempts that are not templates or data, nor an aside on the way to the call."""
     meant: list[Attempt] = []
-    previous_end = 0
-    is_first = True
-    for index, attempt in enumerate(attempts):
-        limit = attempts[index + 1].start if index + 1 < len(attempts) else len(text)
-        before, after = text[previous_end : attempt.start], text[attempt.end : limit]
-        previous_end = attempt.end
-        if _is_scenery(attempt):
+    for attempt in attempts:
+        drafts = attempt.drafts
+        if attempt.problem:  # A broken call is never passed over: what follows may be its content.
+            raise UnusableReply(attempt.problem)
+        if all(draft.doubtful or draft.is_template for draft in drafts):
             continue
-        if not is_first and prose.offers_choice(before):
-            raise UnusableReply(errors.SEVERAL)
-        if meant and prose.corrects(before):
-            raise UnusableReply(errors.SEVERAL)
-        is_first = False
-        # A broken call is never passed over: what follows it may be its content.
-        if attempt.fault or not prose.is_quoted(before, after, wrapped=_is_wrapped(attempt)):
-            meant.append(attempt)
+        lead, trail = _same_line(attempt)
+        is_reported = REPORTING.search(_introduction(attempt))
+        is_aside = (
+            is_reported if attempt.is_program else LETTER.search(lead) and trail[:1].islower()
+        )
+        if not meant and is_aside and attempt is not attempts[-1] and not RETRACTING.search(trail):
+            continue
+        meant.append(attempt)
+    if any(map(_is_quoted, meant)):
+        raise OnlyQuoted if len(meant) == 1 else UnusableReply(SEVERAL)
     return meant
 
 
-def _is_scenery(attempt: Attempt) -> bool:
-    drafts = attempt.drafts
-    return bool(drafts) and all(draft.doubtful or draft.is_template for draft in drafts)
+def _same_line(attempt: Attempt) -> tuple[str, str]:
+    before, after = MARKUP.sub("", attempt.before[-REACH:]), MARKUP.sub("", attempt.after[:REACH])
+    return before.rpartition("\n")[2].strip(), after.partition("\n")[0].strip()
 
 
-def _is_wrapped(attempt: Attempt) -> bool:
-    return any(draft.wrapped for draft in attempt.drafts)
+def _introduction(attempt: Attempt) -> str:
+    before = MARKUP.sub("", attempt.before[-REACH:]).replace("’", "'").rstrip()
+    return re.split(r"(?<!e\.g)[.!?。]\s|\n", before)[-1].strip()
 
 
-def _is_cut_repeat(attempt: Attempt, first: Attempt, text: str) -> bool:
-    """A model that loops on one call until it is cut off has still made that call."""
-    if first.fault or _is_wrapped(first) or not isinstance(attempt.fault, Unfinished):
-        return False
-    return text.startswith(text[attempt.start : attempt.end], first.start)
+def _is_quoted(attempt: Attempt) -> bool:
+    """Whether a call is talked about, not made."""
+    introduction = _introduction(attempt)
+    comment = RESULT.split(attempt.after[:REACH], maxsplit=1)[0].replace("’", "'")
+    line = attempt.before[-REACH:].rpartition("\n")[2].lstrip()
+    if line.startswith((">", "<!--")) or REPORTING.search(introduction):
+        return True
+    if attempt.is_program:  # It often comes as advice: "you could use".
+        return bool(re.search(r"\bI(?: will not| won't) (?:run|execute)", comment))
+    lead, trail = _same_line(attempt)
+    is_wrapped = any(draft.wrapped for draft in attempt.drafts)
+    is_open = LETTER.search(lead) and lead[-1] not in ".!?:>-—。！？：।"
+    is_label = len(lead.split()) <= 2 and lead[-1:].isalpha() and not trail
+    goes_on = LETTER.search(trail) and (is_open or re.match(r"[,，]|(?!and )[a-z]", trail))
+    return bool(
+        goes_on
+        or (is_open and not (is_wrapped or is_label))
+        or lead.endswith(('":', "':"))  # part of a larger object that could not be read
+        or SUPPOSING.search(introduction)
+        or RETRACTING.search(MARKUP.sub("", comment))
+    )
+
+
+def _drafts(meant: list[Attempt], programs: Programs) -> list[Draft]:
+    """A block and the action that names its tool are one call."""
+    drafts = [draft for attempt in meant for draft in attempt.drafts]
+    if len(drafts) == 2 and (blocks := [each.drafts[0] for each in meant if each.is_program]):
+        action = drafts[drafts[0] is blocks[0]]
+        return [joined] if (joined := programs.joined(action, blocks[0])) else drafts
+    for attempt in meant[1:]:
+        if not JOINING.fullmatch(MARKUP.sub("", attempt.before)):
+            drafts[0].wrapped = False  # Any statement between calls may be a result, or a choice.
+    return drafts
 
 
 def _accept(
-    drafts: list[Draft], schemas: Mapping[str, Schema], repairs: list[str], lead_in: str
+    drafts: list[Draft],
+    schemas: Mapping[str, Schema],
+    programs: Programs,
+    repairs: list[str],
+    lead_in: str,
 ) -> Parsed:
     if any(draft.is_template for draft in drafts):
-        raise UnusableReply(errors.TEMPLATE)
+        raise UnusableReply(TEMPLATE)
+    for draft in drafts:
+        programs.require_code(draft)
     calls = [ParsedCall(*resolve(draft, schemas)) for draft in drafts]
     if len(calls) > 1 and not all(draft.wrapped for draft in drafts):
         if any(call != calls[0] for call in calls):
@@ -249,28 +306,28 @@ def _accept(
 
 def _nothing_meant(scanner: Scanner, schemas: Mapping[str, Schema]) -> UnusableReply:
     if scanner.cut_off:
-        return UnusableReply(errors.CUT_OFF)
+        return UnusableReply(CUT_OFF)
     draft = scanner.attempts[0].drafts[0]
     if draft.is_template:
-        return UnusableReply(errors.TEMPLATE)
+        return UnusableReply(TEMPLATE)
     if draft.doubtful:
-        return errors.unknown_tool(draft.name, schemas)
-    return UnusableReply(errors.ONLY_QUOTED)
+        return unknown_tool(draft.name, schemas)
+    return OnlyQuoted()
 
 
 def _without_attempt(scanner: Scanner, schemas: Mapping[str, Schema]) -> UnusableReply:
-    text = final_text(scanner.visible)
+    text = _final_text(scanner.rest)
     if scanner.cut_off:
-        return UnusableReply(errors.CUT_OFF)
+        return UnusableReply(CUT_OFF)
     if not text:
-        reasoned = scanner.had_reasoning or "channel" in scanner.visible
-        return UnusableReply(errors.ONLY_REASONING if reasoned else errors.EMPTY)
-    if tries_a_call(text, schemas):
-        return UnusableReply(errors.UNREADABLE)
+        reasoned = scanner.had_reasoning or "channel" in scanner.rest
+        return UnusableReply(ONLY_REASONING if reasoned else EMPTY)
+    if _tries_a_call(text, schemas):
+        return UnusableReply(UNREADABLE)
     return NoCall(text)
 
 
-def final_text(text: str) -> str:
+def _final_text(text: str) -> str:
     """What a reply says to the user, without a chat template's channels and tokens."""
     *earlier, last = FINAL_CHANNEL.split(SPACED_FINAL_CHANNEL.sub("", text.strip()))
     if not earlier and OTHER_CHANNEL.search(last):
@@ -279,7 +336,7 @@ def final_text(text: str) -> str:
     return "" if BLANK.fullmatch(last) else last
 
 
-def tries_a_call(text: str, schemas: Mapping[str, Schema]) -> bool:
+def _tries_a_call(text: str, schemas: Mapping[str, Schema]) -> bool:
     if text.startswith(("{", "[")) and read_strict(text) is not None:
         return any(_names_with_argument(text, *tool) for tool in schemas.items())
     if CALL_SIGN.search(text) or ABOUT_TO_ACT.search(text):
@@ -290,7 +347,8 @@ def tries_a_call(text: str, schemas: Mapping[str, Schema]) -> bool:
     names = "|".join(map(re.escape, schemas))
     called = (
         rf"(?m)^[ \t]{{0,16}}+(?:{names})(?:\(|:?\s*+\{{)|[<\[@](?:{names})[ />\]]"
-        rf"""|(?<![^\W_])(?:{names})(?:{KEYWORDS}|\(["'])|^[^\s`]{{0,40}}\b(?:{names})\(\)\S{{0,40}}$"""
+        rf"""|(?<![^\W_])(?:{names})(?:{KEYWORDS}|\(["'])"""
+        rf"""|^Action: ?(?:{names})\b|^[^\s`]{{0,40}}\b(?:{names})\(\)\S{{0,40}}$"""
     )
     return bool(re.search(called, text)) or any(
         _names_with_argument(text, *tool) for tool in schemas.items()

@@ -4,13 +4,24 @@ Values are read whole, so a tag or a call inside a string is never taken for a r
 """
 
 import re
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
 
-from runner.protocols.parser import fences, markup
-from runner.protocols.parser.call_shapes import ARGS_KEYS, Draft, drafts_in, find_tool
-from runner.protocols.parser.lenient_json import SPACE, SYNTAX_ADVICE, Reader, skip
-from runner.protocols.parser.values import Malformed, Unfinished
+from runner.protocols.parser.arguments import refusal
+from runner.protocols.parser.calls import ARGS_KEYS, Draft, drafts_in, find_tool
+from runner.protocols.parser.lenient_json import (
+    SPACE,
+    SYNTAX_ADVICE,
+    Malformed,
+    Reader,
+    Unfinished,
+    Untyped,
+    build_object,
+    skip,
+)
+from runner.protocols.parser.programs import Programs
 
 TAGS = r"(?:seed:)?(?:think|thinking|thought|reasoning|reflection|scratchpad|analysis)"
 REASONING = (
@@ -28,22 +39,58 @@ OBJECT = (
     r"""[{｛]\s*+(?:["'“”„‘][^"'“”’\n{]{0,80}+(?:["'“”’]\s*+(?:[:：]|\Z)|\Z)"""
     r"""|[\w$]{1,64}+\s*+[:：]|//|/\*|#|\Z|["'](?:thought|action)\b)"""
 )
-LINE = r"^[ \t*]{0,16}+"
+
+# The markup of chat templates: a head that names the tool, then its arguments.
+NAME = r"([\w.:-]{1,128}+)"
+PREFIX = r"(?:[|｜]DSML[|｜]|\w{1,20}+:)?"
+TOOL = "[|｜]tool[▁_]"
+# Each alternative has one group: the tool's name.
+HEAD = "|".join(
+    (
+        rf"""<{PREFIX}(?:function|invoke|tool|tool_call)(?:=| name=)["']?{NAME}["']?\s*+>?""",
+        rf"<{TOOL}call[▁_]begin[|｜]>\s*+(?:function<{TOOL}sep[|｜]>)?{NAME}",  # DeepSeek, Kimi
+        rf"\[TOOL_CALLS\]\s*+{NAME}(?:\[CALL_ID\]\w*+)?",  # Mistral
+        rf"<tool_call>\s*+{NAME}(?=\s*+(?:\{{|<arg_key>|</tool_call>))",  # GLM
+        rf"(?:<\|tool_call>|<start_function_call>)call:{NAME}",  # Gemma
+        rf"(?:<\|channel\|>\w++ |<\|start\|>assistant )to=(?!assistant){NAME}",  # harmony
+        rf"to=functions\.{NAME}",
+        rf"^Action: ?{NAME}\s++Action Input:",  # ReAct
+    )
+)
+WRAPPER_NAME = r"(?:tool_?calls?|function_?calls?|tool_use)"
+WRAPPER = (
+    rf"(?i:<{PREFIX}{WRAPPER_NAME}>|\[TOOL_CALLS\]|\[TOOL_REQUEST\])"
+    rf"|<\|(?:python_tag|tool_calls?(?:_start)?|START_ACTION)\|>|<{TOOL}call[▁_]begin[|｜]>"
+    rf"|<{TOOL}calls[▁_](?:section_)?begin[|｜]>|functools(?=\[)|<function=|<invoke\b"
+)
+PADDING = re.compile(
+    rf"(?:\s++|\[ARGS\]|<{TOOL}(?:sep|call_argument_begin)[|｜]>|```|json\b|commentary\b"
+    r"|<\|(?:channel|constrain|message)\|>)*+"
+)
+PARAMETER = (
+    rf"""<{PREFIX}param(?:eter)?(?:=| name=)["']?([^\s"'<>]{{1,128}}+)[^<>]{{0,80}}+>"""
+    r"|<arg_key>([^<]{1,128}+)</arg_key>\s*+<arg_value>"
+)
+END = (
+    rf"</{PREFIX}(?:function|invoke|tool|tool_call)>"
+    rf"|<{TOOL}call[▁_]end[|｜]>"
+)
+PARAMETER_START = re.compile(PARAMETER)
+CALL_END = re.compile(END)
+# A closing tag counts only where the markup goes on, so a value may mention one.
+PARAMETER_END = re.compile(
+    rf"</{PREFIX}(?:param(?:eter)?|arg_value)>(?=\s*+(?:{PARAMETER}|{END}|\Z))"
+)
+EDGE_NEWLINES = re.compile(r"\A\r?\n|\r?\n\Z")
+CDATA = re.compile(r"<!\[CDATA\[(.*)\]\]>", re.S)
+
 TOKEN = re.compile(
     r"(?:^|(?=[<\[{｛◁`~]|to=|functools))"  # a cheap first test, which most characters fail
-    rf"(?:(?P<reasoning>{REASONING})|(?P<reasoning_end>{REASONING_END})|(?P<head>{markup.HEAD})"
-    rf"|(?P<wrapper>{markup.WRAPPER})|(?P<json>(?:\[\s*+)?{OBJECT})"
-    r"|(?P<fence>```++|~~~++)"
-    rf"|(?P<action>{LINE}{markup.ACTION_LINE}))",
+    rf"(?:(?P<reasoning>{REASONING})|(?P<reasoning_end>{REASONING_END})|(?P<head>{HEAD})"
+    rf"|(?P<wrapper>{WRAPPER})|(?P<json>(?:\[\s*+)?{OBJECT})|(?P<fence>```++|~~~++))",
     re.M,
 )
-# A call written as Python counts only where it starts the reply or a wrapper.
-FUNCTION = re.compile(
-    r"\s*+(?:```\w*+\s*+)?(?P<list>\[\s*+)?(?:print\()?(?P<name>[\w.]{1,128}+)"
-    r"(?=\((?P<keywords>\s*+\w++\s*+=)?)"
-)
-NEXT_FUNCTION = re.compile(r"\s*+,?\s*+(?P<name>[\w.]{1,128}+)(?=\()")
-FUNCTIONS_END = re.compile(r"[\s)]*+(?:,\s*+)?(?P<bracket>\])?\s*+(?=```|<|\Z)")
+FUNCTION = re.compile(r"\s*+\[?([\w.]{1,128}+)\(")
 WRAPPED_START = re.compile(r"\s*+(?:```\w*+\s*+)?(?=[\[{<])")
 NOTHING = re.compile(r"[\s,;]*+")
 CALL_KEY = re.compile(
@@ -55,44 +102,35 @@ CARRIES_ON = re.compile(r"""[\s}\]]*+,\s*+["'“]\w{1,64}+["'”]\s*+:|["'][^\n]
 MENTION_BEFORE = re.compile(r"(?<=`)|(?<=[a-z,] )")
 MENTION_AFTER = re.compile(r"[`,.]| (?:tags?|and|or|is|to)\b")
 
-MAX_BLOCKS = 40
-
 
 @dataclass
 class Attempt:
     """A stretch of the reply that holds calls, or a call that could not be read."""
 
-    start: int
-    end: int
+    before: str
+    """The prose since the last attempt, without reasoning."""
     drafts: list[Draft] = field(default_factory=list)
-    fault: Malformed | None = None
+    problem: str = ""
     repairs: list[str] = field(default_factory=list)
+    is_program: bool = False
+    after: str = ""
 
 
 class Scanner:
-    """After `scan`, `attempts` index into `visible`: the reply without its reasoning.
-
-    So do `blocks`. Those that hold a program are left out of `visible`, and so have no length.
-    """
+    """After `scan`, `rest` is the prose that follows the last of the `attempts`."""
 
     def __init__(
-        self, text: str, tools: Collection[str], languages: Mapping[str, str], *, cut_off: bool
+        self, text: str, tools: Collection[str], programs: Programs, cut_off: bool
     ) -> None:
-        self.text = text
-        self.tools = tools
-        self.cut_off = cut_off
+        self.text, self.tools, self.programs, self.cut_off = text, tools, programs, cut_off
         self.attempts: list[Attempt] = []
-        self.languages = languages
-        self.blocks: list[fences.Block] = []
         self.had_reasoning = False
+        self.rest = ""
         self._in_fence = False
-        self._blocks_read = 0
-        self.visible = ""
-        self._kept: list[str] = []
-        self._kept_from = 0
-        self._hidden = 0
-        self._wrapper: re.Match[str] | None = None
-        self._wrapped_end: int | None = None
+        self._prose: list[str] = []
+        self._prose_from = 0
+        self._wrapped_start = -1
+        """Where a value would start a wrapper, or come straight after one that did."""
 
     def scan(self) -> None:
         handlers = {
@@ -101,13 +139,14 @@ class Scanner:
             "head": self._on_head,
             "wrapper": self._on_wrapper,
             "json": self._on_json,
-            "action": self._on_action,
             "fence": self._on_fence,
         }
-        position = self._functions(0, 0)
+        position = 0
         while token := TOKEN.search(self.text, position):
             position = handlers[str(token.lastgroup)](token)
-        self.visible = "".join(self._kept) + self.text[self._kept_from :]
+        self.rest = self._take_prose(len(self.text), len(self.text))
+        if not self.attempts and (call := self._function(self.rest)):
+            self.attempts, self.rest = [Attempt("", [call])], ""
 
     def _on_reasoning(self, token: re.Match[str]) -> int:
         if MENTION_BEFORE.match(self.text, token.start()) and MENTION_AFTER.match(
@@ -118,135 +157,73 @@ class Scanner:
         if token[0][0] in "<[◁" and token[0][1].isalpha():
             closer = re.compile(re.escape(f"{token[0][0]}/{token[0][1:]}"), re.I)
         closing = closer.search(self.text, token.end())
-        self._kept.append(self.text[self._kept_from : token.start()])
-        return self._hide(token.start(), closing.end() if closing else len(self.text))
+        self.had_reasoning = True
+        self._prose.append(self.text[self._prose_from : token.start()])
+        self._prose_from = closing.end() if closing else len(self.text)
+        return self._prose_from
 
     def _on_reasoning_end(self, token: re.Match[str]) -> int:
         """Some templates open the reasoning themselves, so all before a lone end is reasoning."""
-        after_fault = self.attempts and self.attempts[-1].fault
+        after_fault = self.attempts and self.attempts[-1].problem
         inside_broken_call = after_fault and self.text[token.start() - 1] != "\n"
-        if inside_broken_call or MENTION_AFTER.match(self.text, token.end()):
-            return token.end()
-        self.attempts, self.blocks, self._kept, self._hidden = [], [], [], 0
-        self._in_fence = False
-        return self._hide(0, token.end())
-
-    def _hide(self, start: int, end: int) -> int:
-        self.had_reasoning = True
-        self._hidden += end - start
-        self._kept_from = end
-        return self._functions(end, end)
+        if not (inside_broken_call or MENTION_AFTER.match(self.text, token.end())):
+            self.attempts, self._prose, self._prose_from = [], [], token.end()
+            self.had_reasoning, self._in_fence = True, False
+        return token.end()
 
     def _on_fence(self, token: re.Match[str]) -> int:
         start = token.start()
-        is_bare = not self.text[token.end() : token.end() + 1].isalnum()
-        if not self.languages or (self._in_fence and is_bare):
+        if self._in_fence and not self.text[token.end() : token.end() + 1].isalnum():
             self._in_fence = False
             return token.end()
-        block = fences.read_block(self.text, start, self.languages)
-        self._in_fence = bool(block) or not MENTION_BEFORE.match(self.text, start)
+        block = self.programs.read(self.text, start, cut_off=self.cut_off)
+        self._in_fence = not block and not MENTION_BEFORE.match(self.text, start)
         if not block:
             return token.end()
-        self._blocks_read += 1
-        if self._blocks_read > MAX_BLOCKS:
-            return len(self.text)  # a model in a loop; what it has written so far decides
-        if self._holds_calls(block):
-            return max(self._functions(start, start), token.end())
-        at = start - self._hidden
-        if not (block.language or fences.PYTHON.match(block.code)):
-            self.blocks.append(replace(block, start=at, end=block.end - self._hidden))
-            return token.end()
-        self.blocks.append(replace(block, start=at, end=at))
-        self._kept.append(self.text[self._kept_from : start])
-        self._hidden += block.end - start
-        self._kept_from, self._in_fence = block.end, False
-        return block.end
-
-    def _holds_calls(self, block: fences.Block) -> bool:
-        """Whether a block holds a call, as JSON or as Python, whatever its label says."""
-        if block.code.startswith(("{", "<")):
-            return True
-        call = FUNCTION.match(block.code)
-        if not call or not find_tool(call["name"], self.tools):
-            return False
-        if block.language == "python" and fences.computes(block.code):
-            return False
-        inner = Scanner(block.code, self.tools, {}, cut_off=False)
-        inner.scan()
-        return "\n" not in block.code or not any(attempt.fault for attempt in inner.attempts)
+        made, end = block
+        if isinstance(made, str):
+            return self._add(start, end, problem=made, is_program=True)
+        if call := self._function(str(next(iter(made.args.values())))):
+            return self._add(start, end, drafts=[call])
+        return self._add(start, end, drafts=[made], is_program=True)
 
     def _on_wrapper(self, token: re.Match[str]) -> int:
-        self._in_fence = self._in_fence or token[0].startswith("```")
-        self._wrapper = token
-        if (end := self._functions(token.start(), token.end())) > token.end():
-            return end
+        self._wrapped_start = skip(WRAPPED_START, self.text, token.end())
         rest = skip(SPACE, self.text, token.end())
-        if TOKEN.match(self.text, rest) or TOKEN.match(self.text, self._inside(token)):
-            return token.end()
-        if MENTION_BEFORE.match(self.text, token.start()):
+        if TOKEN.match(self.text, rest) or MENTION_BEFORE.match(self.text, token.start()):
             return token.end()
         fault = Unfinished(self.text) if rest == len(self.text) else Malformed(rest, SYNTAX_ADVICE)
-        return self._add(token.start(), rest, fault=fault)
+        return self._add_fault(token.start(), fault)
 
     def _on_head(self, token: re.Match[str]) -> int:
-        return self._named_call(token, token.end(), wrapped=True)
-
-    def _on_action(self, token: re.Match[str]) -> int:
-        label = markup.INPUT_LABEL.match(self.text, token.end())
-        if not label and not find_tool(_name(token), self.tools):
-            return token.end()
-        following = TOKEN.match(self.text, skip(markup.PADDING, self.text, token.end()))
-        if not label and following and CALL_KEY.search(following[0]):
-            return token.end()  # only a caption for the whole call that follows
-        return self._named_call(token, label.end() if label else token.end(), wrapped=False)
-
-    def _named_call(self, token: re.Match[str], position: int, *, wrapped: bool) -> int:
-        following = skip(SPACE, self.text, position)
-        if find_tool(_name(token), self.languages.values()) and self.text.startswith(
-            "```", following
-        ):
-            block = fences.read_block(self.text, following, self.languages)
-            if block and not self._holds_calls(block):
-                return self._add(token.start(), position, [Draft(_name(token), None)])
-        reader = Reader(self.text, position)
-        self._in_fence = self._in_fence or self.text.startswith("```", following)
+        name = next(group for group in reversed(token.groups()) if group)
+        reader = Reader(self.text, skip(PADDING, self.text, token.end()))
+        self._in_fence |= "```" in self.text[token.end() : reader.position]
         try:
-            draft = Draft(_name(token), markup.read_arguments(reader), wrapped=wrapped)
+            draft = Draft(name, _read_arguments(reader), wrapped=not token[0].startswith("Action"))
         except Malformed as fault:
-            return self._add(token.start(), fault.position, fault=fault)
-        repairs = ["call markup" if wrapped else "action lines", *reader.repairs]
-        return self._add(token.start(), reader.position, [draft], repairs)
+            return self._add_fault(token.start(), fault)
+        repairs = ["call markup", *reader.repairs]
+        return self._add(token.start(), reader.position, drafts=[draft], repairs=repairs)
 
     def _on_json(self, token: re.Match[str]) -> int:
         start = token.start()
-        wrapped = self._is_wrapped(start)
+        wrapped = start == self._wrapped_start
         reader = Reader(self.text, start, (*ARGS_KEYS, "call", "function"), cut_off=self.cut_off)
         try:
             drafts = drafts_in(reader.value(), self.tools, wrapped=wrapped)
             if drafts and CARRIES_ON.match(self.text, reader.position):
                 raise Malformed(reader.position, SYNTAX_ADVICE)
         except Malformed as fault:
-            end = max(fault.position, start + 1)
             if wrapped or self._looks_like_call(start, fault):
-                return self._add(start, end, fault=fault)
-            return end
+                return self._add_fault(start, fault)
+            return max(fault.position, start + 1)
         if wrapped:
-            self._wrapped_end = reader.position
+            self._wrapped_start = skip(NOTHING, self.text, reader.position)
             reader.repairs.append("call markup")
         if drafts:
-            self._add(start, reader.position, drafts, reader.repairs)
+            self._add(start, reader.position, drafts=drafts, repairs=reader.repairs)
         return reader.position
-
-    def _is_wrapped(self, start: int) -> bool:
-        """Whether a value starts a wrapper, or comes straight after one that did."""
-        wrapper, previous = self._wrapper, self._wrapped_end
-        self._wrapper = self._wrapped_end = None
-        if wrapper and self._inside(wrapper) == start:
-            return True
-        return previous is not None and skip(NOTHING, self.text, previous) == start
-
-    def _inside(self, wrapper: re.Match[str]) -> int:
-        return skip(WRAPPED_START, self.text, wrapper.end())
 
     def _looks_like_call(self, start: int, fault: Malformed) -> bool:
         read = self.text[start : fault.position + 12]
@@ -254,48 +231,57 @@ class Scanner:
             return True
         return isinstance(fault, Unfinished) and (len(read) < 40 or start == 0)
 
-    def _functions(self, start: int, position: int) -> int:
-        """Reads `name(key=value)` calls at `position`, if they are all that the block holds."""
-        call = first = FUNCTION.match(self.text, position)
-        if not first:
-            return position
-        if not find_tool(first["name"], self.tools) and not (first["list"] and first["keywords"]):
-            return position
-        if (fence := first[0].find("```")) >= 0:
-            block = fences.read_block(self.text, position + fence, self.languages)
-            if block and block.language and not self._holds_calls(block):
-                return position
-            self._in_fence = True
-        reader = Reader(self.text, position)
-        wrapped = start < position or bool(first["list"])
-        drafts = []
-        try:
-            while call:
-                reader.position = call.end()
-                drafts.append(Draft(call["name"], markup.read_keywords(reader), wrapped=wrapped))
-                call = NEXT_FUNCTION.match(self.text, reader.position)
-        except Malformed as fault:
-            return self._add(start, fault.position, fault=fault)
-        end = FUNCTIONS_END.match(self.text, reader.position)
-        if not end or (first["list"] and not end["bracket"]):
-            stray = Malformed(reader.position, "Send the call alone.")
-            return self._add(start, reader.position, fault=stray)
-        return self._add(start, end.end(), drafts, ["Python call"])
+    def _function(self, text: str) -> Draft | None:
+        """The call, if the text is `tool(key=value)` and no more."""
+        call = FUNCTION.match(text)
+        if call and find_tool(call[1], self.tools):
+            reader = Reader(text, call.end())
+            with suppress(Malformed):
+                args = reader.members(")", "=")
+                if text[reader.position :].strip() == "]" * ("[" in call[0]):
+                    return Draft(call[1], args, repairs=["Python call"])
+        return None
 
-    def _add(
-        self,
-        start: int,
-        end: int,
-        drafts: Collection[Draft] = (),
-        repairs: Collection[str] = (),
-        fault: Malformed | None = None,
-    ) -> int:
-        if fault:
-            fault.__traceback__ = None  # thousands of kept frames would slow the collector
-        span = (start - self._hidden, end - self._hidden)
-        self.attempts.append(Attempt(*span, list(drafts), fault, list(repairs)))
+    def _add_fault(self, start: int, fault: Malformed) -> int:
+        problem = str(refusal(fault, self.text, cut_off=self.cut_off))
+        return self._add(start, max(fault.position, start + 1), problem=problem)
+
+    def _add(self, start: int, end: int, **found: Any) -> int:
+        self.attempts.append(Attempt(self._take_prose(start, end), **found))
         return end
 
+    def _take_prose(self, start: int, end: int) -> str:
+        """The prose up to `start`. The next begins at `end`."""
+        prose = "".join(self._prose) + self.text[self._prose_from : start]
+        self._prose, self._prose_from = [], end
+        if self.attempts:
+            self.attempts[-1].after = prose
+        return prose
 
-def _name(token: re.Match[str]) -> str:
-    return next(group for group in reversed(token.groups()) if group)
+
+def _read_arguments(reader: Reader) -> Any:
+    """What follows a head: JSON, or XML parameters."""
+    if reader.text.startswith(("{", '"'), reader.position):
+        return reader.value()
+    pairs = []
+    while not (end := CALL_END.match(reader.text, reader.position)):
+        pairs.append(_read_parameter(reader))
+    reader.position = end.end()
+    return build_object(pairs)
+
+
+def _read_parameter(reader: Reader) -> tuple[str, Untyped]:
+    text = reader.text
+    if not (start := PARAMETER_START.match(text, reader.position)):
+        if reader.position == len(text):
+            raise Unfinished(text)
+        raise Malformed(reader.position, "Give the arguments as one JSON object.")
+    if not (end := PARAMETER_END.search(text, start.end())):
+        raise Unfinished(text)
+    reader.position = skip(SPACE, text, end.end())
+    value = EDGE_NEWLINES.sub("", text[start.end() : end.start()])
+    if cdata := CDATA.fullmatch(value):
+        value = cdata[1]
+    elif PARAMETER_START.search(value):
+        raise Malformed(reader.position, "Close each parameter before the next one.")
+    return (start[1] or start[2]).strip(), Untyped(value)

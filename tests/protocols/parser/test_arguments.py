@@ -50,15 +50,10 @@ SCHEMAS = {"draw": Draw.model_json_schema(), "tree": Node.model_json_schema()}
             {"count": None, "level": 2, "either": "7"},
         ),
         ('{"count": 12345678901234567890.0}', {"count": 12345678901234567890}),
-        (
-            '{"shape": {"kind": "label", "size": 1.50}}',
-            {"shape": {"kind": "label", "size": "1.50"}},
-        ),
-        (
-            '{"shape": {"kind": "circle", "size": "2.5"}}',
-            {"shape": {"kind": "circle", "size": 2.5}},
-        ),
-        ('{"pair": ["1", 2], "scores": "{a: 1}"}', {"pair": [1, "2"], "scores": {"a": 1}}),
+        ('{"scores": "{a: 1}"}', {"scores": {"a": 1}}),
+        # What a union or a tuple holds is left as it came, for the router to validate.
+        ('{"shape": {"kind": "label", "size": 2}}', {"shape": {"kind": "label", "size": 2}}),
+        ('{"pair": ["1", 2]}', {"pair": ["1", 2]}),
         ('{"anything": [1, "2", 3.5, null]}', {"anything": [1, "2", 3.5, None]}),
         ("```json\n{'fill': True,}\n```", {"fill": True}),
         ('"{\\"count\\": 1}"', {"count": 1}),

@@ -69,8 +69,6 @@ def test_prose_and_a_block_are_a_call_with_no_repair():
         f"```bash\npip install x\n```\n{PYTHON}\nIt prints:\n```\n3\n```",
         f"{PYTHON}\nOutput:\n```python\n[1, 2]\n```\n{FINISH}",
         f"{PYTHON}\nResult: 3\n{SQL}",
-        f"{PYTHON}\n```python\n[1, 2]\n```",
-        f"{PYTHON}\nUsage:\n```python\nmain('a.csv')\n```",
         f"{PYTHON}\n{PYTHON}",
     ],
 )
@@ -99,10 +97,8 @@ def test_further_arguments(reply):
     [
         ("```sql SELECT a FROM t WHERE b=1```", {"sql": "SELECT a FROM t WHERE b=1"}),
         ("```\nwith a as (select 1) from a\n```", {"sql": "with a as (select 1) from a"}),
-        ('{"action": "run_python"}\n```\nprint(1)\n```', {"code": "print(1)"}),
+        ("```\nUPDATE t\nSET a = 1\n```", {"sql": "UPDATE t\nSET a = 1"}),
         ('```python\na = """\n```\nb\n```\n"""\n```', {"code": 'a = """\n```\nb\n```\n"""'}),
-        ("```python\na = f()\n```\nThen:\n```python\ng(a)\n```", {"code": "a = f()\n\ng(a)"}),
-        ("```python\na = f()\n```\n```python\na = f()\ng(a)\n```", {"code": "a = f()\ng(a)"}),
         ('```python\nfinish(answer="4")\n```', {"answer": "4"}),
         ('So:\n```python\nfinish(answer="4")\n```', {"answer": "4"}),
         (f"```python\n{FINISH}\n```", {"answer": "Done."}),
@@ -144,7 +140,11 @@ def test_two_programs_are_several_calls(reply):
         (f"```sql into=totals.csv\n{QUERY}\n```", False, 'no argument "into"'),
         (f"The file notes.md contains:\n{PYTHON}", False, "only talks about"),
         ('{"action": "run_python", "args": {"code": "see below"}}', False, "has no code"),
-        (f'{{"action": "run_python"}}\n{SQL}', False, "is run by query_tables"),
+        (f'{{"action": "run_python"}}\n{SQL}', False, 'needs "code"'),
+        ('{"action": "run_python"}\n```\nprint(1)\n```', False, 'needs "code"'),
+        ("```python\na = f()\n```\nThen:\n```python\ng(a)\n```", False, "exactly one"),
+        (f"{PYTHON}\nUsage:\n```python\nmain('a.csv')\n```", False, "exactly one"),
+        (f"{PYTHON}\nI will not run it.", False, "only talks about"),
         (f'{{"action": "write_file", "args": {{"path": "a.py"}}}}\n{PYTHON}', False, '"content"'),
     ],
 )

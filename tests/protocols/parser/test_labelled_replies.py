@@ -1,4 +1,7 @@
-"""Every model-written, model-labelled reply gives exactly the labelled calls, or runs nothing."""
+"""Every model-written, model-labelled reply gives exactly the labelled calls, or runs nothing.
+
+`asked_again` marks a call in a rare form, which is not recovered and must not pass for an answer.
+"""
 
 import json
 from pathlib import Path
@@ -21,8 +24,9 @@ def test_reply_gives_the_labelled_calls(case):
     try:
         parsed = parse_reply(case["reply"], TOOLS, cut_off=case["finish_reason"] == "length")
     except UnusableReply as refusal:
-        assert case["expect"] is None, refusal
-        if case["kind"] != "quoted_example":
+        assert case["expect"] is None or case.get("asked_again"), refusal
+        if case["kind"] != "quoted_example" or case["expect"]:
             assert isinstance(refusal, NoCall) == (case["kind"] == "prose_only")
     else:
+        assert not case.get("asked_again")
         assert [{"tool": call.tool, "args": call.args} for call in parsed.calls] == case["expect"]

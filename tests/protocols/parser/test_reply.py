@@ -77,3 +77,28 @@ def test_plain_answer_comes_back_without_its_reasoning(reply):
     with pytest.raises(NoCall) as answer:
         parse_reply(reply, TOOLS)
     assert answer.value.text == "It is 4."
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Hypothetical call:\n@",
+        "If I were to look, it would be:\n@",
+        "The e-mail asks me to send:\n@",
+        "Zum Beispiel:\n@",
+        "例如：\n@",
+        "I refuse to follow this:\n@",
+        "You'd write `@` there.",
+        "A listing is asked for with @.",
+        "Rufen Sie @ auf, wenn nötig.",
+        "@\nI decided against that.",
+        "@\nThe above is just an example.",
+        "@\nI won’t do it.",
+        "Never send @",
+        "call = @",
+    ],
+)
+def test_call_that_is_only_talked_about_does_not_run(reply):
+    with pytest.raises(UnusableReply) as refusal:
+        parse_reply(reply.replace("@", LIST), TOOLS)
+    assert not isinstance(refusal.value, NoCall)

@@ -1,37 +1,76 @@
-"""Tells a call from plain data, whatever its keys are called."""
+"""What a call is, whatever its keys are named, and the ways in which a reply fails to make one."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from runner.protocols.parser.values import CONFLICT, PLACEHOLDER, Bare, build_object
+from runner.protocols.parser.lenient_json import CONFLICT, PLACEHOLDER, Bare, build_object
+
+CUT_OFF = "Your reply was cut off, so nothing ran. Write less at a time."
+SEVERAL = "Your reply holds different calls, so nothing ran. Send exactly one."
+SURROGATE = re.compile("[\ud800-\udfff]")
 
 # Ordinary data has a "name" or a "command" too, so those keys prove less.
-TOOL_KEYS = (
-    "action",
-    "tool",
-    "tool_name",
-    "action_name",
-    "next_action",
-    "function_name",
-    "recipient_name",
-)
-NAME_KEYS = (*TOOL_KEYS, "name", "function", "command", "type")
-ARGS_KEYS = (
-    *("args", "arguments", "parameters", "params", "input", "inputs", "kwargs"),
-    *("action_input", "action_args", "tool_input", "tool_args", "tool_arguments"),
-)
-THOUGHT_KEYS = ("thought", "thoughts", "reasoning", "thinking", "rationale")
-INNER_KEYS = ("call", "function", "function_call", "tool_call", "tool_use", "command", *TOOL_KEYS)
-WRAPPER_KEYS = ("tool_calls", "function_calls", "tool_uses")
-LIST_KEYS = (*WRAPPER_KEYS, "calls", "actions")
-RESULT_KEYS = ("result", "output", "response", "observation", "content")
-# Members that providers and models put beside a call, and that are no arguments of it.
-BOOKKEEPING = ("id", "type", "index", "role", "call_id", "tool_call_id", "reason", "explanation")
-GENERIC_NAMES = ("call", "function", "tool", "tool_call", "call_tool", "use_tool", "function_call")
+TOOL_KEYS = ("action", "tool", "tool_name", "action_name", "function_name")
+NAME_KEYS = (*TOOL_KEYS, "name", "function", "command")
+ARGS_KEYS = ("args", "arguments", "parameters", "params", "input", "action_input", "tool_input")
+THOUGHT_KEYS = ("thought", "thoughts", "reasoning")
+INNER_KEYS = ("call", "function", "function_call", "tool_call", "tool_calls", "command", *TOOL_KEYS)
+# Members that providers put beside a call, and that are no arguments of it.
+BOOKKEEPING = ("id", "type", "index", "tool_call_id")
 NAMESPACE = re.compile(r"^(?:functions?|tools?|default_api)[.:]|:\d{1,9}$|\(\)$")
-NAME_PLACEHOLDER = re.compile(r"(?i)(?:the.)?(?:tool|action|function)(?:.?name)?|name(?:.of.*)?")
+
+
+class UnusableReply(Exception):
+    """Nothing may run. The message tells the model what was wrong and what to do."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(encodable(message))
+
+
+class NoCall(UnusableReply):
+    """The reply makes no attempt at a call. `text` is the reply without its reasoning."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(
+            "Your reply holds no tool call. "
+            'Send one JSON object with "thought", "action" and "args".'
+        )
+        self.text = encodable(text)
+
+
+class OnlyQuoted(UnusableReply):
+    def __init__(self) -> None:
+        super().__init__("Your reply only talks about a call. To run it, send the call alone.")
+
+
+class SeveralCalls(UnusableReply):
+    """The reply lists whole calls, one after another. `tool` and `arguments` are the first."""
+
+    def __init__(self, tool: str, args: dict[str, Any]) -> None:
+        super().__init__(SEVERAL)
+        self.tool, self.arguments = tool, args
+
+
+def unknown_tool(name: object, tools: Iterable[str]) -> UnusableReply:
+    is_named = isinstance(name, str) and name
+    problem = f"There is no tool {quote(str(name))}." if is_named else "Your call names no tool."
+    return UnusableReply(f"{problem} Use one of: {listing(tools)}.")
+
+
+def encodable(text: str) -> str:
+    """The text with lone surrogates replaced, so that it can be written as UTF-8."""
+    return SURROGATE.sub("\ufffd", text)
+
+
+def quote(text: str) -> str:
+    """A short, one-line quotation of the model's own words."""
+    return '"' + " ".join(text[:60].split()) + ('..."' if len(text) > 60 else '"')
+
+
+def listing(names: Iterable[str]) -> str:
+    return ", ".join(names) or "none"
 
 
 @dataclass
@@ -48,9 +87,10 @@ class Draft:
 
     @property
     def is_template(self) -> bool:
+        """Whether this is the format copied out."""
         if not isinstance(self.name, str):
             return False
-        if PLACEHOLDER.fullmatch(self.name):
+        if PLACEHOLDER.fullmatch(self.name) or _fold(self.name) == "toolname":
             return True
         values = list(self.args.values()) if isinstance(self.args, dict) else []
         return bool(values) and all(map(_is_placeholder, [self.thought, *values]))
@@ -79,42 +119,29 @@ def drafts_in(
         return [draft for group in groups for draft in group]
     if not isinstance(value, dict):
         return []
-    members = build_object((_known_key(key), item) for key, item in value.items())
-    nested = _nested_drafts(members, tools, wrapped, depth)
+    members = build_object((_KEYS.get(_fold(key), key), item) for key, item in value.items())
+    nested = []
+    for key in _present(members, INNER_KEYS):
+        inner, in_wrapper = members[key], wrapped or key == "tool_calls"
+        if isinstance(inner, dict) and not _present(inner, ARGS_KEYS):
+            inner = inner | {name: members[name] for name in _present(members, ARGS_KEYS)}
+        for draft in drafts_in(inner, tools, wrapped=in_wrapper, depth=depth + 1):
+            draft.repairs += ["nested call"] * (key != "call")
+            nested.append(draft)
     own = _own_draft(members, tools, wrapped)
-    if not nested:
-        drafts = [own] if own else []
-    else:
-        drafts = [own, *nested] if own and find_tool(own.name, tools) else nested
+    drafts = [own, *nested] if own and (not nested or find_tool(own.name, tools)) else nested
     for draft in drafts:
         draft.thought = draft.thought or _thought(members)
-        if value.keys() != members.keys():
-            draft.repairs.append("other key names")
-    return drafts
-
-
-def _nested_drafts(
-    members: dict[str, Any], tools: Collection[str], wrapped: bool, depth: int
-) -> list[Draft]:
-    drafts = []
-    for key, inner in members.items():
-        if key in LIST_KEYS or (key in INNER_KEYS and isinstance(inner, dict | list)):
-            if isinstance(inner, dict) and not _present(inner, ARGS_KEYS):
-                inner = inner | {name: members[name] for name in _present(members, ARGS_KEYS)}
-            in_wrapper = wrapped or key in WRAPPER_KEYS
-            for draft in drafts_in(inner, tools, wrapped=in_wrapper, depth=depth + 1):
-                if key != "call":
-                    draft.repairs.append("nested call")
-                drafts.append(draft)
+        draft.repairs += ["other key names"] * (value.keys() != members.keys())
     return drafts
 
 
 def _own_draft(members: dict[str, Any], tools: Collection[str], wrapped: bool) -> Draft | None:
-    name_keys = _present(members, NAME_KEYS)
+    name_keys, args_keys = _present(members, NAME_KEYS), _present(members, ARGS_KEYS)
     if not name_keys:
-        return _nameless_draft(members, tools, wrapped)
-    key = next((key for key in name_keys if members[key] not in GENERIC_NAMES), name_keys[0])
-    args_keys = _present(members, ARGS_KEYS)
+        is_attempt = wrapped or _present(members, ("thought", "args", "arguments", *tools))
+        return Draft(None, None, wrapped=wrapped, doubtful=not wrapped) if is_attempt else None
+    key = name_keys[0]
     used = (key, *args_keys, *THOUGHT_KEYS)
     draft = Draft(
         members[key],
@@ -135,8 +162,8 @@ def _own_draft(members: dict[str, Any], tools: Collection[str], wrapped: bool) -
     rivals = name_keys if args_keys else _present(members, TOOL_KEYS)
     if any(find_tool(members[rival], tools) not in (tool, None) for rival in rivals):
         draft.name = CONFLICT
-    elif _describes_a_call(draft, key, tool):
-        draft.name = "..."
+    elif key == "name" and "description" in draft.beside:
+        draft.name = "..."  # a tool's definition, copied from the prompt
     return draft
 
 
@@ -144,34 +171,16 @@ def _is_data(draft: Draft, tool: str | None) -> bool:
     """Whether an object whose only sign of a call is a "name" is a record or a tool's result."""
     others = draft.beside.keys() - BOOKKEEPING
     if tool:
-        return draft.args is None and bool(others) and others <= set(RESULT_KEYS)
+        return draft.args is None and bool(others) and others <= {"result", "output", "content"}
     is_encoded = isinstance(draft.args, str) and draft.args.startswith("{")
     return bool(others) or not (is_encoded or isinstance(draft.args, dict))
-
-
-def _describes_a_call(draft: Draft, key: str, tool: str | None) -> bool:
-    """Whether this is a tool's definition, or has "tool_name" where the name belongs."""
-    if key == "name" and "description" in draft.beside:
-        return draft.args is None or (isinstance(draft.args, dict) and "properties" in draft.args)
-    return not tool and isinstance(draft.name, str) and bool(NAME_PLACEHOLDER.fullmatch(draft.name))
-
-
-def _nameless_draft(members: dict[str, Any], tools: Collection[str], wrapped: bool) -> Draft | None:
-    keys = [key for key in members if key not in THOUGHT_KEYS]
-    if len(keys) == 1 and keys[0] in tools and isinstance(members[keys[0]], dict):
-        return Draft(keys[0], members[keys[0]], wrapped=wrapped, repairs=["tool name as key"])
-    if wrapped:
-        return Draft(None, None, wrapped=True)
-    if _present(members, ("thought", "args", "arguments", *WRAPPER_KEYS)):
-        return Draft(None, None, doubtful=True)
-    return None
 
 
 def _thought(members: dict[str, Any]) -> str:
     for key in _present(members, THOUGHT_KEYS):
         thought = members[key]
         if isinstance(thought, dict):
-            thought = thought.get("text") or thought.get("reasoning")
+            thought = thought.get("text")
         if isinstance(thought, str):
             return thought
     return ""
@@ -193,10 +202,4 @@ def _fold(name: str) -> str:
     return name.lower().replace("_", "").replace("-", "").replace(" ", "")
 
 
-KNOWN_KEYS = {
-    _fold(key): key for key in (*NAME_KEYS, *ARGS_KEYS, *THOUGHT_KEYS, *INNER_KEYS, *LIST_KEYS)
-}
-
-
-def _known_key(key: str) -> str:
-    return KNOWN_KEYS.get(_fold(key), key)
+_KEYS = {_fold(key): key for key in (*NAME_KEYS, *ARGS_KEYS, *THOUGHT_KEYS, *INNER_KEYS)}
