@@ -9,7 +9,7 @@ from runner import Context, ToolError
 
 def test_the_time_is_that_of_the_zone(load):
     before = datetime.now(UTC) - timedelta(seconds=1)
-    now = load("clock").get_time("Asia/Tokyo")
+    now = load("general").get_time("Asia/Tokyo")
     told = datetime.fromisoformat(f"{now['date']} {now['time']}")
     assert before <= told.replace(tzinfo=ZoneInfo("Asia/Tokyo")) <= datetime.now(UTC)
 
@@ -25,16 +25,16 @@ def test_the_time_is_that_of_the_zone(load):
     ],
 )
 def test_a_zone_may_be_spelled_loosely(load, name, zone):
-    assert load("clock").get_time(name)["zone"] == zone
+    assert load("general").get_time(name)["zone"] == zone
 
 
 def test_an_unknown_zone_gets_a_suggestion(load):
     with pytest.raises(ToolError, match="Did you mean Asia/Tokyo"):
-        load("clock").get_time("Asia/Tokio")
+        load("general").get_time("Asia/Tokio")
 
 
 def test_random_numbers_include_both_ends(load):
-    get_random = load("chance").get_random
+    get_random = load("general").get_random
     assert {get_random(-1, 1)["value"] for _ in range(200)} == {-1, 0, 1}
     assert get_random(5, 5) == {"value": 5, "min": 5, "max": 5}
     with pytest.raises(ToolError, match="Swap"):
@@ -45,4 +45,4 @@ def test_a_question_reaches_the_person(load):
     async def person(question):
         return {"Which month?": "May"}[question]
 
-    assert asyncio.run(load("person").ask_user("Which month?", Context(ask=person))) == "May"
+    assert asyncio.run(load("general").ask_user("Which month?", Context(ask=person))) == "May"

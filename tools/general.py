@@ -1,12 +1,13 @@
-"""The current time."""
+"""The time, a random number, and a question for the user."""
 
 import re
 from datetime import UTC, datetime, timedelta, tzinfo
 from datetime import timezone as fixed_offset
 from difflib import get_close_matches
+from random import SystemRandom
 from zoneinfo import ZoneInfo, available_timezones
 
-from runner import ToolError, tool
+from runner import Context, ToolError, tool
 
 
 @tool(read_only=True)
@@ -39,3 +40,20 @@ def _zone(name: str) -> tzinfo:
     advice = " or ".join(dict.fromkeys(known[word] for word in near))
     advice = f"Did you mean {advice}?" if near else "Use Area/City for a big city in that zone."
     raise ToolError(f'Unknown timezone "{name[:50]}". {advice}')
+
+
+@tool(read_only=True, varies=True)
+def get_random(min: int = 0, max: int = 100) -> dict[str, int]:
+    """Get a random whole number from min to max."""
+    if min > max:
+        raise ToolError(f"min ({min}) is greater than max ({max}). Swap them.")
+    return {"value": SystemRandom().randint(min, max), "min": min, "max": max}
+
+
+@tool(read_only=True, asks_person=True, timeout=None)
+async def ask_user(question: str, context: Context) -> str:
+    """Ask the user a question and get the reply."""
+    if not question.strip():
+        raise ToolError("question is empty. Write what you need to know.")
+    answer = await context.ask(question)
+    return answer if answer.strip() else "The user gave no answer."
