@@ -119,7 +119,7 @@ def drafts_in(
         return [draft for group in groups for draft in group]
     if not isinstance(value, dict):
         return []
-    members = build_object((_KEYS.get(_fold(key), key), item) for key, item in value.items())
+    members = build_object((_known_key(key), item) for key, item in value.items())
     nested = []
     for key in _present(members, INNER_KEYS):
         inner, in_wrapper = members[key], wrapped or key == "tool_calls"
@@ -202,4 +202,8 @@ def _fold(name: str) -> str:
     return name.lower().replace("_", "").replace("-", "").replace(" ", "")
 
 
-_KEYS = {_fold(key): key for key in (*NAME_KEYS, *ARGS_KEYS, *THOUGHT_KEYS, *INNER_KEYS)}
+def _known_key(key: str) -> str:
+    return _KNOWN_KEYS.get(_fold(key), key)
+
+
+_KNOWN_KEYS = {_fold(key): key for key in (*NAME_KEYS, *ARGS_KEYS, *THOUGHT_KEYS, *INNER_KEYS)}
