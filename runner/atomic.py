@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
+_READ = os.O_RDONLY | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
 REPLACED = "replaced"
 
 
@@ -38,7 +39,10 @@ def replacing(
     try:
         with os.fdopen(fd, "wb") as file:
             if old and os.name == "posix":
-                _inherit(fd, path, old, dir_fd)
+                with suppress(OSError):
+                    source = os.open(path, _READ, dir_fd=dir_fd)
+                    inherit(fd, source)
+                    os.close(source)
             yield file
             file.flush()
             if mode is not None:
@@ -55,15 +59,13 @@ def replacing(
         sync_folder(path.parent, dir_fd)
 
 
-def _inherit(fd: int, path: Path, old: os.stat_result, dir_fd: int | None) -> None:
-    with suppress(OSError):
-        os.fchown(fd, old.st_uid, old.st_gid)
-    with suppress(OSError):
-        source = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=dir_fd)
-        try:
-            set_attributes(fd, attributes(source))
-        finally:
-            os.close(source)
+def inherit(fd: int, old_fd: int) -> None:
+    """Give an open file the owner and extended attributes of another, as far as is allowed."""
+    old = os.fstat(old_fd)
+    for owner in (-1, old.st_uid):  # Who may not give a file away may still keep its group.
+        with suppress(OSError, AttributeError):
+            os.fchown(fd, owner, old.st_gid)
+    set_attributes(fd, attributes(old_fd))
 
 
 def sync_folder(path: str | Path, dir_fd: int | None = None) -> None:

@@ -43,6 +43,18 @@ async def in_thread(work: Callable[[], T]) -> T:
     return await asyncio.wrap_future(future)
 
 
+async def stoppable(work: Callable[[threading.Event], T]) -> T:
+    """Work in a thread. A cancellation sets the event that it is given, and waits for its end."""
+    cancelled = threading.Event()
+    result = asyncio.ensure_future(in_thread(lambda: work(cancelled)))
+    try:
+        return await asyncio.shield(result)
+    except asyncio.CancelledError:
+        cancelled.set()
+        await asyncio.gather(result, return_exceptions=True)
+        raise
+
+
 @contextmanager
 def suspended(deadline: asyncio.Timeout | None) -> Iterator[None]:
     """Move a deadline on by the time that the block takes."""

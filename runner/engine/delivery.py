@@ -1,21 +1,48 @@
-"""Copy a run's results to the folder that `--out` names."""
+"""Copy a run's results to the folder that `--out` names, and mark those that are out of date."""
 
-import filecmp
+import json
 import os
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from itertools import count
 from pathlib import Path
+from typing import BinaryIO
 
 from runner.atomic import REPLACED, copy_into, keep_old, replacing
+from runner.config import runs_dirs
 from runner.engine.journal import Journal
 from runner.engine.workspaces import full_path, protected_paths
 from runner.errors import SetupError, ToolError
-from runner.globs import covers
+from runner.globs import covers, is_glob
 from runner.goal.model import Goal
+from runner.goal.recipe import Recipe
+from runner.goal.record import from_record
+from runner.sandbox import tree as trees
+from runner.sandbox.carry import Carried, Source, Target, carry
+from runner.sandbox.changes import summarize
 from runner.sandbox.inputs import is_private
-from runner.sandbox.workspace import Workspace
+from runner.sandbox.paths import Area
+from runner.sandbox.snapshots import node_of_file
 from runner.steplog.state import RunState
-from runner.wording import one_line
+from runner.wording import counted, one_line
 
+_RECORD = "results.json"
+_STALE = ".stale"
 _NAMED_FILES = 20
+
+
+@dataclass
+class _Results:
+    """What a run wrote outside its folder, by `apply` or `--out`. The paths are full ones."""
+
+    goal: str | None = None
+    digests: dict[str, str] = field(default_factory=dict)
+    made: list[str] = field(default_factory=list)
+    """The new files that a recipe delivered."""
+    renewed: list[str] = field(default_factory=list)
+    """Those of them that its next run is to make again, under the same names."""
 
 
 def usable_out(out: Path | None) -> str | None:
@@ -30,38 +57,68 @@ def usable_out(out: Path | None) -> str | None:
 
 
 def deliver(goal: Goal, journal: Journal, *, succeeded: bool) -> None:
-    out, workspace, notice = Path(str(journal.state.out)), journal.workspace, journal.watcher.notice
+    state, workspace, notice = journal.state, journal.workspace, journal.watcher.notice
+    out, recipe = Path(str(state.out)), _recipe(state)
+    due = {(out / path).as_posix() for path in _due(goal, recipe)} if recipe else set()
     if not succeeded:
         notice(f"Nothing was copied to {out}: the goal is not done. See {workspace.root}.")
+        if recipe:
+            mark_stale(goal.source, out, journal.folder.parent, notice, also=due)
         return
-    files = [entry.path for entry in workspace.entries(recursive=True) if entry.kind == "file"]
+    chosen, was_there = _chosen(goal, journal, out), out.exists()
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        places = {_inside(out, path): path for path in chosen}
+        digests, kept = _copy(journal, places, out)
+    except (OSError, ToolError) as error:
+        raise SetupError(
+            f"--out: cannot copy to {out}: {error}. The results are safe in {workspace.root}."
+        ) from error
+    lines = [f"Replaced {path}. Its old content is in {copy}" for path, copy in kept.items()]
+    notice(
+        f"Copied {counted(len(chosen), 'file')} to {out}" + f", replacing {len(kept)}" * bool(kept)
+    )
+    for line in lines[:_NAMED_FILES]:
+        notice(line)
+    if rest := lines[_NAMED_FILES:]:
+        notice(f"The old content of the other {len(rest)} is in {journal.folder / REPLACED}")
+    results = _Results(state.started.goal["source"], digests)
+    if recipe:
+        created = {(out / path).as_posix() for path in summarize(journal.own_changes()).created}
+        results.made = sorted((created | due) & digests.keys())
+        earlier = (
+            _last_delivery(goal.source, out, journal.folder.parent) if was_there else _Results()
+        )
+        # In a folder whose names come back, a file that has not come back is out of date.
+        again = (set(earlier.made) & set(results.made)) - due
+        folders = {Path(path).parent for path in again}
+        left = {p for p in earlier.made if Path(p).parent in folders and _is_undated(p, goal)}
+        _mark((due | left) - digests.keys(), notice)
+        results.renewed = [
+            path
+            for path in results.made
+            if path in again or ((path in due or not due) and _is_undated(path, goal))
+        ]
+    _save(journal.folder, results)
+
+
+def _chosen(goal: Goal, journal: Journal, out: Path) -> list[str]:
+    notice, recipe = journal.watcher.notice, _recipe(journal.state)
+    files = [e.path for e in journal.workspace.entries(recursive=True) if e.kind == "file"]
     for pattern in goal.outputs:
         if not any(covers(pattern, path) for path in files):
             notice(f'The output "{pattern}" was never made.')
     if goal.outputs:
         chosen = [path for path in files if any(covers(name, path) for name in goal.outputs)]
     else:
-        chosen = sorted(_changed(journal).intersection(files))
+        wanted = {change.path for change in journal.own_changes()}
+        # Whether a file too large to store has changed cannot be told, so it is copied.
+        wanted.update(*(snapshot.skipped for snapshot in journal.state.snapshots))
+        chosen = sorted(wanted.union(recipe.made(goal.params) if recipe else ()) & set(files))
     if barred := _barred(goal, journal, out, chosen):
         names = one_line(", ".join(sorted(barred)), 300)
         notice(f"Not copied, as they would be protected files in {out}: {names}")
-        chosen = [path for path in chosen if path not in barred]
-    replaced: list[str] = []
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        for path in chosen:
-            if kept := _copy(workspace, path, out, journal.folder):
-                replaced.append(f"Replaced {out / path}. Its old content is in {kept}")
-    except (OSError, ToolError) as error:
-        raise SetupError(
-            f"--out: cannot copy to {out}: {error}. The results are safe in {workspace.root}."
-        ) from error
-    count = f"{len(chosen)} {'file' if len(chosen) == 1 else 'files'}"
-    notice(f"Copied {count} to {out}" + f", replacing {len(replaced)}" * bool(replaced))
-    for line in replaced[:_NAMED_FILES]:
-        notice(line)
-    if rest := replaced[_NAMED_FILES:]:
-        notice(f"The old content of the other {len(rest)} is in {journal.folder / REPLACED}")
+    return [path for path in chosen if path not in barred]
 
 
 def guarded_paths(goal: Goal, folder: Path, state: RunState) -> set[Path]:
@@ -87,22 +144,124 @@ def _barred(goal: Goal, journal: Journal, out: Path, paths: list[str]) -> set[st
     return barred
 
 
-def _changed(journal: Journal) -> set[str]:
-    stored = {change.path for change in journal.own_changes()}
-    # Whether a file too large to store has changed cannot be told, so it is copied.
-    return stored.union(*(snapshot.skipped for snapshot in journal.state.snapshots))
+def _inside(out: Path, path: str) -> str:
+    """A path below `out`, with the links among its folders followed."""
+    folder = (out / path).parent
+    if not full_path(folder).is_relative_to(out):
+        raise ToolError(f"{folder} is a link that leads out of it")
+    return (full_path(folder).relative_to(out) / Path(path).name).as_posix()
 
 
-def _copy(workspace: Workspace, path: str, out: Path, run: Path) -> Path | None:
-    """Returns where the content that it replaced is kept, if there was any."""
-    target = out / path
-    if not full_path(target.parent).is_relative_to(out):
-        raise ToolError(f"{target.parent} is a link that leads out of it")
-    target.parent.mkdir(parents=True, exist_ok=True)
-    kept = None
-    with workspace.open(path) as source:
-        if target.is_file() and not filecmp.cmp(target, workspace.root / path, shallow=False):
-            kept = keep_old(target, run, name=path)
-        with replacing(target, mode=os.fstat(source.fileno()).st_mode & 0o777) as copy:
-            copy_into(source, copy)
-    return kept
+def _copy(
+    journal: Journal, places: Mapping[str, str], out: Path
+) -> tuple[dict[str, str], dict[Path, Path]]:
+    """Returns the digests of the copies, and where the content that they replaced is kept."""
+    workspace, describe, kept = journal.workspace, journal.store.node_of, {}
+    tree = {place: trees.survey(workspace.area, describe, p)[p] for place, p in places.items()}
+    stale = [place + _STALE for place in tree] if journal.state.started.recipe else []
+    marked = {place: node for place in stale if (node := node_of_file(out / place))}
+
+    def write(place: str, copy: BinaryIO) -> None:
+        with workspace.open(places[place]) as file:
+            copy_into(file, copy)
+
+    def keep_replaced(carried: Carried) -> None:
+        if carried.left:
+            raise ToolError(f"something is in the way of {out / carried.left[0]}")
+        for place in {*carried.replaced, *marked}:
+            if copy := keep_old(out / place, journal.folder, name=place):
+                kept[out / place] = copy
+
+    carry(marked, Source(tree, write), Target(Area(out), describe), "replace", first=keep_replaced)
+    for place, path in places.items():  # A result that has not changed is new all the same.
+        with suppress(OSError):
+            info = (workspace.root / path).stat()
+            os.utime(out / place, ns=(info.st_atime_ns, info.st_mtime_ns))
+    return {(out / place).as_posix(): node.digest for place, node in tree.items()}, kept
+
+
+def _recipe(state: RunState) -> Recipe | None:
+    return Recipe.model_validate(state.started.recipe) if state.started.recipe else None
+
+
+def _due(goal: Goal, recipe: Recipe) -> set[str]:
+    """The files that each run makes anew. One that the recipe also reads is the user's data."""
+    named = {*recipe.made(goal.params), *(name for name in goal.outputs if not is_glob(name))}
+    cleared = {recipe.filled(path, goal.params) for path in recipe.clear}
+    read = [recipe.filled(needed.path, goal.params) for needed in recipe.inputs]
+    return {p for p in named if p in cleared or not any(covers(pattern, p) for pattern in read)}
+
+
+def _is_undated(path: str, goal: Goal) -> bool:
+    """A name with a number or a parameter in it tells by itself which run it is from."""
+    name = Path(path).stem
+    values = (Path(value).stem for value in goal.params.values())
+    return not (any(map(str.isdigit, name)) or any(value and value in name for value in values))
+
+
+def mark_stale(
+    goal_file: Path | None,
+    out: Path,
+    runs_dir: Path,
+    notice: Callable[[str], None],
+    also: Collection[str] = (),
+) -> None:
+    """After a recipe has failed, rename the earlier results that it should have renewed."""
+    _mark({*_last_delivery(goal_file, out, runs_dir).renewed, *also}, notice)
+
+
+def _mark(paths: Collection[str], notice: Callable[[str], None]) -> None:
+    for path in sorted(filter(os.path.isfile, paths)):
+        names = (f"{path}{_STALE}{number or ''}" for number in count())
+        name = next(name for name in names if not os.path.lexists(name))
+        try:
+            Path(path).rename(name)
+            notice(f"{path} was an earlier run's result, so it is now {Path(name).name}.")
+        except OSError as error:
+            notice(f"{path} is an earlier run's result, and cannot be renamed: {error.strerror}.")
+
+
+def record_results(folder: Path, state: RunState, digests: dict[str, str]) -> None:
+    _save(folder, _Results(state.started.goal["source"], digests))
+
+
+def own_earlier_results(folder: Path, state: RunState) -> dict[str, set[str]]:
+    """For a recipe's run: by path, the digests of what earlier runs wrote as that result."""
+    found, goal = defaultdict(set), from_record(state.started.goal)
+    if recipe := _recipe(state):
+        endings = tuple(f"/{path}" for path in recipe.made(goal.params))
+        for run, results in _earlier(folder.parent):
+            is_own = run.name == recipe.saved_from or results.goal == str(goal.source)
+            for path, digest in results.digests.items():
+                if is_own or path.endswith(endings):
+                    found[path].add(digest)
+    return found
+
+
+def _last_delivery(goal_file: Path | None, out: Path, runs_dir: Path) -> _Results:
+    for _, results in _earlier(runs_dir):
+        is_there = any(Path(path).is_relative_to(out) for path in results.made)
+        if results.goal == str(goal_file) and is_there:
+            return results
+    return _Results()
+
+
+def _earlier(runs_dir: Path) -> Iterator[tuple[Path, _Results]]:
+    """The latest first."""
+    files = {file for place in (runs_dir, *runs_dirs(None)) for file in place.glob(f"*/{_RECORD}")}
+    for file in sorted(files, key=os.path.getmtime, reverse=True):
+        yield file.parent, _load(file.parent)
+
+
+def _load(folder: Path) -> _Results:
+    with suppress(OSError, ValueError, TypeError):
+        return _Results(**json.loads((folder / _RECORD).read_bytes()))
+    return _Results()
+
+
+def _save(folder: Path, results: _Results) -> None:
+    old = _load(folder)
+    results.digests = old.digests | results.digests
+    results.made, results.renewed = results.made or old.made, results.renewed or old.renewed
+    with suppress(OSError), replacing(folder / _RECORD) as file:
+        file.write(json.dumps(asdict(results)).encode())

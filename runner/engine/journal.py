@@ -5,8 +5,8 @@ import json
 import os
 import threading
 import time
-from collections.abc import AsyncIterator, Iterable, Iterator
-from contextlib import ExitStack, asynccontextmanager, closing, contextmanager
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator
+from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -89,7 +89,7 @@ class Journal:
         self._disk = DiskReserve(folder, workspace, self.store)
         self._call: ToolSpec | None = None
         """The call under way, if it may change files."""
-        self._paths_in_flight: list[str] = []
+        self._paths_in_flight: set[str] = set()
         self._unshown: list[Event] = []
         self._lock = threading.RLock()
         with ExitStack() as stack:
@@ -141,7 +141,7 @@ class Journal:
         if spec.scope != "files":
             if not self._call:  # Calls that claim only to read are made side by side.
                 self.snapshot("outside")
-            self._mark_in_flight(".")
+            self._mark_in_flight({"."})
         self._call = spec
 
     def reading(self, path: str, info: os.stat_result) -> None:
@@ -149,28 +149,41 @@ class Journal:
         if not self._call:
             self._edits.note_read(path, info, [c for c in step.open_calls if c.id in step.began])
 
-    def changing(self, path: str, *, removes: bool = False, data: bytes | None = None) -> None:
+    def expecting(self, paths: Collection[str]) -> None:
         with self._lock:
-            if self._call and self._call.scope == "files":
+            if not (self._call and (paths := set(paths) - self._paths_in_flight)):
+                return
+            if self._call.scope == "files":
                 before, has_touched = self.state.snapshot_id, self.workspace.has_touched
                 taken = self.store.take_part(
-                    [path], by_user=True, wanted=lambda inner: not has_touched(inner)
+                    paths, by_user=True, wanted=lambda inner: not has_touched(inner)
                 )
                 self._log_snapshot("outside", taken)
                 if taken.id != before:
                     self.log.sync()
+            self._mark_in_flight(paths)
+
+    def changing(self, path: str, *, removes: bool = False, data: bytes | None = None) -> None:
+        with self._lock:
+            self.expecting([path])
             if self._call:
                 self._edits.check(path, removes=removes, data=data)
                 self._disk.require_room_for(path, len(data or b""))
-                self._mark_in_flight(path)
+
+    def discarding(self, path: str, replacement: Path | None) -> None:
+        self._edits.check(path, removes=True, data=replacement)
 
     def after_call(self, spec: ToolSpec) -> list[Change]:
         """Store the files, and return what the call changed."""
-        if spec.leaves_files_alone:
-            return []
-        self._call, before, unseen = spec, self.state.snapshot_id, self._edits.unseen()
-        changes = self.snapshot("call")
-        # A file tool would have been refused. What a program does is known only afterwards.
+        before, unseen, changes = self.state.snapshot_id, self._edits.unseen(), []
+        if not spec.leaves_files_alone:
+            self._call = spec
+            changes = self.snapshot("call")
+        step = self.state.current
+        if spec.scope == "sandbox" and unseen and not changes:
+            succeeded = (c for c in step.calls if c.id in step.results and step.results[c.id].ok)
+            self._edits.note_shown(call for call in succeeded if call.tool == spec.name)
+        # What a tool does without the workspace's methods is known only afterwards.
         if spec.scope != "files" and (lost := self._edits.discarded(unseen, changes)):
             names = one_line(", ".join(lost), 300)
             text = f"That replaced what someone else had just saved in: {names}. Tell the user."
@@ -200,7 +213,7 @@ class Journal:
             else:
                 taken = self.store.take(full_scan=True, by_user=cause in ("start", "outside"))
             changes = self._log_snapshot(cause, taken)
-            self._call, self._paths_in_flight = None, []
+            self._call, self._paths_in_flight = None, set()
             (self.folder / SNAPSHOTS / _IN_FLIGHT).unlink(missing_ok=True)
         self._show()
         return changes
@@ -219,15 +232,30 @@ class Journal:
         self.snapshot("restart")
         return True
 
+    def lay_out_start(self, into: Workspace) -> None:
+        """Put the starting files in an empty folder, with what the user has changed since.
+
+        Where that builds on the run's work, they are the files as the user last left them.
+        """
+        plan = timeline.rewind(self.state, self.store, 0)
+        theirs = [shot.id for shot in self.state.snapshots if shot.cause in ("start", "outside")]
+        if plan.conflicts or len(theirs) == 1:
+            self.store.restore(theirs[-1], into=into)
+        else:
+            self.store.restore(self.state.snapshot_id, into=into)
+            self.store.put_back(into.area, trees.split_off_blocked(into.area, plan.changes)[0])
+
     def _take_call(self) -> Snapshot:
         touched = self.workspace.take_touched()
+        scope = self._call.scope if self._call else "files"
+        if scope == "sandbox" and self.workspace.area.own_folder:
+            return self.store.take_part(touched, by_user=False, wanted=touched.meets)
         if self._call or touched:
-            paths = {"."} if self._call and self._call.scope != "files" else touched
-            return self.store.take_part(paths, by_user=False)
-        try:
-            paths = set(json.loads((self.folder / SNAPSHOTS / _IN_FLIGHT).read_bytes()))
-        except (OSError, ValueError):
-            paths = {"."} if self.state.started.format == 1 else set()
+            return self.store.take_part(touched if scope == "files" else {"."}, by_user=False)
+        paths = {"."} if self.state.started.format == 1 else set()
+        with suppress(OSError, ValueError), (self.folder / SNAPSHOTS / _IN_FLIGHT).open() as file:
+            for line in file:
+                paths.update(json.loads(line))
         return self.store.take_part(paths, by_user=False, wanted=self._is_from_last_call)
 
     def _is_from_last_call(self, path: str) -> bool:
@@ -239,12 +267,14 @@ class Journal:
         info = file.stat()
         return min(info.st_mtime, info.st_ctime) <= datetime.fromisoformat(result.time).timestamp()
 
-    def _mark_in_flight(self, path: str) -> None:
+    def _mark_in_flight(self, paths: set[str]) -> None:
         """After a crash, this tells the call's changes from those that the user has made since."""
         if "." not in self._paths_in_flight:
-            self._paths_in_flight.append(path)
             (self.folder / SNAPSHOTS).mkdir(exist_ok=True)
-            (self.folder / SNAPSHOTS / _IN_FLIGHT).write_text(json.dumps(self._paths_in_flight))
+            mode = "a" if self._paths_in_flight else "w"
+            with (self.folder / SNAPSHOTS / _IN_FLIGHT).open(mode) as file:
+                print(json.dumps(list(paths)), file=file)
+            self._paths_in_flight |= paths
 
     def _log_snapshot(self, cause: Cause, taken: Snapshot) -> list[Change]:
         before = self.state.snapshot_id

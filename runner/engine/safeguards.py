@@ -41,6 +41,14 @@ class UnseenEdits:
                 self._read[path] = trees.stamp(info)
                 return
 
+    def note_shown(self, calls: Iterable[Call]) -> None:
+        """A command or query that names a file, and changes nothing, has been used to read it."""
+        text = " ".join(str(value) for call in calls for value in call.args.values())
+        for path in self._unseen:
+            if PurePosixPath(path).name in text:
+                with suppress(OSError):
+                    self._read[path] = trees.stamp((self._workspace.root / path).lstat())
+
     def _leads_to(self, link: str, path: str) -> bool:
         root = self._workspace.root
         with suppress(ValueError):
@@ -61,7 +69,7 @@ class UnseenEdits:
             elif by_user and after.digest != (before and before.digest):
                 self._unseen.setdefault(path, before)
 
-    def check(self, path: str, *, removes: bool, data: bytes | None) -> None:
+    def check(self, path: str, *, removes: bool, data: bytes | Path | None) -> None:
         """Raises `ToolError` if removing what is at a path would discard an unseen edit."""
         for inner in [p for p in self._unseen if p == path or p.startswith(f"{path}/")]:
             old, edited = self._unseen[inner], self._store.present.get(inner)
@@ -93,18 +101,26 @@ class UnseenEdits:
             and not (after and self._keeps_the_edit(unseen[path], before, after))
         ]
 
-    def _keeps_the_edit(self, *versions: Node | bytes | None) -> bool:
+    def _keeps_the_edit(self, *versions: Node | bytes | Path | None) -> bool:
         """Whether the third has each line that the second added to the first, and none it took."""
-        if any(isinstance(each, Node) and each.size > _MOST_COMPARED_BYTES for each in versions):
+        if any(_size(each) > _MOST_COMPARED_BYTES for each in versions):
             return False
         old, edited, new = (Counter(self._content(each).splitlines()) for each in versions)
         keeps_added = all(new[line] >= edited[line] for line in edited - old)
         return keeps_added and all(new[line] <= edited[line] for line in old - edited)
 
-    def _content(self, version: Node | bytes | None) -> bytes:
+    def _content(self, version: Node | bytes | Path | None) -> bytes:
         if isinstance(version, Node):
             return self._store.read(version.digest) if version.digest else b""
+        if isinstance(version, Path):
+            return b"" if version.is_symlink() else version.read_bytes()
         return version or b""
+
+
+def _size(version: Node | bytes | Path | None) -> int:
+    if isinstance(version, Path):
+        return version.lstat().st_size
+    return version.size if isinstance(version, Node) else 0
 
 
 def _name(path: str) -> str:

@@ -4,27 +4,28 @@ The whole plan is written to the run's snapshots before the first file changes. 
 back at once, and after a crash the next command finishes it.
 """
 
-import os
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 
 from runner.atomic import keep_old
-from runner.engine.delivery import guarded_paths
-from runner.engine.origins import Origins, origins_of
+from runner.engine.delivery import guarded_paths, own_earlier_results, record_results
+from runner.engine.origins import Homes, Spread, origins_of, top_of
 from runner.errors import SetupError, ToolError
 from runner.goal.record import from_record
-from runner.history.transaction import Edit, Ledger, Transaction, Version, carry_out, look_at
+from runner.history.ledger import Edit, Ledger, Transaction, Version
+from runner.history.places import Held, RealPaths, held_by_user
 from runner.result import result_of
-from runner.sandbox.archive import Sighting
+from runner.sandbox.carry import Carried, Conflict, OnConflict, Source, Target, carry
 from runner.sandbox.changes import FileChanges, summarize
 from runner.sandbox.inputs import is_private
-from runner.sandbox.paths import Area, ancestors
-from runner.sandbox.snapshots import SnapshotStore
-from runner.sandbox.tree import Change, Node, differences
+from runner.sandbox.paths import Found, ancestors
+from runner.sandbox.renames import PartlyChanged
+from runner.sandbox.snapshots import SnapshotStore, node_of_file
+from runner.sandbox.tree import Change, Node, Sighting, Tree, content, differences, is_dir
+from runner.steplog import timeline
 from runner.steplog.folders import SNAPSHOTS, locked, working_in
 from runner.steplog.reader import LOG_NAME, read_log
 from runner.steplog.state import RunState
@@ -64,31 +65,49 @@ def apply(folder: Path, *, force: bool = False) -> Applied:
             )
         if not state.snapshots:
             return Applied()
-        last = _last_applied(folder, state, ledger)
-        origins = origins_of(folder, state)
-        base = last.snapshot if last else origins.matches or state.snapshots[0].id
-        before = _tree(folder, store, base, state)
-        homes = {**origins.folders, **(last.homes if last else {})}
-        if not origins.in_place:  # Files that the goal itself supplied have no place outside.
-            before = {path: node for path, node in before.items() if _top(path) in homes}
-        unchanged = store.tree(state.snapshots[0].id)
-        changes = [
-            change
-            for change in differences(before, store.tree(state.snapshot_id))
-            if _top(change.path) in homes
-            or origins.in_place
-            or change.after != unchanged.get(change.path)
-        ]
-        changes = _permitted(changes, _settle(homes, origins, changes), folder, state, notes)
-        with _holding({homes[_top(change.path)] for change in changes}):
-            edits = _plan(changes, homes, store)
-            if not edits:
-                return Applied(already=bool(last or changes), notes=notes)
-            ledger.begin(Transaction(state.snapshot_id, homes, edits))
-            _run(store, ledger)
-        if stale := _stale_inputs(before, changes, homes, store):
-            notes.append(f"The run worked from an earlier version of: {_names(stale)}")
-        return Applied([edit.change for edit in edits], notes=notes)
+        with _explained():
+            return _apply(folder, state, store, ledger, notes)
+
+
+def _apply(
+    folder: Path, state: RunState, store: SnapshotStore, ledger: Ledger, notes: list[str]
+) -> Applied:
+    held = held_by_user(folder, state)
+    homes, tree = _results(folder, state, store, held)
+    before, after = held.homes.spread(held.tree), homes.spread(tree)
+    if barred := _leave_out_barred(before, after, folder, state):
+        notes.append(f"Left out, being protected or links that lead elsewhere: {_names(barred)}")
+    real = RealPaths(before, after)
+    base, new = real.base, {place: after[key] for place, key in real.results.items()}
+    for place, digests in own_earlier_results(folder, state).items():
+        if place in new and place not in base:
+            base |= {place: now} if (now := node_of_file(place)) and now.digest in digests else {}
+    seen = {}
+    for place, (_, path) in real.results.items():
+        latest, node = store.archive.latest.get(path), new[place]
+        is_latest = latest and latest.digest == node.digest
+        seen[place] = latest if latest and is_latest else store.as_left(path, node)
+    changed = [Path(change.path) for change in differences(base, new)]
+    with _holding(real.roots.intersection(str(up) for path in changed for up in path.parents)):
+        try:
+            done = Transaction(state.snapshot_id, homes.known, [])
+            carried = _carry(
+                base, store.source(new, seen), real.roots, "refuse", store, ledger, done
+            )
+        except Conflict as conflict:
+            raise SetupError(
+                f"Changed since the run began, or not seen by it: {_names(conflict.paths)}. "
+                "Nothing was applied. Move those away, or run the goal again on the files as they "
+                "are. To replace an earlier result and keep a copy of it, use --out."
+            ) from None
+    if not carried.changes:
+        return Applied(already=held.was_applied or bool(changed), notes=notes)
+    applied = Applied(carried.changes, notes=notes)
+    written = (*applied.summary.created, *applied.summary.modified)
+    record_results(folder, state, {place: new[place].digest for place in written})
+    if stale := [p for p in base if base[p] == new.get(p) and _has_changed(p, base[p], seen[p])]:
+        notes.append(f"The run worked from an earlier version of: {_names(stale)}")
+    return applied
 
 
 def take_back(folder: Path, *, force: bool = False) -> Applied | None:
@@ -96,18 +115,31 @@ def take_back(folder: Path, *, force: bool = False) -> Applied | None:
 
     With `force`, what the user has changed since is replaced too, and a copy of it is kept.
     """
-    with locked(folder):
+
+    def keep_theirs(carried: Carried) -> None:
+        gone = [path for path, now, _ in carried.changes if not now and path in base]
+        if (theirs := carried.replaced + gone) and not force:
+            raise SetupError(
+                f"Changed since the run was applied: {_names(theirs)}. "
+                "Nothing was undone. Add --force to go ahead; copies of these are then kept."
+            )
+        for path in theirs:
+            if kept := keep_old(Path(path), folder):
+                notes.append(f"Your version of {path} is kept in {kept}")
+
+    with locked(folder), _explained():
         store, ledger = _open(folder)
         if not ledger.was_used:
             return None
         notes, changes = _finish(folder, store, ledger), list[Change]()
         while ledger.applied:
-            edits = [edit.reversed() for edit in ledger.applied[-1].edits]
-            with _holding({edit.base for edit in edits}):
-                edits = _reversible(edits, store, folder, force, notes)
-                ledger.begin(Transaction("", {}, edits, takes_back=True))
-                _run(store, ledger)
-            changes += [edit.change for edit in edits]
+            base, new, roots = _sides([edit.reversed() for edit in ledger.applied[-1].edits], store)
+            with _holding(roots):
+                done = Transaction("", {}, [], takes_back=True)
+                carried = _carry(base, new, roots, "replace", store, ledger, done, keep_theirs)
+            changes += carried.changes
+            if left := [path for path in carried.left if path in new.tree]:
+                notes.append(f"Not put back, as something of yours is in the way: {_names(left)}")
         return Applied(changes, notes=notes)
 
 
@@ -131,34 +163,88 @@ def _open(folder: Path) -> tuple[SnapshotStore, Ledger]:
     return store, Ledger(folder)
 
 
+def _carry(
+    base: Tree,
+    new: Source,
+    roots: Collection[str],
+    on_conflict: OnConflict,
+    store: SnapshotStore,
+    ledger: Ledger,
+    transaction: Transaction,
+    first: Callable[[Carried], None] = lambda _: None,
+) -> Carried:
+    """Carry, having stored what will be replaced and recorded the plan."""
+    seen: dict[str, Sighting] = {}
+
+    def keep(found: Found) -> Node:
+        node, seen[found.path] = store.keep(found, share=True)
+        return node
+
+    def record(carried: Carried) -> None:
+        first(carried)
+        store.archive.commit()
+        store.verify(change.after for change in carried.changes)
+        for path, before, after in carried.changes:
+            root = target.root_of(path) + "/"
+            versions = Version(before, seen.get(path)), Version(after, new.seen.get(path))
+            transaction.edits.append(Edit(str(Path(root)), path.removeprefix(root), *versions))
+        if transaction.edits or transaction.takes_back:
+            ledger.begin(transaction)
+
+    target = Target.below(roots, keep)
+    try:
+        carried = carry(base, new, target, on_conflict, first=record)
+    except (OSError, ToolError, SetupError, KeyboardInterrupt) as error:
+        if not isinstance(error, PartlyChanged):
+            ledger.abandon()
+        raise
+    finally:
+        store.archive.end_writing()
+    if ledger.pending:
+        ledger.complete()
+    return carried
+
+
+def _sides(edits: list[Edit], store: SnapshotStore) -> tuple[Tree, Source, set[str]]:
+    """Recorded edits as a base, a new version and the folders that they lie in."""
+    places = {edit.change.path: edit for edit in edits}
+    base = {path: edit.old.node for path, edit in places.items() if edit.old.node}
+    tree = {path: edit.new.node for path, edit in places.items() if edit.new.node}
+    seen = {path: edit.new.seen for path, edit in places.items() if edit.new.seen}
+    return base, store.source(tree, seen), {edit.base for edit in edits}
+
+
 def _finish(folder: Path, store: SnapshotStore, ledger: Ledger) -> list[str]:
+    """Finish what a crash cut off. If that fails, take it back."""
+
+    def resume(edits: list[Edit]) -> list[str]:
+        base, new, roots = _sides(edits, store)
+        return carry(base, new, Target.below(roots, store.node_of), "resume").left
+
     if not (pending := ledger.pending):
         return []
-    with _holding({edit.base for edit in pending.edits}):
-        left = _run(store, ledger)
+    with _holding({edit.base for edit in pending.edits}), _explained():
+        try:
+            left = resume(pending.edits)
+        except (OSError, ToolError, SetupError):
+            resume([edit.reversed() for edit in pending.edits])
+            ledger.abandon()
+            raise
+    ledger.complete()
     what = "the undo of run" if pending.takes_back else "applying run"
     notes = [f"Finished {what} {folder.name}, which had been cut off."]
     return notes + [f"Left as you have changed them since: {_names(left)}"] * bool(left)
 
 
-def _run(store: SnapshotStore, ledger: Ledger) -> list[str]:
-    """Carry out the pending transaction, and return the paths that someone else has changed."""
-    edits = ledger.pending.edits if ledger.pending else []
+@contextmanager
+def _explained() -> Iterator[None]:
     try:
-        left = carry_out(edits, store)
-    except (OSError, ToolError, SetupError, KeyboardInterrupt) as error:
-        try:
-            carry_out([edit.reversed() for edit in edits], store)
-        except (OSError, ToolError, SetupError):
-            raise SetupError(
-                f"The files are only partly changed: {error}. Mend that, and repeat the command."
-            ) from error
-        ledger.abandon()
-        if isinstance(error, KeyboardInterrupt):
-            raise
-        raise SetupError(f"Nothing was changed: {error}. Mend that, and try again.") from error
-    ledger.complete()
-    return left
+        yield
+    except PartlyChanged as error:
+        raise SetupError(f"{error} Mend that, and repeat the command.") from error
+    except (OSError, ToolError) as error:
+        reason = str(error).rstrip(".")
+        raise SetupError(f"Nothing was changed: {reason}. Mend that, and try again.") from error
 
 
 @contextmanager
@@ -169,218 +255,66 @@ def _holding(folders: set[str]) -> Iterator[None]:
                 raise SetupError(f"{folder} is gone, so nothing was changed. Put it back.")
             if folders.isdisjoint(map(str, folder.parents)):
                 stack.enter_context(working_in(folder))
-        try:
-            yield
-        except (OSError, ToolError) as error:
-            raise SetupError(f"Cannot go on: {error}. Mend that, and try again.") from error
+        yield
 
 
-def _last_applied(folder: Path, state: RunState, ledger: Ledger) -> Transaction | None:
-    """The latest `apply` that stands, of this run or of those that it follows on from."""
-    met = {folder.name}
-    while not ledger.applied and (name := state.started.forked_from) and name not in met:
-        met.add(name)
-        try:
-            state, parent = read_log(folder.parent / name).state, Ledger(folder.parent / name)
-        except SetupError:
-            return ledger.inherited  # The parent has been pruned.
-        ledger = parent
-    return ledger.applied[-1] if ledger.applied else None
+def _results(
+    folder: Path, state: RunState, store: SnapshotStore, held: Held
+) -> tuple[Homes, Mapping[str, Node]]:
+    """The run's files, and where they belong. What the goal itself supplied belongs nowhere."""
+    origins, tree = origins_of(folder, state), store.tree(state.snapshot_id)
+    homes = Homes(origins)
+    for _, changes in timeline.file_history(state, store):
+        homes.follow(changes)
+    homes.known = held.homes.known | homes.known
+    changes = store.changes(state.snapshots[0].id, state.snapshot_id)
+    homes.follow(changes, only_new=True)
+    supplied = {path for path in tree if not homes.of(path)}
+    for path, _, after in changes:
+        if after:
+            homes.known.setdefault(top_of(path), [origins.home])
+            supplied -= {path, *ancestors(path)}
+    applied = held.tree.keys()
+    return homes, {p: node for p, node in tree.items() if p in applied or p not in supplied}
 
 
-def _tree(folder: Path, store: SnapshotStore, snapshot: str, state: RunState) -> dict[str, Node]:
-    """A parent may have gone on after the fork, to a snapshot that only it holds."""
-    if snapshot not in store.archive.deltas and (parent := state.started.forked_from):
-        store = SnapshotStore(folder.parent / parent / SNAPSHOTS)
-    return dict(store.tree(snapshot))
-
-
-def _settle(homes: dict[str, str], origins: Origins, changes: list[Change]) -> dict[str, str]:
-    """Give each new top-level name a folder. What was renamed stays where it was."""
-    for old, new in summarize(changes).moved:
-        if _top(old) in homes:
-            homes.setdefault(_top(new), homes[_top(old)])
-    for change in changes:
-        homes.setdefault(_top(change.path), origins.home)
-    return homes
-
-
-def _permitted(
-    changes: list[Change], homes: dict[str, str], folder: Path, state: RunState, notes: list[str]
-) -> list[Change]:
-    """Leave out new entries that would be protected files, or links that lead elsewhere."""
+def _leave_out_barred(before: Spread, after: Spread, folder: Path, state: RunState) -> list[str]:
+    """Drop, and name, new entries that would be protected files, or links that lead elsewhere."""
     guarded = guarded_paths(from_record(state.started.goal), folder, state)
-    arrived = {new for _, new in summarize(changes).moved}
-    permitted, barred = [], []
-    for change in changes:
-        path, before, after = change
-        home = Path(homes[_top(path)])
-        way = [home / inner for inner in (*ancestors(path), path)]
-        target = posixpath.normpath(posixpath.join(path, "..", after.target)) if after else ""
-        if not (
-            any(step in guarded or is_private(step.name.lower()) for step in way)
-            or any(up.parent == folder.parent and (up / LOG_NAME).exists() for up in way[0].parents)
-            or (home == folder.parent and (way[0] / LOG_NAME).exists())
-            or (after and after.target and target.split("/")[0] in ("", ".."))
+    changed = sorted(key for key in before | after if before.get(key) != after.get(key))
+    leaving = {content(before[key]) for key in changed if key in before and key not in after}
+    barred = []
+    for key in changed:
+        (home, path), new = key, after.get(key)
+        way = [Path(home, inner) for inner in (*ancestors(path), path)]
+        target = posixpath.normpath(posixpath.join(path, "..", new.target)) if new else ""
+        was_named = key in before and path != ".git" and "/" not in path
+        if (
+            not guarded.isdisjoint(way)
+            or (any(is_private(step.name.lower()) for step in way) and not was_named)
+            or (way[-1].is_relative_to(folder.parent) and _lies_in_a_run(way[-1], folder.parent))
+            or (new and new.target and target.split("/")[0] in ("", ".."))
         ):
-            permitted.append(change)
-        elif before or path in arrived:
-            raise SetupError(
-                f"{way[-1]} is protected, or would be a link that leads elsewhere, so nothing was "
-                f"applied. Copy what you want from {folder / 'files'} yourself."
-            )
-        else:
-            barred.append(str(way[-1]))
-    if barred:
-        notes.append(f"Left out, being protected or links that lead elsewhere: {_names(barred)}")
-    return permitted
-
-
-def _plan(changes: list[Change], homes: dict[str, str], store: SnapshotStore) -> list[Edit]:
-    """The edits to make. What they replace is stored by the time that this returns."""
-    edits: dict[str, Edit] = {}
-    conflicts, area_of = [], {home: Area(Path(home)) for home in set(homes.values())}
-    known = {change.path for change in changes}
-    try:
-        for path, before, after in changes:
-            area, inner = _through_links(area_of[homes[_top(path)]], path, before, after)
-            now, inside = look_at(area, inner, partial(store.keep, share=True))
-            full = str(area.root / inner)
-            new = _version(store, path, before, after, now)
-            if _content(now.node) == _content(after) and new.node == now.node:
-                continue
-            is_expected = _content(now.node) in (_content(before), _content(after))
-            if not after and now.node and now.node.kind == "link" and before:
-                is_expected = _leads_to(area.root / inner, before, store)
-            if now.node and before and before.mode & 0o200 > now.node.mode & 0o200 and now.seen:
-                is_expected = False  # It has been made read-only.
-            if not is_expected:
-                conflicts.append(full)
-            elif _content(after) != _content(now.node):
-                conflicts += [f"{full}/{name}" for name in inside if f"{path}/{name}" not in known]
-            edit = Edit(str(area.root), inner, now, new)
-            if edits.setdefault(full, edit).new.node != new.node:
+            if key in before or (content(new) in leaving and not is_dir(new)):
                 raise SetupError(
-                    f"{full} was an input twice, and the run changed its copies differently, so "
-                    "nothing was applied. Copy the one that you want yourself."
+                    f"{way[-1]} is protected, or would be a link that leads elsewhere, so nothing "
+                    f"was applied. Copy what you want from {folder / 'files'} yourself."
                 )
-        for edit in edits.values():  # The folder that it goes in must still be there.
-            above = Path(edit.change.path).parent
-            if edit.new.node and str(above) not in edits and not above.is_dir():
-                conflicts.append(str(above))
-        if conflicts:
-            raise SetupError(
-                f"Changed since the run began, or not seen by it: {_names(conflicts)}. Nothing was "
-                "applied. Move those away, or run the goal again on the files as they are. "
-                "To replace an earlier result and keep a copy of it, use --out in place of apply."
-            )
-        store.archive.commit()
-    finally:
-        store.archive.end_writing()
-    store.verify(edit.new.node for edit in edits.values())
-    return _with_attributes(list(edits.values()))
+            barred.append(str(way[-1]))
+            del after[key]
+    return barred
 
 
-def _with_attributes(edits: list[Edit]) -> list[Edit]:
-    """A file that is moved keeps its extended attributes, even if the run's copy had none."""
-    left = {
-        e.old.seen.digest: e.old.seen.attributes for e in edits if e.old.seen and not e.new.node
-    }
-    for at, edit in enumerate(edits):
-        if (seen := edit.new.seen) and (attributes := left.get(seen.digest)):
-            seen = seen._replace(attributes=attributes | seen.attributes)
-            edits[at] = edit._replace(new=edit.new._replace(seen=seen))
-    return edits
+def _lies_in_a_run(path: Path, runs_dir: Path) -> bool:
+    return runs_dir.joinpath(*path.relative_to(runs_dir).parts[:1], LOG_NAME).exists()
 
 
-def _stale_inputs(
-    before: dict[str, Node], changes: list[Change], homes: dict[str, str], store: SnapshotStore
-) -> list[str]:
-    """The inputs that the run left alone and the user has changed, so its results may be old."""
-    stale, changed = [], {change.path for change in changes}
-    for path, node in before.items():
-        if node.digest and path not in changed and _top(path) in homes:
-            file, seen = Path(homes[_top(path)], path), store.archive.latest.get(path)
-            with suppress(OSError, ToolError):
-                is_as_copied = (
-                    file.exists() and seen and file.stat().st_mtime_ns == seen.modified_ns
-                )
-                if not (is_as_copied or _leads_to(file, node, store)):
-                    stale.append(str(file))
-    return stale
+def _has_changed(place: str, node: Node, seen: Sighting) -> bool:
+    with suppress(OSError):
+        if not node.digest or Path(place).stat().st_mtime_ns == seen.modified_ns:
+            return False
+    return content(node_of_file(place)) != content(node)
 
 
-def _through_links(
-    area: Area, path: str, before: Node | None, after: Node | None
-) -> tuple[Area, str]:
-    """An input that is a link was copied as what it leads to, so that is what changes."""
-    top, full = area.root / _top(path), area.root / path
-    is_edit = before and after and before.kind == after.kind == "file"
-    if (top.is_symlink() and "/" in path) or (is_edit and full.is_symlink()):
-        real = Path(os.path.realpath(top if "/" in path and top.is_symlink() else full))
-        if real.is_dir():
-            return Area(real), path.partition("/")[2]
-        if real.is_file() and (full == top or real.is_relative_to(top)):
-            return Area(real.parent), real.name
-    return area, path
-
-
-def _leads_to(link: Path, node: Node, store: SnapshotStore) -> bool:
-    real = Path(os.path.realpath(link))
-    if not real.is_file():
-        return False
-    there, _ = look_at(Area(real.parent), real.name, lambda found: (store.node_of(found), None))
-    return _content(there.node) == _content(node)
-
-
-def _version(
-    store: SnapshotStore, path: str, before: Node | None, after: Node | None, now: Version
-) -> Version:
-    """What a path is to become. Its mode stays the user's, unless the run changed that."""
-    if not after:
-        return Version()
-    if now.node and now.node.kind == after.kind and (not before or before.mode == after.mode):
-        after = after._replace(mode=now.node.mode)
-    seen = store.archive.latest.get(path)
-    if not seen or seen.digest != after.digest:
-        seen, _ = store.archive.versions.get((path, after.digest), (Sighting("", after.digest), 0))
-    return Version(after, seen if after.digest else None)
-
-
-def _reversible(
-    edits: list[Edit], store: SnapshotStore, folder: Path, force: bool, notes: list[str]
-) -> list[Edit]:
-    """The edits of an undo, starting from the files as they are now."""
-    fresh, theirs = [], []
-    try:
-        for edit in edits:
-            now, _ = look_at(Area(Path(edit.base)), edit.path, partial(store.keep, share=True))
-            if now.node == edit.new.node:
-                continue
-            if _content(now.node) not in (_content(edit.old.node), _content(edit.new.node)):
-                theirs.append((edit, now))
-            fresh.append(edit._replace(old=now))
-        if theirs and not force:
-            raise SetupError(
-                f"Changed since the run was applied: {_names([e.change.path for e, _ in theirs])}. "
-                "Nothing was undone. Add --force to go ahead; copies of these are then kept."
-            )
-        store.archive.commit()
-    finally:
-        store.archive.end_writing()
-    for edit, _ in theirs:
-        if kept := keep_old(Path(edit.change.path), folder, name=edit.path):
-            notes.append(f"Your version of {edit.change.path} is kept in {kept}")
-    return fresh
-
-
-def _content(node: Node | None) -> Node | None:
-    return node._replace(mode=0) if node else None
-
-
-def _top(path: str) -> str:
-    return path.partition("/")[0]
-
-
-def _names(paths: list[str]) -> str:
+def _names(paths: Iterable[str]) -> str:
     return one_line(", ".join(dict.fromkeys(paths)), 500)

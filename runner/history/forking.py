@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, closing, nullcontext, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -22,7 +22,8 @@ from runner.engine.workspaces import open_workspace, own_folder
 from runner.errors import SetupError
 from runner.goal.model import Goal, provenance_of
 from runner.goal.record import from_record, to_record
-from runner.history.transaction import Ledger
+from runner.history.ledger import Ledger
+from runner.history.places import take_in_present
 from runner.result import Result
 from runner.sandbox.archive import INDEX, SHARED_PACKS
 from runner.sandbox.snapshots import SnapshotStore
@@ -32,6 +33,7 @@ from runner.steplog import timeline
 from runner.steplog.events import FollowedUp
 from runner.steplog.folders import SNAPSHOTS, create_run_folder, is_live, locked, working_in
 from runner.steplog.reader import LOG_NAME, LogReader, read_log
+from runner.steplog.state import RunState
 from runner.steplog.writer import LogWriter
 from runner.wording import one_line
 
@@ -44,11 +46,11 @@ async def fork(
     at: int | None = None,
     hint: str | None = None,
     params: Mapping[str, str] | None = None,
-    then: Sequence[ev.Event] = (),
+    then: Callable[[Workspace], ev.Event] | None = None,
 ) -> Result:
     """`at` defaults to the last step. Bad set-up raises `SetupError`, and changes nothing.
 
-    A follow-up gives the events that begin it as `then`, and is not announced as a fork.
+    A follow-up works on the user's files as they are now. `then` makes its first event from them.
     """
     caller, past = caller or Caller(), read_log(parent)
     step = past.state.step_count if at is None else at
@@ -62,10 +64,17 @@ async def fork(
             on_failure.callback(shutil.rmtree, folder, ignore_errors=True)
             stack.enter_context(locked(folder))
             events = _inherit(past, step, folder, own)
+            opening: list[ev.Event] = [ev.Forked()]
+            is_in_place = bool(then and own and str(own) == past.state.started.workspace)
             with working_in(own) if own else nullcontext():
-                missing = _lay_out_files(past, events, folder, own, on_failure)
-            opening = (replace(event, step=step, time=_now()) for event in (ev.Forked(), *then))
-            _write_log(folder, [*events, *opening])
+                missing = (
+                    [] if is_in_place else _lay_out_files(past, events, folder, own, on_failure)
+                )
+                if then:
+                    if not is_in_place:
+                        take_in_present(folder, _state_after(events), own or folder / "files")
+                    opening.append(then(Workspace(own or folder / "files")))
+            _write_log(folder, [*events, *(replace(e, step=step, time=_now()) for e in opening)])
             copy = read_log(folder)
             timeline.require_unbroken(copy)
             copy.state.limits = past.state.limits  # A resume after that step may have raised them.
@@ -127,6 +136,13 @@ def _inherit(past: LogReader, step: int, folder: Path, own: Path | None) -> list
     if step == state.step_count and timeline.owes_snapshot(past):
         events += _owed_snapshot(past, folder)
     return events
+
+
+def _state_after(events: Sequence[ev.Event]) -> RunState:
+    state = RunState()
+    for event in events:
+        state.apply(event)
+    return state
 
 
 def _take_over(stored: Path, copy: Path) -> None:
@@ -224,20 +240,17 @@ async def follow_up(
     # Made as a goal of its own, so that its paths are from here and its faults are found.
     asked = Goal(goal="Follow up.", checks=list(checks), tools=list(tools))
     record = _record(dict(state.started.goal), text.strip(), asked, options)
-    digests = {}
-    if asked.checks:
-        with TemporaryDirectory(prefix="runner-continue-") as scratch:
-            files = Workspace(Path(scratch))
-            last = timeline.files_after(past.events, state.step_count)
-            SnapshotStore(parent / SNAPSHOTS).restore(last, into=files)
-            digests = baseline(asked, files)
     options = replace(
         options,
         runs_dir=options.runs_dir or parent.parent,
         checks=list(provenance_of(asked).functions.values()),
     )
-    request = FollowedUp(text=f"A new request: {text.strip()}", goal=record, baseline=digests)
-    return await fork(parent, options, caller, then=[request])
+
+    def request(files: Workspace) -> FollowedUp:
+        digests = baseline(asked, files)
+        return FollowedUp(text=f"A new request: {text.strip()}", goal=record, baseline=digests)
+
+    return await fork(parent, options, caller, then=request)
 
 
 def _record(record: dict[str, Any], text: str, asked: Goal, options: Options) -> dict[str, Any]:

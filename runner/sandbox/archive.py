@@ -1,4 +1,4 @@
-"""The files that hold a run's snapshots. docs/snapshots.md describes the format."""
+"""The files that hold a run's snapshots. docs/history.md describes the format."""
 
 import hashlib
 import io
@@ -12,7 +12,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 from runner.atomic import sync_folder
 from runner.errors import SetupError
-from runner.sandbox.tree import Change, Node
+from runner.sandbox.tree import Change, Node, Sighting
 
 FORMAT = 2
 EMPTY_ID = "0" * 20
@@ -33,16 +33,6 @@ class Delta(NamedTuple):
     parent: str
     depth: int
     changes: list[Change]
-
-
-class Sighting(NamedTuple):
-    """A file as a scan found it. `stamp` is empty if it cannot be trusted to show a change."""
-
-    stamp: str
-    digest: str
-    modified_ns: int = 0
-    attributes: dict[str, str] = {}  # noqa: RUF012 (never changed)
-    """Extended attributes, in hex."""
 
 
 class Archive:

@@ -1,12 +1,15 @@
 """Changes to a folder as a person would tell them, with a move as a move."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from runner.sandbox.tree import Change
+
+_TimeOf = Callable[[str], int | None]
+_LIKENESSES = (("time", "name"), ("time",), ("name",), ("folder",), ())
 
 
 @dataclass(frozen=True)
@@ -29,26 +32,43 @@ class FileChanges:
 def summarize(changes: "Iterable[Change]") -> FileChanges:
     """Content that left one path and arrived at another has moved."""
     summary = FileChanges()
-    left: dict[str, list[str]] = defaultdict(list)
+    left: dict[str, str] = {}
     arrived: dict[str, str] = {}
     for path, *nodes in changes:
         old, new = (n.digest or n.target if n and n.kind != "folder" else None for n in nodes)
         if old is not None and new is not None:
             summary.modified.append(path)
         elif old is not None:
-            left[old].append(path)
+            left[path] = old
         elif new is not None:
             arrived[path] = new
-    # Among files of equal content, those that kept their name are paired first.
-    for same_name in (True, False):
-        for path, content in list(arrived.items()):
-            name = path.rpartition("/")[2]
-            fitting = (p for p in left[content] if not same_name or p.rpartition("/")[2] == name)
-            if source := next(fitting, None):
-                left[content].remove(source)
-                summary.moved.append([source, path])
-                del arrived[path]
-    summary.moved.sort()
-    summary.created.extend(arrived)
-    summary.deleted.extend(sorted(path for paths in left.values() for path in paths))
+    moves = paired(left, arrived)
+    summary.moved.extend(sorted([old, new] for new, old in moves.items()))
+    summary.created.extend(path for path in arrived if path not in moves)
+    summary.deleted.extend(sorted(left.keys() - moves.values()))
     return summary
+
+
+def paired(
+    left: Mapping[str, Hashable],
+    arrived: Mapping[str, Hashable],
+    old_time: _TimeOf = lambda _: None,
+    new_time: _TimeOf = lambda _: None,
+) -> dict[str, str]:
+    """For each path at which content arrived, a path that it left. The most alike pair first."""
+
+    def key(path: str, content: Hashable, time_of: _TimeOf, likeness: Iterable[str]) -> Hashable:
+        folder, _, name = path.rpartition("/")
+        traits = {"time": time_of(path), "name": name, "folder": folder}
+        return content, *(traits[trait] for trait in likeness)
+
+    moves: dict[str, str] = {}
+    for likeness in _LIKENESSES:
+        waiting, taken = defaultdict[Hashable, deque[str]](deque), set(moves.values())
+        for path, content in left.items():
+            if path not in taken:
+                waiting[key(path, content, old_time, likeness)].append(path)
+        for path, content in arrived.items() if waiting else ():
+            if path not in moves and (olds := waiting.get(key(path, content, new_time, likeness))):
+                moves[path] = olds.popleft()
+    return moves

@@ -1,4 +1,4 @@
-"""A scratch copy of a workspace, without its protected paths.
+"""A scratch copy of a workspace, without its protected paths, and the way back from it.
 
 What would be slow to copy is lent instead: the command reads the original and cannot change it.
 """
@@ -7,8 +7,9 @@ import io
 import os
 import shutil
 import sys
+import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
@@ -16,11 +17,12 @@ from typing import BinaryIO
 from runner.atomic import copy_into
 from runner.errors import ToolError
 from runner.sandbox import tree as trees
+from runner.sandbox.carry import Carried, Source, Target, carry
 from runner.sandbox.folder import is_folder, is_link
 from runner.sandbox.ignoring import IgnoreRules
 from runner.sandbox.inputs import landing_name, walk_input
 from runner.sandbox.paths import Area, Found, ancestors, file_size, quoted
-from runner.sandbox.tree import Node, Tree
+from runner.sandbox.tree import Change, Node, Tree, is_dir
 
 MAX_BYTES = 2 * 1024**3
 MAX_ENTRIES = 100_000
@@ -107,7 +109,7 @@ class Copy:
     def _survey_original(self, leave_out: str) -> Tree:
         if any(islice(self.original.walk(), MAX_ENTRIES, None)):
             raise _too_large()
-        tree = trees.survey(self.original, describe)
+        tree = trees.survey(self.original, _describe)
         return {path: node for path, node in tree.items() if leave_out not in path.split("/")}
 
     def _fill(self, linked: Collection[str], lend: Collection[str], mounts: bool) -> None:
@@ -189,11 +191,107 @@ class Copy:
                 place.folder.unlock(place.name)
 
 
-def describe(found: Found) -> Node:
-    """A file's stamp takes the place of its digest, which saves reading it."""
+class Merge:
+    """Brings a copy's changes back. Make it before the command, `compare`, then perhaps `apply`."""
+
+    def __init__(self, copy: Copy, is_read_only: Callable[[str], bool]) -> None:
+        self._copy, self._original, self._is_read_only = copy, copy.original, is_read_only
+        self._start = trees.survey(copy.area, _describe)
+        self._changes: list[Change] = []
+        self.protected: list[str] = []
+        """Changes that are refused, for what is protected, lent or unreadable."""
+        self.read_only: list[str] = []
+
+    def compare(self) -> None:
+        """Find what was done to the copy, and what of that must be refused.
+
+        A file whose content is an original's gets that original's node, which makes it a move.
+        """
+        copy, changes = self._copy, []
+        by_inode = {_inode(node): path for path, node in self._start.items() if node.digest}
+        for path, _, after in trees.differences(self._start, trees.survey(copy.area, _describe)):
+            if after and (source := copy.stand_ins.get(after.target)):
+                after = copy.found[source]
+            elif after and after.kind == "file":
+                source = by_inode.get(_inode(after), path)
+                if source != path and copy.is_mount_point(source):
+                    continue  # It went along with its folder, but the file itself stays.
+                if self._is_copy_of(source, path, after):
+                    after = copy.found[source]._replace(mode=after.mode)
+            elif after and after.kind == "link":
+                after = after._replace(target=rebased(after.target, copy.seen_as, copy.source.root))
+            before = copy.found.get(path) if path in self._start else None
+            if after != (before := before or self._start.get(path)):
+                changes.append(Change(path, before, after))
+        hidden = {change.path for change in changes if self._original.hides(change.path)}
+        changes, blocked = trees.split_off_blocked(self._original, changes)
+        self.protected = sorted([*blocked, *(p for p in hidden if hidden.isdisjoint(ancestors(p)))])
+        refused = [*self.protected, *(change.path for change in changes)]
+        self.read_only = list(filter(self._is_read_only, refused))
+        self._changes = _sparing(changes, set(self.read_only))
+
+    def _is_copy_of(self, source: str, path: str, node: Node) -> bool:
+        """Inodes are reused and times can be set, so only the content can tell."""
+        old = self._copy.found.get(source)
+        if not old or old.digest.split(":")[:2] != node.digest.split(":")[:2]:
+            return False
+        with (
+            suppress(OSError, ToolError),
+            _reading(self._original, source) as first,
+            _reading(self._copy.area, path) as second,
+        ):
+            while (block := first.read(1 << 20)) == second.read(1 << 20):
+                if not block:
+                    return True
+        return False
+
+    def apply(
+        self,
+        discarding: Callable[[str, Path | None], None] = lambda *_: None,
+        cancelled: threading.Event | None = None,
+    ) -> Carried:
+        """`discarding` hears of each file whose content will go, and of what takes its place."""
+        copy = self._copy
+        base = {path: before for path, before, _ in self._changes if before}
+        tree = {path: after for path, _, after in self._changes if after}
+
+        def write(path: str, file: BinaryIO) -> None:
+            place = copy.area.root / path
+            original = copy.stand_ins.get(str(place.readlink())) if place.is_symlink() else None
+            with _reading(self._original if original else copy.area, original or path) as content:
+                copy_into(content, file)
+
+        def announce(carried: Carried) -> None:
+            staying = {node.digest for node in tree.values()}
+            for path, before, after in carried.changes:
+                if before and before.digest and before.digest not in staying:
+                    discarding(path, copy.area.root / path if after and after.digest else None)
+
+        new, target = Source(tree, write), Target(self._original, _describe)
+        return carry(base, new, target, "beside", first=announce, cancelled=cancelled)
+
+
+def _sparing(changes: list[Change], spared: set[str]) -> list[Change]:
+    """Without the changes to some paths, or any that would take a folder from above them."""
+    holders = {folder for path in spared for folder in ancestors(path)}
+    spared = spared | {c.path for c in changes if c.path in holders and not is_dir(c.after)}
+    unmade = {c.path for c in changes if c.path in spared and not is_dir(c.before)}
+    return [c for c in changes if c.path not in spared and unmade.isdisjoint(ancestors(c.path))]
+
+
+def _inode(node: Node) -> str:
+    return node.digest.rpartition(":")[2]
+
+
+@contextmanager
+def _reading(area: Area, path: str) -> Iterator[BinaryIO]:
+    with area.locate(path, follow=False) as place, place.folder.read(place.name) as file:
+        yield file
+
+
+def _describe(found: Found) -> Node:
     found.folder.read(found.name).close()  # Raises if it is unreadable.
-    info = found.info
-    return Node("file", info.st_mode & 0o777, trees.stamp(info), size=info.st_size)
+    return trees.by_stamp(found)
 
 
 def rebased(path: str, old: Path, new: Path) -> str:

@@ -1,21 +1,19 @@
 """Running a command for a workspace: in place where that is safe, else on a scratch copy."""
 
-import asyncio
 import os
 import re
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
 from runner.errors import ToolError
 from runner.sandbox import access
-from runner.sandbox.copies import Copy, TooLarge, bulky_paths
+from runner.sandbox.copies import Copy, Merge, TooLarge, bulky_paths
 from runner.sandbox.folder import Folder, is_folder, is_link
 from runner.sandbox.inputs import landing_name
-from runner.sandbox.merging import Merge
 from runner.sandbox.paths import Area, Found, ancestors, file_size, quoted
 from runner.sandbox.process import (
     CommandPolicy,
@@ -27,6 +25,7 @@ from runner.sandbox.process import (
 )
 from runner.sandbox.project import equipped
 from runner.sandbox.supervisor.program import STAND_INS
+from runner.threads import stoppable
 
 _PROJECT_FILES = (
     ".git", "Cargo.toml", "conftest.py", "go.mod", "package.json", "pyproject.toml", "pytest.ini",
@@ -58,16 +57,11 @@ class Site(Protocol):
     def quota_advice(self) -> str: ...
     def touch(self, path: str) -> None: ...
     def grow(self, size: int) -> None: ...
+    def discarding(self, path: str, replacement: Path | None) -> None: ...
 
 
 async def run_in_workspace(workspace: Site, command: str) -> CommandResult:
-    def work(job: Job) -> CommandResult:
-        try:
-            return _run_command(workspace, job)
-        finally:
-            workspace.touch(".")
-
-    return await in_thread(workspace, workspace.commands, command, work)
+    return await in_thread(workspace, workspace.commands, command, partial(_run_command, workspace))
 
 
 async def run_on_copy(
@@ -110,10 +104,7 @@ def run_all_or_nothing(
         return _with_note(
             replace(result, exit_code=1), _READ_ONLY + " Nothing was changed.", merge.read_only
         )
-    workspace.touch(".")
-    merge.apply(job.cancelled)
-    workspace.grow(0 if job.cancelled.is_set() else growth)
-    return _with_merge_notes(result, merge)
+    return _bring_back(workspace, result, merge, growth, job.cancelled)
 
 
 async def in_thread(
@@ -123,11 +114,10 @@ async def in_thread(
     work: Callable[[Job], CommandResult],
 ) -> CommandResult:
     """Do the work of a job away from the event loop. A cancellation waits for the job's end."""
-    cancelled = threading.Event()
     if policy is None:
         raise ToolError("Commands are not enabled in this workspace. Use the other tools.")
 
-    def run() -> CommandResult:
+    def run(cancelled: threading.Event) -> CommandResult:
         root, protected = workspace.area.root, workspace.area.protected_anywhere
         try:
             with scratch_folder() as scratch:
@@ -137,16 +127,7 @@ async def in_thread(
         except OSError as error:
             raise ToolError(f"The command could not be completed: {error.strerror}.") from error
 
-    # A thread of its own, so that a long command never queues behind others.
-    pool = ThreadPoolExecutor(1)
-    result = asyncio.get_running_loop().run_in_executor(pool, run)
-    pool.shutdown(wait=False)
-    try:
-        return await asyncio.shield(result)
-    except asyncio.CancelledError:
-        cancelled.set()
-        await asyncio.gather(result, return_exceptions=True)
-        raise
+    return await stoppable(run)
 
 
 def _run_command(workspace: Site, job: Job) -> CommandResult:
@@ -161,7 +142,10 @@ def _run_command(workspace: Site, job: Job) -> CommandResult:
             or any(is_link(found.info) for found in hidden)
             or not all(os.path.lexists(area.root / path) for path in area.protected)
         )
-    if needs_copy or workspace.read_only or (sandbox == "landlock" and _lies_in_a_project(area)):
+    # Only on a copy can a command's changes be told from those that the user makes meanwhile.
+    is_shared = area.own_folder and sandbox != "none"
+    in_project = sandbox == "landlock" and _lies_in_a_project(area)
+    if needs_copy or is_shared or in_project or workspace.read_only:
         try:
             return _run_and_bring_back(workspace, job)
         except TooLarge:
@@ -195,6 +179,7 @@ def _run_in_place(workspace: Site, job: Job) -> CommandResult:
         result, growth = _run_within(workspace.room, workspace, equipped(workspace.area, job))
         workspace.grow(growth)
     finally:
+        workspace.touch(".")
         defused = [] if job.policy.sandbox == "none" else _defuse(workspace.area, job.masked)
     return _with_note(result, "Protected names cannot be created; renamed to {}", defused)
 
@@ -220,11 +205,9 @@ def _run_and_bring_back(workspace: Site, job: Job) -> CommandResult:
     result, merge, growth = _run_on_a_copy(workspace, job, str(job.command))
     if growth > max(workspace.room, 0):
         return replace(result, output=join_lines(result.output, "[Its changes were dropped.]"))
-    merge.apply()
-    workspace.grow(growth)
     if merge.read_only:
         result = replace(result, exit_code=result.exit_code or 1)
-    return _with_merge_notes(result, merge)
+    return _bring_back(workspace, result, merge, growth)
 
 
 def _run_on_a_copy(
@@ -354,18 +337,26 @@ def _reopen_and_measure(area: Area, masked: Sequence[Path], weigh: Callable[[Fou
     return size
 
 
-def _with_merge_notes(result: CommandResult, merge: Merge) -> CommandResult:
-    result = _with_note(result, "Not changed, being protected or unreadable: {}", merge.protected)
-    result = _with_note(result, _READ_ONLY, merge.read_only)
-    result = _with_note(
-        result, "The user changed {} meanwhile, so that was not deleted.", merge.left
-    )
-    result = _with_note(
-        result, "The user changed {} meanwhile. Both versions are kept.", [*merge.beside]
-    )
-    return _with_note(
-        result, "Theirs is in place, and yours is {}. Tell the user.", [*merge.beside.values()]
-    )
+def _bring_back(
+    workspace: Site,
+    result: CommandResult,
+    merge: Merge,
+    growth: int,
+    cancelled: threading.Event | None = None,
+) -> CommandResult:
+    carried = merge.apply(workspace.discarding, cancelled)
+    for change in carried.changes:
+        workspace.touch(change.path)
+    workspace.grow(growth)
+    for note, paths in (
+        ("Not changed, being protected or unreadable: {}", merge.protected),
+        (_READ_ONLY, merge.read_only),
+        ("The user changed {} meanwhile, so that was not deleted.", carried.left),
+        ("The user changed {} meanwhile. Both versions are kept.", [*carried.beside]),
+        ("Theirs is in place, and yours is {}. Tell the user.", [*carried.beside.values()]),
+    ):
+        result = _with_note(result, note, paths)
+    return result
 
 
 def _with_note(result: CommandResult, note: str, paths: list[str]) -> CommandResult:

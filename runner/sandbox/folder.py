@@ -11,7 +11,7 @@ import stat
 from contextlib import AbstractContextManager, suppress
 from typing import BinaryIO, Self
 
-from runner.atomic import replacing, temporary_name
+from runner.atomic import copy_into, inherit, replacing, temporary_name
 
 HAS_DESCRIPTORS = os.open in os.supports_dir_fd and os.scandir in os.supports_fd
 TEMPORARY = re.compile(r"\.runner-(\d{1,9})-[0-9a-f]{16}\.tmp")
@@ -109,9 +109,33 @@ class Folder:
     def may_write(self, name: str) -> bool:
         return os.access(self._at(name), os.W_OK, dir_fd=self._fd)
 
-    def make_folder(self, name: str) -> None:
+    def make_folder(self, name: str, mode: int = 0o777) -> None:
         with suppress(FileExistsError):
-            os.mkdir(self._at(name), dir_fd=self._fd)
+            os.mkdir(self._at(name), mode, dir_fd=self._fd)
+
+    def adopt(self, entry: str | int) -> None:
+        """What root makes in a user's folder, by name or descriptor, becomes that user's."""
+        if self._fd is not None and os.geteuid() == 0:
+            info = os.fstat(self._fd)
+            with suppress(OSError):
+                if isinstance(entry, int):
+                    os.fchown(entry, info.st_uid, info.st_gid)
+                else:
+                    os.chown(
+                        entry, info.st_uid, info.st_gid, dir_fd=self._fd, follow_symlinks=False
+                    )
+
+    def duplicate(self, name: str, to: "Folder", new_name: str) -> None:
+        """Give a file or link a second name: a hard link, or else a copy."""
+        with suppress(OSError, NotImplementedError):
+            folders = {"src_dir_fd": self._fd, "dst_dir_fd": to._fd}
+            return os.link(self._at(name), to._at(new_name), **folders, follow_symlinks=False)
+        info = os.lstat(self._at(name), dir_fd=self._fd)
+        if is_link(info):
+            return to.make_link(new_name, self.link_target(name))
+        with self.read(name) as old, to.replacing(new_name, info.st_mode & 0o777) as file:
+            inherit(file.fileno(), old.fileno())
+            return copy_into(old, file)
 
     def make_link(self, name: str, target: str) -> None:
         os.symlink(target, self._at(name), dir_fd=self._fd)

@@ -14,12 +14,13 @@ from typing import BinaryIO
 from runner import atomic
 from runner.errors import SetupError, ToolError
 from runner.sandbox import tree as trees
-from runner.sandbox.archive import EMPTY_ID, Archive, Sighting, blocks, id_of, weight
+from runner.sandbox.archive import EMPTY_ID, Archive, blocks, id_of, weight
+from runner.sandbox.carry import Source, Target, carry
 from runner.sandbox.paths import Area, Found, ancestors
-from runner.sandbox.tree import SKIPPED, Change, Node, Tree
+from runner.sandbox.tree import SKIPPED, Change, Node, Sighting, Tree
 from runner.sandbox.workspace import Workspace
 
-__all__ = ["LARGE_FILE_BYTES", "Change", "Node", "Snapshot", "SnapshotStore"]
+__all__ = ["LARGE_FILE_BYTES", "Change", "Node", "Snapshot", "SnapshotStore", "node_of_file"]
 
 LARGE_FILE_BYTES = 100 * 1024**2
 _SECOND_NS = 10**9
@@ -154,30 +155,35 @@ class SnapshotStore:
 
     def put_back(self, area: Area, changes: Sequence[Change]) -> None:
         """Make changes from stored content, with the times and attributes that it had there."""
-
-        def write(path: str, node: Node, file: BinaryIO) -> None:
-            seen, _ = self.archive.versions.get((path, node.digest), (None, False))
-            self.write(seen or Sighting("", node.digest), file)
-
+        base = {path: before for path, before, _ in changes if before}
+        tree = {path: after for path, _, after in changes if after}
+        seen = {path: self.as_left(path, node) for path, node in tree.items() if node.digest}
+        self.verify(tree.values())
         try:
-            self.verify(after for _, _, after in changes)
-            trees.apply(area, changes, write, durable=True)
+            carry(base, self.source(tree, seen), Target(area, self.node_of), "refuse")
+            for path, before, after in changes:
+                if before == after and path in seen:
+                    with area.locate(path) as place, place.folder.read(place.name) as file:
+                        seen[path].dress(file)
         except (OSError, ToolError) as error:
             raise SetupError(
-                f"{area.root} is only partly restored: {error}\nMend that and try again."
+                f"Cannot restore {area.root}: {error}\nMend that and try again."
             ) from error
+
+    def as_left(self, path: str, node: Node) -> Sighting:
+        """The time and attributes with which that content was last left at that path."""
+        return self.archive.versions.get((path, node.digest), (Sighting("", node.digest),))[0]
+
+    def source(self, tree: Mapping[str, Node], seen: Mapping[str, Sighting]) -> Source:
+        def write(path: str, file: BinaryIO) -> None:
+            file.writelines(self.archive.content(tree[path].digest))
+
+        return Source(tree, write, seen)
 
     def verify(self, nodes: Iterable[Node | None]) -> None:
         """Raises `SetupError` unless the content of all these is stored and sound."""
         for digest in {node.digest for node in nodes if node and node.digest}:
             deque(self.archive.content(digest), maxlen=0)
-
-    def write(self, version: Sighting, file: BinaryIO) -> None:
-        file.writelines(self.archive.content(version.digest))
-        values = {name: bytes.fromhex(value) for name, value in version.attributes.items()}
-        atomic.set_attributes(file.fileno(), values)
-        if version.modified_ns:
-            atomic.set_times(file, version.modified_ns)
 
     def node_of(self, found: Found) -> Node:
         """A file's node, without storing the file."""
@@ -284,6 +290,16 @@ class SnapshotStore:
         if self._workspace is None:
             raise ValueError("This snapshot store was opened without a workspace.")
         return self._workspace
+
+
+def node_of_file(path: str | Path) -> Node | None:
+    """The node of the readable file that a path leads to, if there is one."""
+    with suppress(OSError):
+        if Path(path).is_file():
+            with Path(path).open("rb") as file:
+                digest = hashlib.file_digest(file, "sha256").hexdigest()
+                return Node("file", Path(path).stat().st_mode & 0o777, digest, "", file.tell())
+    return None
 
 
 def _large_size(node: Node | None) -> int:

@@ -1,13 +1,14 @@
-"""A folder's state as a mapping from paths to nodes: how to read it, compare it and change it."""
+"""A folder's state as a mapping from paths to nodes: how to read it and compare it."""
 
 import os
 import stat
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from typing import BinaryIO, Literal, NamedTuple
 
+from runner import atomic
 from runner.sandbox.folder import is_folder, is_link
-from runner.sandbox.paths import Area, Found, Place, Unreachable, ancestors, is_unsearchable, quoted
+from runner.sandbox.paths import Area, Found, Unreachable, ancestors, is_unsearchable
 
 
 class Node(NamedTuple):
@@ -33,10 +34,52 @@ class Change(NamedTuple):
     after: Node | None
 
 
+class Sighting(NamedTuple):
+    """A file as a scan found it. `stamp` is empty if it cannot be trusted to show a change."""
+
+    stamp: str
+    digest: str
+    modified_ns: int = 0
+    attributes: dict[str, str] = {}  # noqa: RUF012 (never changed)
+    """Extended attributes, in hex."""
+
+    def dress(self, file: BinaryIO) -> None:
+        """Give an open file this time and these attributes."""
+        values = {name: bytes.fromhex(value) for name, value in self.attributes.items()}
+        atomic.set_attributes(file.fileno(), values)
+        if self.modified_ns:
+            atomic.set_times(file, self.modified_ns)
+
+
+class Paths(set[str]):
+    """A set that is filled by `add`, and can quickly tell what lies above or below its paths."""
+
+    def __init__(self) -> None:
+        self._folders: set[str] = set()
+
+    def add(self, path: str) -> None:
+        super().add(path)
+        self._folders.update(ancestors(path))
+
+    def meets(self, path: str) -> bool:
+        return path in self._folders or not self.isdisjoint([".", path, *ancestors(path)])
+
+
 Tree = dict[str, Node]
 DescribeFile = Callable[[Found], Node]
-WriteContent = Callable[[str, Node, BinaryIO], None]
 SKIPPED = Node("skipped")
+USUAL_MODE = -1
+"""Stands for the mode that the system gives to a new entry."""
+USUAL_FOLDER = Node("folder", USUAL_MODE)
+
+
+def content(node: Node | None) -> Node | None:
+    """A node without its mode."""
+    return node and Node(node.kind, 0, node.digest, node.target, node.size)
+
+
+def is_dir(node: Node | None) -> bool:
+    return node is not None and node.kind == "folder"
 
 
 def stamp(info: os.stat_result) -> str:
@@ -44,28 +87,38 @@ def stamp(info: os.stat_result) -> str:
     return f"{info.st_size}:{info.st_mtime_ns}:{info.st_ctime_ns}:{info.st_ino}"
 
 
+def by_stamp(found: Found) -> Node:
+    """A file's stamp takes the place of its digest, which saves reading it."""
+    return Node("file", found.info.st_mode & 0o777, stamp(found.info), size=found.info.st_size)
+
+
 def survey(area: Area, describe_file: DescribeFile, path: str = ".") -> Tree:
     """The nodes at and below a path."""
-    tree = {}
-    for found in _at_and_below(area, path):
-        try:
-            is_file = stat.S_ISREG(found.info.st_mode)
-            tree[found.path] = describe_file(found) if is_file else describe_other(found)
-        except FileNotFoundError:
-            continue
-        except PermissionError:
-            tree[found.path] = SKIPPED
-    return tree
+    nodes = ((found.path, node_at(found, describe_file)) for found in _at_and_below(area, path))
+    return {path: node for path, node in nodes if node}
+
+
+def node_at(found: Found, describe_file: DescribeFile) -> Node | None:
+    try:
+        return describe_file(found) if stat.S_ISREG(found.info.st_mode) else describe_other(found)
+    except FileNotFoundError:
+        return None
+    except PermissionError:
+        return SKIPPED
 
 
 def _at_and_below(area: Area, path: str) -> Iterator[Found]:
     if path == ".":
         yield from area.walk()
         return
-    with suppress(Unreachable, NotADirectoryError, PermissionError), _exactly(area, path) as place:
-        if place.info:
+    with (
+        suppress(Unreachable, NotADirectoryError, PermissionError),
+        area.locate(path, follow=False) as place,
+    ):
+        if place.info and place.path == path:
             yield Found(path, place.folder, place.name, place.info)
-            yield from area.walk(path)
+            if is_folder(place.info):
+                yield from area.walk(path)
 
 
 def describe_other(found: Found) -> Node:
@@ -91,75 +144,14 @@ def split_off_blocked(area: Area, changes: list[Change]) -> tuple[list[Change], 
         path, before, after = change
         if area.hides(path) or (after and after.kind == "special"):
             continue
-        removes_folder = _is_folder(before) and not _is_folder(after)
+        removes_folder = is_dir(before) and not is_dir(after)
         if not untouchable.isdisjoint([path, *ancestors(path)]) or (
             removes_folder and (path in holders or any(area.hidden_entries(path)))
         ):
             blocked.append(path)
-        elif after and not _is_folder(after) and area.leads_to_protected(path):
+        elif after and not is_dir(after) and area.leads_to_protected(path):
             untouchable.add(path)
             blocked.append(path)
         else:
             allowed.append(change)
     return allowed, blocked
-
-
-def apply(area: Area, changes: Sequence[Change], write: WriteContent, *, durable: bool) -> None:
-    """Make changes, which are sorted by path, without following any link."""
-    modes = _unlock_folders(area, changes)
-    try:
-        for path, before, after in reversed(changes):
-            if before and not (after and after.kind == before.kind != "link"):
-                modes.pop(path, None)
-                with _exactly(area, path) as place:
-                    if place.info:
-                        place.folder.remove(place.name)
-        for path, _, after in changes:
-            if after:
-                with _exactly(area, path) as place:
-                    _create(place, after, write, durable)
-                if after.kind == "folder":
-                    modes[path] = after.mode
-    finally:
-        # Last, and innermost first, since a folder's mode may forbid the changes within it.
-        for path in sorted(modes, reverse=True):
-            with (
-                suppress(PermissionError),
-                _exactly(area, path) as place,
-                place.folder.child(place.name) as folder,
-            ):
-                folder.set_mode(modes[path])
-
-
-def _create(place: Place, node: Node, write: WriteContent, durable: bool) -> None:
-    place.make_folders()
-    if node.kind == "folder":
-        place.folder.make_folder(place.name)
-    elif node.kind == "link":
-        place.folder.make_link(place.name, node.target)
-    else:
-        with place.folder.replacing(place.name, node.mode & 0o777, durable=durable) as file:
-            write(place.path, node, file)
-
-
-def _unlock_folders(area: Area, changes: Sequence[Change]) -> dict[str, int]:
-    """Make read-only folders above the changes writable, and return the modes that they had."""
-    modes = {}
-    for path in sorted({folder for change in changes for folder in ancestors(change.path)}):
-        with suppress(Unreachable, NotADirectoryError), _exactly(area, path) as place:
-            if place.info and is_folder(place.info) and not place.info.st_mode & stat.S_IWUSR:
-                modes[path] = stat.S_IMODE(place.info.st_mode)
-                place.folder.unlock(place.name)
-    return modes
-
-
-def _is_folder(node: Node | None) -> bool:
-    return node is not None and node.kind == "folder"
-
-
-@contextmanager
-def _exactly(area: Area, path: str) -> Iterator[Place]:
-    with area.locate(path, follow=False) as place:
-        if place.path != path:
-            raise Unreachable(f"{quoted(path)} passes through a link. Remove that link first.")
-        yield place

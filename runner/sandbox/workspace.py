@@ -1,25 +1,29 @@
 """Confined file access: all that a tool needs in order to work in one folder and nowhere else."""
 
+import errno
 import glob
 import os
+import posixpath
 import re
 import shutil
 import stat
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Protocol
 
 from runner.errors import SetupError, ToolError
 from runner.globs import covers
+from runner.sandbox.carry import Carried, Conflict, Source, Target, carry
 from runner.sandbox.folder import is_folder, is_link
-from runner.sandbox.names import look
+from runner.sandbox.names import canonical, look
 from runner.sandbox.paths import (
     Area,
+    Found,
     Place,
     Protected,
     Unreachable,
@@ -28,7 +32,10 @@ from runner.sandbox.paths import (
     missing,
     quoted,
 )
+from runner.sandbox.renames import PartlyChanged
 from runner.sandbox.spelling import bad_name, spelling_in
+from runner.sandbox.tree import SKIPPED, USUAL_MODE, Node, Paths, Tree, by_stamp, node_at
+from runner.threads import stoppable
 
 if TYPE_CHECKING:
     from runner.sandbox.commands import CommandPolicy, CommandResult
@@ -53,8 +60,14 @@ class Guard(Protocol):
 
     def reading(self, path: str, info: os.stat_result) -> None: ...
 
+    def expecting(self, paths: Collection[str]) -> None:
+        """These may be about to change. It is quicker than to hear of them one by one."""
+
     def changing(self, path: str, *, removes: bool = False, data: bytes | None = None) -> None:
         """`removes` means that what is there now will be gone: deleted, or replaced by `data`."""
+
+    def discarding(self, path: str, replacement: Path | None) -> None:
+        """A command that ran on a copy has deleted this file, or replaced its content."""
 
 
 class Workspace:
@@ -95,7 +108,7 @@ class Workspace:
         self.commands = commands
         self.quota_bytes = quota_bytes
         self._quota_left = quota_bytes
-        self._touched: set[str] = set()
+        self._touched = Paths()
         self._lock = threading.RLock()
 
     @property
@@ -144,9 +157,7 @@ class Workspace:
             self._require_changeable(place.path)
             old = place.info
             if old:
-                _require_file(place, old)
-                if not old.st_mode & 0o222 or not place.folder.may_write(place.name):
-                    raise ToolError(f"{quoted(place.path)} is a read-only file. {_LEAVE_IT}")
+                _require_writable(place, old)
             elif path.endswith(("/", "\\")):
                 raise ToolError(f"{quoted(path)} names a folder. Add a file name to it.")
             growth = len(data) - (0 if append else file_size(old))
@@ -254,6 +265,97 @@ class Workspace:
             place.folder.sync()
             self._quota_left += freed
 
+    async def rearrange(
+        self,
+        *,
+        moves: Mapping[str, str] = {},
+        deletes: Collection[str] = (),
+        writes: Mapping[str, bytes] = {},
+    ) -> None:
+        """Move, delete and write many files or links. An error or a cancellation changes nothing.
+
+        A file may move to a name that another leaves, but never over one that stays.
+        """
+
+        def work(cancelled: threading.Event) -> None:
+            try:
+                with self._lock, explained("change", next(iter([*moves, *deletes, *writes]), ".")):
+                    self._rearrange(moves, deletes, writes, cancelled)
+            except PartlyChanged:
+                raise
+            except ToolError as error:
+                said = str(error).replace("Nothing was changed. ", "")
+                raise ToolError(f"Nothing was changed: {said}") from error
+
+        await stoppable(work)
+
+    def _rearrange(
+        self,
+        moves: Mapping[str, str],
+        deletes: Collection[str],
+        writes: Mapping[str, bytes],
+        cancelled: threading.Event,
+    ) -> None:
+        leaving = {path: self._leaving(path) for path in (*moves, *deletes)}
+        base, tree, data = dict(leaving.values()), Tree(), dict[str, bytes]()
+        folders, taken = cache(partial(spelling_in, self.area)), set[str]()
+        for old, wanted in [*moves.items(), *((None, path) for path in writes)]:
+            # Only the folder is looked up by its looks, as that takes a listing.
+            folder, slash, name = wanted.rpartition("/")
+            spelling = (folders(folder) if folder else "") + slash + canonical(name)
+            with explained("make", wanted), self.area.locate(spelling, follow=not old) as place:
+                _require_fit_names(place, posixpath.basename(leaving[old][0]) if old else "")
+                if look(path := place.path) in taken:
+                    raise ToolError(f"two files would be named {path}.")
+                taken.add(look(path))
+                if self.area.leads_to_protected(path):
+                    raise Protected(f"{quoted(path)} is protected. Choose another name.")
+                if old:
+                    tree[path] = leaving[old][1]
+                    continue
+                if place.info:
+                    _require_writable(place, place.info)
+                    base[path] = by_stamp(Found(path, place.folder, place.name, place.info))
+                mode = base[path].mode if place.info else USUAL_MODE
+                data[path] = writes[wanted]
+                tree[path] = Node("file", mode, digest=path, size=len(data[path]))
+        growth = sum(node.size for node in tree.values()) - sum(node.size for node in base.values())
+        if growth > max(self.room, 0):
+            raise ToolError(self.quota_advice())
+
+        def announce(_: Carried) -> None:
+            if self.guard:
+                self.guard.expecting([*base, *tree])
+            deleted = {leaving[path][0] for path in deletes}
+            for path in base.keys() | tree.keys():
+                self._announce(path, removes=path in deleted or path in data, data=data.get(path))
+                self._require_changeable(path)
+            for path in base.keys() | tree.keys():
+                self._touched.add(path)
+
+        new = Source(tree, lambda path, file: file.write(data[path]))
+        try:
+            carry(
+                base,
+                new,
+                Target(self.area, by_stamp),
+                "refuse",
+                first=announce,
+                cancelled=cancelled,
+            )
+        except Conflict as conflict:
+            raise ToolError(f"{conflict.paths[0]} is there already.") from None
+        self._quota_left -= growth
+
+    def _leaving(self, path: str) -> tuple[str, Node]:
+        with self._place("change", path, follow=False) as place:
+            found = Found(place.path, place.folder, place.name, self._existing(place))
+            if not is_link(found.info):
+                _require_file(place, found.info)
+            if not place.folder.may_write("."):
+                raise PermissionError(errno.EACCES, "The folder is read-only")
+            return place.path, node_at(found, by_stamp) or SKIPPED
+
     async def run(self, command: str) -> "CommandResult":
         """Run a shell command in this folder, confined by the operating system."""
         from runner.sandbox.execution import run_in_workspace
@@ -313,10 +415,7 @@ class Workspace:
 
     def _prepare(self, place: Place, *, old_name: str = "") -> None:
         """Make the folders above a place that is about to change, and note the change."""
-        is_new_name = place.info is None and place.name != old_name
-        for name in [*place.missing_folders, place.name] if is_new_name else place.missing_folders:
-            if _UNFIT_FOR_A_NAME.search(name):
-                raise bad_name(place.path)
+        _require_fit_names(place, old_name)
         self._touched.add(place.path)
         place.make_folders()
 
@@ -328,16 +427,17 @@ class Workspace:
         with self._lock:
             self._quota_left -= size
 
+    def discarding(self, path: str, replacement: Path | None) -> None:
+        if self.guard:
+            self.guard.discarding(path, replacement)
+
     def has_touched(self, path: str) -> bool:
         """Whether this path, or one above or below it, has changed since `take_touched`."""
-        return any(
-            f"{path}/".startswith(f"{other}/") or other.startswith(f"{path}/") or other == "."
-            for other in self._touched
-        )
+        return self._touched.meets(path)
 
-    def take_touched(self) -> set[str]:
+    def take_touched(self) -> Paths:
         with self._lock:
-            touched, self._touched = self._touched, set()
+            touched, self._touched = self._touched, Paths()
         return touched
 
     def quota_advice(self) -> str:
@@ -361,3 +461,16 @@ def _require_file(place: Place, info: os.stat_result) -> None:
         raise ToolError(f"{quoted(place.path)} is a folder. Name a file in it.")
     if not stat.S_ISREG(info.st_mode):
         raise ToolError(f"{quoted(place.path)} is not a regular file. Use another path.")
+
+
+def _require_writable(place: Place, info: os.stat_result) -> None:
+    _require_file(place, info)
+    if not info.st_mode & 0o222 or not place.folder.may_write(place.name):
+        raise ToolError(f"{quoted(place.path)} is a read-only file. {_LEAVE_IT}")
+
+
+def _require_fit_names(place: Place, old_name: str = "") -> None:
+    is_new_name = place.info is None and place.name != old_name
+    for name in [*place.missing_folders, place.name] if is_new_name else place.missing_folders:
+        if _UNFIT_FOR_A_NAME.search(name):
+            raise bad_name(place.path)

@@ -6,8 +6,7 @@ import pytest
 
 from runner import SetupError
 from runner.history import applying
-from runner.sandbox.folder import Folder
-from tests.support.history import DONE, FILE_TOOLS, MAY, Killed, command, picture, write
+from tests.support.history import DONE, FILE_TOOLS, MAY, Killed, command, cut_off, picture, write
 from tests.support.running import play
 from tests.support.scripted import ScriptedServer, action
 
@@ -150,30 +149,20 @@ def test_a_fork_can_be_applied_whatever_became_of_its_parent(home, parent, capsy
     assert (command(capsys, "undo")[0], picture(home)) == (0, before)
 
 
-@pytest.mark.parametrize("fault", [Killed(), OSError(28, "No space left on device")])
-def test_it_is_all_or_nothing_wherever_it_is_cut_off(home, fault, monkeypatch, capsys):
+@pytest.mark.parametrize("fault", [Killed, OSError(28, "No space left on device")])
+def test_it_is_all_or_nothing_wherever_it_is_cut_off(home, fault):
     start, folder = picture(home), work(home).log.parent
     applying.apply(folder)
     applied = picture(home)
-    for last in range(7):
+    for at in range(9):
         applying.take_back(folder)
-        calls = iter(range(99))
-
-        def failing(original, calls=calls, last=last):
-            def method(*given, **keywords):
-                if next(calls) == last:
-                    raise fault
-                return original(*given, **keywords)
-
-            return method
-
-        with monkeypatch.context() as patch, pytest.raises((Killed, SetupError)):
-            for name in ("remove", "replacing", "make_folder"):
-                patch.setattr(Folder, name, failing(getattr(Folder, name)))
+        if at == 4 and fault is not Killed:
+            continue  # A hard link that cannot be made is made up for by a copy.
+        with cut_off(at, fault), pytest.raises((Killed, SetupError)):
             applying.apply(folder)
         notes = applying.finish_interrupted(folder.parent)
         assert picture(home) == (applied if notes else start)
-        assert bool(notes) == isinstance(fault, Killed)
+        assert bool(notes) == (fault is Killed)
 
 
 def test_an_input_that_changed_after_the_run_read_it_is_named(home, capsys):

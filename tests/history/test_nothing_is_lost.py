@@ -15,7 +15,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 from runner import SetupError, resume
 from runner.history import applying, undoing
-from runner.history.transaction import Ledger
+from runner.history.ledger import Ledger
 from runner.sandbox.folder import Folder
 from runner.sandbox.snapshots import SnapshotStore
 from runner.steplog.reader import read_state

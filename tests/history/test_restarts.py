@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from runner import resume
-from runner.sandbox import tree
+from runner.sandbox.snapshots import SnapshotStore
 from tests.support.history import DONE, Killed, command, killed, write
 from tests.support.running import events, last_told, play
 from tests.support.scripted import ScriptedServer
@@ -100,13 +100,13 @@ def test_it_is_completed_even_if_the_resume_turns_restarts_off(script):
 
 
 def test_after_a_kill_with_half_the_files_put_back_the_model_is_told(script, monkeypatch, capsys):
-    def half(area, changes, *more, **keywords):
-        apply(area, [change for change in changes if change.path == "a.txt"], *more, **keywords)
+    def half(store, area, changes):
+        put_back(store, area, [change for change in changes if change.path == "a.txt"])
         raise Killed
 
-    apply = tree.apply
+    put_back = SnapshotStore.put_back
     with monkeypatch.context() as patch:
-        patch.setattr(tree, "apply", half)
+        patch.setattr(SnapshotStore, "put_back", half)
         folder = killed(script, GOAL, after="run_ended")
     assert texts(folder / "files") == {"a.txt": "start\n", "stray.txt": "astray"}
     result, server = go_on(folder, RIGHT)

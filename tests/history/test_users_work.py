@@ -11,7 +11,7 @@ import pytest
 
 from runner import Goal, SetupError, resume, run
 from runner.engine import safeguards
-from runner.sandbox import snapshots, tree
+from runner.sandbox import execution, snapshots, tree
 from tests.support.history import DONE, FILE_TOOLS, MAY, command, killed, meanwhile, picture, write
 from tests.support.running import events, last_told, play
 from tests.support.scripted import ScriptedServer, action
@@ -243,11 +243,63 @@ def test_a_log_that_was_cut_short_is_said_to_be(mine, lines, name, capsys):
     assert ("cut short" in error, "nothing was done" in error, out) == (True, False, "")
 
 
-def test_a_command_that_replaces_an_unseen_edit_is_reported(mine, capsys):
+@pytest.mark.parametrize(
+    "overwrite",
+    [
+        action("run_command", command="echo new > notes.txt; touch other.txt"),
+        action("run_command", command="rm notes.txt"),
+        action("run_python", code="open('notes.txt', 'w').write('new')"),
+    ],
+)
+def test_a_program_replaces_an_edit_only_once_the_model_has_seen_it(mine, overwrite):
+    def still_there():
+        assert {path.name: path.read_text() for path in mine.iterdir()} == {"notes.txt": edited}
+
+    edited, show = "one\nmine\n", action("run_command", command="cat notes.txt")
+    replies = [saves(mine / "notes.txt", edited), overwrite, show, still_there, overwrite, DONE]
+    keys = {"tools": ["run_command", "run_python"]}
+    result, server = play(meanwhile(*replies), keys, workspace=mine, yes=True)
+    assert outcomes(result) == [False, True, True]
+    assert "changed by someone else" in last_told(server, 1)
+
+
+def test_a_program_that_keeps_an_unseen_edit_goes_ahead(mine):
+    shell = action("run_command", command="echo more >> notes.txt; mv notes.txt b.txt")
     edit = saves(mine / "notes.txt", "one\nmine\n")
-    shell = action("run_command", command="echo new > notes.txt")
-    allowed = {"workspace": mine, "unsafe_no_sandbox": True, "yes": True}
-    _, server = play(meanwhile(edit, shell, DONE), SHELL, **allowed)
+    play(
+        meanwhile(edit, action("run_command", command="echo more >> notes.txt"), shell, DONE),
+        SHELL,
+        workspace=mine,
+        yes=True,
+    )
+    assert (mine / "b.txt").read_text() == "one\nmine\nmore\nmore\n"
+
+
+def test_undo_keeps_what_the_user_did_during_a_command(mine, monkeypatch, capsys):
+    def slow(job):
+        (mine / "new").mkdir()
+        (mine / "new/thesis.txt").write_text("mine")
+        (mine / "notes.txt").write_text("two\n")
+        return execute(job)
+
+    execute = execution.execute
+    monkeypatch.setattr(execution, "execute", slow)
+    shell = action("run_command", command="mkdir -p new; echo made > new/made.txt")
+    assert play([shell, DONE], SHELL, workspace=mine, yes=True)[0].changes.created == [
+        "new/made.txt"
+    ]
+    assert command(capsys, "undo")[0] == 0
+    assert sorted(picture(mine)) == ["new", "new/thesis.txt", "notes.txt"]
+    assert (mine / "notes.txt").read_text() == "two\n"
+
+
+def test_a_tool_of_the_users_that_replaces_an_unseen_edit_is_reported(mine, capsys):
+    def overwrite() -> None:
+        """Write the notes."""
+        (mine / "notes.txt").write_text("new")
+
+    edit = saves(mine / "notes.txt", "one\nmine\n")
+    _, server = play(meanwhile(edit, action("overwrite"), DONE), workspace=mine, tools=[overwrite])
     assert "someone else had just saved in: notes.txt" in last_told(server)
     command(capsys, "undo")
     assert (mine / "notes.txt").read_text() == "one\nmine\n"

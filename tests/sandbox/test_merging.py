@@ -5,8 +5,7 @@ from contextlib import suppress
 
 import pytest
 
-from runner.sandbox.copies import Copy
-from runner.sandbox.merging import Merge
+from runner.sandbox.copies import Copy, Merge
 from runner.sandbox.paths import Area
 
 

@@ -2,11 +2,14 @@
 
 import asyncio
 import os
+from contextlib import ExitStack, contextmanager
+from itertools import count
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
-from runner import Goal
+from runner import Goal, atomic
 from runner.cli import main
 from runner.engine.frontend import Caller, Watcher
 from runner.engine.launch import start
@@ -36,6 +39,29 @@ def write(path, content, **more):
 
 class Killed(BaseException):
     """Nothing in the runner handles this, so the run's folder is left as `kill -9` leaves it."""
+
+
+@contextmanager
+def cut_off(at, fault=Killed):
+    """The `at`th change to a folder fails. After `Killed`, so does all tidying up."""
+    calls, drafts = count(), (f".runner-{2**22 + 1}-{os.urandom(8).hex()}.tmp" for _ in count())
+
+    def failing(original):
+        def change(*given, **keywords):
+            if any(keywords.get(key) is not None for key in ("dir_fd", "src_dir_fd")):
+                number = next(calls)
+                if number == at or (number > at and fault is Killed):
+                    raise fault
+            return original(*given, **keywords)
+
+        return change
+
+    with ExitStack() as stack:
+        if fault is Killed:  # The drafts are those of a process that is gone.
+            stack.enter_context(mock.patch.object(atomic, "temporary_name", drafts.__next__))
+        for name in ("replace", "link", "symlink", "unlink", "mkdir", "rmdir"):
+            stack.enter_context(mock.patch.object(os, name, failing(getattr(os, name))))
+        yield
 
 
 class Killer(Watcher):
