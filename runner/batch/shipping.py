@@ -23,7 +23,7 @@ from runner.errors import SetupError
 from runner.globs import covers
 from runner.goal.model import Goal, locate
 from runner.goal.record import MASK, from_record, to_record
-from runner.goal.starting_files import planned_files
+from runner.goal.starting_files import planned_files, shown_names
 from runner.sandbox.inputs import find_input, landing_name, walk_input
 from runner.sandbox.snapshots import SnapshotStore
 from runner.steplog.folders import SNAPSHOTS
@@ -67,6 +67,8 @@ class Shipper:
 
     def __init__(self, exclude: Iterable[Path]) -> None:
         self._exclude = {path.resolve() for path in exclude}
+        self.withheld: set[str] = set()
+        """The credentials that were left out of the inputs."""
         self._last_inputs: tuple[str, Archived] = ("", {})
         self._name_of = lru_cache(_REMEMBERED)(_name_of)
         self._code = lru_cache(_REMEMBERED)(self._archive_code)
@@ -106,7 +108,8 @@ class Shipper:
         same_files = repr((goal.inputs, [(check.inputs, check.python) for check in goal.checks]))
         if same_files != self._last_inputs[0]:
             withheld = self._exclude | set(filter(None, [goal.source]))
-            planned, _ = planned_files(goal, Path(os.devnull), withheld, in_place=False)
+            planned, credentials = planned_files(goal, Path(os.devnull), withheld, in_place=False)
+            self.withheld.update(shown_names(credentials, goal.folder))
             files = ((name, it) for name, (it, _) in planned.items() if isinstance(it, Path))
             self._last_inputs = same_files, self._archive_each("input", files)
         return self._last_inputs[1]

@@ -33,6 +33,7 @@ from runner.goal.loader import Template
 from runner.goal.recipe import load_recipe
 from runner.models.choice import hint_for_unused_keys, public_url
 from runner.protocols import protocol_named
+from runner.sandbox.credentials import withheld_notice
 from runner.threads import in_thread
 from runner.toolbox.loading import python_tools
 
@@ -96,6 +97,8 @@ class Submission:
         protocol_named(self._plan.protocol)
         for remark in self.manifest.binding.remarks():
             view.notice(remark)
+        if withheld := self.manifest.shipper.withheld:
+            view.notice(withheld_notice(sorted(withheld)))
 
     @property
     def totals(self) -> Totals:

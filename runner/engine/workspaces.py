@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from runner.sandbox.snapshots import SnapshotStore
 from runner.sandbox.workspace import Workspace
 from runner.steplog.folders import SNAPSHOTS, files_of
 from runner.steplog.reader import LOG_NAME, LogReader, read_log
+from runner.steplog.timeline import own_changes
 from runner.toolbox.loading import builtin_tools, is_confined
 from runner.toolbox.sibling_modules import imported_modules
 
@@ -122,16 +123,16 @@ def open_workspace(
             path.relative_to(root).as_posix() if root in path.parents else path.name
             for path in named
         }
-        withhold_credentials(workspace.area, known={*goal.files, *_seen_files(folder)})
+        withhold_credentials(workspace.area, lambda: {*goal.files, *_own_files(folder)})
     return workspace
 
 
-def _seen_files(folder: Path) -> Collection[str]:
-    """What the run has worked with stays in its reach, even if it wrote a key there itself."""
+def _own_files(folder: Path) -> list[str]:
+    """What the run in `folder` has changed so far."""
     with suppress(SetupError, OSError):
         if (folder / LOG_NAME).exists() and (state := read_log(folder).state).snapshots:
-            return SnapshotStore(folder / SNAPSHOTS).tree(state.snapshot_id)
-    return ()
+            return [c.path for c in own_changes(state, SnapshotStore(folder / SNAPSHOTS))]
+    return []
 
 
 def protected_paths(goal: Goal, runs_dir: Path) -> list[Path]:

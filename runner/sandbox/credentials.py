@@ -6,7 +6,7 @@ import re
 import stat
 import zipfile
 import zlib
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
 from itertools import islice
@@ -15,7 +15,7 @@ from typing import IO, TYPE_CHECKING
 
 from runner.errors import SetupError, ToolError
 from runner.sandbox.inputs import is_private
-from runner.sandbox.paths import Area, quoted
+from runner.sandbox.paths import Area, Protected, ancestors, quoted
 
 if TYPE_CHECKING:
     from kingfisher_sdk import Scanner
@@ -32,7 +32,7 @@ _FILES = re.compile(
     """
 )
 # Other people's code, whose sample keys are public.
-_LIBRARIES = ("node_modules", "site-packages", "__pycache__")
+_LIBRARIES = {"node_modules", "site-packages", "__pycache__"}
 _DATA = re.compile(r"(?i)\.(csv|tsv|json|jsonl|ndjson|log|txt|md|eml|xml|html?|xlsx|ods|docx|pptx)")
 _OFFICE_TEXT = re.compile(
     r"xl/sharedStrings\.xml|word/document\.xml|content\.xml|ppt/slides/\w+\.xml"
@@ -40,6 +40,7 @@ _OFFICE_TEXT = re.compile(
 
 _NAMED = 20
 _SEARCHED_BYTES = 100 * 1024**2
+_FIRST_BYTES = 64 * 1024
 _BLOCK_BYTES = 4 * 1024**2
 _LONGEST_KEY = 16 * 1024
 
@@ -63,26 +64,27 @@ def _is_closed_folder(name: str) -> bool:
     return is_private(name) or name.lower() in _FOLDERS
 
 
-def is_credential(path: Path) -> bool:
+def is_credential(path: str | Path) -> bool:
     """Whether a file or a folder is one to keep from the model."""
-    if has_credential_name(path.name) and (_is_closed_folder(path.name) or not path.is_dir()):
+    names = os.fspath(path).split(os.sep)  # noqa: PTH206 (several times faster, for each file)
+    if has_credential_name(names[-1]) and (_is_closed_folder(names[-1]) or Path(path).is_file()):
         return True
     with suppress(OSError):
-        info = path.stat()
-        if stat.S_ISREG(info.st_mode) and set(_LIBRARIES).isdisjoint(path.parts):
-            return _file_holds_key(path, (info.st_ino, info.st_size, info.st_ctime_ns))
+        info = os.stat(path)
+        if stat.S_ISREG(info.st_mode) and _LIBRARIES.isdisjoint(names):
+            return _file_holds_key(os.fspath(path), (info.st_ino, info.st_size, info.st_ctime_ns))
     return False
 
 
 @lru_cache(100_000)
-def _file_holds_key(path: Path, _version: object) -> bool:
-    with path.open("rb") as file:
+def _file_holds_key(path: str, _version: object) -> bool:
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
         return holds_key(file)
 
 
 def holds_key(file: IO[bytes]) -> bool:
     """Whether a text, or the text of an office file, has a key, a token or a password in it."""
-    start = file.read(4096)
+    start = file.read(_FIRST_BYTES)
     file.seek(0)
     if start.startswith(b"PK\x03\x04"):
         with (
@@ -95,7 +97,9 @@ def holds_key(file: IO[bytes]) -> bool:
     if start.startswith((b"\xff\xfe", b"\xfe\xff")):
         text = file.read(_SEARCHED_BYTES).decode("utf-16", errors="replace")
         return _text_holds_key(io.BytesIO(text.encode()))
-    return b"\0" not in start and _text_holds_key(file)
+    if b"\0" in start[:4096]:
+        return False
+    return _has_finding(start) if len(start) < _FIRST_BYTES else _text_holds_key(file)
 
 
 def _text_holds_key(file: IO[bytes]) -> bool:
@@ -104,11 +108,14 @@ def _text_holds_key(file: IO[bytes]) -> bool:
         if not (more := file.read(_BLOCK_BYTES)):
             break
         block = block[-_LONGEST_KEY:] + more
-        if _is_worth_scanning(block) and any(
-            finding.visible and finding.confidence != "low" for finding in _scanner().scan(block)
-        ):
+        if _has_finding(block):
             return True
     return False
+
+
+def _has_finding(text: bytes) -> bool:
+    findings = _scanner().scan(text) if _is_worth_scanning(text) else []
+    return any(finding.visible and finding.confidence != "low" for finding in findings)
 
 
 def _is_worth_scanning(text: bytes) -> bool:
@@ -136,22 +143,37 @@ def _scanner() -> "Scanner":
     return Scanner(Rules([own_rules], cache_dir=cache_folder() / "credential-rules"), base64=False)
 
 
-def withhold_credentials(area: Area, known: Collection[str] = ()) -> None:
-    """Protect the credentials that a user's own folder now holds, but for the `known` files."""
-    found = [
-        path
-        for path in _entries(area, ".")
-        if path not in known and not area.is_named(path) and is_credential(area.root / path)
-    ]
-    area.credentials = sorted({*area.credentials, *found})
-    # What a link leads to is protected with it, which must not take a whole project away.
-    paths = (area.root / path for path in found)
-    area.protect(path for path in paths if path.is_file() or not path.is_symlink())
+def withhold_credentials(area: Area, own: Callable[[], Collection[str]] = tuple) -> None:
+    """Protect the credentials that a user's own folder now holds.
+
+    What a run wrote itself, its `own` files, stays in its reach and in reach of `undo`.
+    """
+    if area.own_folder:
+        _withhold(area, _entries(area), own)
 
 
-def _entries(area: Area, folder: str) -> Iterator[str]:
+def refuse_credential(area: Area, path: str, own: Callable[[], Collection[str]]) -> None:
+    """For a file tool, which needs no search of the whole folder to see what has come since."""
+    if area.own_folder:
+        _withhold(area, [*ancestors(path), path], own)
+        if area.hides(path):
+            raise Protected(f"{quoted(path)} is protected and cannot be used. Leave it alone.")
+
+
+def _withhold(area: Area, paths: Iterable[str], own: Callable[[], Collection[str]]) -> None:
+    found = {p for p in paths if not area.is_named(p) and is_credential(f"{area.root}{os.sep}{p}")}
+    if found := found.difference(area.credentials):
+        found = found.difference(own())
+        area.credentials = sorted({*area.credentials, *found})
+        # What a link leads to is protected with it, which must not take a whole project away.
+        places = (area.root / path for path in found)
+        area.protect(place for place in places if place.is_file() or not place.is_symlink())
+
+
+def _entries(area: Area, folder: str = ".") -> Iterator[str]:
     for path, _, name, info in area.walk(folder, recursive=False, protected=True):
-        if name.lower() in (".git", *_LIBRARIES) or (area.hides(path) and not is_private(name)):
+        is_left_out = area.protects(path, name) and not is_private(name)
+        if is_left_out or name.lower() == ".git" or name in _LIBRARIES:
             continue
         # A link is judged by its name. What it leads to is judged where that lies.
         if not stat.S_ISLNK(info.st_mode) or has_credential_name(name):

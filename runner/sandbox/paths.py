@@ -126,14 +126,14 @@ class Area:
             if self.root in spelling.parents and spelling.name != "..":
                 yield spelling.relative_to(self.root).as_posix()
 
-    def _protects(self, path: str, name: str) -> bool:
+    def protects(self, path: str, name: str) -> bool:
         if self.own_folder and is_private(name) and not self.is_named(path):
             return True
         return look(path) in self._protected
 
     def hides(self, path: str) -> bool:
         """Whether a link-free path is protected or lies in a protected folder."""
-        return any(self._protects(p, p.rpartition("/")[2]) for p in (*ancestors(path), path))
+        return any(self.protects(p, p.rpartition("/")[2]) for p in (*ancestors(path), path))
 
     def leads_to_protected(self, path: str) -> bool:
         """Whether a path that was protected by name lies below this one, existing or not."""
@@ -204,7 +204,7 @@ class Area:
             )
         if os.name == "nt" and _WINDOWS_ALIAS.fullmatch(name):
             raise ToolError(f"{quoted(asked)} has a special meaning on Windows. Use another name.")
-        if self._protects("/".join([*parents, name]), name) or TEMPORARY.fullmatch(name):
+        if self.protects("/".join([*parents, name]), name) or TEMPORARY.fullmatch(name):
             raise Protected(f"{quoted(asked)} is protected and cannot be used. Leave it alone.")
 
     def walk(
@@ -226,7 +226,7 @@ class Area:
                 folder.discard_if_abandoned(name)
                 continue
             path = prefix + name
-            hidden = self._protects(path, name)
+            hidden = self.protects(path, name)
             if (hidden and not protected) or not (info := folder.info(name)):
                 continue
             yield Found(path, folder, name, info)
@@ -242,7 +242,7 @@ class Area:
         """The protected entries below a folder, and the unsearchable folders that may hold some."""
         if self.own_folder or self.protected:
             for found in self.walk(path, protected=True):
-                if self._protects(found.path, found.name) or is_unsearchable(found):
+                if self.protects(found.path, found.name) or is_unsearchable(found):
                     yield found
 
     def size(self, path: str = ".") -> int:

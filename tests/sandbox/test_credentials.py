@@ -12,7 +12,7 @@ import pytest
 
 from runner import SetupError
 from runner.sandbox.credentials import has_credential_name, holds_key
-from tests.support.running import cli, events, last_told, model_flags, play
+from tests.support.running import cli, events, last_told, model_flags, play, write_goal
 from tests.support.scripted import ScriptedServer, action
 
 _random = random.Random(7)
@@ -202,3 +202,27 @@ def test_git_add_stages_nothing_of_a_run():
     play([DONE], {"inputs": ["sales.csv"]})
     git("add", ".")
     assert git("ls-files").split() == ["sales.csv", "workspace/mine.txt"]
+
+
+def test_key_that_the_run_wrote_itself_can_be_read_and_undone(shop):
+    replies = [
+        action("write_file", path="fixture.txt", content=KEY),
+        action("read_files", paths=["fixture.txt"]),
+        DONE,
+    ]
+    _, server = play(replies, workspace=shop)
+    assert KEY in last_told(server)
+    assert cli("undo").returncode == 0
+    assert not (shop / "fixture.txt").exists() and (shop / "notes.txt").exists()
+
+
+def test_batch_withholds_keys_and_git_passes_over_it(shop):
+    git("init", "-q")
+    write({"rows.csv": "n\n1\n"})
+    goal = write_goal(goal="Total sales.csv for ${{ n }}", params={"n": "0"}, inputs=["shop"])
+    with ScriptedServer([DONE] * 4) as server:
+        done = cli("batch", goal, "rows.csv", *model_flags(server))
+    assert done.returncode == 0 and "shop/notes.txt" in done.stderr
+    assert KEY.encode() not in everything_in(Path("workspace"))
+    git("add", ".")
+    assert not git("ls-files", "workspace")

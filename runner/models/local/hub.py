@@ -1,8 +1,11 @@
-"""Files from the Hugging Face hub, through its own cache."""
+"""Files from the Hugging Face hub, through its own cache, and the progress of getting them."""
 
 import errno
 import logging
 import shutil
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +20,8 @@ from huggingface_hub import (
 from huggingface_hub.utils.tqdm import tqdm
 
 from runner.errors import SetupError
-from runner.models.local.progress import Report, progress
+
+Report = Callable[[int, int], None]
 
 
 class NotServed(SetupError):
@@ -89,3 +93,34 @@ def _reporting_bar(report: Report, size: int) -> type[tqdm]:
             report(self.done, size)
 
     return Bar
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Report]:
+    """Gives a function to call with (done, total). It draws a bar, or a few lines in a pipe."""
+    if not sys.stderr.isatty():
+        yield _line_every_tenth(label)
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True)) as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def _line_every_tenth(label: str) -> Report:
+    shown = -1
+
+    def report(done: int, total: int) -> None:
+        nonlocal shown
+        tenths = 10 * done // max(total, 1)
+        if tenths > shown:
+            shown = tenths
+            say(f"{label}: {10 * tenths}%")
+
+    return report

@@ -14,7 +14,6 @@ import platformdirs
 from filelock import FileLock, Timeout
 
 from runner.errors import SetupError, did_you_mean
-from runner.models.local.progress import progress, say
 
 EXTRA_MODULES = ("xllamacpp", "huggingface_hub", "gguf", "safetensors", "ml_dtypes")
 DEFAULT_CONTEXT = 8192
@@ -164,7 +163,7 @@ def _ready(name: str) -> Path | None:
 
 
 def _fetch(name: str) -> Path:
-    from runner.models.local.hub import download
+    from runner.models.local.hub import download, say
 
     preset = PRESETS[name]
     repo, commit, _ = preset.source
@@ -199,7 +198,7 @@ def _convert(checkpoint: dict[str, Path], target: Path, quant: str) -> None:
     from safetensors import SafetensorError
 
     from runner.models.local.convert import convert
-    from runner.models.local.hub import require_space
+    from runner.models.local.hub import progress, require_space
 
     size = sum(file.stat().st_size for file in checkpoint.values())
     partial = target.with_suffix(".partial")
