@@ -25,12 +25,13 @@ _FILES = re.compile(
     r"""(?ix)
       [._]netrc | \.(envrc|npmrc|pypirc|pgpass|my\.cnf|git-credentials|htpasswd|s3cfg|boto)
     | \.(dockercfg|vault-token|\w+_history) | kubeconfig | credentials
-    | (?!(example|sample|template)\.).*\.env
+    | (?!(example|sample|template)\.).*\.env | \.env[-_](?!example|sample|template).*
     | \.?(credentials|secrets?)\.(json|ya?ml|toml|ini) | (client_secret|service.?account).*\.json
-    | id_(rsa|dsa|ecdsa|ed25519)(_sk)? | .*\.(p12|pfx|ppk|jks|keystore|kdbx|tfstate(\.backup)?)
+    | id_(rsa|dsa|ecdsa|ed25519)(_sk)? | .*\.(p12|pfx|ppk|jks|keystore|kdbx|tfstate)
     | .*accesskeys\.csv | (.*\ )?passwords\.(txt|csv)
     """
 )
+_SPARE = re.compile(r"(?i)(~|\.(bak|backup|old|orig|save))$")
 # Other people's code, whose sample keys are public.
 _LIBRARIES = {"node_modules", "site-packages", "__pycache__"}
 _DATA = re.compile(r"(?i)\.(csv|tsv|json|jsonl|ndjson|log|txt|md|eml|xml|html?|xlsx|ods|docx|pptx)")
@@ -57,7 +58,7 @@ _URL_PASSWORD = re.compile(rb"://[^\s:/@]{0,100}:[^\s/@]{1,200}@")
 def has_credential_name(path: str) -> bool:
     """Whether the name of a file, or of a folder on the way to it, marks it as a credential."""
     names = path.split("/")
-    return any(map(_is_closed_folder, names)) or bool(_FILES.fullmatch(names[-1]))
+    return any(map(_is_closed_folder, names)) or bool(_FILES.fullmatch(_SPARE.sub("", names[-1])))
 
 
 def _is_closed_folder(name: str) -> bool:

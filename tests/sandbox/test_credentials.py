@@ -98,6 +98,10 @@ def test_ordinary_data_is_no_key(kind):
     assert not holds_key(io.BytesIO(ORDINARY[kind].encode()))
 
 
+def test_spare_copy_of_a_credential_is_one_too():
+    assert all(map(has_credential_name, [".env~", ".env-old", "id_rsa.bak", "a/.NETRC.orig"]))
+
+
 def test_ordinary_names_are_no_credentials():
     names = [".env.example", "id_rsa.pub", "talk.key", "secrets.py", "credentials/nurses.csv"]
     assert not any(map(has_credential_name, names))
@@ -221,7 +225,7 @@ def test_batch_withholds_keys_and_git_passes_over_it(shop):
     write({"rows.csv": "n\n1\n"})
     goal = write_goal(goal="Total sales.csv for ${{ n }}", params={"n": "0"}, inputs=["shop"])
     with ScriptedServer([DONE] * 4) as server:
-        done = cli("batch", goal, "rows.csv", *model_flags(server))
+        done = cli("batch", goal, "--rows", "rows.csv", *model_flags(server))
     assert done.returncode == 0 and "shop/notes.txt" in done.stderr
     assert KEY.encode() not in everything_in(Path("workspace"))
     git("add", ".")
