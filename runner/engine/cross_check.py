@@ -163,7 +163,7 @@ async def _start(run: Run, folder: Path, without: str | None) -> Result:
     keys = {"tools": tools, "recipe": None, "checks": checks, "tables": state.tables}
     goal = run.goal.model_copy(update=keys)
     with TemporaryDirectory(prefix="runner-start-") as start:
-        run.journal.store.restore(state.snapshots[0].id, into=Workspace(Path(start)))
+        run.journal.lay_out_start(Workspace(Path(start)))
         options = replace(
             run.options,
             runs_dir=folder.parent,
