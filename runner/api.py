@@ -1,18 +1,18 @@
-"""Run a goal from Python. The keywords mirror the flags of `runner run`."""
+"""Run a goal from Python. The keywords are the fields of `Options`, and `on_event`."""
 
 import asyncio
 import os
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from runner.checks.typed_answers import TypedAnswer
 from runner.engine import launch, resuming
 from runner.engine.frontend import Caller, Watcher
-from runner.engine.options import Options, Setting
+from runner.engine.options import Options
 from runner.engine.run_lookup import named_run
 from runner.errors import did_you_mean
 from runner.goal.model import Goal
@@ -30,37 +30,11 @@ T = TypeVar("T")
 Place = str | os.PathLike[str]
 
 
-class Keywords(TypedDict, total=False):
-    model: str | None
-    base_url: str | None
-    api_key_env: str | None
-    headers: Mapping[str, str]
-    protocol: str | None
-    runs_dir: Place | None
-    workspace: Place | None
-    out: Place | None
-    limits: Mapping[str, object]
-    price: tuple[float, float] | None
-    seed: int | None
-    temperature: float | None
-    coaching: Setting | None
-    cross_check: bool | None
-    cross_check_model: str | None
-    no_model: bool
-    yes: bool
-    allow_env: Sequence[str]
-    mcp_config: Place | None
-    unsafe_no_sandbox: bool
-    tools: Sequence[Callable[..., Any]]
-    output_type: Any
-    on_event: Callable[[dict[str, Any]], object] | None
-
-
 async def arun(
     goal: Goal | Place,
     *,
     params: Mapping[str, object] | None = None,
-    **keywords: Unpack[Keywords],
+    **keywords: Any,
 ) -> Result:
     """Work on a goal until it ends, however it ends. Raises `SetupError` if it cannot start."""
     loaded = goal.with_params(params or {}) if isinstance(goal, Goal) else Goal.load(goal, params)
@@ -75,7 +49,7 @@ async def aresume(
     deny: bool = False,
     answer: str | None = None,
     checks: Sequence[Callable[..., Any]] = (),
-    **keywords: Unpack[Keywords],
+    **keywords: Any,
 ) -> Result:
     """Go on with a run, named by its result, id or folder."""
     options = replace(_options(keywords), checks=checks)
@@ -88,7 +62,7 @@ def run(
     goal: Goal | Place,
     *,
     params: Mapping[str, object] | None = None,
-    **keywords: Unpack[Keywords],
+    **keywords: Any,
 ) -> Result:
     """`arun`, for code that is not async."""
     return _wait_for(arun(goal, params=params, **keywords))
@@ -101,7 +75,7 @@ def resume(
     deny: bool = False,
     answer: str | None = None,
     checks: Sequence[Callable[..., Any]] = (),
-    **keywords: Unpack[Keywords],
+    **keywords: Any,
 ) -> Result:
     """`aresume`, for code that is not async."""
     return _wait_for(
@@ -110,7 +84,7 @@ def resume(
 
 
 async def afollow_up(
-    run: Result | Place, text: str, *, checks: Sequence[Any] = (), **keywords: Unpack[Keywords]
+    run: Result | Place, text: str, *, checks: Sequence[Any] = (), **keywords: Any
 ) -> Result:
     """A new run with that one's files and conversation, judged by these `checks` alone."""
     options = _options(keywords)
@@ -120,7 +94,7 @@ async def afollow_up(
 
 
 def follow_up(
-    run: Result | Place, text: str, *, checks: Sequence[Any] = (), **keywords: Unpack[Keywords]
+    run: Result | Place, text: str, *, checks: Sequence[Any] = (), **keywords: Any
 ) -> Result:
     """`afollow_up`, for code that is not async."""
     return _wait_for(afollow_up(run, text, checks=checks, **keywords))
@@ -156,9 +130,9 @@ def _folder(run: Result | Place, options: Options) -> Path:
 
 
 def _typed(result: Result, options: Options) -> Result:
-    if options.typed_answer is None or not result.ok:
+    if options.output_type is None or not result.ok:
         return result
-    return replace(result, output=options.typed_answer.read(result.answer or ""))
+    return replace(result, output=TypedAnswer(options.output_type).read(result.answer or ""))
 
 
 class _Listener(Watcher):
@@ -174,18 +148,16 @@ def _caller(keywords: Mapping[str, Any]) -> Caller:
 
 
 def _options(keywords: Mapping[str, Any]) -> Options:
-    known = list(Keywords.__annotations__)
+    known = [*(option.name for option in fields(Options)), "on_event"]
     for name in keywords.keys() - known:
         near = did_you_mean("params" if name == "set" else name, [*known, "params"])
         raise TypeError(f'Unknown keyword "{name}".{near}')
     given = {name: value for name, value in keywords.items() if value is not None}
     given.pop("on_event", None)
-    if "output_type" in given:
-        given["typed_answer"] = TypedAnswer(given.pop("output_type"))
     for name in given.keys() & {"runs_dir", "workspace", "out", "mcp_config"}:
         given[name] = Path(given[name])
     if isinstance(given.get("allow_env"), str):
-        given["allow_env"] = [given["allow_env"]]
+        given["allow_env"] = (given["allow_env"],)
     if callable(given.get("tools")):
         given["tools"] = [given["tools"]]
     return Options(**given)

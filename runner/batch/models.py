@@ -11,7 +11,8 @@ from typing import Any
 from runner.batch.database import Store, patiently
 from runner.batch.records import RoundSettings
 from runner.engine.frontend import Watcher
-from runner.engine.options import Options, plan_for
+from runner.engine.options import Options
+from runner.engine.plan import plan_for
 from runner.engine.run import Stop
 from runner.errors import SetupError
 from runner.goal.model import Goal

@@ -20,7 +20,8 @@ from runner.batch.queue import Queue
 from runner.batch.worker import OwnBatch, Worker
 from runner.config import runs_dir_for
 from runner.engine.frontend import Watcher
-from runner.engine.options import Options, is_local, plan_for
+from runner.engine.options import Options
+from runner.engine.plan import is_local, plan_for
 from runner.errors import SetupError
 from runner.goal.model import Goal
 from runner.models.choice import PRESETS

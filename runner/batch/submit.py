@@ -26,7 +26,8 @@ from runner.batch.tracker import Halt, Manifest, Tracker
 from runner.batch.worker import OwnBatch, Worker
 from runner.config import runs_dir_for
 from runner.engine.delivery import usable_out
-from runner.engine.options import Options, Plan, is_local, plan_for
+from runner.engine.options import Options
+from runner.engine.plan import Plan, is_local, plan_for
 from runner.engine.workspaces import sandbox_for
 from runner.errors import SetupError
 from runner.goal.loader import Template

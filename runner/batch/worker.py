@@ -22,7 +22,8 @@ from runner.batch.sheet import Binding
 from runner.batch.shipping import MAX_RETURN_BYTES, digest, pack_run, unship
 from runner.engine.frontend import Caller, Watcher
 from runner.engine.launch import start
-from runner.engine.options import Options, plan_for
+from runner.engine.options import Options
+from runner.engine.plan import plan_for
 from runner.engine.resuming import resume
 from runner.engine.workspaces import sandbox_for
 from runner.errors import SetupError

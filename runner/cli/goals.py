@@ -10,13 +10,11 @@ from cyclopts import Parameter
 
 from runner.bundle import GOALS_DIR
 from runner.cli.flags import (
-    AllowEnv,
     AsJson,
-    Coaching,
     GoalName,
-    McpConfig,
+    PromptFlags,
     Settings,
-    coaching_setting,
+    ToolFlags,
     pairs,
 )
 from runner.errors import SetupError
@@ -68,28 +66,17 @@ def prompt(
     goal: GoalName,
     /,
     *,
-    protocol: Annotated[str | None, Parameter(help="text, native or constrained.")] = None,
-    model: Annotated[str | None, Parameter(help="As for run. It is not loaded.")] = None,
-    coaching: Coaching = None,
+    flags: PromptFlags | None = None,
     params: Settings = (),
-    allow_env: AllowEnv = (),
-    mcp_config: McpConfig = None,
     as_json: AsJson = False,
 ) -> None:
     from runner.cli.driving import until_interrupted
     from runner.engine.launch import preview
-    from runner.engine.options import Options
     from runner.goal.model import Goal
     from runner.views.prompt import show_request
 
     loaded = Goal.load(goal, pairs("--set", params))
-    options = Options(
-        model=model,
-        coaching=coaching_setting(coaching),
-        protocol=protocol,
-        allow_env=allow_env,
-        mcp_config=mcp_config,
-    )
+    options = (flags or PromptFlags()).options()
     _, request = until_interrupted(lambda: preview(loaded, options, _noticing()))
     if as_json:
         parts = ("messages", "tools", "reply_schema")
@@ -102,21 +89,19 @@ def tools(
     goal: Annotated[str | None, Parameter(help="A goal; without one, every built-in.")] = None,
     /,
     *,
+    flags: ToolFlags | None = None,
     params: Settings = (),
-    allow_env: AllowEnv = (),
-    mcp_config: McpConfig = None,
     as_json: AsJson = False,
 ) -> None:
     from runner.cli.driving import until_interrupted
     from runner.engine.launch import preview
-    from runner.engine.options import Options
     from runner.goal.builtins import BUILTIN_TOOLS
     from runner.goal.model import Goal
     from runner.views.prompt import show_toolkit
 
     everything = {"goal": "List the tools.", "tools": list(BUILTIN_TOOLS)}
     loaded = Goal.load(goal, pairs("--set", params)) if goal else Goal(**everything)
-    options = Options(allow_env=allow_env, mcp_config=mcp_config)
+    options = (flags or ToolFlags()).options()
     show_toolkit(
         until_interrupted(lambda: preview(loaded, options, _noticing()))[0], as_json=as_json
     )

@@ -13,7 +13,8 @@ from runner.bundle import GOALS_DIR
 from runner.checks.running import baseline
 from runner.config import config_path
 from runner.engine.launch import preview
-from runner.engine.options import Options, Plan, is_bare, is_local, plan_for
+from runner.engine.options import Options
+from runner.engine.plan import Plan, is_bare, is_local, plan_for
 from runner.engine.workspaces import open_workspace, sandbox_for
 from runner.errors import SetupError, did_you_mean
 from runner.goal.loader import find_goal, read_template

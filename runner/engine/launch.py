@@ -11,7 +11,8 @@ from runner.config import runs_dirs
 from runner.engine.delivery import usable_out
 from runner.engine.frontend import Caller
 from runner.engine.loop import run_to_end
-from runner.engine.options import Options, Plan, plan_for
+from runner.engine.options import Options
+from runner.engine.plan import Plan, plan_for
 from runner.engine.run import Briefing, Run
 from runner.engine.setup import (
     Toolkit,

@@ -15,7 +15,8 @@ from runner.engine.frontend import Caller
 from runner.engine.journal import Journal
 from runner.engine.launch import start
 from runner.engine.loop import run_to_end
-from runner.engine.options import Options, plan_to_continue
+from runner.engine.options import Options
+from runner.engine.plan import plan_to_continue
 from runner.engine.restarts import restart
 from runner.engine.run import Run
 from runner.engine.setup import configuration, open_run, open_toolkit

@@ -6,11 +6,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from runner.checks.predicates import answer_schema
+from runner.checks.typed_answers import TypedAnswer
 from runner.coaching import Coach
 from runner.engine.frontend import Caller, Watcher
 from runner.engine.journal import Journal
-from runner.engine.options import Options, Plan
+from runner.engine.options import Options
 from runner.engine.permissions import permissions_of
+from runner.engine.plan import Plan
 from runner.engine.run import Briefing, NoModel, Run
 from runner.engine.workspaces import sandbox_for
 from runner.errors import SetupError, ToolError, did_you_mean
@@ -83,8 +85,8 @@ async def open_toolkit(
     more = [name for name in BULK_TOOLS if is_bulk or name in needed]
     tools = python_tools(goal, options.tools, has_sandbox=sandbox is not None, more_defaults=more)
     schema = answer_schema(goal) or {}
-    if options.typed_answer:
-        schema = options.typed_answer.schema
+    if options.output_type is not None:
+        schema = TypedAnswer(options.output_type).schema
     elif schema.get("type") not in ("object", "array"):
         schema = {}  # The check reads the answer as JSON, in which bare text would be no string.
     toolkit = Toolkit(workspace, sandbox, Router(tools, schema), goal.goal, chore)

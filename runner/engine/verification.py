@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 
 from runner.checks.running import run_checks
+from runner.checks.typed_answers import TypedAnswer
 from runner.engine.run import Run, Stop
 from runner.engine.side_questions import consult
 from runner.engine.table_questions import unsettled
@@ -17,7 +18,8 @@ from runner.threads import in_thread
 async def judge(run: Run, finish: Call) -> None:
     given = finish.args["answer"]
     answer = given if isinstance(given, str) else json.dumps(given, ensure_ascii=False)
-    misshapen = typed.failures(answer) if (typed := run.options.typed_answer) else []
+    wanted = run.options.output_type
+    misshapen = [] if wanted is None else TypedAnswer(wanted).failures(answer)
     results = misshapen or unsettled(run.state) or await check(run, answer=answer, finish=finish)
     if all(result.passed for result in results):
         results += await in_thread(lambda: objections(run))

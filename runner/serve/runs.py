@@ -9,7 +9,8 @@ from pathlib import Path
 
 from runner.engine.frontend import Caller, Watcher
 from runner.engine.launch import start
-from runner.engine.options import Options, plan_for
+from runner.engine.options import Options
+from runner.engine.plan import plan_for
 from runner.errors import SetupError
 from runner.goal.model import Goal
 from runner.models.endpoint import embedded_spec

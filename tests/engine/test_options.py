@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from runner import Goal, SetupError
-from runner.engine.options import Options, plan_for
+from runner.engine.options import Options
+from runner.engine.plan import plan_for
 from tests.support.running import play
 from tests.support.scripted import action
 
