@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -39,5 +38,5 @@ def save(
     Without `origins`, rows and columns are matched with those in the file by their values.
     """
     name, _ = file_and_sheet(target)
-    with tempfile.TemporaryDirectory() as scratch:
-        write_table(database, table, Path(scratch), root / name, name)
+    (spill,) = database.execute("SELECT current_setting('temp_directory')").fetchall()[0]
+    write_table(database, table, Path(spill).parent, root / name, name)
