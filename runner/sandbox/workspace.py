@@ -27,6 +27,7 @@ from runner.sandbox.paths import (
     Place,
     Protected,
     Unreachable,
+    ancestors,
     explained,
     file_size,
     missing,
@@ -319,6 +320,8 @@ class Workspace:
                 mode = base[path].mode if place.info else USUAL_MODE
                 data[path] = writes[wanted]
                 tree[path] = Node("file", mode, digest=path, size=len(data[path]))
+        if both := tree.keys() & {folder for path in tree for folder in ancestors(path)}:
+            raise ToolError(f"{min(both)} would be a file and a folder.")
         growth = sum(node.size for node in tree.values()) - sum(node.size for node in base.values())
         if growth > max(self.room, 0):
             raise ToolError(self.quota_advice())

@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 from pathlib import Path
@@ -173,3 +174,171 @@ def test_an_input_that_changed_after_the_run_read_it_is_named(home, capsys):
         0,
         True,
     )
+
+
+def fill(root, texts):
+    for path, text in texts.items():
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        (root / path).write_bytes(text)
+    return root
+
+
+def delete(path):
+    return action("delete_file", path=path)
+
+
+@pytest.fixture
+def empty():
+    (root := Path("empty").resolve()).mkdir()
+    return root
+
+
+def test_a_moved_file_is_the_same_file_and_an_edited_one_keeps_its_owner(home, capsys):
+    photo, listed = home / "inbox/photo.jpg", home / "papers/list.txt"
+    os.link(photo, "also.jpg")
+    os.link(listed, home / "papers/twin.txt")
+    owner = (1234, 4321) if os.geteuid() == 0 else (os.geteuid(), os.getegid())
+    for path in (photo, listed):
+        os.chown(path, *owner)
+    work(home, [write("twin.txt", "more\n", append=True), *TIDY])
+    for name, place in (("apply", home / "inbox/photos/photo.jpg"), ("undo", photo)):
+        assert command(capsys, name)[0] == 0
+        assert place.samefile("also.jpg")
+        assert listed.samefile(home / "papers/twin.txt")
+        assert {(path.stat().st_uid, path.stat().st_gid) for path in (place, listed)} == {owner}
+
+
+def test_what_an_earlier_release_left_half_applied_is_finished_and_undone(home, capsys):
+    """It deleted all that was to move before it wrote anything, and had one home for each name."""
+    start, folder = picture(home), work(home).log.parent
+    with cut_off(0), pytest.raises(Killed):
+        applying.apply(folder)
+    plan = json.loads((folder / "applying.json").read_text())
+    plan["transaction"]["homes"] = {"inbox": str(home), "list.txt": str(home / "papers")}
+    (folder / "applying.json").write_text(json.dumps(plan))
+    (home / "inbox/photo.jpg").unlink()
+    shutil.rmtree(home / "inbox/old")
+    assert "Finished applying" in command(capsys, "apply")[2]
+    assert files(home)["inbox/photos/photo.jpg"] == b"inbox/photo.jpg\n"
+    assert (command(capsys, "undo")[0], picture(home)) == (0, start)
+
+
+@pytest.mark.parametrize("fate", ["deleted", "edited", "made a link"])
+def test_a_copy_is_not_deleted_once_it_is_the_only_one(empty, fate, capsys):
+    fill(empty, {"d/a.txt": b"same", "d/b.txt": b"same"})
+    work(empty, [delete("d/b.txt"), DONE], ["d"])
+    (empty / "d/a.txt").unlink()
+    if fate == "edited":
+        (empty / "d/a.txt").write_text("other")
+    elif fate == "made a link":
+        (empty / "d/a.txt").symlink_to("b.txt")
+    code, _, error = command(capsys, "apply")
+    if fate == "made a link":
+        assert (code, files(empty)) == (0, {"d/a.txt": b"same"})
+    else:
+        assert (code, "d/a.txt" in error, files(empty)["d/b.txt"]) == (2, True, b"same")
+
+
+@pytest.mark.parametrize("inputs", [["d"], ["d/*"]])
+@pytest.mark.parametrize(("deleted", "kept"), [("file", "link"), ("link", "file")])
+def test_deleting_a_link_or_its_file_leaves_the_content(empty, inputs, deleted, kept, capsys):
+    (fill(empty, {"d/file": b"only"}) / "d/link").symlink_to("file")
+    start = picture(empty)
+    work(empty, [delete(f"d/{deleted}" if inputs == ["d"] else deleted), DONE], inputs)
+    assert (command(capsys, "apply")[0], files(empty)) == (0, {f"d/{kept}": b"only"})
+    assert (command(capsys, "undo")[0], picture(empty)) == (0, start)
+
+
+@pytest.mark.parametrize(("twice", "path"), [("d/a.txt", "a.txt"), ("alias", "alias/a.txt")])
+def test_a_file_that_is_an_input_twice_is_no_copy_of_itself(empty, twice, path, capsys):
+    (fill(empty, {"d/a.txt": b"only"}) / "alias").symlink_to("d")
+    work(empty, [delete(path), DONE], ["d", twice])
+    code, _, error = command(capsys, "apply")
+    assert (code, "only copy" in error, (empty / "d/a.txt").exists()) == (2, True, True)
+
+
+@pytest.mark.parametrize(
+    ("steps", "expected"),
+    [
+        ([write("inv/b", "!", append=True)], {"2025/inv/a": b"a", "2026/inv/b": b"b!"}),
+        ([move("inv/b", "inv/c"), delete("inv/a")], {"2026/inv/c": b"b"}),
+        (
+            [move("inv/a", "inv/paid/"), move("inv/b", "inv/paid/")],
+            {"2025/inv/paid/a": b"a", "2026/inv/paid/b": b"b"},
+        ),
+        ([move("inv", "bills")], {"2025/bills/a": b"a", "2026/bills/b": b"b"}),
+        (
+            [move("inv/b", "inv/c"), write("inv/c", "!", append=True), write("inv/d", "d")],
+            {"2025/inv/a": b"a", "2025/inv/d": b"d", "2026/inv/c": b"b!"},
+        ),
+    ],
+)
+def test_folders_of_one_name_each_get_their_own_files_back(empty, steps, expected, capsys):
+    start = picture(fill(empty, {"2025/inv/a": b"a", "2026/inv/b": b"b"}))
+    work(empty, [*steps, DONE], ["2025/inv", "2026/inv"])
+    assert (command(capsys, "apply")[0], files(empty)) == (0, expected)
+    assert (command(capsys, "undo")[0], picture(empty)) == (0, start)
+
+
+@pytest.mark.parametrize("other", [b"b", b"a"])
+@pytest.mark.parametrize(
+    ("steps", "names"),
+    [
+        ([move("b", "x"), move("a", "y")], ("p/y", "q/x")),
+        ([move("b", "c"), move("a", "b")], ("p/b", "q/c")),
+        ([move("a", "t"), move("b", "a"), move("t", "b")], ("p/b", "q/a")),
+        ([move("a", "both/"), move("b", "both/")], ("p/both/a", "p/both/b")),
+    ],
+)
+def test_renamed_inputs_each_stay_in_their_own_folder(empty, other, steps, names, capsys):
+    work(fill(empty, {"p/a": b"a", "q/b": other}), [*steps, DONE], ["p/a", "q/b"])
+    expected = dict(zip(names, (b"a", other), strict=True))
+    assert (command(capsys, "apply")[0], files(empty)) == (0, expected)
+
+
+def test_an_input_that_a_script_renames_and_edits_stays_in_its_own_folder(empty, capsys):
+    fill(empty, {"p/jan.txt": b"a", "q/feb.txt": b"b"})
+    code = "import os; open('feb_clean.txt', 'w').write('c'); os.remove('feb.txt')"
+    play([action("run_python", code=code), DONE], {"inputs": [f"{empty}/*/*.txt"]})
+    command(capsys, "apply")
+    assert files(empty) == {"p/jan.txt": b"a", "q/feb_clean.txt": b"c"}
+
+
+def follow_up(capsys, *replies, flags=()):
+    with ScriptedServer([*replies, DONE]) as server:
+        return command(capsys, "continue", "More.", "--base-url", server.url, *flags)
+
+
+@pytest.mark.parametrize("parent", ["applied", "not applied", "in place"])
+def test_a_follow_up_works_on_the_files_as_they_are_now(empty, parent, capsys):
+    fill(empty, {"d/sales": b"1\n", "d/old": b"old"})
+    if parent == "in place":
+        play([write("d/total", "1"), DONE], FILE_TOOLS, workspace=empty)
+    else:
+        work(empty, [write("d/total", "1"), DONE], ["d"])
+    if parent == "applied":
+        command(capsys, "apply")
+    (empty / "d/old").unlink()
+    fill(empty, {"d/sales": b"1\n2\n", "d/new": b"new", "d/.env": b"KEY=1"})
+    steps = [write("d/sales", "3\n", append=True), move("d/new", "d/newer")]
+    assert follow_up(capsys, *steps)[0] == 0
+    mine = max(Path("workspace").glob("*/files"), key=os.path.getmtime)
+    expected = {"d/sales": b"1\n2\n3\n", "d/newer": b"new", "d/total": b"1"}
+    assert files(mine) == expected
+    fill(empty, {"d/later": b"later"})
+    assert follow_up(capsys, delete("d/later"), flags=["--apply"])[0] == 0
+    assert files(empty) == expected | {"d/.env": b"KEY=1"}
+
+
+def test_a_follow_up_in_the_users_folder_goes_on_from_their_edit(empty, capsys):
+    play([write("a", "1"), DONE], FILE_TOOLS, workspace=empty)
+    fill(empty, {"a": b"12"})
+    assert follow_up(capsys, write("a", "3", append=True), flags=["--workspace", empty])[0] == 0
+    assert files(empty) == {"a": b"123"}
+
+
+def test_a_follow_up_does_not_choose_between_the_users_edit_and_one_not_applied(home, capsys):
+    work(home)
+    (home / "papers/list.txt").write_text("mine")
+    code, _, error = follow_up(capsys)
+    assert (code, "You have changed list.txt" in error) == (2, True)
