@@ -152,7 +152,7 @@ def fork(
     from runner.history import forking
 
     options, given = (flags or RunFlags()).options(), pairs("--set", params)
-    parent = named_run(options.runs_dir, run)
+    parent = named_run(options.runs_dir, run, changes_files=True)
     if parent.parent == state_runs_dir():
         options = replace(options, runs_dir=options.runs_dir or parent.parent)
     return drive(

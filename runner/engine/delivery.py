@@ -4,7 +4,7 @@ import json
 import os
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from itertools import count
 from pathlib import Path
@@ -63,7 +63,7 @@ def deliver(goal: Goal, journal: Journal, *, succeeded: bool) -> None:
     if not succeeded:
         notice(f"Nothing was copied to {out}: the goal is not done. See {workspace.root}.")
         if recipe:
-            mark_stale(goal.source, out, journal.folder.parent, notice, also=due)
+            _mark({*due, *_last_delivery(goal.source, out, journal.folder.parent).renewed}, notice)
         return
     chosen, was_there = _chosen(goal, journal, out), out.exists()
     try:
@@ -199,15 +199,23 @@ def _is_undated(path: str, goal: Goal) -> bool:
     return not (any(map(str.isdigit, name)) or any(value and value in name for value in values))
 
 
-def mark_stale(
-    goal_file: Path | None,
-    out: Path,
-    runs_dir: Path,
+@contextmanager
+def stale_on_error(
+    goal_file: str | os.PathLike[str] | None,
+    out: Path | None,
+    runs_dir: Path | None,
     notice: Callable[[str], None],
-    also: Collection[str] = (),
-) -> None:
-    """After a recipe has failed, rename the earlier results that it should have renewed."""
-    _mark({*_last_delivery(goal_file, out, runs_dir).renewed, *also}, notice)
+) -> Iterator[None]:
+    """A recipe that cannot even start, as when an input is missing, has failed too."""
+    try:
+        yield
+    except SetupError:
+        if goal_file and out:
+            last = _last_delivery(
+                full_path(Path(goal_file)), full_path(out), runs_dirs(runs_dir)[0]
+            )
+            _mark(last.renewed, notice)
+        raise
 
 
 def _mark(paths: Collection[str], notice: Callable[[str], None]) -> None:

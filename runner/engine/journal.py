@@ -31,6 +31,7 @@ _NAMED_PATHS = 50
 # Anything shorter is no secret, and hiding it would shred ordinary text.
 _SHORTEST_SECRET = 5
 _IN_FLIGHT = "in-flight.json"
+_MIXED = "mixed.txt"
 
 T = TypeVar("T")
 Cause = Literal["start", "call", "restart", "outside", "undo"]
@@ -97,7 +98,7 @@ class Journal:
             if self.state.snapshots:
                 self.store.continue_from(self.state.snapshot_id)
                 for snapshot, changes in timeline.file_history(self.state, self.store):
-                    self._note(snapshot.cause, changes)
+                    self._note(snapshot.cause, snapshot.step, changes)
             self.log = stack.enter_context(closing(LogWriter(folder, keep_bytes=past.offset)))
             self._open = stack.pop_all()
         workspace.guard, workspace.unstored = self, self.store.unstored
@@ -171,7 +172,7 @@ class Journal:
                 self._disk.require_room_for(path, len(data or b""))
 
     def discarding(self, path: str, replacement: Path | None) -> None:
-        self._edits.check(path, removes=True, data=replacement)
+        self._edits.check_program(path, replacement)
 
     def after_call(self, spec: ToolSpec) -> list[Change]:
         """Store the files, and return what the call changed."""
@@ -224,13 +225,23 @@ class Journal:
         Returns False, and changes nothing, where the two cannot be told apart.
         """
         self.snapshot("outside")
-        plan = timeline.rewind(self.state, self.store, 0)
+        plan = timeline.rewind(self.state, self.store, 0, doubtful=self.mixed_snapshots())
         changes, blocked = trees.split_off_blocked(self.workspace.area, plan.changes)
         if plan.conflicts or blocked:
             return False
         self.store.put_back(self.workspace.area, changes)
         self.snapshot("restart")
         return True
+
+    def mixed_snapshots(self) -> set[int]:
+        """The places of those that may hold the user's changes as well as the run's.
+
+        They follow a command that ran in the user's folder itself, as that was too large to copy.
+        """
+        file = self.folder / SNAPSHOTS / _MIXED
+        ids = file.read_text().split() if file.exists() else []
+        shots = enumerate(self.state.snapshots)
+        return {at for at, shot in shots if shot.cause == "call" and shot.id in ids}
 
     def lay_out_start(self, into: Workspace) -> None:
         """Put the starting files in an empty folder, with what the user has changed since.
@@ -249,7 +260,12 @@ class Journal:
         touched = self.workspace.take_touched()
         scope = self._call.scope if self._call else "files"
         if scope == "sandbox" and self.workspace.area.own_folder:
-            return self.store.take_part(touched, by_user=False, wanted=touched.meets)
+            taken = self.store.take_part(touched, by_user=False, wanted=touched.meets)
+            commands = self.workspace.commands
+            if "." in touched and commands and commands.sandbox != "none":
+                with (self.folder / SNAPSHOTS / _MIXED).open("a") as file:
+                    print(taken.id, file=file)
+            return taken
         if self._call or touched:
             return self.store.take_part(touched if scope == "files" else {"."}, by_user=False)
         paths = {"."} if self.state.started.format == 1 else set()
@@ -290,10 +306,13 @@ class Journal:
             )
         )
         changes = self.store.changes(before, taken.id) if before else []
-        self._note(cause, changes)
+        self._note(cause, self.state.step_count, changes)
         return changes
 
-    def _note(self, cause: Cause, changes: list[Change]) -> None:
+    def _note(self, cause: Cause, step: int, changes: list[Change]) -> None:
+        if cause == "outside" and step == self.state.started.forked_at:
+            self._edits.note_given(changes)
+            return
         by_file_tool = bool(self._call and self._call.scope == "files")
         self._edits.note_changes(changes, by_user=cause == "outside", by_file_tool=by_file_tool)
         if cause != "outside":

@@ -29,6 +29,8 @@ class UnseenEdits:
         self._workspace, self._store = workspace, store
         self._unseen: dict[str, Node | None] = {}
         """By path, the version that the model may still have in mind."""
+        self._given: set[str] = set()
+        """Those that were changed before a follow-up was asked for. A program may work on them."""
         self._read: dict[str, str] = {}
         """By path, the file's stamp when the model last read it."""
 
@@ -67,7 +69,19 @@ class UnseenEdits:
             if not (after and after.digest) or (before and not (by_user or by_file_tool)):
                 self._unseen.pop(path, None)
             elif by_user and after.digest != (before and before.digest):
+                self._given.discard(path)
                 self._unseen.setdefault(path, before)
+
+    def note_given(self, changes: list[Change]) -> None:
+        """A follow-up starts from these. Only what the model remembers otherwise is in danger."""
+        for path, before, after in changes:
+            if before and before.digest and after and after.digest not in ("", before.digest):
+                self._unseen.setdefault(path, before)
+                self._given.add(path)
+
+    def check_program(self, path: str, replacement: Path | None) -> None:
+        if path not in self._given:
+            self.check(path, removes=True, data=replacement)
 
     def check(self, path: str, *, removes: bool, data: bytes | Path | None) -> None:
         """Raises `ToolError` if removing what is at a path would discard an unseen edit."""
@@ -97,6 +111,7 @@ class UnseenEdits:
             path
             for path, before, after in changes
             if path in unseen
+            and path not in self._given
             and path not in moved
             and not (after and self._keeps_the_edit(unseen[path], before, after))
         ]

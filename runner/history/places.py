@@ -16,6 +16,7 @@ from runner.goal.record import from_record
 from runner.history.ledger import Ledger, Transaction
 from runner.sandbox.archive import EMPTY_ID, fields_of, node_of
 from runner.sandbox.carry import Conflict, Source, Target, carry
+from runner.sandbox.credentials import is_credential
 from runner.sandbox.inputs import walk_input
 from runner.sandbox.paths import Area
 from runner.sandbox.snapshots import SnapshotStore, node_of_file
@@ -192,4 +193,4 @@ def _inputs(folder: Path, state: RunState, homes: Homes, whole: str) -> Iterator
     withheld.update(path.resolve() for path in runs_dirs(None))
     tops = [(home, top) for top, places in homes.known.items() if "/" not in top for home in places]
     for home, top in [(whole, "")] if whole else tops:
-        yield from walk_input(Path(home, top), top, withheld)
+        yield from walk_input(Path(home, top), top, withheld, is_credential)

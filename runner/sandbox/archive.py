@@ -4,7 +4,7 @@ import hashlib
 import io
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
@@ -49,6 +49,7 @@ class Archive:
         """The newest snapshot that the run, not the user, brought about."""
         self.donor: Archive | None = None
         """Another run's archive, whose packs are linked instead of storing their content again."""
+        self._unshared = {_OWN_PACK}
         self._objects: dict[str, list[Extent]] = {}
         self._bytes_read = self._lines_read = 0
         self._packs: dict[str, int] = {}
@@ -105,6 +106,14 @@ class Archive:
                 if by_user or not was_users:
                     self.versions[path, seen.digest] = (seen, by_user)
 
+    def borrow_from(self, donor: "Archive", is_gone: Callable[[str], bool]) -> None:
+        """A pack is linked whole, so none is that holds a file which has gone or is withheld."""
+        self.donor = donor
+        for path, digest in donor.versions:
+            packs = {pack for _, _, pack in donor._objects.get(digest, ())}
+            if not packs <= self._unshared and is_gone(path):
+                self._unshared |= packs
+
     def holds(self, digest: str) -> bool:
         return digest in self._objects or digest in self._new_objects or self._borrow(digest)
 
@@ -112,7 +121,7 @@ class Archive:
         """A hard link costs no space, and outlives the pruning of the run that made the pack."""
         if not (self.donor and (extents := self.donor._objects.get(digest))):
             return False
-        if any(pack == _OWN_PACK for _, _, pack in extents):
+        if any(pack in self._unshared for _, _, pack in extents):
             return False
         try:
             for offset, size, pack in extents:

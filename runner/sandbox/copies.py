@@ -83,9 +83,7 @@ class Copy:
     ) -> None:
         root = source.root
         self.source = source
-        self.original = Area(
-            root, [*source.protected_anywhere, *(root / path for path in lend)], source.own_folder
-        )
+        self.original = source.without(lend)
         """The source without what is lent."""
         self.found = self._survey_original(leave_out)
         sizes = {path: node.size for path, node in self.found.items() if node.kind == "file"}

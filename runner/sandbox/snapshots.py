@@ -109,10 +109,11 @@ class SnapshotStore:
 
     def share_with(self, folder: Path) -> None:
         """Link to what another run's store holds already, instead of storing it again."""
-        donor = Archive(folder)
+        donor, area = Archive(folder), self._require_workspace().area
         with suppress(SetupError, OSError):
             donor.refresh()
-            self.archive.donor = donor
+            there = {found.path for found in area.walk()}
+            self.archive.borrow_from(donor, lambda path: path not in there)
 
     def continue_from(self, snapshot_id: str) -> None:
         """Make the next snapshot follow this one, as if this process had taken it."""

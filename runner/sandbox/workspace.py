@@ -79,7 +79,7 @@ class Workspace:
         protected: Paths to keep out of sight and reach. Commands never see those outside either.
         withheld: Paths that not even a `command` check is given as part of its inputs.
         read_only: Names or globs of what can be read but not written, moved or deleted.
-        own_folder: Also protect every `.git`, `.env` and `.env.*`.
+        own_folder: Also protect every `.git`, `.env` and `.env.*` that the user did not name.
         quota_bytes: How much the folder may grow.
         commands: How commands are confined. Without it, none can run.
     """

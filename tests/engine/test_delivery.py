@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
+import yaml
 
 from runner import SetupError, Workspace, resume, run
 from tests.support.history import MAY, command
@@ -106,3 +107,49 @@ def test_what_is_replaced_is_named_and_kept_and_times_travel(capsys):
     (kept,) = Path("workspace").glob("*/replaced/*/a.txt")
     assert (kept.read_text(), "Replaced" in "".join(shown)) == ("mine", True)
     assert Path("out/photo.jpg").stat().st_mtime == MAY
+
+
+@pytest.fixture
+def chore():
+    """A recipe that copies each line of `names.txt` to a file of that name, and counts them."""
+    code = (
+        "import os; names = open('names.txt').read().split(); os.mkdir('by')\n"
+        "for name in names: open(f'by/{name}.txt', 'w').write(name)\n"
+        "open('count.txt', 'w').write(str(len(names) // bool(names)))"
+    )
+    recipe = {"outputs": ["count.txt"], "steps": [{"tool": "run_python", "args": {"code": code}}]}
+    Path("recipe.yaml").write_text(yaml.safe_dump(recipe))
+    goal = write_goal(inputs=["names.txt"], recipe="recipe.yaml")
+
+    def rerun(capsys, names, *flags):
+        Path("names.txt").unlink(missing_ok=True)
+        if names is not None:
+            Path("names.txt").write_text(names)
+        return command(capsys, "run", goal, "--no-model", *flags)[0]
+
+    return rerun
+
+
+@pytest.mark.parametrize("names", ["", None])
+def test_a_recipe_that_fails_leaves_no_result_that_looks_new(chore, names, capsys):
+    assert chore(capsys, "ann", "--out", "out") == 0
+    assert chore(capsys, names, "--out", "out") != 0
+    assert delivered() == {"count.txt.stale": "1", "by/ann.txt": "ann"}
+    assert chore(capsys, "ann bob", "--out", "out") == 0
+    assert delivered() == {"count.txt": "2", "by/ann.txt": "ann", "by/bob.txt": "bob"}
+    assert [path.read_text() for path in Path("workspace").glob("*/replaced/*/*.stale")] == ["1"]
+
+
+def test_a_result_that_does_not_come_back_is_marked_unless_its_name_dates_it(chore, capsys):
+    chore(capsys, "ann bob 2026-03", "--out", "out")
+    chore(capsys, "ann", "--out", "out")
+    assert sorted(delivered("out/by")) == ["2026-03.txt", "ann.txt", "bob.txt.stale"]
+
+
+@pytest.mark.parametrize("first", [["--apply"], ["--out", "."]])
+def test_apply_replaces_a_recipes_own_result_unless_the_user_has_edited_it(chore, first, capsys):
+    chore(capsys, "ann", *first)
+    assert (chore(capsys, "ann bob", "--apply"), Path("count.txt").read_text()) == (0, "2")
+    assert (command(capsys, "undo")[0], Path("count.txt").read_text()) == (0, "1")
+    Path("count.txt").write_text("mine")
+    assert (chore(capsys, "ann bob", "--apply"), Path("count.txt").read_text()) == (2, "mine")

@@ -337,6 +337,16 @@ def test_a_follow_up_in_the_users_folder_goes_on_from_their_edit(empty, capsys):
     assert files(empty) == {"a": b"123"}
 
 
+def test_in_a_follow_up_a_script_may_change_the_users_new_row_but_memory_may_not(empty, capsys):
+    steps = [action("run_python", code="open('a', 'a').write('b\\n')"), DONE]
+    play(steps, {"inputs": [str(fill(empty, {"a": b"a\n"}) / "a")]})
+    command(capsys, "apply")
+    fill(empty, {"a": b"a\nb\nc\n"})
+    upper = action("run_python", code="t = open('a').read(); open('a', 'w').write(t.upper())")
+    assert follow_up(capsys, write("a", "A\nB\n"), upper, flags=["--apply"])[0] == 0
+    assert files(empty) == {"a": b"A\nB\nC\n"}
+
+
 def test_a_follow_up_does_not_choose_between_the_users_edit_and_one_not_applied(home, capsys):
     work(home)
     (home / "papers/list.txt").write_text("mine")

@@ -7,7 +7,6 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 from tempfile import mkdtemp
-from unittest import mock
 
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -16,57 +15,87 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from runner import SetupError, resume
 from runner.history import applying, undoing
 from runner.history.ledger import Ledger
-from runner.sandbox.folder import Folder
 from runner.sandbox.snapshots import SnapshotStore
 from runner.steplog.reader import read_state
-from tests.support.history import DONE, FILE_TOOLS, Killed, killed, meanwhile, write
+from tests.support.history import DONE, FILE_TOOLS, Killed, cut_off, killed, meanwhile, write
 from tests.support.running import play
 from tests.support.scripted import ScriptedServer, action
 
-PATHS = st.sampled_from(["a.txt", "b.txt", "d/c.txt"])
-MOVES = st.tuples(st.sampled_from(["save", "read", "write", "append", "move", "delete"]), PATHS)
+PATHS = st.sampled_from(["a.txt", "b.txt", "d/c.txt", "d/e.txt", "link.txt"])
+VERBS = ["save", "read", "write", "append", "move", "swap", "delete", "dedupe"]
+MOVES = st.tuples(st.sampled_from(VERBS), PATHS)
+INPUTS = st.sampled_from([None, ["mine"], ["mine", "other/mine"]])
 CRASHES = st.sampled_from([None, None, "call_started", "call_finished", "action"])
 
 
 class Folders(RuleBasedStateMachine):
     @initialize()
     def begin(self):
-        self.home = Path(mkdtemp(dir="."), "mine").resolve()
+        self.root = Path(mkdtemp(dir=".")).resolve()
+        self.home, self.other = self.root / "mine", self.root / "other/mine/d/e.txt"
         shutil.rmtree("workspace", ignore_errors=True)
         self.runs, self.saved, self.texts = [], set(), map("text {}\n".format, range(10**6))
+        self.only_tidied = set()
         for path in ("a.txt", "d/c.txt"):
             self.user_saves(path)
+        self.user_links("a.txt", hard=False)
+        self.other.parent.mkdir(parents=True)
+        self.other.write_text("other")
+        self.saved.add(b"other")
+
+    @rule(path=PATHS, hard=st.booleans())
+    def user_links(self, path, hard):
+        with suppress(OSError):
+            link = self.home / "link.txt"
+            link.hardlink_to(self.home / path) if hard else link.symlink_to(path)
 
     @rule(path=PATHS)
     def user_saves(self, path):
-        file = self.home / path
+        file = self.other if path == "d/e.txt" else self.home / path
         file.parent.mkdir(parents=True, exist_ok=True)
-        if file.exists():
+        if file.exists() and not file.is_symlink():
             self.saved.discard(file.read_bytes())  # That one the user gave up.
+        if file.is_symlink():
+            file.unlink()
         file.write_text(text := next(self.texts))
         self.saved.add(text.encode())
 
-    @rule(moves=st.lists(MOVES, min_size=1, max_size=5), in_place=st.booleans(), crash=CRASHES)
-    def model_works(self, moves, in_place, crash):
-        prefix = "" if in_place else "mine/"
-        script = [self._turn(verb, path, prefix) for verb, path in moves]
+    @rule(moves=st.lists(MOVES, min_size=1, max_size=5), inputs=INPUTS, crash=CRASHES)
+    def model_works(self, moves, inputs, crash):
+        prefix = "mine/" if inputs else ""
+        script = [turn for verb, path in moves for turn in self._turns(verb, path, prefix)]
         replies = meanwhile(*script, write(f"{prefix}b.txt", "!", append=True), DONE)
-        keys = FILE_TOOLS | ({} if in_place else {"inputs": [str(self.home)]})
-        options = {"workspace": self.home} if in_place else {}
+        keys = {"tools": [*FILE_TOOLS["tools"], "delete_copies"]}
+        keys |= {"inputs": [str(self.root / name) for name in inputs]} if inputs else {}
+        options = {} if inputs else {"workspace": self.home}
+        if inputs and self._would_clash(inputs):
+            return
         if crash:
             self.runs.append(killed(replies, keys, after=crash, **options))
         else:
             self.runs.append(play(replies, keys, **options)[0].log.parent)
+        if inputs and not crash and {verb for verb, _ in moves} <= {"move", "swap", "dedupe"}:
+            self.only_tidied.add(self.runs[-1])
 
-    def _turn(self, verb, path, prefix):
+    def _would_clash(self, inputs):
+        folders = [self.root / name for name in inputs]
+        names = [p.relative_to(at) for at in folders for p in at.rglob("*") if p.is_file()]
+        return len(set(names)) < len(names) or not all(map(Path.is_dir, folders))
+
+    def _turns(self, verb, path, prefix):
+        def move(source, destination):
+            return action("move_file", source=prefix + source, destination=prefix + destination)
+
         there = prefix + path
         return {
-            "save": lambda: self.user_saves(path),
-            "read": action("read_files", paths=[there]),
-            "write": write(there, next(self.texts)),
-            "append": action("append_line", path=there, line="more"),
-            "move": action("move_file", source=there, destination=f"{prefix}moved/"),
-            "delete": action("delete_file", path=prefix + path.split("/")[0], recursive=True),
+            "save": [lambda: self.user_saves(path)],
+            "read": [action("read_files", paths=[there])],
+            "write": [write(there, next(self.texts))],
+            "append": [action("append_line", path=there, line="more")],
+            "move": [move(path, "moved/")],
+            "swap": [move(path, "spare"), move("a.txt", path), move("spare", "a.txt")],
+            "delete": [action("delete_file", path=prefix + path.split("/")[0], recursive=True)],
+            "dedupe": [action("delete_copies", folder=".")],
         }[verb]
 
     @precondition(lambda self: self.runs)
@@ -76,18 +105,12 @@ class Folders(RuleBasedStateMachine):
             resume(self.runs[-back:][0], base_url=server.url)
 
     @precondition(lambda self: self.runs)
-    @rule(back=st.integers(1, 2), force=st.booleans(), crash_at=st.integers(0, 6))
+    @rule(back=st.integers(1, 2), force=st.booleans(), crash_at=st.integers(0, 12))
     def run_is_applied_or_undone(self, back, force, crash_at):
         folder, before = self.runs[-back:][0], self._contents()
         state, was_half_done = read_state(folder), applying.is_half_applied(folder)
-        calls, replacing = iter(range(99)), Folder.replacing
-
-        def crashing(*given, **keywords):
-            if next(calls) == crash_at:
-                raise Killed
-            return replacing(*given, **keywords)
-
-        with mock.patch.object(Folder, "replacing", crashing), suppress(Killed):
+        is_first_apply = not (state.started.workspace or Ledger(folder).was_used)
+        with cut_off(crash_at), suppress(Killed):
             try:
                 if state.started.workspace:
                     undoing.undo(folder, "0", force=force)
@@ -97,6 +120,8 @@ class Folders(RuleBasedStateMachine):
                     applying.apply(folder, force=True)
             except SetupError:
                 assert was_half_done or self._contents() == before
+        if folder in self.only_tidied and is_first_apply:  # Even if it was killed on the way.
+            assert all(any(now.startswith(old) for now in self._contents()) for old in before)
         if state.started.workspace and not force:
             assert before & self.saved - self._first_contents(folder) <= self._contents()
 
@@ -106,7 +131,8 @@ class Folders(RuleBasedStateMachine):
         return {store.read(node.digest) for node in nodes if node.digest}
 
     def _contents(self):
-        return {path.read_bytes() for path in self.home.rglob("*") if path.is_file()}
+        files = (path for path in self.root.rglob("*") if not path.name.startswith(".runner-"))
+        return {path.read_bytes() for path in files if path.is_file()}
 
     @invariant()
     def every_saved_version_can_be_had_back(self):

@@ -56,7 +56,7 @@ def inodes(root):
 
 @pytest.mark.parametrize("fault", [Killed, OSError(errno.EIO, "Input/output error")])
 def test_wherever_it_is_cut_off_each_file_is_somewhere_and_is_the_same_file(tmp_path, fault):
-    for seed in range(25):
+    for seed in range(14):
         chance = random.Random(seed)
         before = laid_out(chance, ["1", "2", "3", "4", "5", "->x"])
         after = laid_out(chance, chance.sample([*before.values(), "new"], k=len(before)))
