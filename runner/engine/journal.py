@@ -16,6 +16,7 @@ from runner.engine.frontend import Watcher
 from runner.engine.origins import record_origins, twin_of
 from runner.engine.safeguards import DiskReserve, UnseenEdits
 from runner.sandbox import tree as trees
+from runner.sandbox.credentials import refuse_credential, withhold_credentials
 from runner.sandbox.snapshots import Change, Snapshot, SnapshotStore
 from runner.sandbox.workspace import Workspace
 from runner.steplog import timeline
@@ -137,6 +138,8 @@ class Journal:
         `SetupError` if another change would leave no room to undo the run.
         """
         if spec.leaves_files_alone:
+            if spec.scope == "sandbox":
+                withhold_credentials(self.workspace.area, self._own_paths)
             return
         self._disk.require_room()
         if spec.scope != "files":
@@ -146,6 +149,7 @@ class Journal:
         self._call = spec
 
     def reading(self, path: str, info: os.stat_result) -> None:
+        self._refuse_credential(path)
         step = self.state.current
         if not self._call:
             self._edits.note_read(path, info, [c for c in step.open_calls if c.id in step.began])
@@ -154,6 +158,8 @@ class Journal:
         with self._lock:
             if not (self._call and (paths := set(paths) - self._paths_in_flight)):
                 return
+            for path in paths:
+                self._refuse_credential(path)
             if self._call.scope == "files":
                 before, has_touched = self.state.snapshot_id, self.workspace.has_touched
                 taken = self.store.take_part(
@@ -173,6 +179,19 @@ class Journal:
 
     def discarding(self, path: str, replacement: Path | None) -> None:
         self._edits.check_program(path, replacement)
+
+    def _refuse_credential(self, path: str) -> None:
+        """The user may have saved a key since the run began."""
+        area = self.workspace.area
+        if (
+            area.own_folder
+            and not self.workspace.has_touched(path)
+            and (area.root / path).is_file()
+        ):
+            refuse_credential(area, path, self._own_paths)
+
+    def _own_paths(self) -> list[str]:
+        return [change.path for change in self.own_changes()] if self.state.snapshots else []
 
     def after_call(self, spec: ToolSpec) -> list[Change]:
         """Store the files, and return what the call changed."""
@@ -205,6 +224,8 @@ class Journal:
         For a `call`, that is only what the call under way, or cut off by a crash, can have done.
         """
         with self._lock:
+            if cause == "outside":
+                withhold_credentials(self.workspace.area, self._own_paths)
             if cause == "start":
                 record_origins(self.folder, self.state)
                 if twin := twin_of(self.folder):

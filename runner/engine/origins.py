@@ -72,7 +72,7 @@ class Homes:
 
     def spread(self, tree: Mapping[str, Node]) -> Spread:
         """A folder is wherever something in it is."""
-        spread, filled = {}, {folder for path in tree for folder in ancestors(path)}
+        spread, filled = Spread(), {folder for path in tree for folder in ancestors(path)}
         for path, node in tree.items():
             homes = self.of(path) if is_dir(node) else self.of(path)[:1]
             for home in homes if path in self.known or path not in filled else ():
