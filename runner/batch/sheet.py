@@ -1,6 +1,5 @@
 """A batch's sheets: its rows, the match of their columns to a goal, and the sheet of results."""
 
-import codecs
 import csv
 import hashlib
 import io
@@ -12,6 +11,7 @@ import sqlite3
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import closing
+from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryFile
@@ -21,7 +21,8 @@ from runner.atomic import keep_old, replacing
 from runner.batch.records import PENDING, Outcome, dump, parse
 from runner.errors import SetupError, ToolError
 from runner.formats.tables import JsonText, Record, Tables, as_json, plain
-from runner.formats.tables.formulas import inert
+from runner.formats.tables.formulas import bom_for_new, inert
+from runner.formats.tables.notes import Note, cause
 from runner.goal.loader import Template
 from runner.goal.model import Goal
 
@@ -59,7 +60,7 @@ class Sheet:
     def __init__(self, path: Path, columns: list[str], file: str = "") -> None:
         """`file` is a copy that `share` has made."""
         self.path, self.columns, self._file = path, columns, file
-        self.notes: list[str] = []
+        self.notes: list[Note] = []
         """What the reader had to skip or choose."""
         self._db = sqlite3.connect(file, check_same_thread=False, isolation_level=None)
         self._lock = threading.Lock()
@@ -169,7 +170,7 @@ def read_sheet(path: Path, names: Collection[str] = ()) -> Sheet:
         raise SetupError(str(error)) from None
     if not len(sheet):
         raise SetupError(f"{path}: it has no rows. Write a header, and a line for each row.")
-    sheet.notes = table.notes
+    sheet.notes = [replace(note, table=str(path)) for note in table.notes]
     return sheet
 
 
@@ -201,7 +202,7 @@ class Binding:
         return self.template.resolve(params)
 
     def remarks(self) -> Iterator[str]:
-        yield from (f"{self.sheet.path}: {note.rstrip('.')}." for note in self.sheet.notes)
+        yield from (f"{cause(note)}." for note in self.sheet.notes if note.stance == "fact")
         for name in self._overridden:
             yield f'--set gives "{name}" to every row, so its column is not used.'
         for name, default in self.template.parameters.items():
@@ -263,7 +264,7 @@ class ResultsFile:
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
             with TemporaryFile() as content:
-                _render(content, sheet, _DELIMITERS[self._path.suffix.lower()])
+                _render(content, sheet, self._path.name)
                 fingerprint = _fingerprint(content)
                 self._keep_others_content(target, fingerprint)
                 content.seek(0)
@@ -291,18 +292,16 @@ def _fingerprint(file: io.BufferedIOBase) -> bytes:
     return hashlib.file_digest(file, "sha256").digest()
 
 
-def _render(file: BinaryIO, sheet: Sheet, delimiter: str | None) -> None:
-    header = _header(sheet.columns)
+def _render(file: BinaryIO, sheet: Sheet, name: str) -> None:
+    header, delimiter = _header(sheet.columns), _DELIMITERS[Path(name).suffix.lower()]
 
     def lines() -> Iterable[list[Cell]]:
         return ([*row.cells, *_cells(row.outcome)] for row in sheet.rows)
 
     text = io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="")
     if delimiter:
-        # Excel reads UTF-8 only after a BOM. Other readers trip on one, so ASCII goes without.
         cells = (cell for part in ([header], lines()) for line in part for cell in line)
-        if not all(str(cell).isascii() for cell in cells):
-            file.write(codecs.BOM_UTF8)
+        file.write(bom_for_new(name, all(str(cell).isascii() for cell in cells)))
         writer = csv.writer(text, delimiter=delimiter)
         writer.writerow(map(inert, header))
         writer.writerows([inert("" if c is None else str(c)) for c in line] for line in lines())

@@ -1,16 +1,20 @@
-"""Dates and times as people write them."""
+"""Dates, times and durations as people write them."""
 
 import re
+from collections.abc import Collection
 from datetime import date
 
-from runner.formats.tables.names import literal, spelled
+from runner.formats.tables.names import literal
+from runner.formats.tables.notes import Choice
 from runner.formats.tables.readings import (
+    BY_SETTING,
     GAP,
-    Habits,
+    Cells,
     Reading,
-    joined,
-    shown,
+    asking,
+    fact,
     trimmed,
+    unfit,
 )
 
 _MONTHS = {
@@ -48,6 +52,9 @@ _FORMS = {  # The letters give the order of the year, month and day. `b` is a mo
 }
 _DATES = {form: re.compile(f"(?i)^{_WEEKDAY}{day}{_THEN_TIME}$") for form, day in _FORMS.items()}
 _TIME = re.compile(f"(?i)^{_CLOCK}$")
+_DURATION = re.compile(r"^([-−+]?)([0-9]{1,6}):([0-5][0-9])(?::([0-5][0-9]))?$")
+_FIRST_OLD_YEAR = 69  # as in POSIX: nobody writes 69 for 2069
+_YEARS_AHEAD = 10
 
 
 def _date_parts(value: str) -> tuple[str, re.Match[str]] | None:
@@ -60,61 +67,92 @@ def _date_parts(value: str) -> tuple[str, re.Match[str]] | None:
     return None
 
 
-def _exists(order: str, found: re.Match[str]) -> bool:
+def _day(order: str, found: re.Match[str]) -> date | None:
     part = dict(zip(order, found.groups(), strict=False))
     year = int(part["y"]) + (2000 if len(part["y"]) == 2 else 0)
+    if found[4] and int(found[4].split(":")[0]) >= (13 if found[5] else 24):
+        return None
     try:
-        date(year, _MONTHS[part["b"].lower()] if "b" in part else int(part["m"]), int(part["d"]))
+        month = _MONTHS[part["b"].lower()] if "b" in part else int(part["m"])
+        return date(year, month, int(part["d"]))
     except ValueError:
-        return False
-    return not found[4] or int(found[4].split(":")[0]) < (13 if found[5] else 24)
+        return None
 
 
-def read_dates(name: str, values: list[str], habits: Habits) -> Reading:
+def read_dates(cells: Cells) -> Reading:
+    habits = cells.habits
     forms: dict[str, list[re.Match[str]]] = {}
     only: dict[str, str] = {}  # an order, and a value that can be read in no other
-    for value in values:
+    odd = []
+    for value in cells.values:
         form, found = _date_parts(value) or ("", None)
         orders = ["dmy", "mdy"] if form == "??y" else [form]
-        possible = [order for order in orders if found and _exists(order, found)]
+        possible = [order for order in orders if found and _day(order, found)]
         if not found or not possible:
-            return Reading(note=f"text, as {shown(value)} is no date; {_how_to_read(name)}")
+            odd.append(value)
+            continue
         forms.setdefault(form, []).append(found)
         if form == "??y" and len(possible) == 1:
             only.setdefault(possible[0], value)
     if len(only) == 2:
-        both = " and ".join(map(shown, only.values()))
-        return Reading(note=f"text, as {both} put day and month in different orders")
-    order, note = next(iter(only), ""), ""
-    unsure = [found[0] for found in forms.get("??y", []) if int(found[1]) != int(found[2])]
+        return asking("mixed_orders", list(only.values()))
+    order, notes = next(iter(only), ""), []
+    if order and habits.order_from == BY_SETTING and order != habits.order:
+        return unfit(only[order], f"dates: {habits.order}")
+    unsure = [found for found in forms.get("??y", []) if int(found[1]) != int(found[2])]
     if unsure and not order:
         order, reason = habits.order, habits.order_from
-        if not order and all(re.match(r"[0-9]+\.", value) for value in unsure):
+        if not order and all(re.match(r"[0-9]+\.", found[0]) for found in unsure):
             order, reason = "dmy", "its dots"
         if not order:
-            return Reading(
-                note=f"text, as {shown(unsure[0])} may be day or month first; "
-                f"use to_date({spelled(name)}, 'DMY') or 'MDY'",
-                undecided=True,
-            )
-        first = "day" if order == "dmy" else "month"
-        note = f"{shown(unsure[0])} is read {first} first, going by {reason}"
+            first = unsure[0]
+            day, month = (f"{first[0]} is {_day(o, first):%-d %B}" for o in ("dmy", "mdy"))
+            readings = Choice(day, {"dates": "dmy"}), Choice(month, {"dates": "mdy"})
+            return asking("date_order", [first[0]], *readings, undecided=True)
+        lead = "day" if order == "dmy" else "month"
+        notes.append(fact("order_chosen", unsure[0][0], lead, reason))
+    order = order or habits.order or "dmy"
+    if odd:
+        return cells.unreadable("not_date", odd, order.upper())
     matches = [found for group in forms.values() for found in group]
+    year_last = (found for form in forms if form[2] == "y" for found in forms[form])
+    short = {int(found[3]): found[0] for found in year_last if len(found[3]) == 2}
+    years = _centuries(short, cells.stated)
+    if unknown := [year for year in short if year not in years]:
+        value, year = short[unknown[0]], unknown[0]
+        past = cells.choice(f"{value} is in {1900 + year}: no date is yet to come", "past date")
+        future = cells.choice(f"{value} is in {2000 + year}: all are from 2000 on", "future date")
+        return asking("century", [value], past, future)
     timed = any(found[4] for found in matches)
-    zones = {found[6] or "" for found in matches}
-    if len(zones - {""}) > 1:
-        note = joined(note, "times are in UTC, as their zones differ")
-    cases = [_date_sql(form, order or "dmy", timed, zones) for form in forms]
+    zones = {found[6] for found in matches if found[6]}
+    notes += [fact("local_time")] * (len(zones) > 1)
+    cases = [_date_sql(form, order, years, timed, bool(zones)) for form in forms]
     return Reading(
         "TIMESTAMP" if timed else "DATE",
         f"CASE {' '.join(cases)} END",
-        _quick_date(values[0], order or "dmy"),
-        note,
-        order=next(iter(only), ""),
+        _quick_date(cells.values[0], order, years),
+        tuple(notes),
+        order=order,
+        is_proven=bool(only),
+        is_lossy=bool(zones),
     )
 
 
-def _quick_date(example: str, order: str) -> tuple[str, str] | None:
+def _centuries(seen: Collection[int], stated: str | None) -> dict[int, int]:
+    """The year that two digits stand for, wherever that is not in doubt."""
+    now = date.today().year % 100
+    if stated in ("past date", "future date"):
+        last = now if stated == "past date" else 99
+        return {year: year + (2000 if year <= last else 1900) for year in range(100)}
+    # Beside a date from the last century, one that is yet to come may be from there too.
+    old = range(_FIRST_OLD_YEAR, 100)
+    has_old = any(year in old for year in seen)
+    is_ahead = any(now < year < _FIRST_OLD_YEAR for year in seen)
+    recent = range(now + 1 + (0 if has_old else _YEARS_AHEAD * is_ahead))
+    return {year: 2000 + year for year in recent} | {year: 1900 + year for year in old if has_old}
+
+
+def _quick_date(example: str, order: str, years: dict[int, int]) -> tuple[str, str] | None:
     """For dates that are spelled like the example, where DuckDB's own parsers can read that."""
     clock = r"(?:([ T])[0-9]{1,2}:[0-9]{2}(:[0-9]{2})?(\.[0-9]+)?(Z)?)?"
     found = re.fullmatch(rf"([0-9]{{1,4}})([-/.])[0-9]{{1,2}}\2([0-9]{{1,4}}){clock}", example)
@@ -123,7 +161,8 @@ def _quick_date(example: str, order: str) -> tuple[str, str] | None:
     first, mark, last, gap, seconds, fraction, zone = found.groups("")
     letters = "ymd" if len(first) == 4 else order
     is_long = 4 in (len(first), len(last))
-    year = "[1-9][0-9]{3}" if is_long else "[0-9]{2}"
+    usual = (f"{y:02}" for y, full in years.items() if (full < 2000) == (y >= _FIRST_OLD_YEAR))
+    year = "[1-9][0-9]{3}" if is_long else f"({'|'.join(usual)})"
     pattern = f"[{mark}]".join(year if letter == "y" else "[0-9]{1,2}" for letter in letters)
     form = mark.join("%Y" if letter == "y" and is_long else f"%{letter}" for letter in letters)
     if gap:
@@ -133,21 +172,21 @@ def _quick_date(example: str, order: str) -> tuple[str, str] | None:
     return pattern, "§" if form == "%Y-%m-%d" else f"try_strptime(§, '{form}')"
 
 
-def _how_to_read(name: str) -> str:
-    return f"to_date({spelled(name)}, 'DMY') or 'MDY' gives NULL for it"
-
-
 def any_date_sql(text: str, order: str) -> str:
-    """SQL for the day in some text, or NULL if there is none."""
-    cases = " ".join(_date_sql(form, order, True, None) for form in _FORMS)
+    """SQL for the day in some text, or NULL if there is none or its century is in doubt."""
+    years = _centuries([_FIRST_OLD_YEAR], None) | _centuries([_FIRST_OLD_YEAR - 1], None)
+    cases = " ".join(_date_sql(form, order, years, True, True) for form in _FORMS)
     return f"try((CASE {cases} END)::DATE)".replace("§", trimmed(text))
 
 
-def _date_sql(form: str, order: str, timed: bool, zones: set[str] | None) -> str:
+def _date_sql(form: str, order: str, years: dict[int, int], timed: bool, zoned: bool) -> str:
     pattern = literal(_DATES[form].pattern)
     letters = order if form == "??y" else form
     names = [*letters, "clock", "half", "zone"]
-    year = "p.y::INT + CASE WHEN len(p.y) > 2 THEN 0 WHEN p.y < '69' THEN 2000 ELSE 1900 END"
+    full = ", ".join(str(years.get(year, "NULL")) for year in range(100))
+    year = "p.y::INT"
+    if form[2] == "y":
+        year = f"CASE WHEN len(p.y) > 2 THEN {year} ELSE [{full}][{year} + 1] END"
     month = "p.m::INT"
     if "b" in form:
         month = f"{list(_MONTHS.values())}[list_position({list(_MONTHS)}, lower(p.b))]"
@@ -156,12 +195,7 @@ def _date_sql(form: str, order: str, timed: bool, zones: set[str] | None) -> str
         value = f"CASE WHEN p.clock = '' THEN {value} END"
     else:
         value += f" + CASE WHEN p.clock = '' THEN TIME '00:00' ELSE {_CLOCK_SQL} END"
-    if timed and zones and len(zones - {""}) > 1:
-        digits = "rpad(regexp_replace(p.zone, '[^0-9]', '', 'g'), 4, '0')::INT"
-        minutes = f"({digits} // 100 * 60 + {digits} % 100) * if(p.zone LIKE '-%', -1, 1)"
-        value += f" - to_minutes({minutes})"
-    elif timed and zones:
-        value = f"CASE WHEN p.zone IN ({', '.join(map(literal, sorted(zones)))}) THEN {value} END"
+        value = value if zoned else f"CASE WHEN p.zone = '' THEN {value} END"
     parts = f"[regexp_extract(§, {pattern}, {names})]"
     return f"WHEN regexp_matches(§, {pattern}) THEN list_transform({parts}, lambda p: {value})[1]"
 
@@ -173,15 +207,32 @@ _CLOCK_SQL = (
 )
 
 
-def read_times(name: str, values: list[str], habits: Habits) -> Reading:
-    for value in values:
-        found = _TIME.match(value)
-        if not found or int(found[1].split(":")[0]) >= (13 if found[2] else 24):
-            return Reading()
-        if not found[2] and re.fullmatch(r"[0-9]:[0-9]+|[0-9]+:[0-9]+[.,][0-9]+", value):
-            return Reading()  # 3:45 is as likely the length of a song.
-    parts = f"[regexp_extract(§, {literal(_TIME.pattern)}, ['clock', 'half'])]"
-    return Reading("TIME", f"list_transform({parts}, lambda p: {_CLOCK_SQL})[1]")
+def read_times(cells: Cells) -> Reading:
+    """Times of day have two digits for the hour, or am and pm. Others are durations."""
+    if cells.stated != "duration" and all(map(_is_time_of_day, cells.values)):
+        parts = f"[regexp_extract(§, {literal(_TIME.pattern)}, ['clock', 'half'])]"
+        # An hour of one digit, further down a large file, makes durations of them all.
+        clock = f"CASE WHEN p.clock[2] <> ':' OR p.half <> '' THEN {_CLOCK_SQL} END"
+        return Reading("TIME", f"list_transform({parts}, lambda p: {clock})[1]")
+    if odd := [value for value in cells.values if not _DURATION.match(value)]:
+        return cells.unreadable("misfit", odd)
+    short = [value for value in cells.values if value.count(":") == 1]
+    if 0 < len(short) < len(cells.values) and not cells.stated:
+        return cells.unreadable("misfit", short)  # Beside 1:02:03, 59:30 may be minutes.
+    parts = f"[regexp_extract(§, {literal(_DURATION.pattern)}, ['sign', 'h', 'm', 's'])]"
+    seconds = "p.h::BIGINT * 3600 + p.m::INT * 60 + ('0' || p.s)::INT"
+    span = f"to_seconds(({seconds}) * if(p.sign IN ('', '+'), 1, -1))"
+    notes = tuple(fact("duration", value) for value in short[:1])
+    return Reading("INTERVAL", f"list_transform({parts}, lambda p: {span})[1]", notes=notes)
+
+
+def _is_time_of_day(value: str) -> bool:
+    if not (found := _TIME.match(value)):
+        return False
+    hour = found[1].split(":")[0]
+    if found[2]:
+        return int(hour) < 13
+    return len(hour) == 2 and int(hour) < 24
 
 
 def is_date(value: str) -> bool:
@@ -189,4 +240,4 @@ def is_date(value: str) -> bool:
 
 
 def is_time(value: str) -> bool:
-    return bool(_TIME.fullmatch(value))
+    return bool(_TIME.fullmatch(value) or _DURATION.match(value))

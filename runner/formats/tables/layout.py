@@ -1,41 +1,69 @@
-"""Find the table in a sheet as people save one: its delimiter, its header, and where it ends."""
+"""Find the table in a sheet as people save one: its delimiter and its header."""
 
 import math
 import re
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice, pairwise, zip_longest
+from typing import NamedTuple
 
-from runner.formats.tables.names import literal, plain
-from runner.formats.tables.numbers import magnitudes
+from runner.errors import ToolError
+from runner.formats.tables.names import plain
 from runner.formats.tables.records import Record, glance
 from runner.formats.tables.type_inference import kind_of
-from runner.wording import one_line
 
 NO_DELIMITER = "\x1f"
 SAMPLE_ROWS = 20_000
 _TOP = 100
-_FOOT = 12
-_TOTAL = re.compile(
-    r"(?i)\W*((grand|sub|overall)[ -]?)?(totals?|totale|totaal|totalt|sum|summe|summa|somme|suma|"
-    r"gesamt(summe|betrag)?|zwischensumme|insgesamt|razem|итого|всего|合计|总计|合計|小计)\W*"
-)
-_PART_TOTAL = re.compile(r"(?i)(?:^\W*(?:grand |sub-?)?(?:total|summe)\b|\b(?:sub-?)?total\W*$)")
 _UNIT = re.compile(
     r"[(\[][^\d()\[\]]{1,15}[)\]]|[$€£¥%]|°[CF]|USD|EUR|GBP|CHF|[kcm]?[mg][²³]?|m?l|k?Wh?|pcs|"
     r"units|days|hours|min|m?s|h|km/h|m/s|(?i:[ymd]{2,4}([-/.][ymd]{2,4}){2})"
 )
-_REMARK = re.compile(
-    r"(?i)\s*(#\s|\*|©|-{3}|={3}|\(?\d+ (rows?|records?)\b|end of |page \d|"
-    r"(sources?|notes?|quelle|stand|rows|records)\s*:|(generated|exported|printed|created)\b.*\d)"
-)
+
+
+class Head(NamedTuple):
+    """The start of a table."""
+
+    columns: list[str]
+    lines: list[Record]
+    """The header: no line, one or two."""
+    top: list[Record]
+    """The records below it that have been taken from the file."""
+    typed: dict[int, str]
+    above: list[Record]
+    units: Record | None = None
+    rival: Record | None = None
+    """The header of another table, above this one."""
+
+
+def cell_at(cells: list[str], at: int) -> str:
+    return cells[at].strip() if at < len(cells) else ""
+
+
+def names_in(cells: Iterable[str]) -> set[str]:
+    return set(map(plain, cells)) - {""}
+
+
+def is_labels(cells: list[str]) -> bool:
+    return filled(cells) > 1 and all(kind_of(cell) in ("text", "") for cell in cells)
+
+
+def tops_figures(labels: list[str], cells: list[str]) -> bool:
+    """Whether a row has a number or a date under one of the labels, and a label for most cells."""
+    pairs = zip(labels, cells, strict=False)
+    has_figure = any(label.strip() and kind_of(cell) not in ("text", "") for label, cell in pairs)
+    return has_figure and filled(labels) * 2 > filled(cells)
+
+
+def fits(cells: list[str], typed: dict[int, str]) -> bool:
+    return all(at < len(cells) and kind_of(cells[at]) in (kind, "") for at, kind in typed.items())
 
 
 def filled(cells: list[str]) -> int:
     return sum(1 for cell in cells if cell.strip())
 
 
-def _has_gap(above: Record, below: Record) -> bool:
+def has_gap(above: Record, below: Record) -> bool:
     """Whether a blank row lies between two records."""
     return below.line > above.line + 1 + "".join(above.cells).count("\n")
 
@@ -78,15 +106,15 @@ def _is_one_column(
     if all(kind_of(line) in ("number", "date") for line in split):
         return True
     is_prose = all(line.count(delimiter) == line.count(f"{delimiter} ") for line in split)
-    is_set_off = _has_gap(records[start - 1], rest[0])
-    return is_prose and not is_set_off and not any(_typed_columns(rest[1:]).values())
+    is_set_off = has_gap(records[start - 1], rest[0])
+    return is_prose and not is_set_off and not any(typed_columns(rest[1:]).values())
 
 
 def _named(cells: list[str], names: Collection[str]) -> int:
     return len({plain(cell) for cell in cells} & set(names)) if names else 0
 
 
-def _typed_columns(records: list[Record]) -> dict[int, str]:
+def typed_columns(records: list[Record]) -> dict[int, str]:
     """The columns that hold mostly numbers, dates or times."""
     typed = {}
     for at, cells in enumerate(zip_longest(*(record.cells for record in records), fillvalue="")):
@@ -110,12 +138,12 @@ def find_header(top: list[Record], names: Collection[str]) -> tuple[int, bool]:
         width = counts[0]
     full = [at for at, count in enumerate(counts) if count * 2 > width] or [0]
     if width == 1:  # Only a blank line tells a title from a header.
-        gaps = [at for at in range(1, len(top)) if _has_gap(top[at - 1], top[at])]
+        gaps = [at for at in range(1, len(top)) if has_gap(top[at - 1], top[at])]
         if len(gaps) == 1 and gaps[0] < min(4, len(top) - 1):
             below = top[gaps[0] :]
-            if kind_of(below[0].cells[0]) == "text" and _typed_columns(below[1:]):
+            if kind_of(below[0].cells[0]) == "text" and typed_columns(below[1:]):
                 return gaps[0], True
-    typed = _typed_columns([top[at] for at in full[len(full) // 3 + 1 :]] or top[full[-1] :])
+    typed = typed_columns([top[at] for at in full[len(full) // 3 + 1 :]] or top[full[-1] :])
     candidates: list[int] = []
     for at in range(len(top)):
         cells = top[at].cells
@@ -125,9 +153,17 @@ def find_header(top: list[Record], names: Collection[str]) -> tuple[int, bool]:
         if at not in full and not _lacks_only_corner(cells, width):
             continue
         if typed and "text" not in kinds and any(kinds):
-            if not candidates:
+            if candidates:
+                break
+            if not _has_header_below(top, at, typed):
                 return at, _is_series(cells, typed, top[at + 1 :])
-            break
+            continue
+        alike = {c: kind for c, kind in zip(typed, kinds, strict=True) if kind == typed[c]}
+        is_row = alike and len(alike) >= kinds.count("text") and len(cells) == len(top[-1].cells)
+        if is_row and not candidates and not _is_series(cells, alike, top[at + 1 :]):
+            if not _has_header_below(top, at, typed):
+                return at, False  # A row of data with a word, such as Pending, for a value.
+            continue
         if candidates and (any(kind not in ("text", "") for kind in kinds) or len(candidates) > 5):
             break
         candidates.append(at)
@@ -139,14 +175,24 @@ def find_header(top: list[Record], names: Collection[str]) -> tuple[int, bool]:
         labels = bool(typed) and all(c < len(cells) and kind_of(cells[c]) == "text" for c in typed)
         is_fuller = counts[at] > counts[header]
         is_wider = len(cells) > len(above) and len(cells) == len(top[-1].cells)
-        is_set_off = _has_gap(top[at - 1], top[at]) and at + 1 < len(top)
-        is_set_off = is_set_off and not _has_gap(top[at], top[at + 1])
+        is_set_off = has_gap(top[at - 1], top[at]) and at + 1 < len(top)
+        is_set_off = is_set_off and not has_gap(top[at], top[at + 1])
         has_figures = any(re.search(r"\d{4}", cell) for cell in above)
         if (is_fuller and (labels or (is_wider and is_set_off))) or (
             labels and counts[at] == counts[header] < 4 and (is_set_off or has_figures)
         ):
             header = at
     return header, True
+
+
+def _has_header_below(top: list[Record], at: int, typed: dict[int, str]) -> bool:
+    """Whether a row with figures is only a line about the table, such as an account's number."""
+    for above, record in islice(pairwise(top[at:-1]), 6):
+        if is_labels(record.cells) and all(kind_of(cell_at(record.cells, c)) for c in typed):
+            return len(typed) > 1 or filled(above.cells) != filled(record.cells)
+        if len(record.cells) == len(top[-1].cells) and fits(record.cells, typed):
+            break
+    return False
 
 
 def _is_preamble(cells: list[str], width: int) -> bool:
@@ -179,186 +225,120 @@ def _is_series(cells: list[str], typed: dict[int, str], below: list[Record]) -> 
 def _is_units(top: list[Record]) -> bool:
     """Whether the first row only says what the numbers below are measured in."""
     cells = {at: cell.strip() for at, cell in enumerate(top[0].cells) if kind_of(cell)}
-    return all(map(_UNIT.fullmatch, cells.values())) and bool(
-        cells.keys() & _typed_columns(top[1:])
+    return all(map(_UNIT.fullmatch, cells.values())) and bool(cells.keys() & typed_columns(top[1:]))
+
+
+def find_head(
+    name: str, records: Iterator[Record], names: Collection[str], stated: int | str | None
+) -> Head:
+    """Takes the first records. `stated` is the `header` setting."""
+    above, top = _from_stated(name, records, stated) if stated else ([], [])
+    top += islice(records, _TOP)
+    if not top:
+        return Head([], [], [], {}, [])
+    sections = _sections(top)
+    own, rival = sections[0], None
+    if stated is None and not any(_named(record.cells, names) for record in top):
+        own = max(sections, key=_weight)
+        first = sections[0]
+        if own is not first and _weight(first)[::2] == (2, True):
+            rival = first[find_header(first, ())[0]]
+    elif stated is None:
+        own = max(sections, key=lambda part: max(_named(r.cells, names) for r in part))
+    at, has_header = find_header(own, names) if stated is None else (0, bool(stated))
+    lines = own[at : at + has_header]
+    if lines and at and _is_two_rows(own[at - 1], own[at], own[at + 1 :]):
+        at -= 1
+        lines = own[at : at + 2]
+    elif lines and own[at + 1 :] and _is_two_rows(own[at], own[at + 1], own[at + 2 :]):
+        lines = own[at : at + 2]
+    above += top[: top.index(own[at])]
+    above = [record for record in above if not record.cells[0].lower().startswith("sep=")]
+    body = own[at + len(lines) :]
+    rest = top[top.index(own[at]) + len(lines) :]
+    units = rest.pop(0) if lines and len(body) > 1 and _is_units(body) else None
+    typed = typed_columns(body[bool(units) :])
+    return Head(_columns(lines), lines, rest, typed, above, units, rival)
+
+
+def _from_stated(
+    name: str, records: Iterator[Record], stated: int | str
+) -> tuple[list[Record], list[Record]]:
+    """The records above the header that a setting gives, and the first ones from it on."""
+    above: list[Record] = []
+    for record in records:
+        if isinstance(stated, str):
+            if plain(stated) in names_in(record.cells):
+                top = [record, *islice(records, 1)]
+                if filled(record.cells) > 1 or filled(top[-1].cells) == 1:
+                    return above, top
+                higher, top = _from_stated(name, chain(top[1:], records), stated)  # It is a title.
+                return [*above, record, *higher], top
+        elif record.line >= stated:
+            top = [record, *islice(records, _TOP)]
+            is_title = filled(record.cells) == 1 < min(filled(r.cells) for r in top[1:3] or top)
+            typed = typed_columns(top[1:])
+            is_row = typed and fits(record.cells, typed) and above and is_labels(above[-1].cells)
+            if record.line == stated and not is_title and not is_row:
+                return above, top
+            break
+        above.append(record)
+    where = f"on line {stated}" if isinstance(stated, int) else f'with a column "{stated}"'
+    raise ToolError(
+        f"{name} has no header {where}. Correct the table's name, or `header` under the goal's "
+        "`tables` key."
     )
 
 
-class Layout:
-    """The rows under a header, without blank rows, repeated headers, totals and footers."""
+def _sections(top: list[Record]) -> list[list[Record]]:
+    """Splits where a blank line and a row of labels are followed by another kind of row."""
+    sections = [top[:1]]
+    for at, record in enumerate(top[1:], 1):
+        title = at - (at > 1 and filled(top[at - 1].cells) == 1)
+        is_set_off = has_gap(top[at - 1], record) or has_gap(top[title - 1], top[title])
+        below = top[at + 1].cells if at + 1 < len(top) else []
+        if is_set_off and is_labels(record.cells) and tops_figures(record.cells, below):
+            rows = [row for row in sections[-1] if filled(row.cells) > 1]
+            typed = typed_columns(rows[1:] or rows)
+            is_alike = fits(below, typed) and any(len(r.cells) == len(below) for r in rows[1:])
+            is_alike = is_alike and filled(record.cells) <= max(filled(r.cells) for r in rows)
+            if not is_alike and all(names_in(r.cells) != names_in(record.cells) for r in rows):
+                sections.append([])
+        sections[-1].append(record)
+    return sections
 
-    def __init__(self, records: Iterator[Record], names: Collection[str], delimiter: str) -> None:
-        self.notes: list[str] = []
-        self.delimiter = delimiter
-        self._header: list[str] = []
-        self._rest: Iterable[Record] = records
-        top = list(islice(records, _TOP))
-        start, has_header = find_header(top, names) if top else (0, False)
-        self.header_line = top[start].line if has_header else 0
-        if has_header:
-            self._header = [cell.strip() for cell in top[start].cells]
-        elif top:
-            self.notes.append("It has no header, so its columns are numbered")
-        if titles := [r for r in top[:start] if not r.cells[0].lower().startswith("sep=")]:
-            self.notes.append(f"Skipped above the header: {_shown(titles)}")
-        self.sample = top[start + has_header :] + list(islice(records, SAMPLE_ROWS))
-        self.is_whole = len(self.sample) < SAMPLE_ROWS
-        if has_header and len(self.sample) > 1 and _is_units(self.sample[:_TOP]):
-            self.notes.append(f"Skipped as units: {_shown([self.sample.pop(0)])}")
-        self.first_line = self.sample[0].line if self.sample else 0
-        header = self._header or [""] * max((len(r.cells) for r in self.sample), default=0)
-        if has_header and start and not _has_gap(top[start - 1], top[start]):
-            above = top[start - 1].cells
-            if filled(above) > 1:  # a header of two rows
-                header = [a or b.strip() for a, b in zip_longest(header, above, fillvalue="")]
-        self.width = len(header)
-        self.used = [
-            at
-            for at, name in enumerate(header)
-            if name or any(at < len(r.cells) and r.cells[at].strip() for r in self.sample)
-        ]
-        self.columns = [header[at] for at in self.used]
-        body = [r for r in self.sample[:500] if not self._label(r.cells)]
-        body = body[: max(len(body) * 3 // 4, 1)]
-        self._typed = _typed_columns(body[:_TOP])
-        self._always = [
-            at
-            for at in self.used
-            if body and all(at < len(r.cells) and r.cells[at].strip() for r in body)
-        ]
 
-    def rows(self) -> Iterator[Record]:
-        """Can be gone through once. `notes` is complete when it has been."""
-        held: deque[Record] = deque()
-        apart: list[Record] = []
-        repeats: list[int] = []
-        first = self._header[0] if len(self._header) > 1 else None
-        for record in chain(self.sample, self._rest):
-            cells = record.cells
-            if cells[0].strip() == first and self._is_header(cells):
-                repeats.append(record.line)  # Two exports, joined end to end.
-                continue
-            if (len(cells) < self.width or "" in cells) and self._is_subtotal(cells):
-                apart.append(record)
-                continue
-            held.append(record)
-            if len(held) > _FOOT:
-                yield self._fitted(held.popleft())
-        last = list(held)
-        apart += self.foot(last)
-        if repeats:
-            self.notes.append(f"Left out repeats of the header, from line {repeats[0]} on")
-        if apart:
-            self.notes.append(f"Left out as totals or footers: {_shown(apart)}")
-        yield from map(self._fitted, last)
+def _weight(section: list[Record]) -> tuple[int, int, bool, int]:
+    """The widest table is the one that is meant, which holds however many rows a month has."""
+    at, has_header = find_header(section, ())
+    rows = sum(filled(record.cells) > 1 for record in section[at + 1 :])
+    return min(rows, 2), filled(section[at].cells), has_header, rows
 
-    def foot(self, last: list[Record]) -> list[Record]:
-        """Takes the totals and the remarks off the end of `last`."""
-        apart: list[Record] = []
-        while len(last) > 1 and (self._is_remark(last) or self._is_total(last[-1])):
-            apart.insert(0, last.pop())
-        if len(last) > 1 and _TOTAL.fullmatch(self._label(last[-1].cells)) and self._typed:
-            self.notes.append(f"The last row may be a total, but is kept: {_shown(last[-1:])}")
-        return apart
 
-    def is_ordinary(self, cells: list[str]) -> bool:
-        """Whether a row needs none of this class's care."""
-        return (
-            len(cells) == self.width
-            and not (cells[0].strip() in self._header[:1] and self._is_header(cells))
-            and not ("" in cells and self._is_subtotal(cells))
-        )
-
-    def _is_header(self, cells: list[str]) -> bool:
-        return [cell.strip() for cell in cells] == self._header
-
-    def _label(self, cells: list[str]) -> str:
-        """The row's first text, if that speaks of a total."""
-        text = next((cell.strip() for cell in cells if cell.strip()), "")
-        return (
-            text if len(text) < 60 and (_TOTAL.fullmatch(text) or _PART_TOTAL.search(text)) else ""
-        )
-
-    def _has_gaps(self, cells: list[str]) -> bool:
-        return any(
-            at >= len(cells) or not cells[at].strip()
-            for at in self._always
-            if self._typed.get(at) != "number" or at == 0
-        )
-
-    def _is_subtotal(self, cells: list[str]) -> bool:
-        label = self._label(cells)
-        if not label or not self._has_gaps(cells):
-            return False
-        kinds = Counter(map(kind_of, cells))
-        if kinds["text"] > 1 or kinds["date"] or not kinds["number"]:
-            return False
-        return (
-            bool(_TOTAL.fullmatch(label))
-            or self._typed.get(0) is not None
-            or (sum(at >= len(cells) or not cells[at].strip() for at in self._always) > 1)
-        )
-
-    def _is_total(self, record: Record) -> bool:
-        cells = record.cells
-        label = self._label(cells)
-        kinds = Counter(map(kind_of, cells))
-        if not label and (kinds["text"] or kinds["date"] or not self._has_gaps(cells)):
-            return False
-        if label and (self._typed.get(0) and kind_of(cells[0]) == "text"):
-            return True
-        if not self.is_whole:
-            return bool(_TOTAL.fullmatch(label)) and all(label not in r.cells for r in self.sample)
-        above = [r.cells for r in self.sample if r.line < record.line and not self._label(r.cells)]
-        if len(above) < (1 if _TOTAL.fullmatch(label) else 3):
-            return False
-        for at, cell in enumerate(cells):
-            if kind_of(cell) == "number":
-                column = [magnitudes(row[at]) for row in above if at < len(row)]
-                for reading, total in enumerate(magnitudes(cell)):
-                    if total and abs(sum(value[reading] for value in column) - total) < 0.0151:
-                        return True
+def _is_two_rows(upper: Record, lower: Record, below: list[Record]) -> bool:
+    """Whether it takes both rows to name each column, as with Units and Revenue for each year."""
+    if has_gap(upper, lower) or not is_labels(lower.cells):
         return False
-
-    def _is_remark(self, last: list[Record]) -> bool:
-        cells = last[-1].cells
-        if self.width < 2 or not cells[0].strip():
-            return False
-        is_short = filled(cells) == 1 or (
-            len(cells) < self.width and filled(cells) * 2 <= self.width
-        )
-        lacks = any(at >= len(cells) or not cells[at].strip() for at in self._always[1:])
-        if not is_short or kind_of(cells[0]) not in ("text", ""):
-            return False
-        if _REMARK.match(cells[0]):
-            return True
-        if not lacks:
-            return False
-        # Short rows count as a footer where a blank line sets them off, or they cannot be data.
-        start = len(last) - 1
-        while start > 1 and filled(last[start - 1].cells) == 1:
-            start -= 1
-        is_set_off = _has_gap(last[start - 1], last[start])
-        is_spaced = start > 1 and _has_gap(last[start - 2], last[start - 1])
-        return (is_set_off and not is_spaced) or (0 in self._typed and " " in cells[0].strip())
-
-    def _fitted(self, record: Record) -> Record:
-        line, cells, _ = record
-        if len(cells) == self.width == len(self.used):
-            return record
-        row = [cells[at] if at < len(cells) else "" for at in self.used]
-        if filled(row) == filled(cells):
-            return Record(line, row)
-        extra = [cell for at, cell in enumerate(cells) if at not in self.used and cell.strip()]
-        row[-1] = (self.delimiter or " ").join([row[-1], *extra])
-        problem = (
-            f"it has {len(cells)} cells, and the header has {len(self.columns)}. "
-            f"Put a value that holds {self.delimiter!r} in double quotes."
-        )
-        return Record(line, row, problem)
+    groups, labels = ([cell.strip() for cell in row.cells] for row in (upper, lower))
+    named = list(filter(None, labels))
+    if len(set(named)) < len(named):
+        joined = list(filter(None, _columns([upper, lower])))
+        is_distinct = len(set(joined)) == len(joined) and filled(groups) > 1
+        return is_distinct and any(cell_at(labels, at) for at in typed_columns(below))
+    typed = typed_columns(below)
+    fills_gap = any(group and not cell_at(labels, at) for at, group in enumerate(groups))
+    spans = any(not cell_at(groups, at) and cell_at(labels, at) for at in typed)
+    is_merged = groups[0] == labels[0] != ""
+    return filled(groups) > 1 and (fills_gap or is_merged) and spans
 
 
-def _shown(records: list[Record]) -> str:
-    first = " ".join(filter(None, map(str.strip, records[0].cells)))
-    more = f" and {len(records) - 1} more" if len(records) > 1 else ""
-    return f"line {records[0].line} {literal(one_line(first, 50))}{more}"
+def _columns(lines: list[Record]) -> list[str]:
+    if len(lines) < 2:
+        return [cell.strip() for line in lines for cell in line.cells]
+    columns, group = [], ""
+    for upper, lower in zip_longest(*(map(str.strip, line.cells) for line in lines), fillvalue=""):
+        # A name over several columns is written in the first of them.
+        group = upper or (group if lower else "")
+        columns.append(group if lower in ("", group) else f"{group} {lower}".strip())
+        group = "" if lower in ("", group) else group
+    return columns

@@ -3,16 +3,20 @@
 import re
 from collections.abc import Collection
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 
-from runner.formats.tables.names import literal, spelled
+from runner.formats.tables.names import literal
+from runner.formats.tables.notes import Choice, Note
 from runner.formats.tables.readings import (
+    BY_SETTING,
     GAP,
+    Cells,
     Habits,
     Reading,
-    joined,
-    shown,
+    asking,
+    fact,
     trimmed,
+    unfit,
 )
 
 BY_DELIMITER = "the comma delimiter"
@@ -23,6 +27,7 @@ _CURRENCY = (
 )
 _SAME_CURRENCY = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "INR": "₹"}
 _UNIT = re.compile(f"{_CURRENCY}|%")
+_SIDE = re.compile(r"(?i)(.*[0-9)]) ?([dc])r\.?")  # debit or credit
 _DIGIT = re.compile("[0-9]")
 _PLAIN = re.compile(r"-?(?:0|[1-9][0-9]*)(\.[0-9]{1,2})?")
 _SHAPE = str.maketrans("23456789", "11111111")
@@ -85,52 +90,119 @@ def any_number_sql(text: str, mark: str) -> str:
     return f"CASE WHEN {fits} THEN try({value}) ELSE try({text}::DECIMAL(38, 6)) END"
 
 
-def magnitudes(cell: str) -> list[float]:
-    """The number in a cell, as a decimal point and as a decimal comma would have it."""
-    sign = -1 if re.search("[-−–(]", cell) else 1
-    digits = [re.sub(f"[^0-9{mark}]", "", cell).replace(",", ".") for mark in ".,"]
-    return [sign * float(text) if re.fullmatch(r"\d*\.?\d+", text) else 0 for text in digits]
+@lru_cache(1 << 14)
+def magnitudes(cell: str) -> tuple[float, float]:
+    """The number in a cell, as a decimal point and as a decimal comma would have it, or else 0."""
+    if plain := _PLAIN.fullmatch(cell):
+        return float(cell), 0 if plain[1] else float(cell)
+    cell = cell.strip()
+    sign = -1 if re.search("[-−–(]|[Dd][Rr].?$", cell) else 1
+    number = side[1] if (side := _SIDE.fullmatch(cell)) else cell
+    marks = _decimal_marks(number) if len(number) < 40 else ""
+    point, comma = (sign * float(_digits(number, m)) if m in marks else 0 for m in ".,")
+    return point, comma
 
 
-def read_numbers(name: str, values: list[str], habits: Habits) -> Reading:
-    if _DATE_NAME.search(name) and all(re.fullmatch(_SERIAL, value) for value in values):
+def _digits(value: str, mark: str) -> str:
+    return re.sub(f"[^0-9{mark}]", "", _UNIT.sub("", value)).replace(",", ".")
+
+
+def read_numbers(cells: Cells) -> Reading:
+    name, values, _, stated = cells
+    is_dated = stated != "number" and (stated or _DATE_NAME.search(name))
+    if is_dated and all(re.fullmatch(_SERIAL, value) for value in values):
         day = f"CASE WHEN regexp_full_match(§, '{_SERIAL}') THEN DATE '1899-12-30' + §::INT END"
-        return Reading("DATE", day, note=f"{shown(values[0])} is read as a spreadsheet's date")
-    shapes = {value.translate(_SHAPE): value for value in reversed(values)}
-    marks = {value: _decimal_marks(value) for value in reversed(shapes.values())}
-    code = r"0[0-9][0-9 ]*|\+[0-9 ]{8,}|[0-9]{16,}"
-    if _CODE_NAME.search(name.replace("_", " ")) or any(re.fullmatch(code, v) for v in marks):
+        return Reading("DATE", day, notes=(fact("serial_date", values[0]),))
+    if stated and is_dated:
+        return unfit(values[0], f"{name}: {stated}")
+    if any(map(_SIDE.fullmatch, values)):
+        return _read_sides(cells)
+    if stated:
+        bare = [re.sub("^[+]?0*(?=[0-9])", "", value) for value in values]
+        reading = _read_amounts(cells._replace(values=bare))
+        return reading.of(r"regexp_replace(§, '^[+]?0*([0-9])', '\1')")
+    code = re.compile(r"0[0-9][0-9 ]*|\+[0-9 ]{8,}|[0-9]{16,}").fullmatch
+    if _CODE_NAME.search(name.replace("_", " ")) or any(map(code, values)):
         return Reading()
-    proven = {fits for fits in marks.values() if len(fits) == 1}
+    return _read_outline(cells) or _read_amounts(cells)
+
+
+def _read_sides(cells: Cells) -> Reading:
+    """`40.00 Dr` is negative. So is `40.00 Cr`, where the debits are the ones without a mark."""
+    found = {value: _SIDE.fullmatch(value) for value in cells.values}
+    reading = _read_amounts(cells._replace(values=[s[1] if s else v for v, s in found.items()]))
+    if not reading.convert:
+        return reading
+    sides = {side[2].lower() if side else "": value for value, side in reversed(found.items())}
+    minus = "d" if "d" in sides or "" not in sides else "c"
+    # A side that the sample lacks does not fit, since it may change which one is negative.
+    signs = [f"WHEN '{side}' THEN {-1 if side == minus else 1}" for side in sides]
+    side = "lower(regexp_extract(§, '(?i)([dc])r[.]?$', 1))"
+    amount = reading.of("regexp_replace(§, '(?i) ?[dc]r[.]?$', '')")
+    told = [fact("debit_credit", sides[minus])] if minus in sides else []
+    convert = f"({amount.convert}) * CASE {side} {' '.join(signs)} END"
+    return replace(amount, convert=convert, notes=(*amount.notes, *told))
+
+
+def _read_outline(cells: Cells) -> Reading | None:
+    """Items that are numbered 1.1, 1.2 and on to 1.10 are no decimals."""
+    if not all(re.fullmatch(r"[0-9]{1,3}(\.[1-9][0-9]?|\.0)?", v) for v in cells.values):
+        return None
+    tens = [value for value in cells.values if re.search(r"\.[1-9]0", value)]
+    places = [tuple(map(int, value.split("."))) for value in cells.values]
+    if not tens or max(place[1:] for place in places) > (30,):
+        return None
+    twins = [value for value in tens if value[:-1] in cells.values]
+    amounts = list(map(float, cells.values))
+    if places == sorted(places) and amounts != sorted(amounts) and len(places) > 2:
+        return Reading()
+    if not twins:
+        return None
+    short, long = twins[0][:-1], twins[0]
+    return asking(
+        "outline",
+        [short, long],
+        cells.choice(f"{short} and {long} are different labels", "text"),
+        cells.choice(f"{short} and {long} are the same number", "number"),
+    )
+
+
+def _read_amounts(cells: Cells) -> Reading:
+    habits = cells.habits
+    shapes = {value.translate(_SHAPE): value for value in reversed(cells.values)}
+    marks = {value: _decimal_marks(value) for value in reversed(shapes.values())}
+    proven = {fits: value for value, fits in marks.items() if len(fits) == 1}
     usual = next(iter(proven)) if len(proven) == 1 else habits.mark or "."
-    if odd := [value for value, fits in marks.items() if not fits]:
-        how = f"to_number({spelled(name)}{'' if usual == '.' else ', ' + literal(usual)})"
-        return Reading(note=f"text, as {shown(odd[0])} is no number; {how} gives NULL for it")
+    if not all(marks.values()):
+        odd = [value for value in cells.values if not marks[shapes[value.translate(_SHAPE)]]]
+        return cells.unreadable("not_number", odd, "" if usual == "." else ", ','")
     found = {value: "".join(_UNIT.findall(value)[:1]) for value in marks}
     units = sorted(set(found.values()) - {""})
     bare = any(not unit and value != "0" for value, unit in found.items())
-    if len({_SAME_CURRENCY.get(unit, unit) for unit in units}) > 1 or ("%" in units and bare):
-        mixed = " and ".join(units[:3] if len(units) > 1 else ["%", "plain numbers"])
-        return Reading(note=f"text, as it mixes {mixed}; to_number({spelled(name)}) drops them")
+    is_mixed = len({_SAME_CURRENCY.get(unit, unit) for unit in units}) > 1
+    if ("%" in units and (bare or is_mixed)) or (is_mixed and not cells.stated):
+        mixed = [*units, "plain numbers"][:2]
+        choices = [cells.choice("all of it as text", "text")]
+        choices += [cells.choice("the bare numbers", "number")] * ("%" not in units)
+        return Reading(notes=(Note("mixed_units", "doubt", values=mixed, choices=choices),))
 
     unsure = [v for v, fits in marks.items() if len(fits) == 2 and re.search("[0-9][.,][0-9]", v)]
-    note = ""
+    notes = []
     if unsure and len(proven) != 1:
-        if proven or not habits.mark or _contradicts(habits, list(marks), unsure):
-            sign = "," if "," in unsure[0] else "."
-            return Reading(
-                note=f"text, as the {sign} in {shown(unsure[0])} may mark decimals or thousands; "
-                f"use to_number({spelled(name)}, '.') for decimal points or ',' for decimal commas",
-                undecided=not proven,
-            )
-        meant = re.sub(f"[^0-9{usual}]", "", unsure[0]).replace(",", ".")
-        if habits.mark_from:
-            note = f"{shown(unsure[0])} is read as {meant}, going by {habits.mark_from}"
-    used = sorted(proven) if len(proven) == 2 else [usual]
+        sign = "," if "," in unsure[0] else "."
+        if habits.mark_from != BY_SETTING and (
+            proven or not habits.mark or _contradicts(habits, list(marks), unsure)
+        ):
+            point, comma = (f"{unsure[0]} is {float(_digits(unsure[0], m)):.15g}" for m in ".,")
+            readings = Choice(point, {"decimal": "."}), Choice(comma, {"decimal": ","})
+            return asking("decimal_mark", [unsure[0], sign], *readings, undecided=True)
+        notes.append(fact("mark_chosen", unsure[0], _digits(unsure[0], usual), habits.mark_from))
+    elif unsure and habits.mark_from == BY_SETTING and usual != habits.mark:
+        return unfit(proven[usual], f"decimal: {habits.mark}")
+    used = sorted(proven, key=lambda mark: mark != usual) if len(proven) == 2 else [usual]
+    notes += [fact("percent")] * ("%" in units)
     reading = _number_reading(marks, used, units)
-    if "%" in units:
-        note = joined(note, "percentages are fractions, so 5% is 0.05")
-    return replace(reading, note=note, mark=usual if len(proven) == 1 else "")
+    return replace(reading, notes=tuple(notes), mark=usual, is_proven=len(proven) == 1)
 
 
 def _contradicts(habits: Habits, values: list[str], unsure: list[str]) -> bool:
@@ -192,4 +264,4 @@ def _quick_number(values: list[str], mark: str, scale: str, sql_type: str) -> tu
 
 
 def is_number(value: str) -> bool:
-    return bool(_decimal_marks(value))
+    return bool(_decimal_marks(side[1] if (side := _SIDE.fullmatch(value)) else value))

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from runner.formats.tables.names import literal, quoted, spelled
+from runner.formats.tables.names import quoted, spelled
 from runner.formats.tables.notes import Note
 from runner.formats.tables.writing import as_text
 
@@ -44,6 +44,8 @@ def type_name(sql_type: str) -> str:
         return "integer"
     if re.fullmatch(r"DECIMAL\(\d+, ?\d+\)|DOUBLE|FLOAT", sql_type):
         return "decimal"
+    if sql_type == "INTERVAL":
+        return "duration"
     if sql_type.startswith("TIMESTAMP") and not sql_type.endswith("]"):
         return "timestamp"
     return (
@@ -74,8 +76,5 @@ def profile_columns(database: DuckDBPyConnection, table: str) -> tuple[list[Colu
                 same = spelled(name)
                 if one.strip(" ").lower() != other.strip(" ").lower():
                     same = f"nfc_normalize(replace({same}, chr(160), ' '))"
-                notes.append(
-                    f"{spelled(name)}: {literal(one[:40])} and {literal(other[:40])} differ only "
-                    f"by case or spaces; lower(trim({same})) makes them one"
-                )
-    return columns, [Note("remark", values=[note]) for note in notes]
+                notes.append(Note("twins", column=name, values=[one, other, same]))
+    return columns, notes

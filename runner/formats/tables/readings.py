@@ -4,21 +4,23 @@ Every pattern behind a reading means the same in Python, which looks at a sample
 which holds all the rows to it. A value that does not fit is never rounded or dropped.
 """
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from runner.formats.tables.names import literal
-from runner.wording import one_line
+from runner.formats.tables.notes import Choice, Kind, Note
+from runner.formats.tables.settings import ColumnType
 
 MISFIT = "a value does not fit its column"
+BY_SETTING = "the goal"
 SPACES = " \t\r\n\xa0\u202f\u2009\u200b\u200e\u200f\ufeff"
 GAP = "[ \xa0\u202f\u2009]"
 MISSING = frozenset(
     ("", "-", "--", "---", "–", "—", "?", ".", "$-", "$ -", "- €", "\\n", "nan", "nat", "<na>")
-) | {
-    *("n/a", "na", "n.a.", "n.a", "n/d", "k.a.", "null", "none", "nil", "(null)", "(blank)"),
-    *("#n/a", "#nv", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"),
-}
+) | {"n/a", "na", "n.a.", "n.a", "n/d", "k.a.", "null", "none", "nil", "(null)", "(blank)"}
+# What a spreadsheet shows for a formula that failed, in any language, or for a narrow column.
+is_error = re.compile(r"#[¡¿]?[^\W\d][\w/]*[!?]|#(N/[ADB]|NV|Н/Д)|Err:[0-9]{3}|#{4,}").fullmatch
 
 
 class Habits(NamedTuple):
@@ -30,6 +32,27 @@ class Habits(NamedTuple):
     order_from: str = ""
 
 
+class Cells(NamedTuple):
+    """A column's distinct values, in the order of the file, and what else is known of it."""
+
+    name: str
+    values: list[str]
+    habits: Habits
+    stated: ColumnType | None = None
+
+    def choice(self, example: str, stated: ColumnType) -> Choice:
+        return Choice(example, {"columns": {self.name: stated}})
+
+    def unreadable(self, kind: Kind, odd: list[str], *values: str) -> "Reading":
+        """The column stays text, since its `odd` values are unlike the others."""
+        if self.stated:
+            return unfit(odd[0], f"{self.name}: {self.stated}")
+        choices = [self.choice("all of it as text", "text")]
+        if len(odd) <= 10:
+            choices.append(Choice(f"{', '.join(odd)} as empty", {"blank": odd}))
+        return Reading(notes=(Note(kind, "doubt", values=[odd[0], *values], choices=choices),))
+
+
 @dataclass(frozen=True)
 class Reading:
     type: str = "VARCHAR"
@@ -37,12 +60,21 @@ class Reading:
     """SQL that gives the value of the trimmed text `§`, or NULL if the text does not fit."""
     quick: tuple[str, str] | None = None
     """A pattern for the column's usual form, and cheaper SQL for the text `§` that has it."""
-    note: str = ""
+    notes: tuple[Note, ...] = ()
     mark: str = ""
     order: str = ""
-    """`mark` and `order` are set where the column's own values prove them."""
+    """The decimal mark or the order of day and month that the column is read with."""
+    is_proven: bool = False
+    """The column's own values allow no other `mark` or `order`."""
     undecided: bool = False
+    """More rows, or other columns, may show how to read it."""
     empty: bool = False
+    is_lossy: bool = False
+    """The text says more than the value does, as a time's offset does."""
+
+    def of(self, text: str) -> "Reading":
+        """The same reading, of what the SQL `text` makes of `§`."""
+        return replace(self, convert=self.convert.replace("§", text), quick=None)
 
     def sql(self, cell: str) -> str:
         if not self.convert and not self.empty:
@@ -73,9 +105,15 @@ def trimmed(cell: str) -> str:
     return f"trim({cell}, '{SPACES}')"
 
 
-def shown(value: str) -> str:
-    return literal(one_line(value, 30))
+def fact(kind: Kind, *values: str) -> Note:
+    return Note(kind, values=list(values))
 
 
-def joined(*notes: str) -> str:
-    return "; ".join(filter(None, notes))
+def asking(kind: Kind, values: list[str], *choices: Choice, undecided: bool = False) -> Reading:
+    """The column stays text until a person has said how to read it."""
+    note = Note(kind, "question", values=values, choices=list(choices))
+    return Reading(notes=(note,), undecided=undecided)
+
+
+def unfit(value: str, setting: str) -> Reading:
+    return asking("unfit", [value, setting])

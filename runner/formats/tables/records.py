@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import codecs
 import csv
 import io
 import json
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -33,16 +35,24 @@ class JsonText(str):
 NULL = JsonText("")
 
 
-def encoding_of(path: Path, name: str, whole: bool = True) -> Encoding:
-    try:
-        with path.open("rb") as file:
-            return detect_file(
-                file if whole else io.BytesIO(file.read(GLANCE) + file.readline(999))
-            )
-    except BinaryData:
-        raise ToolError(
-            f"{name}: this is not text. Save the sheet as CSV, TSV, JSON Lines or xlsx."
-        ) from None
+def encoding_of(path: Path, name: str, whole: bool = True, stated: str = "") -> Encoding:
+    """A `stated` encoding counts unless the file proves itself to be Unicode."""
+    with path.open("rb") as file:
+        start = file.read(GLANCE) + file.readline(999)
+        file.seek(0)
+        try:
+            found = detect_file(file if whole else io.BytesIO(start))
+        except BinaryData:
+            raise ToolError(
+                f"{name}: this is not text. Save the sheet as CSV, TSV, JSON Lines or xlsx."
+            ) from None
+    if stated and not found.bom and (found.name != "utf-8" or start.isascii()):
+        try:
+            "".encode(stated)
+        except (LookupError, ValueError):
+            raise ToolError(f"{name}: there is no encoding {stated!r}. Try cp1252.") from None
+        return Encoding(codecs.lookup(stated).name.removesuffix("-sig"))
+    return found
 
 
 def lines_of(path: Path, encoding: Encoding, strays: list[int]) -> Iterator[str]:
@@ -55,7 +65,7 @@ def lines_of(path: Path, encoding: Encoding, strays: list[int]) -> Iterator[str]
             for number, line in enumerate(text, 1):
                 if not line.isascii() and stray.search(line):
                     strays.append(number)
-                    line = stray.sub(_as_western, line)
+                    line = stray.sub("\ufffd", line)
                 if not begun and line.strip():  # A code fence comes along from a chat.
                     begun, fenced = True, bool(re.fullmatch(r"\s*```\w*\s*", line))
                 if fenced and re.fullmatch(r"\s*```\w*\s*", line):
@@ -63,8 +73,23 @@ def lines_of(path: Path, encoding: Encoding, strays: list[int]) -> Iterator[str]
                 yield line.rstrip("\x1a\0").lstrip("\ufeff")
 
 
-def _as_western(stray: re.Match[str]) -> str:
-    return bytes([ord(stray[0]) - 0xDC00]).decode("cp1252", "replace")
+def escapes_by_backslash(lines: list[str], delimiter: str) -> bool:
+    """Whether a quote inside a value is written \\", as MySQL and PHP do, in place of ""."""
+
+    def faults(lines: Iterable[str]) -> int:
+        reader, count = csv.reader(lines, delimiter=delimiter, strict=True), 0
+        while True:
+            try:
+                deque(reader, 0)
+                return count
+            except csv.Error:
+                count += 1
+
+    return '\\"' in "".join(lines) and faults(map(unescaped, lines)) < faults(lines)
+
+
+def unescaped(line: str) -> str:
+    return re.sub(r'\\[\\"]', lambda found: '""' if found[0][1] == '"' else "\\", line)
 
 
 def glance(lines: list[str], delimiter: str) -> Iterator[Record]:
@@ -110,7 +135,8 @@ def delimited(name: str, lines: Iterable[str], delimiter: str, padded: bool) -> 
 def _loosely_quoted(line: str, delimiter: str) -> list[str]:
     """Only a cell that is quoted from end to end loses its quotes."""
     mark = re.escape(delimiter)
-    cell = rf'(?:^|(?<={mark}))(?: *"((?:[^"]|"")*+)" *|([^{mark}]*))(?:{mark}|$)'
+    pad = " *" if delimiter == "\t" else r"[ \t]*"
+    cell = rf'(?:^|(?<={mark}))(?:{pad}"((?:[^"]|"")*+)"{pad}|([^{mark}]*))(?:{mark}|$)'
     return [inner.replace('""', '"') or bare for inner, bare in re.findall(cell, line)]
 
 

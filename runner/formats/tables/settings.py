@@ -5,6 +5,8 @@ from typing import Literal
 
 from typing_extensions import TypedDict
 
+from runner.errors import ToolError
+from runner.formats.tables.names import listed, plain
 from runner.globs import covers
 
 ColumnType = Literal["text", "number", "date", "past date", "future date", "duration"]
@@ -17,15 +19,16 @@ class TableSettings(TypedDict, total=False):
     header: int | str
     """The header's line, or 0 for none, or the name of one of its columns."""
     encoding: str
+    delimiter: str
     columns: dict[str, ColumnType]
     dates: Literal["dmy", "mdy"]
     decimal: Literal[".", ","]
     blank: list[str]
     """Values that stand for an empty cell."""
     skip: list[str]
-    """A row is left out if one of its cells starts with one of these."""
+    """A row is left out if a cell is one of these, apart from case, digits and punctuation."""
     keep: list[str]
-    """A row is data, whatever it looks like, if one of its cells starts with one of these."""
+    """A row is data, whatever it looks like, if a cell is one of these in the same way."""
     last_row: Literal["data", "total"]
     """What a last row is that equals the sum of the others and has no label."""
     extra_cells: str
@@ -52,3 +55,14 @@ def settings_for(settings: Settings, path: str, sheet: str = "") -> TableSetting
         if covers(name, path) or name == f"{path}#{sheet}":
             found = merged(found, entry)
     return found
+
+
+def column_named(table: str, columns: list[str], name: str) -> int:
+    """Where the column is that a setting names."""
+    names = columns if name in columns else list(map(plain, columns))
+    if name in names or plain(name) in names:
+        return names.index(name if name in names else plain(name))
+    raise ToolError(
+        f'{table} has no column "{name}", which is named under the goal\'s `tables` key. '
+        f"Its columns: {listed(columns)}."
+    )

@@ -12,16 +12,18 @@ import io
 import json
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections import deque
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from runner.errors import ToolError
+from runner.formats.tables.body import Layout
 from runner.formats.tables.database import cause, connect
 from runner.formats.tables.formulas import restored_sql
-from runner.formats.tables.layout import NO_DELIMITER, SAMPLE_ROWS, Layout
+from runner.formats.tables.layout import NO_DELIMITER, SAMPLE_ROWS
 from runner.formats.tables.names import (
     WORKBOOKS,
     is_glob,
@@ -30,17 +32,27 @@ from runner.formats.tables.names import (
     suffix,
     unique,
 )
+from runner.formats.tables.notes import Note
 from runner.formats.tables.numbers import BY_DELIMITER
-from runner.formats.tables.readings import MISFIT, Habits, Reading
+from runner.formats.tables.readings import (
+    BY_SETTING,
+    MISFIT,
+    SPACES,
+    Cells,
+    Habits,
+    Reading,
+    trimmed,
+)
 from runner.formats.tables.records import MAX_CELL, JsonText, Record, glance, lines_of
-from runner.formats.tables.settings import TableSettings
+from runner.formats.tables.settings import ColumnType, TableSettings, column_named
 from runner.formats.tables.text import TextRows, read_text_rows
-from runner.formats.tables.type_inference import reading_of
+from runner.formats.tables.type_inference import kind_of, reading_of, shown_by
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 LARGE = 2 << 20
+_TOTALS = ("Total", "Subtotal")
 _PROBES, _PROBE_BYTES = 16, 1 << 14
 
 
@@ -63,11 +75,12 @@ class Source:
         `rows` are for a table that is no file's, such as a folder's listing.
         """
         self.path, self.name, self.sheet = path, name, sheet
+        self.label = f"{name}#{sheet}" if sheet else name
         self.settings = settings or {}
         self._scratch, self._memory_mb = scratch, memory_mb
         self.columns: list[str] = []
         self.readings: list[Reading] = []
-        self.notes: list[str] = []
+        self.notes: list[Note] = []
         self.sheets: list[str] = []
         self.scan = ""
         """SQL for a relation with the columns c0, c1, and so on."""
@@ -78,6 +91,7 @@ class Source:
         self._seen: list[dict[str, None]] = []
         self._native: set[int] = set()
         self._fixed: dict[int, Reading] = {}
+        self._stated: dict[int, ColumnType] = {}
         self._delimiter, self._lines_above = "", 0
         if rows is not None:
             self._copy(table=rows)
@@ -87,14 +101,20 @@ class Source:
             self._copy(glimpse)
 
     def cell(self, at: int, as_text: bool = False) -> str:
-        reading = self.readings[at]
+        reading, cell = self.readings[at], self._text(at)
         if reading.empty and not as_text:  # With no type, it suits any function and any union.
-            return f"CASE WHEN {reading.sql(f'c{at}')} IS NOT NULL THEN NULL END"
+            return f"CASE WHEN {reading.sql(cell)} IS NOT NULL THEN NULL END"
         if not as_text and reading.convert:
-            return reading.sql(f"c{at}")
+            return reading.sql(cell)
         if self.in_place and self._delimiter:
-            return restored_sql(f"c{at}")
-        return f"c{at}::VARCHAR" if as_text else f"c{at}"
+            return restored_sql(cell)
+        return f"{cell}::VARCHAR" if as_text else cell
+
+    def _text(self, at: int) -> str:
+        if not (blank := self.settings.get("blank")) or not self._seen:
+            return f"c{at}"
+        marks = ", ".join(map(literal, blank))
+        return f"(CASE WHEN {trimmed(f'c{at}')} NOT IN ({marks}) THEN c{at} END)"
 
     def count(self, database: DuckDBPyConnection, roughly: bool) -> int:
         """`roughly` settles for the number of lines, where the rows would need tidying first."""
@@ -123,22 +143,25 @@ class Source:
         if self.is_settled:
             return
         try:
-            self._look_at_all_rows()
+            is_regular = self._look_at_all_rows()
         except duckdb.Error:
             if not self.in_place:
                 raise
+            is_regular = False
+        if not is_regular:
             self._copy()
             self._look_at_all_rows()
         self.is_settled = True
 
-    def _look_at_all_rows(self) -> None:
+    def _look_at_all_rows(self) -> bool:
+        """False where words among the figures may be a total or a header, which need tidying."""
         with connect(self._scratch, [self.path], self._memory_mb) as database:
             database.execute(f"SELECT count(COLUMNS(*)) FROM {self.scan}")
             for at in range(len(self.columns)):
                 for attempt in range(6):
                     reading = self.readings[at]
                     if reading.convert or reading.empty:
-                        odd, most = reading.misfit_sql(f"c{at}"), 5000
+                        odd, most = reading.misfit_sql(self._text(at)), 5000
                     elif reading.undecided and not attempt:
                         odd, most = f"c{at} IS NOT NULL", 200_000
                     else:
@@ -147,24 +170,35 @@ class Source:
                     values = sorted(value for (value,) in database.execute(wanted).fetchall())
                     if not values:
                         break
+                    if self.in_place and not reading.empty and "text" in map(kind_of, values):
+                        return False
                     self._seen[at].update(dict.fromkeys(values))
                     self._read_columns()
                     if not reading.undecided and (self.readings[at] == reading or attempt == 5):
-                        note = f"text, as {literal(values[0][:30])} is unlike the rest"
-                        self._fixed[at] = self.readings[at] = Reading(note=note)
+                        cells = Cells(self.columns[at], values, self.habits, self._stated.get(at))
+                        self._fixed[at] = self.readings[at] = cells.unreadable("misfit", values)
+        return True
 
     def _read_columns(self) -> None:
+        blank = self.settings.get("blank", [])
+
         def read(at: int, habits: Habits) -> Reading:
-            reading = self._fixed.get(at) or reading_of(self.columns[at], self._seen[at], habits)
+            seen = [cell for cell in self._seen[at] if cell.strip(SPACES) not in blank]
+            stated = self._stated.get(at)
+            reading = self._fixed.get(at) or reading_of(self.columns[at], seen, habits, stated)
             # A stored number says nothing of how the text in other columns was typed.
             if at in self._native and reading.mark:
-                typed = (cell for cell in self._seen[at] if not isinstance(cell, JsonText))
-                return replace(reading, mark=reading_of("", typed, Habits()).mark)
+                typed = (cell for cell in seen if not isinstance(cell, JsonText))
+                return replace(reading, is_proven=reading_of("", typed, Habits()).is_proven)
             return reading
 
-        self.readings = [read(at, Habits()) for at in range(len(self.columns))]
+        mark: str = self.settings.get("decimal", "")
+        order: str = self.settings.get("dates", "")
+        said = Habits(mark, mark and BY_SETTING, order, order and BY_SETTING)
+        self.readings = [read(at, said) for at in range(len(self.columns))]
         self.habits = shown_by(zip(map(spelled, self.columns), self.readings, strict=True))
-        mark, mark_from, order, order_from = self.habits
+        mark, mark_from = (said if mark else self.habits)[:2]
+        order, order_from = (said if order else self.habits)[2:]
         if not order:
             order, order_from = self._given.order, self._given.order_from
         if not mark and self._delimiter == ",":
@@ -183,6 +217,14 @@ class Source:
         if not table.columns:
             raise ToolError(f"{self.name} is empty: it has no header and no rows.")
         self.columns, self.sheets = unique(table.columns), table.sheets
+        stated = self.settings.get("columns", {}).items()
+        self._stated = {column_named(self.label, self.columns, n): kind for n, kind in stated}
+        self.notes = [
+            replace(note, table=note.table or self.label)
+            if isinstance(note, Note)
+            else Note("remark", values=[note])
+            for note in table.notes
+        ]
         self._fixed |= {at: Reading() for at, c in enumerate(table.columns) if c in table.verbatim}
         self._delimiter = table.layout.delimiter if table.layout else ""
         if self._delimiter == NO_DELIMITER:
@@ -204,22 +246,24 @@ class Source:
             ):
                 self._seen[at][JsonText("0.5")] = None
 
+    def _text_rows(self, glimpse: bool) -> TextRows:
+        return read_text_rows(
+            self.path, self.name, self.sheet, unwrap=True, glimpse=glimpse, settings=self.settings
+        )
+
     def _copy(self, glimpse: bool = False, table: TextRows | None = None) -> None:
         copy = self._scratch / f"{os.urandom(8).hex()}.csv"
         # A workbook or a JSON document is in memory by now, and has no lines to count.
         glimpse = glimpse and suffix(self.name) not in (*WORKBOOKS, ".json")
         if table is None:
-            table = read_text_rows(self.path, self.name, self.sheet, unwrap=True, glimpse=glimpse)
+            table = self._text_rows(glimpse)
         sample: list[Record] = []
-        ragged: list[int] = []
         count = 0
         with copy.open("w", encoding="utf-8", errors="replace", newline="") as file:
             writer = csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n")
             for record in islice(table, SAMPLE_ROWS if glimpse else None):
                 if record.problem and not table.layout:
                     raise ToolError(f"{self.name}:{record.line}: {record.problem}")
-                if record.problem:
-                    ragged.append(record.line)
                 count += 1
                 if count <= SAMPLE_ROWS:
                     sample.append(record)
@@ -228,16 +272,7 @@ class Source:
         self.in_place, self.is_partial = False, glimpse and count == SAMPLE_ROWS
         self._lines_above = sample[0].line - 1 if sample else 0
         self.is_settled = count <= SAMPLE_ROWS
-        self.notes = list(table.notes)
-        if ragged:
-            more = f" and {len(ragged) - 1} more" if len(ragged) > 1 else ""
-            self.notes.append(
-                f"Too many cells on line {ragged[0]}{more}: values there may be in the wrong "
-                "columns, and the extra ones are joined to the last"
-            )
-        if table.strays:
-            self.notes.append(f"Line {table.strays[0]} has bytes in another encoding than the rest")
-        options = f"max_line_size = {min(copy.stat().st_size + 99, MAX_CELL)}"
+        options = f"new_line = '\\n', max_line_size = {min(copy.stat().st_size + 99, MAX_CELL)}"
         self.scan = _read_csv(copy, len(self.columns), ",", options)
         if not table.layout:
             self._nest()
@@ -251,36 +286,35 @@ class Source:
                     shape = f"SELECT json_group_structure(try_cast(c{at} AS JSON)) FROM {self.scan}"
                     structure = database.execute(shape).fetchall()[0][0]
                     structure = re.sub(r'"(UBIGINT|HUGEINT)"(?!:)', '"BIGINT"', structure)
-                    structure = re.sub(r'"NULL"(?!:)', '"VARCHAR"', structure)
+                    structure = re.sub(r'"(NULL|JSON)"(?!:)', '"VARCHAR"', structure)
                     if isinstance(json.loads(structure), str):
                         continue
                     kind = f"typeof(from_json('null', {literal(structure)}))"
                     sql_type = database.execute(f"SELECT {kind}").fetchall()[0][0]
-                self._fixed[at] = Reading(sql_type, f"from_json_strict(§, {literal(structure)})")
+                self._fixed[at] = Reading(sql_type, f"from_json(§, {literal(structure)})")
 
     def _scan_in_place(self) -> bool:
         if is_glob(str(self.path)) or suffix(self.name) not in (".csv", ".tsv", ".txt"):
             return False
-        table = read_text_rows(self.path, self.name, self.sheet, glimpse=True)
+        table = self._text_rows(glimpse=True)
         layout = table.layout
-        if not layout or layout.is_whole or table.padded or table.strays:
+        if not layout or layout.is_whole or table.padded or table.escape:
             return False
         if not table.encoding or table.encoding.name != "utf-8" or layout.width != len(layout.used):
             return False
+        deque(islice(layout.rows(), 2000), 0)
         probes = self._probes(layout)
-        if layout.foot(probes[-1][-12:]) or not all(
-            layout.is_ordinary(record.cells) and '="' not in "".join(record.cells)
-            for record in layout.sample[:2000] + probes[-1]
-        ):
+        if table.strays or not layout.is_untouched or not probes[-1]:
             return False
-        sample = [
-            record
-            for group in [layout.sample, *probes]
-            for record in group
-            if layout.is_ordinary(record.cells)
-        ]
+        if not all(layout.is_ordinary(record.cells, is_last=True) for record in probes[-1][-3:]):
+            return False
+        sample = [r for r in chain(layout.sample, *probes) if layout.is_ordinary(r.cells)]
+        if not all(map(layout.is_ordinary, (r.cells for r in layout.sample[:2000]))):
+            return False
+        if any('="' in "".join(record.cells) for record in sample):
+            return False
         self._start(table, sample)
-        self.notes, self.in_place, self.is_settled = list(layout.notes), True, False
+        self.in_place, self.is_settled = True, False
         above = islice(lines_of(self.path, table.encoding, []), layout.first_line - 1)
         # DuckDB skips records, and one record may take several lines.
         skip = f"skip = {len(list(csv.reader(above, delimiter=layout.delimiter)))}"
@@ -291,8 +325,10 @@ class Source:
         self._read_columns()
         full.sort(key=lambda at: (self.readings[at].type.startswith(("BIG", "DEC", "DOU")), -at))
         at = full[0] if full else 0
-        odd = f"c{at} IS NULL" if full else "coalesce(*COLUMNS(*)) IS NULL"
-        odd += f" OR c{at} = {literal(table.columns[at])}"
+        odd = " OR ".join(f"c{n} IS NULL" for n in {at, min(full, default=at)})
+        odd = odd if full else "coalesce(*COLUMNS(*)) IS NULL"
+        labels = [table.columns[at], *(label for label in _TOTALS if label not in self._seen[at])]
+        odd += f" OR c{at} IN ({', '.join(map(literal, labels))})"
         check = f"CASE WHEN {odd} THEN error('{MISFIT}') ELSE true END"
         self.scan = f"(SELECT * FROM {self.scan} WHERE {check})"
         return True
@@ -338,17 +374,3 @@ def _read_csv(path: Path, width: int, delimiter: str, options: str) -> str:
         "auto_detect = false, header = false, quote = '\"', escape = '\"', strict_mode = true, "
         f"hive_partitioning = false, compression = 'none', {options})"
     )
-
-
-def shown_by(readings: Iterable[tuple[str, Reading | Habits]]) -> Habits:
-    """The habits on which all the evidence agrees. Each piece comes with its name."""
-    marks: dict[str, str] = {}
-    orders: dict[str, str] = {}
-    for name, shown in readings:
-        marks.setdefault(shown.mark, name)
-        orders.setdefault(shown.order, name)
-    agreed = []
-    for found in (marks, orders):
-        found.pop("", None)
-        agreed += list(found.popitem() if len(found) == 1 else ("", ""))
-    return Habits(*agreed)

@@ -3,17 +3,19 @@
 import json
 import re
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from runner.charset import Encoding
 from runner.errors import ToolError
+from runner.formats.tables.body import Layout
 from runner.formats.tables.formulas import restored
-from runner.formats.tables.layout import NO_DELIMITER, Layout, find_delimiter
+from runner.formats.tables.layout import NO_DELIMITER, filled, find_delimiter, find_head
 from runner.formats.tables.logs import log_rows, starts_like_a_log
-from runner.formats.tables.names import JSON, WORKBOOKS, is_log, plain, quoted, suffix
+from runner.formats.tables.names import JSON, WORKBOOKS, is_log, plain, quoted, suffix, unique
+from runner.formats.tables.notes import Choice, Note
 from runner.formats.tables.records import (
     DECODER,
     GLANCE,
@@ -22,12 +24,15 @@ from runner.formats.tables.records import (
     Record,
     delimited,
     encoding_of,
+    escapes_by_backslash,
     glance,
     json_cell,
     json_objects,
     lines_of,
+    unescaped,
 )
-from runner.formats.tables.workbooks import chosen_sheet, read_sheet
+from runner.formats.tables.settings import TableSettings
+from runner.formats.tables.workbooks import Sheet, chosen_sheet, read_sheet
 
 
 @dataclass
@@ -35,12 +40,14 @@ class TextRows:
     columns: list[str]
     """As the file spells them, so they may repeat or be empty."""
     rows: Iterator[Record]
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     """Complete once the rows have been gone through."""
     sheets: list[str] = field(default_factory=list)
     layout: Layout | None = None
     encoding: Encoding | None = None
     padded: bool = False
+    escape: str = ""
+    """What stands before a quote inside a value, if it is not another quote."""
     strays: list[int] = field(default_factory=list)
     """The lines so far that are not in the encoding of the rest."""
     verbatim: Collection[str] = ()
@@ -58,21 +65,22 @@ def read_text_rows(
     names: Collection[str] = (),
     unwrap: bool = False,
     glimpse: bool = False,
+    displayed: bool = False,
+    settings: TableSettings | None = None,
 ) -> TextRows:
     """`names` are the columns that are hoped for. They tell the header from a title above it.
 
     `unwrap` looks for the rows inside a JSON document. `glimpse` is for a caller that will read
-    only the first rows, and spares it a pass over the whole file.
+    only the first rows, and spares it a pass over the whole file. `displayed` gives a workbook's
+    cells as their formats show them.
     """
-    hoped = {plain(column) for column in names}
+    hoped, settings = {plain(column) for column in names}, settings or {}
     with path.open("rb") as file:
         is_packed = file.read(4) in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-    if is_packed and suffix(name) in WORKBOOKS:  # Some exports are text under a workbook's name.
-        found, sheets, notes = read_sheet(path, name, sheet)
-        layout = Layout(iter(found), hoped, "")
-        layout.notes[:0] = notes
-        return TextRows(layout.columns, layout.rows(), layout.notes, sheets, layout)
-    encoding = encoding_of(path, name, whole=not glimpse)
+    # Some exports are delimited text, or a web page, under a workbook's name.
+    if suffix(name) in WORKBOOKS and is_packed:
+        return _sheet_rows(name, read_sheet(path, name, sheet, displayed), hoped, settings)
+    encoding = encoding_of(path, name, not glimpse, settings.get("encoding", ""))
     strays: list[int] = []
     lines = lines_of(path, encoding, strays)
     top: list[str] = []
@@ -84,33 +92,85 @@ def read_text_rows(
     if suffix(name) in JSON or re.match(r'[\s\[]*\{\s*"', start):
         table = _json_rows(path, name, sheet, encoding, strays, unwrap, glimpse)
     elif suffix(name) in WORKBOOKS and start.startswith("<"):
-        raise ToolError(
-            f"{name} is a web page, not a workbook. Open it and save it as xlsx or CSV."
-        )
+        return _sheet_rows(name, read_sheet(path, name, sheet, displayed), hoped, settings)
     elif is_log(name) and starts_like_a_log(top):
         table = TextRows(*log_rows(chain(top, lines)), verbatim=["line", "message"])
     else:
-        table = _delimited_rows(name, top, lines, hoped)
-    if sheet and not table.sheets:
+        # A sheet's second table is named by one of its columns.
+        part: TableSettings = {"header": sheet} if sheet else {}
+        table = _delimited_rows(name, top, lines, hoped, settings | part)
+    if sheet and not table.sheets and not table.layout:
         raise ToolError(f"{name} has no sheets. Name it as {quoted(name)}.")
     table.encoding, table.strays = encoding, strays
+    table.rows = _watched(name, table, table.rows, encoding)
     return table
 
 
-def _delimited_rows(name: str, top: list[str], rest: Iterator[str], hoped: set[str]) -> TextRows:
+def _sheet_rows(name: str, sheet: Sheet, hoped: set[str], settings: TableSettings) -> TextRows:
+    width = max((len(r.cells) for r in sheet.records[:100] if filled(r.cells) > 1), default=0)
+    records = (Record(r.line, r.cells + [""] * (width - len(r.cells))) for r in sheet.records)
+    layout = Layout(name, records, hoped, "", settings)
+    layout.notes[:0] = sheet.notes
+    return TextRows(layout.columns, layout.rows(), layout.notes, sheet.sheets, layout)
+
+
+def _watched(
+    name: str, table: TextRows, records: Iterator[Record], encoding: Encoding
+) -> Iterator[Record]:
+    """The records. Each column gets a question if its text depends on the encoding."""
+    columns, asked = unique(table.columns), set()
+
+    def look(record: Record) -> None:
+        for column, cell in zip(columns, record.cells, strict=False):
+            if column not in asked and (note := _encoding_question(cell, encoding, table.strays)):
+                asked.add(column)
+                table.notes.append(replace(note, column=column, line=record.line))
+
+    for record in records:
+        if (encoding.rivals or table.strays) and not "".join(record.cells).isascii():
+            look(record)
+        yield record
+    look(Record(table.layout.header_line if table.layout else 1, table.columns))
+    if table.layout and table.layout.next_table:
+        table.notes.append(Note("table_name", values=[f"{name}#{table.layout.next_table}"]))
+
+
+def _encoding_question(cell: str, encoding: Encoding, strays: list[int]) -> Note | None:
+    if cell.isascii():
+        return None
+    if strays and "\ufffd" in cell and not encoding.rivals:
+        return Note("stray_bytes", "question", values=[encoding.name])
+    data = cell.encode(encoding.name, "replace")
+    readings = {name: data.decode(name, "replace") for name in (encoding.name, *encoding.rivals)}
+    if len(set(readings.values())) < 2:
+        return None
+    choices = [
+        Choice(f"{text[:60]} ({name})", {"encoding": name}) for name, text in readings.items()
+    ]
+    return Note("encoding", "question", values=[cell[:60]], choices=choices)
+
+
+def _delimited_rows(
+    name: str, top: list[str], rest: Iterator[str], hoped: set[str], settings: TableSettings
+) -> TextRows:
     if hint := re.fullmatch(r'(?i)"?sep=(.)"?\1*\s*', top[0] if top else ""):
         delimiter, top[0] = hint[1], "\n"
-    else:
+    elif not (delimiter := settings.get("delimiter", "")):
         delimiter = find_delimiter(top, hoped, "\t" if suffix(name) == ".tsv" else ",")
+    if len(delimiter) != 1 or delimiter in '"\r\n':
+        raise ToolError(f"{name}: the delimiter must be one character, such as ; or a tab.")
+    escape = "\\" if escapes_by_backslash(top, delimiter) else ""
+    lines = map(unescaped, chain(top, rest)) if escape else chain(top, rest)
     padded = False
     if delimiter != NO_DELIMITER:  # Spaces that line the header up are layout in the rows too.
-        glanced = Layout(islice(glance(top, delimiter), 100), hoped, delimiter)
-        bare = re.sub(r'"[^"]*"', "_", top[glanced.header_line - 1]) if glanced.header_line else ""
+        header = find_head(name, glance(top, delimiter), hoped, None).lines
+        bare = re.sub(r'"[^"]*"', "_", top[header[-1].line - 1]) if header else ""
         cells = [cell for cell in bare.rstrip("\r\n").split(delimiter)[1:] if cell]
         padded = bool(cells) and all(cell.startswith(" ") for cell in cells)
-    layout = Layout(delimited(name, chain(top, rest), delimiter, padded), hoped, delimiter)
+    layout = Layout(name, delimited(name, lines, delimiter, padded), hoped, delimiter, settings)
     columns = [restored(column) for column in layout.columns]
-    return TextRows(columns, map(_restored, layout.rows()), layout.notes, [], layout, None, padded)
+    rows = map(_restored, layout.rows())
+    return TextRows(columns, rows, layout.notes, layout=layout, padded=padded, escape=escape)
 
 
 def _restored(record: Record) -> Record:
@@ -182,7 +242,7 @@ def _unwrapped(text: str, name: str, sheet: str, table: TextRows) -> list[Object
             table.sheets = list(lists)
             longest = max(lists, key=lambda key: len(lists[key]))
             key = chosen_sheet(name, sheet, table.sheets) if sheet else longest
-            table.notes += [] if sheet else [f"The rows are those under {quoted(key)}"]
+            table.notes += [] if sheet else [Note("json_rows", values=[key])]
             document = lists[key]
         elif len(document) > 1 and all(isinstance(row, dict) for row in document.values()):
             label = "_key" if any("key" in row for row in document.values()) else "key"

@@ -1,11 +1,14 @@
 """The table that a name stands for."""
 
 import re
+from collections.abc import Collection
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 from runner.formats.tables.names import literal, plain, quoted
 from runner.formats.tables.notes import Note
-from runner.formats.tables.sources import Source, shown_by
+from runner.formats.tables.sources import Source
+from runner.formats.tables.type_inference import shown_by
 
 
 class Table:
@@ -34,44 +37,51 @@ class Table:
                     name = column
                 self._places.setdefault(name, {})[number] = at
         self.columns = list(self._places)
-        self.notes = [
-            note if isinstance(note, Note) else Note("remark", table=source.name, values=[note])
-            for source in self.sources
-            for note in source.notes
-        ]
+        self.notes = [note for source in self.sources for note in source.notes]
+        self.lossy: set[str] = set()
+        """The columns whose text says more than their values do, as a time's offset does."""
         self._as_text: set[str] = set()
         for column, places in self._places.items():
-            found = [(self.sources[n], self.sources[n].readings[at]) for n, at in places.items()]
-            families = {_family(r.type): s.name for s, r in found if not r.empty}
-            if len(families) > 1:
-                self._as_text.add(column)
-                found = [(source, r) for source, r in found if r.type == "VARCHAR"]
-            notes = [
-                f"{reading.note} (in {source.name})" if self.is_union else reading.note
-                for source, reading in found
-                if reading.note
-            ][:1]
-            if len(families) > 1 and "VARCHAR" not in families:
-                notes.append(f"text, as its type differs in {' and '.join(families.values())}")
-            if lacking := [s.name for n, s in enumerate(self.sources) if n not in places]:
-                more = f" and {len(lacking) - 1} more" if len(lacking) > 1 else ""
-                notes.append(f"missing from {lacking[0]}{more}")
-            if notes:
-                said = "; ".join(notes)
-                self.notes.append(Note("remark", table=self.name, column=column, values=[said]))
+            self.notes += self._join_column(column, places)
+
+    def _join_column(self, column: str, places: dict[int, int]) -> list[Note]:
+        found = [(self.sources[n], self.sources[n].readings[at]) for n, at in places.items()]
+        families = {_family(r.type): s.label for s, r in found if not r.empty}
+        if len(families) > 1:
+            self._as_text.add(column)
+            found = [(source, r) for source, r in found if r.type == "VARCHAR"]
+        if any(reading.is_lossy for _, reading in found):
+            self.lossy.add(column)
+        notes = [
+            replace(note, table=source.label, column=column)
+            for source, reading in found
+            for note in reading.notes
+        ]
+        # Each file needs its own answer, but one of each fact is enough.
+        facts = {note.kind: note for note in reversed(notes) if note.stance == "fact"}
+        notes = [note for note in notes if note.stance != "fact" or facts[note.kind] is note]
+        if len(families) > 1 and "VARCHAR" not in families:
+            names = list(families.values())
+            notes.append(Note("type_differs", "doubt", self.name, column, values=names))
+        if lacking := [s.name for n, s in enumerate(self.sources) if n not in places]:
+            note = Note("column_missing", table=self.name, column=column, values=lacking[:1])
+            notes.append(replace(note, more=len(lacking) - 1))
+        return notes
 
     @property
     def adds_filename(self) -> bool:
         return self.is_union and {"filename", "file_stem"}.isdisjoint(map(str.lower, self.columns))
 
-    def sql(self, filename: bool = False, as_text: bool = False) -> str:
+    def sql(self, filename: bool = False, as_text: bool | Collection[str] = False) -> str:
+        """`as_text` is for the columns, or all of them, that are wanted as they are spelled."""
+        spelled = self._as_text | set(self.columns if as_text is True else as_text or ())
         selects = []
         for number, source in enumerate(self.sources):
             cells = []
             for column, places in self._places.items():
                 cell = "NULL"
                 if number in places:
-                    cell = source.cell(places[number], as_text or column in self._as_text)
+                    cell = source.cell(places[number], column in spelled)
                 cells.append(f"{cell} AS {quoted(column)}")
             if filename and self.adds_filename:
                 cells.append(f"{literal(source.name)} AS filename")
