@@ -3,13 +3,17 @@
 import json
 import re
 import unicodedata
+from collections import deque
 from collections.abc import Iterator
+from contextlib import contextmanager
 from difflib import SequenceMatcher
 from itertools import islice
 from typing import Annotated, Any
 
 from runner import Context, TextFile, ToolError, Workspace, tool
 from runner.formats import is_document
+from runner.formats.textfile import UnsureEncoding
+from runner.globs import covers
 from runner.toolbox.previews import as_diff
 from runner.wording import clip, counted, one_line
 
@@ -17,6 +21,7 @@ WHOLE_CHARS = 20_000_000
 SMALLEST_PART = 200
 SHOWN_IMAGES = ("PNG", "JPEG", "GIF", "WEBP")
 MOST_IMAGES = 5
+PACKED_TABLE = re.compile(r"(?i)\.(?:xls[xmb]?|ods|parquet)(?:#[^/]*)?\Z")
 
 # What a model writes in place of lines that it does not want to type again.
 DOTS = r"(?:\.{3}|…)"
@@ -180,14 +185,15 @@ def write_file(path: str, content: str, workspace: Workspace, append: bool = Fal
     """Write a file."""
     file = TextFile(workspace, path)
     size = counted(len(content.splitlines()), "line")
+    bom = _start_of_new(workspace, path, content)
     if not workspace.exists(path):
-        _refuse_new_document(path)
         content, defused = _without_formulas(file, path, content)
-        file.write(content)
+        file.write(bom + content)
         return f"Created {path} ({size}).{defused}"
     if append:
         content, defused = _without_formulas(file, path, content)
-        file.append(content)
+        with _asking_for_the_encoding(workspace, path):
+            file.append(bom + content)
         return f"Added {size} to the end of {path}.{defused}"
     try:
         before = _whole(file, path)
@@ -197,7 +203,8 @@ def write_file(path: str, content: str, workspace: Workspace, append: bool = Fal
         removed = _removed(before, content)
     _refuse_placeholder(path, before, content)
     content, defused = _without_formulas(file, path, content, kept=before)
-    notice = file.write(content)
+    with _asking_for_the_encoding(workspace, path):
+        notice = file.write(bom + content)
     return " ".join(filter(None, [f"Overwrote {path} ({size}).", removed, notice])) + defused
 
 
@@ -234,14 +241,40 @@ def _without_formulas(file: TextFile, path: str, text: str, kept: str = "") -> t
     return safe, notice * bool(count)
 
 
-def _refuse_new_document(path: str) -> None:
-    if is_document(path):
-        table = "For a table, use query_tables with save_as. Otherwise make"
+def _start_of_new(workspace: Workspace, path: str, text: str) -> str:
+    """The BOM, if the file is new or empty and needs one. Its name must allow plain text."""
+    if (entry := workspace.stat(path)) and (entry.size or entry.kind != "file"):
+        return ""
+    if is_document(path) or PACKED_TABLE.search(path):
+        table = "For a table, use query_tables with save_as, or edit_table. Otherwise make"
         raise ToolError(
             f"{path} was not written: plain text under that name would not open as a document. "
-            f"{table if path.lower().endswith('.xlsx') else 'Make'} it with a script, "
+            f"{table if PACKED_TABLE.search(path) else 'Make'} it with a script, "
             "or write a .csv, .md or .txt file."
         )
+    stated = (said for name, said in workspace.tables.items() if covers(name, path))
+    if text.isascii() or text.startswith("\ufeff") or any("encoding" in said for said in stated):
+        return ""
+    from runner.formats.tables.formulas import bom_for_new
+
+    return bom_for_new(path, is_ascii=False).decode()
+
+
+@contextmanager
+def _asking_for_the_encoding(workspace: Workspace, path: str) -> Iterator[None]:
+    """The user can say how a sheet is encoded, and the call is then made again."""
+    try:
+        yield
+    except UnsureEncoding:
+        from runner.formats.tables import Tables, is_table
+        from runner.formats.tables.notes import stop_at_doubts
+
+        if is_table(path) and (entry := workspace.stat(path)):
+            with Tables(workspace.root, [entry.path], settings=workspace.tables) as tables:
+                table = tables.text_rows(entry.path)
+                deque(table, maxlen=0)
+            stop_at_doubts((note for note in table.notes if note.kind == "encoding"), bool)
+        raise
 
 
 def _refuse_placeholder(path: str, before: str, after: str) -> None:
@@ -266,11 +299,11 @@ def _extended(before: str, args: dict[str, Any]) -> str:
 @tool(timeout=120, scope="files", preview=as_diff(_extended), approved_as=("write_file",))
 def append_line(path: str, line: str, workspace: Workspace) -> str:
     """Add a line to the end of a file."""
-    if not workspace.exists(path):
-        _refuse_new_document(path)
+    bom = _start_of_new(workspace, path, line)
     file = TextFile(workspace, path)
     line, defused = _without_formulas(file, path, line)
-    file.append_line(line)
+    with _asking_for_the_encoding(workspace, path):
+        file.append_line(bom + line.lstrip("\r\n"))
     return f"Added to {path}.{defused}"
 
 
@@ -335,7 +368,8 @@ def edit_file(
             f"old is in {path} {max(text.count(wanted), len(lines))} times (line {where}). "
             "Put more of the text around it in old, or set replace_all=true."
         )
-    count = file.replace(wanted, new)
+    with _asking_for_the_encoding(workspace, path):
+        count = file.replace(wanted, new)
     if not count:
         raise ToolError(f"old covers damaged bytes in {path}. Leave \ufffd out of old.")
     return f"Edited {path} " + (f"at line {lines[0]}." if count == 1 else f"in {count} places.")

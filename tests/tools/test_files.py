@@ -238,14 +238,52 @@ def test_a_line_is_added_in_the_encoding_of_the_file(
 def test_a_guessed_encoding_is_named_and_never_mixed(files, workspace, context):
     workspace.write_bytes("a.csv", before := (CASES / "one-word.csv").read_bytes())
     assert "is a guess" in files.read_files(["a.csv"], workspace, context)
-    with pytest.raises(ToolError, match=r"only a guess.*write_file"):
+    with pytest.raises(ToolError, match=r"only a guess|misread"):
         files.append_line("a.csv", "2,山田", workspace)
-    with pytest.raises(ToolError, match="only a guess"):
+    with pytest.raises(ToolError, match=r"only a guess|misread"):
         files.edit_file("a.csv", "name", "山田", workspace)
     files.append_line("a.csv", "2,Smith", workspace)
     assert workspace.read_bytes("a.csv") == before + b"2,Smith\r\n"
-    assert "now UTF-8" in files.write_file("a.csv", "佐藤,山田", workspace)
-    assert workspace.read_bytes("a.csv") == "佐藤,山田".encode()
+    with pytest.raises(ToolError, match=r"only a guess|misread"):
+        files.write_file("a.csv", "佐藤,山田", workspace)
+    workspace.tables = {"*.csv": {"encoding": "cp932"}}
+    files.append_line("a.csv", "3,山田", workspace)
+    assert workspace.read_bytes("a.csv") == before + "2,Smith\r\n3,山田\r\n".encode("cp932")
+
+
+def test_an_overwritten_sheet_keeps_its_encoding_or_stays_as_it_was(files, workspace):
+    workspace.tables = {"a.csv": {"encoding": "cp1252"}}
+    workspace.write_bytes("a.csv", b"name\r\nAnn\r\n")
+    files.write_file("a.csv", "name\nAgnès\n", workspace)
+    with pytest.raises(ToolError, match="cp1252, which has no 'Ł'"):
+        files.write_file("a.csv", "name\nAgnès\nŁucja\n", workspace)
+    assert workspace.read_bytes("a.csv") == b"name\r\nAgn\xe8s\r\n"
+
+
+def test_a_new_sheet_has_a_bom_only_if_excel_needs_one(files, workspace):
+    files.write_file("a.csv", "Zoë\n", workspace)
+    files.append_line("b.csv", "Zoë", workspace)
+    files.write_file("c.csv", "Zoe\n", workspace)
+    starts = [workspace.read_bytes(name)[:3] for name in ("a.csv", "b.csv", "c.csv")]
+    assert starts == [b"\xef\xbb\xbf", b"\xef\xbb\xbf", b"Zoe"]
+
+
+@pytest.mark.parametrize("name", ["b.xlsx", "b.xlsx#Sheet", "b.xlsx#New", "n.ods", "n.parquet"])
+def test_no_file_tool_puts_text_in_or_beside_a_workbook(files, workspace, tmp_path, name):
+    from openpyxl import Workbook
+
+    (book := Workbook()).active.append(["open"])
+    book.save(tmp_path / "b.xlsx")
+    before = workspace.read_bytes("b.xlsx")
+    for change in (
+        lambda: files.write_file(name, "a,b", workspace),
+        lambda: files.write_file(name, "a,b", workspace, append=True),
+        lambda: files.append_line(name, "a,b", workspace),
+        lambda: files.edit_file(name, "open", "paid", workspace),
+    ):
+        with pytest.raises(ToolError):
+            change()
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"b.xlsx": before}
 
 
 @pytest.mark.parametrize("name", ["a.xlsx", "a.DOCX", "a.pdf", "a.pptx"])
