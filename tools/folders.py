@@ -7,13 +7,12 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
-from fnmatch import fnmatchcase
 from itertools import islice
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
 from runner import Context, TextFile, ToolError, Workspace, tool
 from runner.formats import is_document
-from runner.formats.file_fields import date_taken
+from runner.globs import matches
 from runner.sandbox.ignoring import visible_entries
 from runner.sandbox.workspace import Entry
 
@@ -66,6 +65,8 @@ def list_files(
 
 
 def _dates(workspace: Workspace, entry: Entry) -> str:
+    from runner.formats.templates import date_taken
+
     text, path = "", entry.path
     with suppress(OSError, ValueError, OverflowError):
         text = f", modified {datetime.fromtimestamp(entry.modified):%Y-%m-%d %H:%M}"
@@ -105,7 +106,7 @@ class _Search:
 
         if not 0 < len(pattern) <= LONGEST_PATTERN:
             raise ToolError(f"Give a pattern of 1 to {LONGEST_PATTERN} characters.")
-        self.glob = pattern.lower() if "*" in pattern or "?" in pattern else None
+        self.glob = f"**/{pattern}" if "*" in pattern or "?" in pattern else None
         self.literal = regex.compile(regex.escape(pattern), regex.IGNORECASE)
         self.either = _literal_or_regex(pattern) or self.literal
         self.wanted = wanted
@@ -143,7 +144,7 @@ class _Search:
 
     def _in_file(self, file: TextFile, name: str) -> Iterator[tuple[str, bool]]:
         shown, base = _one_line(name), name.rpartition("/")[2]
-        globbed = self.glob and any(fnmatchcase(n.lower(), self.glob) for n in (name, base))
+        globbed = self.glob and matches(self.glob, name)
         if globbed or self.literal.search(name):
             yield f"{shown} (name matches)", True
         elif any(self.either.search(n, timeout=PATTERN_SECONDS) for n in (name, base)):

@@ -4,17 +4,72 @@ A small model gets one name right far more often than a regular expression for a
 """
 
 import re
-from collections.abc import Callable
+import unicodedata
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from runner.errors import ToolError
+from runner.globs import look
 
 _WORD = re.compile(r"[^\W\d_]+|[0-9]+")
 _CASES: list[Callable[[str], str]] = [str, str.lower, str.upper, str.title, str.capitalize]
 _LONGEST_NAME = 255
 _MOST_SPANS = 12
+# What is packed, signed or kept beside another file adds its ending to that file's own.
+_ADDED = "gz|bz2|xz|zst|lz4?|lzma|br|z|gpg|pgp|asc|age|enc|sig|md5|sha[0-9]+|bak|orig|xmp|map|part"
+_ENDING = re.compile(
+    r"(?i)(?<=.)(?:\.(?:[a-z][a-z0-9]{0,3}|7z|jsonl|ndjson|sqlite3?|parquet|fast[aq])"
+    rf"(?:\.(?:{_ADDED}))+|\.(?:log|7z|zip|tar)(?:\.[0-9]{{1,3}})(?:\.(?:{_ADDED}))*"
+    r"|\.(?:tar\.\w+|d\.ts|min\.(?:js|css)(?:\.map)?)|\.[0-9]*[a-z][a-z0-9]*)\Z"
+)
+
+
+class Name(NamedTuple):
+    stem: str
+    suffix: str
+
+
+def split_name(name: str) -> Name:
+    """`site.tar.gz` ends in `.tar.gz`. `Dr. Lee` and `plan 1.2` have no ending."""
+    ending = _ENDING.search(name)
+    return Name(name[: ending.start()], ending[0]) if ending else Name(name, "")
+
+
+def in_natural_order(paths: Iterable[str]) -> list[str]:
+    """As a file manager lists them: `Take 9` before `take 10`."""
+
+    def key(name: str) -> list[str | int]:
+        parts = re.split(r"([0-9]+)", unicodedata.normalize("NFKD", name).casefold())
+        return [int(part) if at % 2 else part for at, part in enumerate(parts)]
+
+    def path_key(path: str) -> list[list[str | int]]:
+        *folders, name = path.split("/")
+        return [key(part) for part in (*folders, split_name(name).stem)]
+
+    return sorted(sorted(paths), key=path_key)
+
+
+def renamed(paths: list[str], old: str, new: str) -> dict[str, str]:
+    """The new path of each file that is like the example. A series follows the order given."""
+    rule = Rule(old, new)
+    alike = [path for path in map(PurePosixPath, paths) if rule.apply(path.name, 1)]
+    place = next((at for at, path in enumerate(alike, 1) if look(path.name) == look(old)), 1)
+    rule = Rule(old, new, place)
+    if rule.apply(old, place) != new:
+        raise ToolError(
+            f"Nothing was changed: by name, {old} is number {place} of the files, so it would not "
+            f"become {new}. Give the first, {alike[0].name}, as the example. For another order, "
+            "use a script."
+        )
+    names = (rule.apply(path.name, number) for number, path in enumerate(alike, 1))
+    return {
+        str(path): str(path.with_name(name))
+        for path, name in zip(alike, names, strict=True)
+        if name
+    }
 
 
 @dataclass
@@ -43,8 +98,9 @@ class _Span:
 class Rule:
     """Words that the example drops must be in a name as they are. Other words may be any."""
 
-    def __init__(self, old: str, new: str) -> None:
-        self._old, self._new = PurePosixPath(old), PurePosixPath(new)
+    def __init__(self, old: str, new: str, place: int = 1) -> None:
+        """`place` is the example's number among the files."""
+        self._old, self._new, self._place = split_name(old), split_name(new), place
         if not (old and new) or old == new or max(len(old), len(new)) > _LONGEST_NAME:
             raise ToolError("Give one file's name as it is, and as it should be.")
         if twice := re.search(r"(?<!\d)(\d\d)[-_.]\1[-_.]\d{4}", old):
@@ -56,19 +112,19 @@ class Rule:
             {0, len(self._old.stem)} | {at for s in spans for at in (s.start, s.end)}
         )
         self._pattern = "".join(f"({self._segment(a, b, spans)})" for a, b in pairwise(self._cuts))
-        if len(spans) > _MOST_SPANS or (self.apply(old, 1) or "") != new:
+        if len(spans) > _MOST_SPANS or new not in (self.apply(old, 1), self.apply(old, place)):
             raise ToolError(f"No rule leads from {old} to {new}. Use a script.")
 
     def apply(self, name: str, number: int) -> str | None:
         """None for a name that is unlike the example. `number` counts the files from 1."""
         import regex
 
-        path, old, new = PurePosixPath(name), self._old, self._new
+        path, old = split_name(name), self._old
         try:
             found = regex.fullmatch(self._pattern, path.stem, timeout=1)
         except TimeoutError:
             return None
-        if not found or (old.suffix != new.suffix and path.suffix.lower() != old.suffix.lower()):
+        if not found or (suffix := self._suffix(path.suffix)) is None:
             return None
         places = [found.start(group) for group in range(1, len(self._cuts))] + [len(path.stem)]
         at = dict(zip(self._cuts, places, strict=True))
@@ -80,14 +136,30 @@ class Rule:
             )
             for piece in self._pieces
         )
-        is_lowered = new.name.islower() and any(map(str.isupper, old.stem))
-        kept = path.suffix.lower() if is_lowered else path.suffix
-        return stem + (kept if old.suffix == new.suffix else new.suffix)
+        return stem + suffix
+
+    def _suffix(self, suffix: str) -> str | None:
+        """None if the example changes an ending that this is not."""
+        old, new = self._old, self._new
+        if old.suffix == new.suffix or (old.suffix and new.suffix.startswith(f"{old.suffix}.")):
+            is_lowered = "".join(new).islower() and any(map(str.isupper, old.stem))
+            return (suffix.lower() if is_lowered else suffix) + new.suffix.removeprefix(old.suffix)
+        if suffix.lower() == old.suffix.lower():
+            return new.suffix
+        dropped = old.suffix.removeprefix(new.suffix)
+        is_unpacked = dropped != old.suffix and suffix.endswith(dropped)
+        return suffix.removesuffix(dropped) if is_unpacked else None
 
     def _counted(self, constant: str, number: int) -> str:
-        """A new 001 starts a series, and so does a 1 in a name that keeps nothing of the old."""
-        one = r"(?<!\d)0*1(?!\d)" if self._is_all_new else r"(?<![\d.-])00+1(?!\d)"
-        return re.sub(rf"{one}(?!.*\d)", lambda one: str(number).zfill(len(one[0])), constant)
+        """A new 01 or 001 starts a series, as does a 1 in a name that keeps nothing of the old.
+
+        The example may also come later in the series, if it has its own place for a number.
+        """
+        zeros = r"(?<!\d)0*" if self._is_all_new else r"(?<![\d.-])(?=\d{3})0+"
+        if not self._is_all_new and len(re.findall(r"\d", constant)) == 2:
+            zeros = r"(?<![^\W_])0"  # A lone 01 is no part of a date or a version.
+        series = rf"{zeros}(?:1|{self._place})(?!.*\d)"
+        return re.sub(series, lambda found: str(number).zfill(len(found[0])), constant)
 
     def _segment(self, start: int, end: int, spans: list[_Span]) -> str:
         old = self._old.stem

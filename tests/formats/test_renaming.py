@@ -25,6 +25,12 @@ from runner.formats.renaming import Rule
         ("n_2026-03-14.md", "20260314_n.md", "a_b_2025-01-02.md", "20250102_a_b.md"),
         ("a.jpeg", "a.jpg", "b c.JPEG", "b c.jpg"),
         ("a.jpeg", "a.jpg", "c.png", None),
+        ("intro.mp3", "01 intro.mp3", "outro.mp3", "02 outro.mp3"),
+        ("a.txt", "a_2026_01.txt", "b.txt", "b_2026_01.txt"),
+        ("a.txt", "a_v01.txt", "b.txt", "b_v01.txt"),
+        ("a.txt", "a.txt.bak", "b.tar.gz", "b.tar.gz.bak"),
+        ("a.csv.gz", "a.csv", "b.tar.gz", "b.tar"),
+        ("a.txt", "a_old.txt", "Dr. Lee", "Dr. Lee_old"),
         ("Müller, Zoë.docx", "Zoë Müller.docx", "De Witt, Jo Ann.docx", "Jo Ann De Witt.docx"),
     ],
 )  # fmt: skip

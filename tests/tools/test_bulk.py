@@ -1,15 +1,27 @@
 import asyncio
 import os
 from datetime import datetime
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from runner import ToolError, Workspace
+from runner.formats.tables.notes import Doubted
+from runner.goal.builtins import BULK_TOOLS
+
+FEES = Path(__file__).parents[1] / "formats/cases/fees.xlsx"
 
 
 @pytest.fixture
 def bulk(load):
-    return load("bulk")
+    """The tools, each waited for."""
+    module = load("bulk")
+
+    def waited_for(tool):
+        return lambda *args, **more: asyncio.run(tool(*args, **more))
+
+    return SimpleNamespace(**{name: waited_for(getattr(module, name)) for name in BULK_TOOLS})
 
 
 @pytest.fixture
@@ -28,7 +40,7 @@ def paths(workspace):
 
 
 def move(bulk, workspace, into, files=("in",), **more):
-    return asyncio.run(bulk.move_files(list(files), into, workspace, **more))
+    return bulk.move_files(list(files), into, workspace, **more)
 
 
 @pytest.mark.parametrize(
@@ -91,7 +103,7 @@ def test_a_read_only_file_takes_back_the_changes_before_it(bulk, having, tmp_pat
     for change in (
         lambda: move(bulk, workspace, "out"),
         lambda: bulk.replace_in_files(["in"], {"x": "y"}, workspace),
-        lambda: asyncio.run(bulk.delete_files(["in"], workspace)),
+        lambda: bulk.delete_files(["in"], workspace),
     ):
         with pytest.raises(ToolError, match="read-only"):
             change()
@@ -114,7 +126,7 @@ def test_a_file_may_take_the_name_that_another_gives_up(bulk, having):
 
 def test_a_condition_picks_the_files_to_delete(bulk, having):
     workspace = having({"d/a.txt": "", "d/b.txt": "x", "d/c.csv": "", "d/.keep": ""})
-    told = asyncio.run(bulk.delete_files(["d/*.txt", "*.old"], workspace, where="size = 0"))
+    told = bulk.delete_files(["d/*.txt", "*.old"], workspace, where="size = 0")
     assert paths(workspace) == ["d/.keep", "d/b.txt", "d/c.csv"]
     assert "no file matches *.old" in told
 
@@ -161,5 +173,143 @@ def test_a_cell_stays_text_in_a_page(bulk, having):
 def test_deleting_a_link_leaves_what_it_leads_to(bulk, having, tmp_path):
     workspace = having(["a.txt"])
     (tmp_path / "link.txt").symlink_to("a.txt")
-    asyncio.run(bulk.delete_files(["link.txt"], workspace))
+    bulk.delete_files(["link.txt"], workspace)
     assert [path.name for path in tmp_path.iterdir()] == ["a.txt"]
+
+
+def test_a_template_gets_values_as_the_sheet_displays_them(bulk, having):
+    workspace = having({"t.txt": "Pay {Fee} less {Discount}", "fees.xlsx": FEES.read_bytes()})
+    bulk.fill_template("t.txt", "fees.xlsx", "out/{Fee}.txt", workspace)
+    assert workspace.read_text("out/$34.30.txt") == "Pay $34.30 less 15%"
+
+
+@pytest.mark.parametrize(
+    "column",
+    ["Invoice No.", "Amount (EUR)", "Price [net]", "% off", "Qty > 5", "R&D: #", "金额", "1"],
+)
+@pytest.mark.parametrize("form", ["{@}", "{{ @ }}", "<<@>>", "[@]", "«@»"])
+def test_a_field_may_have_any_name_that_a_column_has(bulk, having, column, form):
+    sheet = f"Name,{column}\nOak,40.00\nElm,12.50\n"
+    workspace = having({"t.txt": f"Due: {form.replace('@', column)}.", "p.csv": sheet})
+    workspace.tables = {"p.csv": {"header": 1}}
+    bulk.fill_template("t.txt", "p.csv", "{name}.txt", workspace)
+    assert workspace.read_text("Oak.txt") == "Due: 40.00."
+
+
+@pytest.mark.parametrize(
+    "field",
+    [
+        "{Due date}",
+        "{Amount (USD)}",
+        "{Amount:.2f}",
+        "<<Sender>>",
+        "[Your name]",
+        "[amont]",
+        "«Amounts»",
+    ],
+)
+def test_a_field_that_would_stay_unfilled_writes_nothing(bulk, having, field):
+    workspace = having({"t.txt": f"Dear {{Name}}, {field}", "p.csv": "Name,Amount\nOak,1\n"})
+    with pytest.raises(ToolError, match="no column for"):
+        bulk.fill_template("t.txt", "p.csv", "{Name}.txt", workspace)
+    assert paths(workspace) == ["p.csv", "t.txt"]
+
+
+def test_brackets_that_are_no_fields_stay(bulk, having):
+    page = '<style>p {color: red}</style>[1] [x] [Pay](a.html) «oui» {"to": {@}}'
+    workspace = having({"t.html": page.replace("@", "Invoice No."), "p.csv": "Invoice No.\n17\n"})
+    bulk.fill_template("t.html", "p.csv", "{invoice_no}.html", workspace)
+    assert workspace.read_text("17.html") == page.replace("{@}", "17")
+
+
+@pytest.mark.parametrize(
+    ("sheet", "problem"), [("a,b,b\nx,1,2\n", "several columns"), ("a,b\nx,1\n,2\n", "has no a")]
+)
+def test_a_table_that_leaves_a_field_open_writes_nothing(bulk, having, sheet, problem):
+    workspace = having({"t.txt": "{b}", "p.csv": sheet})
+    with pytest.raises(ToolError, match=problem):
+        bulk.fill_template("t.txt", "p.csv", "{a}.txt", workspace)
+
+
+def test_a_doubt_about_the_rows_stops_a_tool_that_reads_them(bulk, having):
+    sheet = "file,fee\na.txt,45\nb.txt,1,200\nc.txt,7\n"
+    workspace = having({"t.md": "{fee}", "p.csv": sheet, "in/a.txt": "", "in/b.txt": ""})
+    with pytest.raises(Doubted):
+        bulk.fill_template("t.md", "p.csv", "{file}", workspace)
+    with pytest.raises(Doubted):
+        move(bulk, workspace, "{fee}")
+    assert paths(workspace) == ["in/a.txt", "in/b.txt", "p.csv", "t.md"]
+
+
+def test_one_column_names_the_files_though_a_count_looks_like_a_name(bulk, having):
+    sheet = "copies,scan,job\n2,1.jpg,A\n2,2.jpg,B\n"
+    move(bulk, workspace := having({"in/1.jpg": "1", "in/2.jpg": "2", "l.csv": sheet}), "{job}")
+    assert paths(workspace) == ["A/1.jpg", "B/2.jpg", "l.csv"]
+
+
+def test_a_date_in_a_file_comes_before_the_day_it_was_saved(bulk, having):
+    move(bulk, workspace := having({"in/a.txt": "Date: 2019-03-14\n"}), "{year}/{month}")
+    assert paths(workspace) == ["2019/03/a.txt"]
+
+
+TAKES = ["Take 2.txt", "take 3.txt", "Take 9.txt", "Take 9b.txt", "Take 10.txt", "Take 11.txt"]
+
+
+@pytest.mark.parametrize(("old", "new"), [(TAKES[0], "track-001.txt"), (TAKES[4], "track-005.txt")])
+def test_a_series_is_numbered_in_natural_order(bulk, having, old, new):
+    bulk.rename_files(["*.txt"], old, new, workspace := having(TAKES))
+    assert [workspace.read_text(f"track-00{number}.txt") for number in range(1, 7)] == TAKES
+
+
+@pytest.mark.parametrize(("files", "problem"), [("*.txt", "number 3"), ("Take 1*", "the example")])
+def test_an_example_that_would_not_hold_changes_nothing(bulk, having, files, problem):
+    with pytest.raises(ToolError, match=problem):
+        bulk.rename_files([files], "Take 9.txt", "track-001.txt", workspace := having(TAKES))
+    assert paths(workspace) == sorted(TAKES)
+
+
+@pytest.mark.parametrize("new", ["notes_old.txt", "{stem}_old.{extension}", "{stem}_old"])
+def test_a_compound_ending_stays_whole(bulk, having, new):
+    names = [
+        "app@.log.1",
+        "db@.sql.gz.gpg",
+        "jquery@.min.js",
+        "notes@.txt",
+        "site@.tar.gz",
+        "v1.2@.pdf",
+    ]
+    workspace = having([name.replace("@", "") for name in names])
+    bulk.rename_files(["."], "notes.txt", new, workspace)
+    assert paths(workspace) == [name.replace("@", "_old") for name in names]
+
+
+@pytest.mark.parametrize("keep", ["shortest name", "first name", "oldest", "newest"])
+def test_a_second_name_for_a_file_is_no_copy_of_it(bulk, having, tmp_path, keep):
+    workspace = having({"d/only copy.txt": "x", "d/hard.txt": "y", "d/z.txt": "z", "d/zz.txt": "z"})
+    (tmp_path / "d/a.txt").symlink_to("only copy.txt")
+    (tmp_path / "d/again").symlink_to(".")
+    (tmp_path / "d/h.txt").hardlink_to(tmp_path / "d/hard.txt")
+    for name in ("z.txt", "zz.txt"):
+        (tmp_path / f"link to {name}").symlink_to(f"d/{name}")
+    before = paths(workspace)
+    for folder in ("d", "d/again", "."):
+        bulk.delete_copies(folder, workspace, keep)
+    assert paths(workspace) == before
+
+
+def test_what_gitignore_hides_is_changed_only_where_it_is_named(bulk, having):
+    workspace = having({".gitignore": "out/\n*.tmp\n", "a.txt": "", "b.tmp": "", "out/c.txt": ""})
+    assert "b.tmp" in bulk.delete_files(["*.txt", "*.tmp"], workspace)
+    assert paths(workspace) == [".gitignore", "b.tmp", "out/c.txt"]
+    bulk.delete_files(["out/*.txt", "b.tmp"], workspace)
+    assert paths(workspace) == [".gitignore"]
+
+
+def test_a_replacement_keeps_every_other_byte_or_changes_nothing(bulk, having):
+    before = "Zoë Müller für René\r\nold\n".encode() + b"x \xff\n"
+    workspace = having({"a.txt": before, "b.csv": b"old\n"})
+    workspace.tables = {"b.csv": {"encoding": "cp1252"}}
+    with pytest.raises(ToolError, match="has no 'Ł'"):
+        bulk.replace_in_files(["."], {"old": "Łódź"}, workspace)
+    bulk.replace_in_files(["."], {"old": "new"}, workspace)
+    assert workspace.read_bytes("a.txt") == before.replace(b"old", b"new")

@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner.formats.file_fields import date_in
+from runner.formats.tables.listings import date_in
 from runner.formats.tables.logs import log_rows
+from runner.formats.tables.notes import Doubted, worded
 
 BILLS = {
     "bills/001.txt": "Acme\nBill no: 007\nTotal due: $1,250.50\nItem: tea\nItem: bun\n",
@@ -29,16 +30,56 @@ def test_a_label_with_several_values_is_no_column(tables):
     assert "item" not in tables(BILLS).frame("bills").columns
 
 
-def test_a_later_file_with_two_values_is_null_and_said_to_be(tables):
+def test_a_later_file_with_two_values_stops_a_query_until_it_is_left_out(tables):
     files = {f"b/{n:02}.txt": "Sum: 1\n" for n in range(30)} | {"b/01.txt": "Sum: 1\nSum: 2\n"}
-    rows = tables(files).query("SELECT count(*) - count(sum) FROM b")
-    assert list(rows) == [(1,)]
-    assert "b/01.txt has several values" in rows.notes[0]
+    with pytest.raises(Doubted, match=r"b/01\.txt has several values"):
+        tables(files).query("SELECT count(sum) FROM b")
+    assert list(tables(files).query("SELECT count(*) FROM b WHERE sum IS NULL")) == [(1,)]
 
 
-def test_a_document_that_cannot_be_read_is_named(tables):
-    rows = tables({"d/a.txt": "x", "d/b.docx": b"PK\3\4"}).query("FROM d WHERE text = 'x'")
-    assert "d/b.docx is damaged" in rows.notes[0]
+def test_a_document_that_cannot_be_read_stops_a_query_on_the_text(tables):
+    with pytest.raises(Doubted, match=r"d/b\.docx is damaged"):
+        tables({"d/a.txt": "x", "d/b.docx": b"PK\3\4"}).query("FROM d WHERE text = 'x'")
+
+
+def invoices(last, count=5):
+    usual = {f"inv/{n:02}.txt": f"Client: C{n}\nTotal due: $30.00\n" for n in range(count)}
+    return usual | {"inv/01x.txt": last}
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        "Client: X\nAmount due: $900.00\n",
+        "Kunde: X\nBetrag: 900,00 €\n",
+        "Client: X\nTotal due $900.00\n",
+        "Client: X\nTotal due:\n$900.00\n",
+        "Please pay $900.00 by Friday.\n",
+        "",
+    ],
+)
+def test_a_file_without_the_amount_of_the_others_stops_their_sum(tables, last):
+    reader = tables(invoices(last))
+    with pytest.raises(Doubted, match=r"inv/01x\.txt has no total_due"):
+        reader.query("SELECT sum(total_due) FROM inv")
+    assert list(reader.query("SELECT count(*) FROM inv")) == [(6,)]
+    assert list(reader.query("SELECT sum(total_due) FROM inv WHERE total_due IS NOT NULL")) == [
+        (150,)
+    ]
+
+
+@pytest.mark.parametrize("count", [5, 40])
+def test_another_word_for_a_label_is_a_column_that_a_query_can_take_in(tables, count):
+    reader = tables(invoices("Client: X\nAmount due: $900.00\n", count))
+    with pytest.raises(Doubted, match=r"coalesce\(total_due, amount_due\)"):
+        reader.query("SELECT sum(coalesce(total_due, 0)) FROM inv")
+    total = reader.query("SELECT sum(coalesce(total_due, amount_due)) FROM inv")
+    assert list(total) == [(30 * count + 900,)]
+
+
+def test_a_line_of_text_that_some_files_lack_is_no_doubt(tables):
+    reader = tables(invoices("Total due: $5.00\n") | {"inv/logo.png": b"\x89PNG\0"})
+    assert list(reader.query("SELECT count(client), sum(total_due) FROM inv")) == [(5, 155)]
 
 
 def test_a_folder_of_tables_stays_their_union_and_files_lists_them(tables):
@@ -112,4 +153,4 @@ def test_a_column_named_but_for_a_filler_word_is_found_and_noted(tables, name):
     reader = tables({"stock.csv": "item,In stock\ntea,3\nbun,9\n"})
     rows = reader.query(f"SELECT item FROM stock WHERE {name} < 5")
     assert list(rows) == [("tea",)]
-    assert '"In stock" was used' in rows.notes[0]
+    assert '"In stock" was used' in worded(rows.notes[0])
