@@ -8,6 +8,7 @@ _TOOL = re.compile(r"^@tool\b.*?^(?:async )?def (\w+)", re.MULTILINE | re.DOTALL
 
 DEFAULT_TOOLS = (
     "query_tables",
+    "edit_table",
     "run_python",
     "list_files",
     "read_files",

@@ -1,13 +1,12 @@
 """The functions of other databases, which models write from habit, as DuckDB macros."""
 
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Collection, Iterable
 
 from runner.formats.tables.dates import any_date_sql
 from runner.formats.tables.names import literal
 from runner.formats.tables.numbers import any_number_sql
 
-DATE_UNITS = ("year", "quarter", "month", "week", "day", "hour", "minute", "second", "weekday")
-UNIT_FIRST = ("datediff", "date_diff", "dateadd", "timestampdiff", "datepart", "datename")
 # Given a date or a number, these work on its text. `replace` is left out on purpose: taking the
 # thousands marks out of what is already a number would multiply it.
 ON_TEXT = (
@@ -16,49 +15,62 @@ ON_TEXT = (
     *("split_part", "regexp_matches", "regexp_extract", "instr", "strpos"),
 )
 
-_MYSQL = {"%i": "%M", "%s": "%S", "%W": "%A", "%e": "%-d", "%c": "%-m", "%h": "%I", "%v": "%V"}
-_PICTURE = {
-    "YYYY": "%Y",
-    "yyyy": "%Y",
-    "YY": "%y",
-    "yy": "%y",
-    "FMMonth": "%B",
-    "Month": "%B",
-    "MMMM": "%B",
-    "MMM": "%b",
-    "Mon": "%b",
-    "MON": "%b",
-    "HH24": "%H",
-    "HH12": "%I",
-    ":mm": ":%M",
-    "MM": "%m",
-    "mm": "%m",
-    "MI": "%M",
-    "FMDay": "%A",
-    "Day": "%A",
-    "Dy": "%a",
-    "dddd": "%A",
-    "DD": "%d",
-    "dd": "%d",
-    "HH": "%H",
-    "SS": "%S",
-    "ss": "%S",
-    "IW": "%V",
+ON_DURATIONS = {
+    "sum": "CREATE MACRO sum(x INTERVAL) AS to_seconds(system.main.sum(epoch(x))), "
+    "(x TIME) AS to_seconds(system.main.sum(epoch(x))), (x) AS system.main.sum(x)",
+    "-": 'CREATE MACRO "-"(a TIME, b TIME) AS to_seconds(system.main."-"(epoch(a), epoch(b))), '
+    '(a, b) AS system.main."-"(a, b), (a) AS system.main."-"(a)',
 }
 
+# The parts of a date's pattern, as strftime has them. Those with `x` are SQL.
+_MYSQL = {
+    f"%{code}": f"%{code}" for code in ("Y", "y", "m", "d", "H", "I", "S", "f", "p", "a", "b")
+}
+_MYSQL |= {f"%{code}": f"%{code}" for code in ("j", "w", "U", "%", "A", "B", "G", "-d", "-m")}
+_MYSQL |= {"%i": "%M", "%s": "%S", "%W": "%A", "%e": "%-d", "%c": "%-m", "%h": "%I", "%v": "%V"}
+_MYSQL |= {"%x": "%G", "%k": "%-H", "%l": "%-I", "%T": "%H:%M:%S", "%r": "%I:%M:%S %p", "%M": "%B"}
+_MYSQL |= {":%M": ":%M", "%H%M": "%H%M", "%F": "%Y-%m-%d"}  # After hours, the writer means minutes.
+_PICTURE = {
+    **{"YYYY": "%Y", "YY": "%y", "IYYY": "%G", "IW": "%V", "Q": "quarter(x)", "DDD": "%j"},
+    **{"MM": "%m", "DD": "%d", "HH24": "%H", "HH12": "%I", "HH": "%H", "MI": "%M", "SS": "%S"},
+    **{"ID": "%u", "AM": "%p", "PM": "%p", "WW": "lpad(((dayofyear(x) + 6) // 7)::TEXT, 2, '0')"},
+}
+_PICTURE |= {part.lower(): code for part, code in _PICTURE.items()}
+_PICTURE |= {":mm": ":%M", ":MM": ":%M", "MMMM": "%B", "MMM": "%b", "dddd": "%A", "ddd": "%a"}
+_PICTURE |= {"FMDD": "%-d", "FMMM": "%-m", "T": "T"}
+for _name, _code in {"Month": "%B", "Mon": "%b", "Day": "%A", "Dy": "%a"}.items():
+    _PICTURE |= {_name: _code, f"FM{_name}": _code}
+    _PICTURE |= {
+        case(_name): f"{case.__name__}(strftime(x, '{_code}'))" for case in (str.upper, str.lower)
+    }
 
-def _replaced(text: str, pairs: dict[str, str]) -> str:
-    for old, new in pairs.items():
-        text = f"system.main.replace({text}, {literal(old)}, {literal(new)})"
-    return text
+
+def _codes(pattern: str) -> list[str] | None:
+    """A pattern as a row of strftime's codes and SQL. None if it has a part that is not known."""
+    known, unknown = (_MYSQL, "%.?") if "%" in pattern else (_PICTURE, "[A-Za-z]")
+    parts = "|".join(map(re.escape, sorted(known, key=len, reverse=True)))
+    found = re.findall(f'(?s)({parts})|({unknown})|"([^"%]*)"|(.)', pattern)
+    codes = [known.get(part) or text or mark for part, _, text, mark in found]
+    if known is _PICTURE and "%p" in codes:
+        codes = ["%I" if code == "%H" and "24" not in pattern else code for code in codes]
+    return None if not found or any(odd for _, odd, _, _ in found) else codes
 
 
-# In MySQL %M is the month's name, but after a colon the writer means minutes.
-_FORMAT = (
-    "CASE WHEN contains(f, '%') THEN "
-    + _replaced("system.main.regexp_replace(f, '(^|[^:])%M', '\\1%B', 'g')", _MYSQL)
-    + f" ELSE {_replaced('f', _PICTURE)} END"
-)
+def _shown(patterns: Collection[str]) -> str:
+    """SQL for the `moment` in the pattern `f`, which is one of these."""
+    cases = ""
+    for pattern in patterns:
+        if codes := _codes(pattern):
+            parts = (
+                c if "(x" in c and c in _PICTURE.values() else f"strftime(x, {literal(c)})"
+                for c in codes
+            )
+            shown = f"list_transform([moment::TIMESTAMP], lambda x: '' || {' || '.join(parts)})[1]"
+            cases += f" WHEN f = {literal(pattern)} THEN {shown}"
+    problem = "'The date pattern ' || f || ' is not known. Use strftime(), quarter() or week().'"
+    return f"CASE WHEN f IS NULL THEN NULL{cases} ELSE error({problem}) END"
+
+
 _MOMENT = "CASE WHEN x::VARCHAR = 'now' THEN current_localtimestamp() ELSE x::TIMESTAMP END"
 
 
@@ -70,19 +82,30 @@ def _modified(moment: str, by: str) -> str:
     )
 
 
-def _to_date() -> str:
-    order = (
-        f"CASE WHEN upper(system.main.ltrim(f, '%'))[1] IN ('M', 'B') "
-        f"THEN {any_date_sql('x::VARCHAR', 'mdy')} ELSE {any_date_sql('x::VARCHAR', 'dmy')} END"
+def _to_date(patterns: Collection[str]) -> str:
+    formats = {pattern: "".join(codes) for pattern in patterns if (codes := _codes(pattern))}
+    cases = "".join(
+        f" WHEN f = {literal(pattern)} THEN try(try_strptime(x::VARCHAR, {literal(form)})::DATE)"
+        for pattern, form in formats.items()
+        if "(x" not in form
     )
-    by_format = f"try(try_strptime(x::VARCHAR, {_FORMAT})::DATE)"
-    return f"(x) AS x::DATE, (x, f) AS coalesce({by_format}, {order})"
+    first = "upper(system.main.ltrim(f, '%'))[1]"
+    by_order = (
+        f"CASE WHEN {first} IN ('M', 'B') THEN {any_date_sql('x::VARCHAR', 'mdy')} "
+        f"WHEN {first} <> 'Y' OR regexp_matches(x::VARCHAR, '^ *[0-9]{{4}}') "
+        f"THEN {any_date_sql('x::VARCHAR', 'dmy')} END"
+    )
+    return f"(x) AS x::DATE, (x, f) AS coalesce(CASE WHEN false THEN NULL{cases} END, {by_order})"
 
 
-def _to_number() -> str:
+def _to_number(_: Collection[str]) -> str:
     point, comma = any_number_sql("x::VARCHAR", "."), any_number_sql("x::VARCHAR", ",")
-    either = f"CASE WHEN mark = ',' AND typeof(x) = 'VARCHAR' THEN {comma} ELSE {point} END"
-    return f"(x) AS ({point})::DOUBLE, (x, mark) AS ({either})::DOUBLE"
+    typed = "WHEN typeof(x) = 'INTERVAL' THEN epoch(x::VARCHAR::INTERVAL) / 3600 "
+    typed += "WHEN typeof(x) <> 'VARCHAR' THEN try(x::VARCHAR::DOUBLE)"
+    return (
+        f"(x) AS CASE {typed} ELSE ({point})::DOUBLE END, (x, mark) AS "
+        f"CASE {typed} WHEN mark = ',' THEN ({comma})::DOUBLE ELSE ({point})::DOUBLE END"
+    )
 
 
 def _parsing(name: str) -> str:
@@ -90,12 +113,11 @@ def _parsing(name: str) -> str:
     return f"(x DATE, f) AS x, (x TIMESTAMP, f) AS x, (x VARCHAR, f) AS system.main.{name}(x, f)"
 
 
-_SHOWN = f"(x, f) AS strftime(x::TIMESTAMP, {_FORMAT})"
 _LATER = "x::TIMESTAMP + (n || ' ' || unit)::INTERVAL"
-_MACROS: dict[str, str | Callable[[], str]] = {
-    "date_format": _SHOWN,
-    "to_char": f"(x) AS x::VARCHAR, {_SHOWN}",
-    "format_date": f"(f, x) AS strftime(x::TIMESTAMP, {_FORMAT})",
+_MACROS: dict[str, str | Callable[[Collection[str]], str]] = {
+    "date_format": lambda patterns: f"(moment, f) AS {_shown(patterns)}",
+    "to_char": lambda patterns: f"(x) AS x::VARCHAR, (moment, f) AS {_shown(patterns)}",
+    "format_date": "(f, x) AS strftime(x::TIMESTAMP, f)",
     "to_date": _to_date,
     "str_to_date": _to_date,
     "to_number": _to_number,
@@ -134,12 +156,12 @@ _MACROS: dict[str, str | Callable[[], str]] = {
 }
 
 
-def macro(name: str) -> str | None:
-    """The statement that defines a function, if it is one of ours."""
+def macro(name: str, texts: Collection[str]) -> str | None:
+    """The statement that defines a function, if it is ours. Its patterns are among `texts`."""
     body = _MACROS.get(name)
     if body is None:
         return None
-    return f'CREATE MACRO "{name}"{body if isinstance(body, str) else body()}'
+    return f'CREATE MACRO "{name}"{body if isinstance(body, str) else body(sorted(set(texts)))}'
 
 
 def on_text(name: str, arities: Iterable[int]) -> str:

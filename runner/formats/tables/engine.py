@@ -19,32 +19,36 @@ from runner.formats.tables.names import (
     JSON,
     WORKBOOKS,
     has_rows,
-    is_glob,
     is_table,
     listed,
-    matching,
     plain,
     quoted,
     short_names,
     suffix,
+    unique,
 )
+from runner.formats.tables.notes import stop_at_doubts
 from runner.formats.tables.profile import TableInfo, profile_columns
-from runner.formats.tables.readings import MISFIT
 from runner.formats.tables.records import Record
-from runner.formats.tables.results import RESULT, Rows, explained, run
+from runner.formats.tables.results import RESULT, Rows
 from runner.formats.tables.settings import Settings, settings_for
 from runner.formats.tables.sources import Source
-from runner.formats.tables.sql import Query
 from runner.formats.tables.text import TextRows, read_text_rows
 from runner.formats.tables.unions import Table
-from runner.formats.tables.workbooks import read_sheet
+from runner.formats.tables.workbooks import sheet_titles
 from runner.formats.tables.writing import as_text, stream
+from runner.globs import is_glob, matching
+from runner.wording import one_line
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
     from pandas import DataFrame
 
+    from runner.formats.tables.edits import Origins
+    from runner.formats.tables.sql import Query
+
 HUGE = 16 << 20
+_EDITABLE = (".csv", ".tsv", ".txt", *WORKBOOKS)
 _NONE: Mapping[str, str] = MappingProxyType({})
 T = TypeVar("T")
 
@@ -60,11 +64,14 @@ class Tables:
         instead: Mapping[str, Path] = MappingProxyType({}),
         settings: Settings = MappingProxyType({}),
         memory_mb: int = MEMORY_MB,
+        hidden: Callable[[str], list[str]] | None = None,
     ) -> None:
+        """`hidden` gives further files that a query's path, folder or glob stands for."""
         self._root, self._instead, self._memory_mb = root, instead, memory_mb
-        self._settings = settings
+        self._settings, self._hidden = settings, hidden
         self._files = dict.fromkeys([*files, *instead])
         self._sources: dict[tuple[str, str], Source] = {}
+        self._output: str | None = None
         self._open = ExitStack()
 
     def __enter__(self) -> Self:
@@ -104,10 +111,9 @@ class Tables:
 
         def fetch(database: DuckDBPyConnection) -> Rows:
             database.execute(f"CREATE TABLE {RESULT} AS {table.sql()}")
-            files = [source.name for source in table.sources]
-            return Rows(database, self._scratch, table.notes, files, None)
+            return Rows(database, [table], table.notes)
 
-        return self._fitting([table], fetch)
+        return self._with_sources(self._fitting([table], fetch))
 
     def query(
         self,
@@ -116,53 +122,127 @@ class Tables:
         aliases: Mapping[str, str] = _NONE,
         *,
         doubts: bool = True,
+        target: str | None = None,
     ) -> Rows:
-        """`parameters` are bound as `$name`. `aliases` give the file to read for a table's name."""
+        """`parameters` are bound as `$name`. `aliases` give the file to read for a table's name.
+
+        It raises `Doubted` if the result can depend on a doubt, unless `doubts` is false.
+        `target` is where the rows are to be saved, which no glob in the query takes in.
+        """
+        from runner.formats.tables.sql import Query
+
+        query = Query(sql, self._files)
+        query.require_select()
+        self._output = query.target = target or query.target
+        return self._select(query, self._named_in(query, parameters, aliases), parameters, doubts)
+
+    def edit(
+        self, sql: str, parameters: Mapping[str, str] = _NONE, aliases: Mapping[str, str] = _NONE
+    ) -> tuple[Rows, int]:
+        """Changes a table's file. Gives the rows that the statement is about, and how many changed."""
         import duckdb
 
-        views: dict[str, Table] = {}
+        from runner.formats.tables.sql import Query
+        from runner.formats.tables.statements import EDITED, Statement, edited_table
 
-        def view_for(name: str) -> str | None:
-            wanted = self._aliased(name, aliases, parameters)
-            if not self._listed(wanted) and self._find(wanted) is None:
-                return None
-            view = f"table {wanted}"
-            while view not in views and view.lower() in map(str.lower, views):
-                view += " "
-            views[view] = views.get(view) or self._table(wanted, is_wanted=is_wanted)
-            return view
+        query = Query(sql, self._files)
+        query.require_edit()
+        named = self._named_in(query, parameters, aliases)
+        table = named[edited_table(query).name]
+        if table.is_union or suffix(table.sources[0].name) not in _EDITABLE:
+            raise ToolError(
+                f"{table.name} cannot be edited in place: name one CSV file or one sheet. "
+                "Or select the rows as they should be, and save them with save_as."
+            )
+        with _reading(table.name):
+            table.settle()
+        stop_at_doubts(table.notes, lambda _: False)
+        statement = Statement(query, table)
+        numbered = None if statement.adds_rows else (table, statement.row)
+        rows = self._select(Query(statement.select), named, parameters, True, numbered)
+        try:
+            origins, count = statement.apply(rows)
+        except duckdb.Error as error:
+            raise ToolError(one_line(cause(error), 250)) from None
+        rows.target = table.name
+        if count or statement.alters_columns:
+            self.save(rows, table.name, EDITED, origins)
+        return rows, count
+
+    def save(
+        self, rows: Rows, target: str, view: str = "shown", origins: Origins | None = None
+    ) -> None:
+        """`target` is a file or a sheet. If it holds a table, that table is edited."""
+        import duckdb
+
+        from runner.formats.tables.saving import save
+
+        sources = [source for table in rows.tables for source in table.sources]
+        try:
+            save(rows.database, view, self._root, target, self._settings, sources, origins)
+        except duckdb.Error as error:
+            raise ToolError(f"Cannot write {target}: {one_line(cause(error), 200)}") from None
+
+    def _named_in(
+        self, query: Query, parameters: Mapping[str, str], aliases: Mapping[str, str]
+    ) -> dict[str, Table]:
+        """The tables by their names in a query, which is mended to fit their columns."""
+        named: dict[str, Table] = {}
+        loaded: dict[str, Table] = {}
 
         def is_wanted(column: str) -> bool:
-            return plain(column) in query.names or query.takes_all_columns
+            return plain(column) in map(plain, query.names) or query.takes_all_columns
 
-        query = Query(sql)
-        unknown = query.name_tables(view_for, self._files)  # First, as */*.csv hides what follows.
-        query.take_target()
-        query.as_single_select()
-        if unknown:
-            raise self._no_table(self._aliased(unknown[0], aliases, parameters))
-        tables = list(views.values())
-        query.mend({column for table in tables for column in table.columns})
-        filename = bool({"filename", "filestem"} & query.names)
-        if filename:
-            query.hide_filename([view for view, table in views.items() if table.adds_filename])
+        for _ in range(4):  # What is mended may be parsed, and show more tables and more to mend.
+            unknown = []
+            for name in query.tables:
+                wanted = self._aliased(name, aliases, parameters)
+                if wanted not in loaded:
+                    self._unhide(wanted)
+                    if not self._listed(wanted) and self._find(wanted) is None:
+                        unknown.append(wanted)
+                        continue
+                    loaded[wanted] = self._table(wanted, is_wanted=is_wanted)
+                named[name] = loaded[wanted]
+            if not query.mend({column for table in named.values() for column in table.columns}):
+                break
+        if unknown and query.tree:
+            raise self._no_table(unknown[0])
+        return named
 
-        def answer(database: DuckDBPyConnection) -> Rows:
-            for view, table in views.items():
-                database.execute(f"CREATE VIEW {quoted(view)} AS {table.sql(filename)}")
-            notes = run(database, query, tables, parameters)
-            for table in tables:
-                notes += [n for n in table.notes if not n.column or plain(n.column) in query.names]
-            read = (self._listed(s.name) or [s.name] for table in tables for s in table.sources)
-            files = dict.fromkeys(path for paths in read for path in paths)
-            return Rows(database, self._scratch, notes, list(files), query.target)
+    def _select(
+        self,
+        query: Query,
+        named: Mapping[str, Table],
+        parameters: Mapping[str, str],
+        doubts: bool,
+        numbered: tuple[Table, str] | None = None,
+    ) -> Rows:
+        from runner.formats.tables.execution import Execution
 
-        def explain(error: duckdb.Error) -> str:
-            return explained(error, query, tables)
-
+        tables = list(dict.fromkeys(named.values()))
+        views = dict(zip(tables, unique(f"table {table.name}" for table in tables), strict=True))
         in_doubt = {plain(n.column) for table in tables for n in table.notes if n.column}
-        uses_doubt = bool(in_doubt & query.names) or query.takes_all_columns
-        return self._fitting(tables, answer, explain, settle_doubts=uses_doubt)
+        uses_doubt = not in_doubt.isdisjoint(map(plain, query.names)) or query.takes_all_columns
+        query.name_tables({name: views[table] for name, table in named.items()})
+        by_view = {view: table for table, view in views.items()}
+        execution = Execution(query, by_view, parameters, doubts=doubts, numbered=numbered)
+        rows = self._fitting(tables, execution.rows, execution.explained, settle_doubts=uses_doubt)
+        rows.target = query.target
+        return self._with_sources(rows)
+
+    def _with_sources(self, rows: Rows) -> Rows:
+        read = (self._listed(s.name) or [s.name] for table in rows.tables for s in table.sources)
+        rows.sources = list(dict.fromkeys(path for paths in read for path in paths))
+        return rows
+
+    def _unhide(self, name: str) -> None:
+        """Takes in what a name stands for, though listings hide it."""
+        path = next((path for path, short in self._short.items() if short == name.lower()), name)
+        if self._hidden and path not in self._files:
+            folders = (str(above) for file in self._listed(name) for above in Path(file).parents)
+            path = next((folder for folder in folders if plain(folder) == plain(name)), path)
+            self._files |= dict.fromkeys(self._hidden(path))
 
     def frame(self, name: str) -> DataFrame:
         """Its `attrs["notes"]` say what was done or is in doubt."""
@@ -209,7 +289,7 @@ class Tables:
         self,
         tables: list[Table],
         work: Callable[[DuckDBPyConnection], T],
-        explain: Callable[..., str] = cause,
+        explain: Callable[..., ToolError] = lambda error: ToolError(cause(error)),
         settle_doubts: bool = True,
     ) -> T:
         """Does the work on the sampled types, and again on settled ones if they do not hold."""
@@ -229,7 +309,7 @@ class Tables:
             ) as error:
                 sources = [s for table in tables for s in table.sources if not s.is_settled]
                 is_blank = any(reading.empty for s in sources for reading in s.readings)
-                if not sources or not (is_blank or MISFIT in str(error) or "CSV" in str(error)):
+                if not sources or (isinstance(error, duckdb.BinderException) and not is_blank):
                     raise
                 database.close()
             for table in tables:
@@ -237,7 +317,7 @@ class Tables:
                     table.settle()
             return work(self._connect(tables))
         except duckdb.Error as error:
-            raise ToolError(explain(error)) from None
+            raise explain(error) from None
 
     def _connect(self, tables: list[Table]) -> DuckDBPyConnection:
         files = [source.path for table in tables for source in table.sources if source.in_place]
@@ -326,14 +406,14 @@ class Tables:
                 ([book], sheet, False)
                 for book in books
                 for sheet in self._sheets_of(book)
-                if plain(name) in (plain(sheet), plain(self._short[book] + sheet))
+                if plain(name) in (plain(sheet), plain(self._short.get(book, "") + sheet))
             ]
             return sheets[0] if len(sheets) == 1 else None
         return None
 
     def _sheets_of(self, book: str) -> list[str]:
         try:
-            return read_sheet(self._real(book), book, "").sheets
+            return sheet_titles(self._real(book), book)
         except (ToolError, OSError):
             return []
 
@@ -359,7 +439,8 @@ class Tables:
         found = matching(name, among) or matching(name.replace("/*/", "/**/"), among)
         # Office leaves ~$book.xlsx beside an open workbook, and macOS leaves ._book.xlsx.
         found = [path for path in found if not PurePosixPath(path).name.startswith(("~$", "._"))]
-        return (found, True) if found else None
+        inputs = [path for path in found if Path(path) != Path(self._output or "")]
+        return (inputs or found, True) if found else None
 
     @cached_property
     def _short(self) -> dict[str, str]:
