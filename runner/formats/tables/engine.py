@@ -220,8 +220,8 @@ class Tables:
     ) -> Rows:
         from runner.formats.tables.execution import Execution
 
-        tables = list(dict.fromkeys(named.values()))
-        views = dict(zip(tables, unique(f"table {table.name}" for table in tables), strict=True))
+        names = {table: f"table {name}" for name, table in named.items()}
+        tables, views = list(names), dict(zip(names, unique(names.values()), strict=True))
         in_doubt = {plain(n.column) for table in tables for n in table.notes if n.column}
         uses_doubt = not in_doubt.isdisjoint(map(plain, query.names)) or query.takes_all_columns
         query.name_tables({name: views[table] for name, table in named.items()})

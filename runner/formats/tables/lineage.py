@@ -216,6 +216,8 @@ class Lineage:
         )
         if not pivot.args.get("group"):  # The columns that are not named are the groups.
             yield Use.COPIED, _origins(source)
+        if (order := pivot.args.get("order")) and not order.find(exp.Column):  # by position
+            yield Use.COMPUTED, _origins(source)
         for column in pivot.find_all(exp.Column):
             is_heading = column.parent is pivot
             yield Use.COPIED if is_heading else _use(column), _origins(source, column.name)

@@ -74,8 +74,10 @@ class Pitfalls:
         """ORDER BY ALL becomes positions, each of which can have a collation."""
         count = len(self._lineage.outputs(query))
         how = " DESC" * bool(key.parent and key.parent.args.get("desc"))
-        is_known = not query.find(exp.Pivot, exp.Columns, exp.Unnest, exp.Values)
-        if is_known and "nulls" not in map(str.lower, self._query.names):
+        items = [item for select in query.find_all(exp.Select) for item in select.expressions]
+        has_stars = any(item.find(exp.Star) and called(item.unalias()) != "count" for item in items)
+        is_known = all(output.origins for output in self._lineage.outputs(query)) or not has_stars
+        if is_known and {"columns", "unnest", "nulls"}.isdisjoint(map(str.lower, self._query.names)):
             yield from replacing(key, f"{how}, ".join(map(str, range(1, count + 1))))
 
     def _groups(self) -> Iterator[Change]:

@@ -72,6 +72,12 @@ class _Parser(DuckDBParser):
     _parse_select = _placed(DuckDBParser._parse_select)
     _parse_derived_table_values = _placed(DuckDBParser._parse_derived_table_values)
 
+    def _parse_simplified_pivot(self, is_unpivot: bool | None = None) -> exp.Pivot:
+        pivot = super()._parse_simplified_pivot(is_unpivot)
+        pivot.set("order", self._parse_order())
+        pivot.set("limit", self._parse_limit())
+        return pivot
+
     def _warn_unsupported(self) -> None:
         self.raise_error("Unsupported syntax")
 
