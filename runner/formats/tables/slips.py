@@ -75,6 +75,11 @@ def _in_tokens(text: str, known: dict[str, str]) -> Iterator[Change]:
                 yield Change(start, start + inner.end(), quoted(inner[1]))
         elif token.word == "top" and before.word in ("select", "distinct"):
             yield from _top_as_limit(text, tokens[at:-1])
+        elif token.word in ("add", "drop", "rename") and tokens[1].word == "alter":
+            if after.word not in ("column", "to") and before.word not in ("column", "to", "table"):
+                yield Change(token.end, token.end, " COLUMN")
+            elif token.word == "add" and len(tokens) == at + 4:  # A file's column needs no type.
+                yield Change(tokens[-2].end, tokens[-2].end, " TEXT")
         elif token.word == "separator" and after.kind == TokenType.STRING:
             yield Change(start, token.end, ",")
         elif token.word in RESERVED and token.word in known:

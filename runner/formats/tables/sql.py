@@ -146,12 +146,13 @@ class Query:
         """As they are written. For SQL that cannot be parsed, they are the likely names."""
         return list(dict.fromkeys(mention.name for mention in self.mentions()))
 
-    def mentions(self) -> Iterator[Mention]:
-        if self.tree is None:
-            yield from self._likely_mentions()
-            return
+    def mentions(self) -> list[Mention]:
+        found = self._mentions_in(self.tree) if self.tree else self._likely_mentions()
+        return sorted(found, key=lambda mention: mention.start)
+
+    def _mentions_in(self, tree: exp.Expr) -> Iterator[Mention]:
         after_keyword = {b.start for a, b in self._pairs() if a.word in ("table", *_ABOUT)}
-        for table in sorted(self.tree.find_all(exp.Table), key=lambda table: span(table) or ()):
+        for table in tree.find_all(exp.Table):
             name, place = ".".join(part.name for part in table.parts), span(table)
             if called(table.this) in _MAKE_ROWS or with_clause_of(table):
                 continue
@@ -159,8 +160,7 @@ class Query:
                 name = _file_read_by(table.this)
             elif isinstance(table.this, exp.Placeholder):
                 name = f"${name}"
-                place = next((a.start, b.end) for a, b in self._pairs() if a.word + b.value == name)
-            if place and not isinstance(table.parent, exp.AlterRename):
+            if place and not table.find_ancestor(exp.AlterRename):
                 yield Mention(name, *place, None if place[0] in after_keyword else table.alias)
 
     def _likely_mentions(self) -> Iterator[Mention]:

@@ -14,7 +14,7 @@ from runner.formats.tables.names import listed, literal, plain, quoted, spelled,
 from runner.formats.tables.pitfalls import needs_names
 from runner.formats.tables.results import Rows
 from runner.formats.tables.sql import Mention, Query
-from runner.formats.tables.syntax import span
+from runner.formats.tables.syntax import span, span_of
 from runner.formats.tables.unions import Table
 
 EDITED = '"the edited table"'
@@ -30,13 +30,22 @@ def edited_table(query: Query) -> Mention:
     tree = query.tree
     if not isinstance(tree, exp.Update | exp.Insert | exp.Delete | exp.Alter):
         raise _unreadable()
-    if any(tree.args.get(part) for part in ("returning", "conflict", "alternative", "limit")):
+    has_more = any(tree.args.get(part) for part in ("returning", "conflict", "order", "limit"))
+    if has_more or (isinstance(tree, exp.Update) and not tree.expressions):
         raise _unreadable()
-    table = tree.this and tree.this.find(exp.Table)
-    start = (table and span(table) or (-1,))[0]
-    for mention in query.mentions():
-        if mention.start == start or mention.name[:1] == "$" and start < 0:
-            return mention
+    keyword = _keyword(query)
+    if mention := next((one for one in query.mentions() if one.start > keyword), None):
+        return mention
+    raise _unreadable()
+
+
+def _keyword(query: Query) -> int:
+    """Where the statement itself starts, after any WITH clause."""
+    depth = 0
+    for token in query.tokens:
+        depth += (token.word == "(") - (token.word == ")")
+        if query.tree and token.word == query.tree.key and not depth:
+            return token.start
     raise _unreadable()
 
 
@@ -62,10 +71,7 @@ class Statement:
         tree = self._tree = query.tree or exp.Null()
         self.adds_rows = isinstance(tree, exp.Insert)
         self.alters_columns = isinstance(tree, exp.Alter)
-        keyword = next(
-            t for t in reversed(query.tokens) if t.word == tree.key and t.end <= self._mention.start
-        )
-        self.select = query.text[: keyword.start] + self._select()  # A WITH clause stays.
+        self.select = query.text[: _keyword(query)] + self._select()
 
     def _select(self) -> str:
         tree, text = self._tree, self._query.text
@@ -80,7 +86,7 @@ class Statement:
             values = [value for action in tree.args["actions"] for value in self._alter(action)]
         else:
             values = [value for pair in tree.expressions for value in self._assign(pair)]
-            end = max([end, *(place[1] for pair in tree.expressions if (place := span(pair)))])
+            end = (span_of(pair.expression for pair in tree.expressions) or (0, end))[1]
             rest = (t for t in self._query.tokens if t.start >= end)
             if clause := next((t for t in rest if t.word in ("from", "using", "where")), None):
                 source += f" {'WHERE' if clause.word == 'where' else ','}{text[clause.end :]}"
@@ -107,7 +113,7 @@ class Statement:
         if not isinstance(pair, exp.EQ) or not isinstance(pair.this, exp.Column | exp.Literal):
             raise _unreadable()
         self._given.append(self._column(pair.this.name))
-        return [self._text(pair).partition(self._text(pair.this))[2].partition("=")[2]]
+        return [self._text(pair.expression)]
 
     def _alter(self, action: exp.Expr) -> list[str]:
         """Changes the columns, and gives the SQL for new values."""

@@ -67,6 +67,7 @@ class _Parser(DuckDBParser):
     _parse_bitwise = _placed(DuckDBParser._parse_bitwise)
     _parse_unary = _placed(DuckDBParser._parse_unary)
     _parse_lambda = _placed(DuckDBParser._parse_lambda)
+    _parse_placeholder = _placed(DuckDBParser._parse_placeholder)
     _parse_types = _placed(DuckDBParser._parse_types)
     _parse_function = _placed(DuckDBParser._parse_function)
     _parse_select = _placed(DuckDBParser._parse_select)
@@ -112,7 +113,7 @@ def span(node: exp.Expr) -> tuple[int, int] | None:
     if "span" in node.meta:
         return node.meta["span"][0], node.meta["span"][1]
     if isinstance(node, exp.Column | exp.Table):
-        return span_of(node.parts)
+        return span_of(node.parts or [node.this])
     return (node.meta["start"], node.meta["end"] + 1) if "start" in node.meta else None
 
 
