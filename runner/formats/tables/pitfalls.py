@@ -99,6 +99,7 @@ class Pitfalls:
         for match in (*self._query.find(*MATCHES), *calls):
             sides = list(match.iter_expressions())
             cells = [side for side in sides if self._is_a_cell(side)]
+            varying = [side for side in sides if side.find(exp.Column, exp.Query)]
             values = [self._value(side) for side in sides]
             is_negative = isinstance(match, exp.NEQ) or bool(match.args.get("negate"))
             whole = match.parent if isinstance(match.parent, exp.Escape) else match
@@ -108,7 +109,7 @@ class Pitfalls:
                 verdict = f"({self._text(match.this)}) IS {'NOT ' * is_negative}NULL"
             elif isinstance(match, exp.NEQ) and len(cells) == 2:
                 verdict = " <> ".join(f"(({self._text(cell)}) IS NULL)" for cell in cells)
-            elif (len(cells) == 1 and "0" not in values) or match.args.get("query"):
+            elif match.args.get("query") or (cells == varying and len(cells) == 1 and "0" not in values):
                 verdict = str(("" in values) != is_negative)
             else:
                 continue
