@@ -69,7 +69,7 @@ async def _run(workspace: Workspace, context: Context, request: dict[str, Any]) 
     from runner.sandbox.programs import run_program
 
     async def hidden(name: Any) -> list[str]:
-        return _all_files(workspace, str(name))
+        return files_under(workspace, str(name))
 
     request |= {
         "files": [entry.path for entry in visible_entries(workspace) if entry.kind == "file"],
@@ -97,7 +97,7 @@ async def _run(workspace: Workspace, context: Context, request: dict[str, Any]) 
     return Output("\n".join(filter(None, lines)), structured=found)
 
 
-def _all_files(workspace: Workspace, name: str) -> list[str]:
+def files_under(workspace: Workspace, name: str) -> list[str]:
     """The files under a path or glob, with those that .gitignore hides and those behind links."""
     name = name.removeprefix("./")
     name = name if workspace.exists(name) else name.partition("#")[0]

@@ -1,11 +1,14 @@
 """`query_tables`, from a model's raw reply to what it is told and what is saved."""
 
+import asyncio
 import json
 
 import pytest
 
+from runner import Context, ToolError, Workspace
 from tests.support.running import events, last_told, play, say
 from tests.support.scripted import action
+from tools.tables import files_under, query_tables
 
 SALES = "region;amount\n" + "North;1.000,10\nSouth;0,20\n" * 200
 KEYS = {"files": {"sales.csv": SALES}}
@@ -86,3 +89,74 @@ def test_a_glob_reads_the_files_that_gitignore_hides():
     _, server = play([query, FINISH], {"files": files})
     assert "\n21\n" in last_told(server)
     assert "hides them: p/b.csv" in last_told(server, 0)
+
+
+BILLS = {"files": {"bills.csv": "Nr;Betrag;Status\r\n1;1.250,50;offen\r\n2;40,00;offen\r\n"}}
+PAY = "UPDATE bills SET Status = 'bezahlt' WHERE Nr = 2"
+
+
+@pytest.mark.parametrize("reply", [f"```sql\n{PAY}\n```", action("edit_table", sql=PAY)])
+def test_an_edit_changes_one_cell_and_says_so(reply):
+    result, server = play([reply, FINISH], BILLS)
+    saved = (result.workspace / "bills.csv").read_bytes()
+    assert saved == b"Nr;Betrag;Status\r\n1;1.250,50;offen\r\n2;40,00;bezahlt\r\n"
+    assert "Changed 1 row of bills.csv." in last_told(server)
+
+
+@pytest.mark.parametrize("guarded", ["write_file", "edit_table"])
+def test_an_edit_waits_for_approval(guarded):
+    result, _ = play([action("edit_table", sql=PAY), FINISH], BILLS | {"approve": [guarded]})
+    assert result.status == "waiting"
+    assert "bezahlt" not in (result.workspace / "bills.csv").read_text()
+
+
+def test_a_missing_column_is_reported_as_data():
+    result, server = play([action("query_tables", sql="SELECT tax FROM sales"), FINISH], KEYS)
+    assert events(result.log, "call_finished")[0]["structured"] == {"missing_column": "tax"}
+    assert "call give_up" in last_told(server)
+
+
+@pytest.mark.parametrize(
+    ("name", "paths"),
+    [
+        ("p", ["p/a.csv", "p/b.csv", "p/linked.csv", "p/old/c.csv"]),
+        ("p/*.csv", ["p/a.csv", "p/b.csv", "p/linked.csv"]),
+        ("./p/b.csv#x", ["p/b.csv"]),
+        ("p/latest.csv", ["p/latest.csv"]),
+        ("files", ["d.csv", "p/a.csv", "p/b.csv"]),
+        ("no such table", []),
+    ],
+)
+def test_a_table_takes_in_ignored_and_linked_files_once(tmp_path, name, paths):
+    (tmp_path / "p/old").mkdir(parents=True)
+    for path in ("p/a.csv", "p/b.csv", "p/old/c.csv", "d.csv"):
+        (tmp_path / path).write_text("n\n1\n")
+    (tmp_path / "p/.gitignore").write_text("b.csv\nold/\n")
+    (tmp_path / "p/linked.csv").symlink_to("../d.csv")
+    (tmp_path / "p/latest.csv").symlink_to("a.csv")
+    found = set(files_under(Workspace(tmp_path), name))
+    assert found - {"p/.gitignore"} == set(paths)
+
+
+def test_a_link_that_cannot_be_followed_stops_a_table(tmp_path):
+    (tmp_path / "p").mkdir()
+    (tmp_path / "p/gone.csv").symlink_to("nowhere.csv")
+    with pytest.raises(ToolError, match=r"p/gone\.csv is a link"):
+        files_under(Workspace(tmp_path), "p/*.csv")
+
+
+def test_a_folder_by_its_short_name_reads_ignored_and_linked_files(tmp_path):
+    (tmp_path / "p").mkdir()
+    for path, text in {".gitignore": "b.csv", "p/a.csv": "n\n1", "p/b.csv": "n\n20"}.items():
+        (tmp_path / path).write_text(text)
+    (tmp_path / "c.csv").write_text("n\n300")
+    (tmp_path / "p/c.csv").symlink_to("../c.csv")
+    output = asyncio.run(query_tables("SELECT sum(n) FROM p", Workspace(tmp_path), Context()))
+    assert output.structured["rows"] == [["321"]]
+
+
+def test_a_query_knows_the_users_time_zone(tmp_path, monkeypatch):
+    monkeypatch.setenv("TZ", "Pacific/Kiritimati")
+    sql = "SELECT TIMESTAMPTZ '2026-03-31 12:00:00+00'::DATE"
+    output = asyncio.run(query_tables(sql, Workspace(tmp_path), Context()))
+    assert output.structured["rows"] == [["2026-04-01"]]

@@ -227,7 +227,8 @@ def _last_attempt(conversion: exp.Expr) -> exp.Expr:
     chain = conversion.parent
     if chain is None or called(chain) not in ("coalesce", "ifnull"):
         return conversion
-    return [way for way in chain.expressions if way is conversion or way.find(exp.Column)][-1]
+    ways: list[exp.Expr] = chain.expressions
+    return [way for way in ways if way is conversion or way.find(exp.Column)][-1]
 
 
 def _terms(node: exp.Expr) -> list[exp.Expr]:

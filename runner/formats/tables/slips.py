@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 
 from sqlglot import exp
-from sqlglot.tokens import TokenType
+from sqlglot.tokenizer_core import TokenType
 
 from runner.formats.tables.names import RESERVED, has_rows, literal, plain, quoted
 from runner.formats.tables.syntax import Change, Token, called, parse, replacing, tokenize

@@ -12,7 +12,7 @@ from sqlglot import exp
 from sqlglot.dialects.duckdb import DuckDB
 from sqlglot.errors import SqlglotError
 from sqlglot.parsers.duckdb import DuckDBParser
-from sqlglot.tokens import TokenType
+from sqlglot.tokenizer_core import TokenType
 
 from runner.errors import ToolError
 
@@ -112,6 +112,8 @@ def span(node: exp.Expr) -> tuple[int, int] | None:
     """Where a node starts and ends in the text."""
     if "span" in node.meta:
         return node.meta["span"][0], node.meta["span"][1]
+    if isinstance(node, exp.Star):  # sqlglot makes one up for a query that starts with FROM.
+        return None
     if isinstance(node, exp.Column | exp.Table):
         return span_of(node.parts or [node.this])
     return (node.meta["start"], node.meta["end"] + 1) if "start" in node.meta else None
