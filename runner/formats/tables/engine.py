@@ -139,7 +139,7 @@ class Tables:
     def edit(
         self, sql: str, parameters: Mapping[str, str] = _NONE, aliases: Mapping[str, str] = _NONE
     ) -> tuple[Rows, int]:
-        """Changes a table's file. Gives the rows that the statement is about, and how many changed."""
+        """Changes a table's file. Gives the rows that matched, and how many changed."""
         import duckdb
 
         from runner.formats.tables.sql import Query
@@ -260,7 +260,9 @@ class Tables:
 
         return self._fitting([table], fetch)
 
-    def text_rows(self, name: str, names: Collection[str] = ()) -> TextRows:
+    def text_rows(
+        self, name: str, names: Collection[str] = (), *, displayed: bool = False
+    ) -> TextRows:
         """`names` are the columns that are hoped for. They tell the header from a title."""
         paths, sheet, is_union = self._known(name)
         if is_union or suffix(paths[0]) == ".parquet":
@@ -271,7 +273,10 @@ class Tables:
             records = (Record(line, list(map(as_text, row))) for line, row in rows)
             return TextRows(table.columns, records, table.notes)
         with _reading(name):
-            found = read_text_rows(self._real(paths[0]), paths[0], sheet, names=names)
+            said, real = settings_for(self._settings, paths[0], sheet), self._real(paths[0])
+            found = read_text_rows(
+                real, paths[0], sheet, names=names, settings=said, displayed=displayed
+            )
 
         def checked(records: Iterator[Record]) -> Iterator[Record]:
             for record in records:

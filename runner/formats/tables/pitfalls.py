@@ -77,7 +77,9 @@ class Pitfalls:
         items = [item for select in query.find_all(exp.Select) for item in select.expressions]
         has_stars = any(item.find(exp.Star) and called(item.unalias()) != "count" for item in items)
         is_known = all(output.origins for output in self._lineage.outputs(query)) or not has_stars
-        if is_known and {"columns", "unnest", "nulls"}.isdisjoint(map(str.lower, self._query.names)):
+        if is_known and {"columns", "unnest", "nulls"}.isdisjoint(
+            map(str.lower, self._query.names)
+        ):
             yield from replacing(key, f"{how}, ".join(map(str, range(1, count + 1))))
 
     def _groups(self) -> Iterator[Change]:
@@ -109,7 +111,9 @@ class Pitfalls:
                 verdict = f"({self._text(match.this)}) IS {'NOT ' * is_negative}NULL"
             elif isinstance(match, exp.NEQ) and len(cells) == 2:
                 verdict = " <> ".join(f"(({self._text(cell)}) IS NULL)" for cell in cells)
-            elif match.args.get("query") or (cells == varying and len(cells) == 1 and "0" not in values):
+            elif match.args.get("query") or (
+                cells == varying and len(cells) == 1 and "0" not in values
+            ):
                 verdict = str(("" in values) != is_negative)
             else:
                 continue

@@ -190,7 +190,8 @@ class Statement:
             return f"SELECT {n} AS n, {is_changed} AS is_changed, {values}"
 
         if isinstance(self._tree, exp.Delete):
-            return f"{select('n', 'false', before)} FROM old ANTI JOIN shown ON n = shown.at ORDER BY n"
+            kept = select("n", "false", before)
+            return f"{kept} FROM old ANTI JOIN shown ON n = shown.at ORDER BY n"
         if self.adds_rows:
             kept = select("n", "false", [f"{old}::VARIANT" if new else old for old, new in pairs])
             added = select("NULL", "true", [new or "NULL" for new in after])
@@ -237,4 +238,5 @@ def _typed(cell: str, kind: str, column: _Column) -> str:
         fits = f"regexp_full_match({cell}, '{_NUMBER}') AND len({cell}) < 16"
     advice = literal(f"' does not fit {spelled(column.name)}. Write it like {example}.")
     refusal = f"WHEN regexp_matches({cell}, '[0-9]') THEN error('''' || {cell} || {advice})"
-    return f"CASE WHEN {fits} THEN {value} {refusal * bool(column.type)} ELSE nullif({cell}, '')::VARIANT END"
+    otherwise = f"{refusal if column.type else ''} ELSE nullif({cell}, '')::VARIANT"
+    return f"CASE WHEN {fits} THEN {value} {otherwise} END"

@@ -52,7 +52,11 @@ MEANT = {
     "select count(*) from (select fee, lag(fee) over () p from people) where p <> fee": [3],
     "select count(*) from (select lower(status) as status from people group by status)": [3],
     'select name from (from "left.csv" union all from turned)': ["Zoe", None, "Ann"],
-    'select name, city from "left.csv" union all select city, name from turned': ["Zoe", None, "Ann"],
+    'select name, city from "left.csv" union all select city, name from turned': [
+        "Zoe",
+        None,
+        "Ann",
+    ],
     "select city, name from turned union all select name, city from turned": ["Bern", "Ann"],
     "select name from turned union all select who from other": ["Ann", "Eve"],
     "select sum(coalesce(debit, 0) - coalesce(credit, 0)) from ledger": [3],
@@ -107,4 +111,4 @@ def test_a_query_with_two_meanings_fails_and_says_why(tables, sql, said):
 
 def test_mending_leaves_the_names_of_the_columns(tables):
     rows = tables(FILES).query("select max(name), sum(to_number(fee)), count(*) from people")
-    assert rows.columns == ["max(\"name\")", "sum(to_number(fee))", "count"]
+    assert rows.columns == ['max("name")', "sum(to_number(fee))", "count"]

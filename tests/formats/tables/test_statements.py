@@ -47,7 +47,10 @@ EDITS = {
     "insert into bills values (4, 7, 'new', '2026-04-01')": (1, [ONE, TWO, THREE, FOUR]),
     "insert into bills (unit_price, id) values (0.4, 4)": (1, [ONE, TWO, THREE, "4,0.4,,\n"]),
     "insert into bills select * from more": (1, [ONE, TWO, THREE, FOUR]),
-    "insert into bills by name select max(id) + 1 as id from bills": (1, [ONE, TWO, THREE, "4,,,\n"]),
+    "insert into bills by name select max(id) + 1 as id from bills": (
+        1,
+        [ONE, TWO, THREE, "4,,,\n"],
+    ),
 }
 
 
@@ -87,7 +90,10 @@ def test_an_edit_takes_parameters_and_aliases(tables, tmp_path):
 @pytest.mark.parametrize(
     ("sql", "said"),
     [
-        ("update bills set status = p.status from paid p where p.id = bills.id", "different values"),
+        (
+            "update bills set status = p.status from paid p where p.id = bills.id",
+            "different values",
+        ),
         ("update bills set due = '03/04/2026'", "Write it like 2026-03-14"),
         ("update bills set unit_price = '1,200'", "Write it like 1250.5"),
         ("update bills set colour = 'red'", "use ALTER TABLE"),
