@@ -31,9 +31,23 @@ _MYSQL |= {"%i": "%M", "%s": "%S", "%W": "%A", "%e": "%-d", "%c": "%-m", "%h": "
 _MYSQL |= {"%x": "%G", "%k": "%-H", "%l": "%-I", "%T": "%H:%M:%S", "%r": "%I:%M:%S %p", "%M": "%B"}
 _MYSQL |= {":%M": ":%M", "%H%M": "%H%M", "%F": "%Y-%m-%d"}  # After hours, the writer means minutes.
 _PICTURE = {
-    "YYYY": "%Y", "YY": "%y", "IYYY": "%G", "IW": "%V", "Q": "quarter(x)", "DDD": "%j",
-    "MM": "%m", "DD": "%d", "HH24": "%H", "HH12": "%I", "HH": "%H", "MI": "%M", "SS": "%S",
-    "ID": "%u", "AM": "%p", "PM": "%p", "WW": "lpad(((dayofyear(x) + 6) // 7)::TEXT, 2, '0')",
+    "YYYY": "%Y",
+    "YY": "%y",
+    "IYYY": "%G",
+    "IW": "%V",
+    "Q": "quarter(x)",
+    "DDD": "%j",
+    "MM": "%m",
+    "DD": "%d",
+    "HH24": "%H",
+    "HH12": "%I",
+    "HH": "%H",
+    "MI": "%M",
+    "SS": "%S",
+    "ID": "%u",
+    "AM": "%p",
+    "PM": "%p",
+    "WW": "lpad(((dayofyear(x) + 6) // 7)::TEXT, 2, '0')",
 }
 _PICTURE |= {part.lower(): code for part, code in _PICTURE.items()}
 _PICTURE |= {":mm": ":%M", ":MM": ":%M", "MMMM": "%B", "MMM": "%b", "dddd": "%A", "ddd": "%a"}
