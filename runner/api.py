@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from runner.checks.typed_answers import TypedAnswer
 from runner.engine import launch, resuming
+from runner.engine.delivery import stale_on_error
 from runner.engine.frontend import Caller, Watcher
 from runner.engine.options import Options
 from runner.engine.run_lookup import named_run
@@ -37,9 +38,14 @@ async def arun(
     **keywords: Any,
 ) -> Result:
     """Work on a goal until it ends, however it ends. Raises `SetupError` if it cannot start."""
-    loaded = goal.with_params(params or {}) if isinstance(goal, Goal) else Goal.load(goal, params)
-    options = _options(keywords)
-    return _typed(await launch.start(loaded, options, _caller(keywords)), options)
+    options, caller = _options(keywords), _caller(keywords)
+    with stale_on_error(
+        goal.source if isinstance(goal, Goal) else goal, options, caller.watcher.notice
+    ):
+        loaded = (
+            goal.with_params(params or {}) if isinstance(goal, Goal) else Goal.load(goal, params)
+        )
+        return _typed(await launch.start(loaded, options, caller), options)
 
 
 async def aresume(

@@ -1,5 +1,6 @@
 """`runner run` and `runner resume`."""
 
+import sys
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -17,11 +18,15 @@ def run(
     as_json: AsJson = False,
 ) -> int:
     from runner.cli.driving import drive
+    from runner.engine.delivery import stale_on_error
     from runner.engine.launch import start
     from runner.goal.loader import load_as_typed
+    from runner.views.terminal import safe
 
-    loaded, options = load_as_typed(goal, pairs("--set", params)), (flags or RunFlags()).options()
-    return drive(lambda caller: start(loaded, options, caller), as_json=as_json, apply=apply)
+    options = (flags or RunFlags()).options()
+    with stale_on_error(goal, options, lambda note: print(safe(note), file=sys.stderr)):
+        loaded = load_as_typed(goal, pairs("--set", params))
+        return drive(lambda caller: start(loaded, options, caller), as_json=as_json, apply=apply)
 
 
 def resume(

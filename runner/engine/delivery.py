@@ -13,6 +13,7 @@ from typing import BinaryIO
 from runner.atomic import REPLACED, copy_into, keep_old, replacing
 from runner.config import runs_dirs
 from runner.engine.journal import Journal
+from runner.engine.options import Options
 from runner.engine.workspaces import full_path, protected_paths
 from runner.errors import SetupError, ToolError
 from runner.globs import covers, is_glob
@@ -201,20 +202,15 @@ def _is_undated(path: str, goal: Goal) -> bool:
 
 @contextmanager
 def stale_on_error(
-    goal_file: str | os.PathLike[str] | None,
-    out: Path | None,
-    runs_dir: Path | None,
-    notice: Callable[[str], None],
+    goal_file: str | os.PathLike[str] | None, options: Options, notice: Callable[[str], None]
 ) -> Iterator[None]:
     """A recipe that cannot even start, as when an input is missing, has failed too."""
     try:
         yield
     except SetupError:
-        if goal_file and out:
-            last = _last_delivery(
-                full_path(Path(goal_file)), full_path(out), runs_dirs(runs_dir)[0]
-            )
-            _mark(last.renewed, notice)
+        if goal_file and options.out:
+            source, runs_dir = full_path(Path(goal_file)), runs_dirs(options.runs_dir)[0]
+            _mark(_last_delivery(source, full_path(options.out), runs_dir).renewed, notice)
         raise
 
 
