@@ -12,9 +12,18 @@ rules:
     confidence: medium
   - name: Random text assigned to a credential's name
     id: runner.assigned-key
-    pattern: '(?i)(?:(?:api|secret|access|private)[_-]?key|(?:access|auth|api|refresh)[_-]?token|secret|password)["'']?[ \t]{0,4}[:=][ \t]{0,4}["'']?([a-z0-9_+/=-]{20,200})(?:[\s"'',;]|$)'
+    pattern: '(?i)(?:(?:api|secret|access|private)[_-]?key|(?:access|auth|api|refresh)[_-]?token|secret)["'']?[ \t]{0,4}[:=][ \t]{0,4}["'']?([a-z0-9_+/=-]{20,200})(?:[\s"'',;]|$)'
     min_entropy: 3.5
     pattern_requirements:
       min_digits: 3
       ignore_if_contains: [example, your, dummy, placeholder, "12345"]
+    confidence: medium
+  - name: Random password, which unlike a hash has letters of both cases
+    id: runner.assigned-password
+    pattern: '(?i)passw(?:or)?d["'']?[ \t]{0,4}[:=][ \t]{0,4}["'']?([a-z0-9_+/=-]{20,200})(?:[\s"'',;]|$)'
+    min_entropy: 3.5
+    pattern_requirements:
+      min_digits: 2
+      min_uppercase: 1
+      min_lowercase: 1
     confidence: medium

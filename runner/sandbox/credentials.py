@@ -191,7 +191,7 @@ def withheld_notice(paths: Sequence[str]) -> str:
 
 def require_unneeded(withheld: Sequence[Path], others: Iterable[Path], request: str) -> None:
     """A result made from all but one file of a set would be wrong, and nobody could tell."""
-    doubtful = [p for p in withheld if not (p.name.startswith(".") or has_credential_name(p.name))]
+    doubtful = [p for p in withheld if not p.name.startswith(".")]
     shown = list(others) if doubtful else []
     for path in doubtful:
         if _may_be_needed(path, shown, request):
@@ -206,12 +206,16 @@ def _may_be_needed(path: Path, shown: Sequence[Path], request: str) -> bool:
     def is_mentioned(name: str) -> bool:
         return bool(name and re.search(rf"(?i)(?<![\w.]){re.escape(name)}(?!\w)", request))
 
-    if not _DATA.fullmatch(path.suffix):
-        return is_mentioned(path.name)
+    is_data = bool(_DATA.fullmatch(path.suffix))
+    is_about_others = any(other.name in request and is_mentioned(other.name) for other in shown)
+    if has_credential_name(path.name):
+        return is_data and is_mentioned(path.name) and not is_about_others
     alike = [other for other in shown if other.suffix.lower() == path.suffix.lower()]
-    if not shown or is_mentioned(path.stem) or any(_are_of_a_series(path, o) for o in alike):
+    if is_mentioned(path.stem if is_data else path.name) or not shown:
         return True
-    if any(is_mentioned(other.name) for other in shown) and not is_mentioned(path.parent.name):
+    if any(_are_of_a_series(path, other) for other in alike):
+        return True
+    if not is_data or (is_about_others and not is_mentioned(path.parent.name)):
         return False
     # Whether it is of the kind that its folder mostly holds.
     beside = [other for other in shown if other.parent == path.parent]

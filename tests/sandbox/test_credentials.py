@@ -46,6 +46,7 @@ KEYS = {
     "private key": pem("BEGIN") + "".join(noise(70) + "\n" for _ in range(5)) + pem("END"),
     "address": "postgres:" + f"//app:{noise(12)}@db.acme.io/shop",
     "assigned": f'api_key = "{noise(32, _HEX)}"',
+    "password": f"db:\n  password: Aa123{noise(20)}\n",
     "far down": "1,Ann,12.50\n" * 500_000 + f"2,{KEY},3\n",
 }
 ORDINARY = {
@@ -55,6 +56,7 @@ ORDINARY = {
     "code": 'api_key = os.environ["API_KEY"]\nsecret = load_secret_from_the_vault_v2(name)\n',
     "sample": "API_KEY=your-api-key-goes-here-123\nDB=postgres://user:password@localhost/db\n",
     "json": f'{{"idempotency_key": "{noise(32, _HEX)}", "password_hash": "{noise(64, _HEX)}"}}',
+    "hashed": f'{{"user": "ann", "password": "{noise(64, _HEX)}"}}',
     "lock file": f'"integrity": "sha512-{noise(86)}=="',
 }
 
@@ -158,6 +160,8 @@ def test_file_that_the_user_names_is_shown(shop, name, in_place):
         ("d/2026/app.log", ["d/2025/app.log"], "Count the errors"),
         ("d/acme.txt", ["d/globex.txt", "d/initech.txt"], "Add up the invoices"),
         ("d/orders.json", ["d/refunds.csv"], "Total the orders"),
+        ("d/part2.dat", ["d/part1.dat"], "Total b"),
+        ("d/credentials.json", ["d/staff.csv"], "Count the entries of credentials.json"),
         ("d/only.csv", [], "Total b"),
     ],
 )
@@ -225,7 +229,7 @@ def test_batch_withholds_keys_and_git_passes_over_it(shop):
     write({"rows.csv": "n\n1\n"})
     goal = write_goal(goal="Total sales.csv for ${{ n }}", params={"n": "0"}, inputs=["shop"])
     with ScriptedServer([DONE] * 4) as server:
-        done = cli("batch", goal, "--rows", "rows.csv", *model_flags(server))
+        done = cli("batch", goal, "--rows", "rows.csv", "--output", "out.csv", *model_flags(server))
     assert done.returncode == 0 and "shop/notes.txt" in done.stderr
     assert KEY.encode() not in everything_in(Path("workspace"))
     git("add", ".")
