@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from runner import SetupError
+from runner import SetupError, tool
 from runner.sandbox.credentials import has_credential_name, holds_key
 from tests.support.running import cli, events, last_told, model_flags, play, write_goal
 from tests.support.scripted import ScriptedServer, action
@@ -234,3 +234,24 @@ def test_batch_withholds_keys_and_git_passes_over_it(shop):
     assert KEY.encode() not in everything_in(Path("workspace"))
     git("add", ".")
     assert not git("ls-files", "workspace")
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        action("read_files", paths=["late.csv"]),
+        action("query_tables", sql="SELECT * FROM 'late.csv'"),
+        action("run_python", code="print(open('late.csv').read())"),
+    ],
+    ids=["file tool", "query", "script"],
+)
+def test_key_that_the_user_saves_during_a_run_is_withheld(shop, call):
+    @tool(read_only=True)
+    def wait() -> str:
+        """Let the user work."""
+        (shop / "late.csv").write_text(f"note\n{KEY}\n")
+        return "Waited."
+
+    result, server = play([action("wait"), call, DONE], workspace=shop, tools=[wait])
+    assert not events(result.log, "call_finished")[1]["ok"]
+    assert KEY.encode() not in str(server.requests).encode() + everything_in(result.log.parent)
