@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from runner import SetupError, tool
+from runner import SetupError
 from runner.sandbox.credentials import has_credential_name, holds_key
 from tests.support.running import cli, events, last_told, model_flags, play, write_goal
 from tests.support.scripted import ScriptedServer, action
@@ -246,12 +246,12 @@ def test_batch_withholds_keys_and_git_passes_over_it(shop):
     ids=["file tool", "query", "script"],
 )
 def test_key_that_the_user_saves_during_a_run_is_withheld(shop, call):
-    @tool(read_only=True)
-    def wait() -> str:
-        """Let the user work."""
-        (shop / "late.csv").write_text(f"note\n{KEY}\n")
-        return "Waited."
+    replies = iter([call])
 
-    result, server = play([action("wait"), call, DONE], workspace=shop, tools=[wait])
-    assert not events(result.log, "call_finished")[1]["ok"]
+    def while_the_user_saves(_request):
+        (shop / "late.csv").write_text(f"note\n{KEY}\n")
+        return next(replies, DONE)
+
+    result, server = play(while_the_user_saves, workspace=shop)
+    assert not events(result.log, "call_finished")[0]["ok"]
     assert KEY.encode() not in str(server.requests).encode() + everything_in(result.log.parent)
