@@ -22,65 +22,48 @@ ON_DURATIONS = {
     '(a, b) AS system.main."-"(a, b), (a) AS system.main."-"(a)',
 }
 
-# The parts of a date's pattern, as strftime has them. Those with `x` are SQL.
-_MYSQL = {
-    f"%{code}": f"%{code}" for code in ("Y", "y", "m", "d", "H", "I", "S", "f", "p", "a", "b")
+# The parts of a date's pattern, as strftime's codes. The parts that it lacks are in `_COMPUTED`.
+_MYSQL = {f"%{code}": f"%{code}" for code in (*"YymdHISfpabjwUABG%", "-d", "-m")} | {
+    "%i": "%M", "%s": "%S", "%W": "%A", "%e": "%-d", "%c": "%-m", "%h": "%I", "%v": "%V",
+    "%x": "%G", "%k": "%-H", "%l": "%-I", "%T": "%H:%M:%S", "%r": "%I:%M:%S %p", "%M": "%B",
+    "%F": "%Y-%m-%d", ":%M": ":%M", "%H%M": "%H%M",  # After the hours, %M is meant as minutes.
+}  # fmt: skip
+_ANY_CASE = {
+    "YYYY": "%Y", "YY": "%y", "IYYY": "%G", "IW": "%V", "MM": "%m", ":MM": ":%M", "DD": "%d",
+    "HH24": "%H", "HH12": "%I", "HH": "%H", "MI": "%M", "SS": "%S", "AM": "%p", "PM": "%p",
+    "ID": "%u", "FMDD": "%-d", "FMMM": "%-m", "MMMM": "%B", "MMM": "%b",
+}  # fmt: skip
+_PICTURE = _ANY_CASE | {part.lower(): code for part, code in _ANY_CASE.items()} | {
+    "Month": "%B", "FMMonth": "%B", "Mon": "%b", "Day": "%A", "FMDay": "%A", "Dy": "%a",
+    "dddd": "%A", "ddd": "%a", "DDD": "%j", "T": "T",
+    "Q": "%q", "WW": "%K", "MON": "%^b", "MONTH": "%^B", "DY": "%^a", "DAY": "%^A",
+}  # fmt: skip
+_COMPUTED = {
+    "%q": "quarter(x::TIMESTAMP)",
+    "%K": "printf('%02d', (dayofyear(x::TIMESTAMP) + 6) // 7)",
+    **{f"%^{code}": f"upper(strftime(x::TIMESTAMP, '%{code}'))" for code in "bBaA"},
 }
-_MYSQL |= {f"%{code}": f"%{code}" for code in ("j", "w", "U", "%", "A", "B", "G", "-d", "-m")}
-_MYSQL |= {"%i": "%M", "%s": "%S", "%W": "%A", "%e": "%-d", "%c": "%-m", "%h": "%I", "%v": "%V"}
-_MYSQL |= {"%x": "%G", "%k": "%-H", "%l": "%-I", "%T": "%H:%M:%S", "%r": "%I:%M:%S %p", "%M": "%B"}
-_MYSQL |= {":%M": ":%M", "%H%M": "%H%M", "%F": "%Y-%m-%d"}  # After hours, the writer means minutes.
-_PICTURE = {
-    "YYYY": "%Y",
-    "YY": "%y",
-    "IYYY": "%G",
-    "IW": "%V",
-    "Q": "quarter(x)",
-    "DDD": "%j",
-    "MM": "%m",
-    "DD": "%d",
-    "HH24": "%H",
-    "HH12": "%I",
-    "HH": "%H",
-    "MI": "%M",
-    "SS": "%S",
-    "ID": "%u",
-    "AM": "%p",
-    "PM": "%p",
-    "WW": "lpad(((dayofyear(x) + 6) // 7)::TEXT, 2, '0')",
-}
-_PICTURE |= {part.lower(): code for part, code in _PICTURE.items()}
-_PICTURE |= {":mm": ":%M", ":MM": ":%M", "MMMM": "%B", "MMM": "%b", "dddd": "%A", "ddd": "%a"}
-_PICTURE |= {"FMDD": "%-d", "FMMM": "%-m", "T": "T"}
-for _name, _code in {"Month": "%B", "Mon": "%b", "Day": "%A", "Dy": "%a"}.items():
-    _PICTURE |= {_name: _code, f"FM{_name}": _code}
-    _PICTURE |= {
-        case(_name): f"{case.__name__}(strftime(x, '{_code}'))" for case in (str.upper, str.lower)
-    }
 
 
-def _codes(pattern: str) -> list[str] | None:
-    """A pattern as a row of strftime's codes and SQL. None if it has a part that is not known."""
+def _codes(pattern: str) -> list[str]:
+    """The codes and the text of a pattern. It has none if a part is not known."""
     known, unknown = (_MYSQL, "%.?") if "%" in pattern else (_PICTURE, "[A-Za-z]")
     parts = "|".join(map(re.escape, sorted(known, key=len, reverse=True)))
-    found = re.findall(f'(?s)({parts})|({unknown})|"([^"%]*)"|(.)', pattern)
+    found = re.findall(f'(?s)({parts})|({unknown})|"([^"%]+)"|(.)', pattern)
     codes = [known.get(part) or text or mark for part, _, text, mark in found]
-    if known is _PICTURE and "%p" in codes:
-        codes = ["%I" if code == "%H" and "24" not in pattern else code for code in codes]
-    return None if not found or any(odd for _, odd, _, _ in found) else codes
+    if known is _PICTURE and "%p" in codes and "24" not in pattern:
+        codes = ["%I" if code == "%H" else code for code in codes]
+    return [] if any(odd for _, odd, _, _ in found) else codes
 
 
 def _shown(patterns: Collection[str]) -> str:
-    """SQL for the `moment` in the pattern `f`, which is one of these."""
+    """SQL for the date `x` in the pattern `f`, which is one of these."""
     cases = ""
     for pattern in patterns:
         if codes := _codes(pattern):
-            parts = (
-                c if "(x" in c and c in _PICTURE.values() else f"strftime(x, {literal(c)})"
-                for c in codes
-            )
-            shown = f"list_transform([moment::TIMESTAMP], lambda x: '' || {' || '.join(parts)})[1]"
-            cases += f" WHEN f = {literal(pattern)} THEN {shown}"
+            parts = (_COMPUTED.get(c, f"strftime(x::TIMESTAMP, {literal(c)})") for c in codes)
+            shown = " || ".join(parts)
+            cases += f" WHEN f = {literal(pattern)} THEN '' || {shown}"
     problem = "'The date pattern ' || f || ' is not known. Use strftime(), quarter() or week().'"
     return f"CASE WHEN f IS NULL THEN NULL{cases} ELSE error({problem}) END"
 
@@ -97,11 +80,14 @@ def _modified(moment: str, by: str) -> str:
 
 
 def _to_date(patterns: Collection[str]) -> str:
-    formats = {pattern: "".join(codes) for pattern in patterns if (codes := _codes(pattern))}
+    formats = {
+        pattern: "".join(codes)
+        for pattern in patterns
+        if (codes := _codes(pattern)) and _COMPUTED.keys().isdisjoint(codes)
+    }
     cases = "".join(
         f" WHEN f = {literal(pattern)} THEN try(try_strptime(x::VARCHAR, {literal(form)})::DATE)"
         for pattern, form in formats.items()
-        if "(x" not in form
     )
     first = "upper(system.main.ltrim(f, '%'))[1]"
     by_order = (
@@ -129,8 +115,8 @@ def _parsing(name: str) -> str:
 
 _LATER = "x::TIMESTAMP + (n || ' ' || unit)::INTERVAL"
 _MACROS: dict[str, str | Callable[[Collection[str]], str]] = {
-    "date_format": lambda patterns: f"(moment, f) AS {_shown(patterns)}",
-    "to_char": lambda patterns: f"(x) AS x::VARCHAR, (moment, f) AS {_shown(patterns)}",
+    "date_format": lambda patterns: f"(x, f) AS {_shown(patterns)}",
+    "to_char": lambda patterns: f"(x) AS x::VARCHAR, (x, f) AS {_shown(patterns)}",
     "format_date": "(f, x) AS strftime(x::TIMESTAMP, f)",
     "to_date": _to_date,
     "str_to_date": _to_date,

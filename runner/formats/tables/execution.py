@@ -245,6 +245,8 @@ def types_of(table: Table) -> dict[str, str]:
 def _depends_on(note: Note, origin: Origin, lineage: Lineage) -> bool:
     """Whether the result can depend on a doubt about a column, for all that the query says."""
     use = lineage.use_of(origin)
+    if note.kind in ("date_order", "decimal_mark"):
+        return use > Use.STATED
     if note.is_as_written:
         return use > (Use.COPIED if note.stance == "question" else Use.READ)
     if note.kind in _GAPS and lineage.is_tested_for_null(origin):

@@ -23,9 +23,11 @@ class Use(IntEnum):
     NONE = 0
     COPIED = 1
     """It is passed on, counted, told apart, or compared with a word."""
-    READ = 2
-    """It is converted in a stated way, or worked on as text."""
-    COMPUTED = 3
+    STATED = 2
+    """It is converted by a given decimal mark or date pattern."""
+    READ = 3
+    """It is converted in another way, or worked on as text."""
+    COMPUTED = 4
     """It is taken for a number or a date."""
 
 
@@ -258,6 +260,8 @@ def _use(column: exp.Expr) -> Use:
             return Use.COPIED
         is_with_a_date = any(re.match(r"\d{4}-", side.name) for side in others if side.is_string)
         return Use.COMPUTED if is_with_a_date else Use.READ
+    if called(parent) in CONVERSIONS and len(parent.expressions) > 1:
+        return Use.STATED
     holder = parent.parent if isinstance(parent, exp.Distinct) else parent
     is_told_apart = isinstance(holder, exp.Group | exp.Tuple | exp.Is) or called(holder) == "count"
     if is_told_apart or node.arg_key == "partition_by":

@@ -1,5 +1,7 @@
+import random
 import subprocess
 import sys
+from contextlib import suppress
 from datetime import date
 from decimal import Decimal
 
@@ -9,6 +11,7 @@ import pytest
 from runner.errors import ToolError
 from runner.formats.tables import short_names
 from runner.formats.tables.names import RESERVED
+from runner.formats.tables.sql import Literal, Query
 
 FILES = {
     "sales.csv": "region,Unit Price,order_date,group\n"
@@ -109,7 +112,9 @@ def test_the_filename_of_a_glob_is_no_part_of_a_star(tables):
         ("select region, sum(unit_price) from sales", "must be in GROUP BY"),
         ("select from where", "syntax error"),
         ("", "Only a SELECT"),
-        ("delete from sales", "Only a SELECT"),
+        ("delete from sales", "use edit_table"),
+        ("with a as (select 1) update sales set region = 1", "use edit_table"),
+        ("select 'a", "never closed"),
         ("install httpfs", "Only a SELECT"),
         ("set enable_external_access = true", "Only a SELECT"),
         ("select 1; select 2", "one SELECT"),
@@ -174,3 +179,74 @@ def test_short_names_are_unique_bare_identifiers():
 def test_importing_the_package_loads_no_heavy_library():
     code = "import sys, runner.formats.tables; print({'duckdb', 'pandas'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_whole_table_is_read_without_the_sql_parser(tmp_path):
+    (tmp_path / "t.csv").write_text("a\n1\n")
+    code = (
+        "import sys, pathlib; from runner.formats.tables import Tables;"
+        "print(Tables(pathlib.Path(), ['t.csv']).rows('t').count, 'sqlglot' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path).split() == [
+        *(b"1", b"False")
+    ]
+
+
+IDIOMS = [
+    "from t select id, cost where cost > 1",
+    "select * from t qualify row_number() over (partition by kind order by cost desc) = 1 order by 1",
+    "pivot t on kind using sum(cost) group by id order by id",
+    "unpivot t on id, cost into name k value v order by all",
+    "select min(columns(*)), max(columns(* exclude id)) from t",
+    "select list_transform([1, 2], lambda x: x + id), [y * 2 for y in [1, 2] if y > 1] from t",
+    "select kind, sum(cost), max(kind) from t group by all order by all",
+    "select * exclude (id) replace (cost * 2 as cost) rename (kind as k) from t",
+    "select total: sum(cost) filter (id > 1) from s: t",
+    "select a.* from t a asof join t b on a.cost >= b.cost order by 1",
+    "select kind.upper(), {'a': id}.a, kind[1:2], 7 // 2, 2 ** 3, 1_000, 3! from t",
+    "select distinct on (kind) kind, id from t order by kind, id",
+    "select unnest({'a': 1, 'b': 2}), kind from t order by all",
+    "with recursive n(i) as (select 1 union all select i + 1 from n where i < 3) from n",
+    "select $$a from b.csv$$, 'it''s `x`', id as top, 1 as save_as /* from y.csv */ from t -- into x",
+    "select #1, trim(both 'a' from kind), extract(year from date '2026-01-01') from t order by #1",
+    "table t",
+]
+
+
+@pytest.mark.parametrize("sql", IDIOMS)
+def test_duckdbs_own_idioms_give_duckdbs_own_rows_and_names(tables, sql):
+    rows = tables({"t.csv": "id,kind,cost\n1,b,30\n2,a,20\n3,b,10\n"}).query(sql)
+    with duckdb.connect() as bare:
+        bare.execute("create table t(id bigint, kind text, cost bigint)")
+        bare.execute("insert into t values (1, 'b', 30), (2, 'a', 20), (3, 'b', 10)")
+        expected = bare.execute(f"create table r as {sql}\n; from r").fetchall()
+        assert (rows.columns, list(rows)) == ([column[0] for column in bare.description], expected)
+
+
+def test_a_garbled_statement_is_answered_or_refused_and_never_crashes(tables):
+    chance, found = random.Random(24), tables(FILES)
+    edits = ["update sales set region = 'a' where 1", "alter table sales add x int default 1"]
+    statements = [sql.split() for sql in (*ANSWERS, *IDIOMS, *edits * 5)]
+    for count in range(600):
+        words = list(chance.choice(statements))
+        words[chance.randrange(len(words))] = chance.choice([*chance.choice(statements), ""])
+        with suppress(ToolError):
+            query = Query(" ".join(words), FILES)
+            query.mend(["region", "Unit Price", "group"])
+            assert all(isinstance(name, str) for name in query.tables)
+            if count % 20 == 0:
+                (found.edit if query.is_edit else found.query)(" ".join(words))
+
+
+def test_the_values_of_a_query_can_be_replaced_and_all_else_stays():
+    query = Query("select 5 into 'o.csv' from 'a.csv' where d > date '2026-01-01' order by 1, 2;")
+    assert (query.tables, query.target) == (["a.csv"], "o.csv")
+    assert query.literals == [Literal("5", False), Literal("2026-01-01", True, "DATE")]
+    assert query.with_literals(lambda found: "$day" if found.type else None) == (
+        "select 5 into 'o.csv' from 'a.csv' where d > $day order by 1, 2;"
+    )
+
+
+def test_a_glob_leaves_out_the_file_that_the_query_saves(tables):
+    found = tables({"ex/a.csv": "n\n1\n", "ex/all.csv": "n\n1\n"})
+    assert list(found.query('select sum(n) from "ex/*.csv"', target="ex/all.csv")) == [(1,)]
