@@ -160,3 +160,9 @@ def test_a_query_knows_the_users_time_zone(tmp_path, monkeypatch):
     sql = "SELECT TIMESTAMPTZ '2026-03-31 12:00:00+00'::DATE"
     output = asyncio.run(query_tables(sql, Workspace(tmp_path), Context()))
     assert output.structured["rows"] == [["2026-04-01"]]
+
+
+def test_a_query_may_use_the_memory_that_the_goal_allows():
+    query = action("query_tables", sql="SELECT current_setting('memory_limit')")
+    _, server = play([query, FINISH], KEYS | {"sandbox": {"memory_mb": 8000}})
+    assert "6.3 GiB" in last_told(server)

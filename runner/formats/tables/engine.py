@@ -3,27 +3,21 @@
 from __future__ import annotations
 
 import tempfile
-import unicodedata
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Self, TypeVar
 
-from runner.errors import ToolError, did_you_mean
+from runner.errors import ToolError
+from runner.formats.tables.catalog import Catalog
 from runner.formats.tables.database import MEMORY_MB, cause, connect
 from runner.formats.tables.layout import SAMPLE_ROWS
 from runner.formats.tables.listings import listing
 from runner.formats.tables.names import (
-    JSON,
     WORKBOOKS,
-    has_rows,
-    is_table,
-    listed,
     plain,
-    quoted,
-    short_names,
     suffix,
     unique,
 )
@@ -35,9 +29,7 @@ from runner.formats.tables.settings import Settings, settings_for
 from runner.formats.tables.sources import Source
 from runner.formats.tables.text import TextRows, read_text_rows
 from runner.formats.tables.unions import Table
-from runner.formats.tables.workbooks import sheet_titles
 from runner.formats.tables.writing import as_text, stream
-from runner.globs import is_glob, matching
 from runner.wording import one_line
 
 if TYPE_CHECKING:
@@ -67,11 +59,9 @@ class Tables:
         hidden: Callable[[str], list[str]] | None = None,
     ) -> None:
         """`hidden` gives further files that a query's path, folder or glob stands for."""
-        self._root, self._instead, self._memory_mb = root, instead, memory_mb
-        self._settings, self._hidden = settings, hidden
-        self._files = dict.fromkeys([*files, *instead])
+        self._root, self._settings, self._memory_mb = root, settings, memory_mb
+        self._catalog = Catalog(root, files, instead, hidden)
         self._sources: dict[tuple[str, str], Source] = {}
-        self._output: str | None = None
         self._open = ExitStack()
 
     def __enter__(self) -> Self:
@@ -82,8 +72,8 @@ class Tables:
 
     def describe(self, name: str) -> TableInfo:
         with _reading(name):
-            paths = [] if self._listed(name) else self._known(name)[0]
-            is_huge = sum(self._real(path).stat().st_size for path in paths) > HUGE
+            paths = [] if self._catalog.in_folder(name) else self._catalog.known(name)[0]
+            is_huge = sum(self._catalog.real(path).stat().st_size for path in paths) > HUGE
         table = self._table(name, glimpse=is_huge)
 
         def look(database: DuckDBPyConnection) -> TableInfo:
@@ -100,7 +90,7 @@ class Tables:
 
     def short_name(self, name: str) -> str | None:
         """What a query may call a file, or the glob of a folder's like files."""
-        return self._short.get(name)
+        return self._catalog.short.get(name)
 
     def table(self, name: str) -> Table:
         return self._table(name)
@@ -131,9 +121,9 @@ class Tables:
         """
         from runner.formats.tables.sql import Query
 
-        query = Query(sql, self._files)
+        query = Query(sql, self._catalog.files)
         query.require_select()
-        self._output = query.target = target or query.target
+        self._catalog.output = query.target = target or query.target
         return self._select(query, self._named_in(query, parameters, aliases), parameters, doubts)
 
     def edit(
@@ -145,7 +135,7 @@ class Tables:
         from runner.formats.tables.sql import Query
         from runner.formats.tables.statements import EDITED, Statement, edited_table
 
-        query = Query(sql, self._files)
+        query = Query(sql, self._catalog.files)
         query.require_edit()
         named = self._named_in(query, parameters, aliases)
         table = named[edited_table(query).name]
@@ -196,10 +186,10 @@ class Tables:
         for _ in range(4):  # What is mended may be parsed, and show more tables and more to mend.
             unknown = []
             for name in query.tables:
-                wanted = self._aliased(name, aliases, parameters)
+                wanted = self._catalog.aliased(name, aliases, parameters)
                 if wanted not in loaded:
-                    self._unhide(wanted)
-                    if not self._listed(wanted) and self._find(wanted) is None:
+                    self._catalog.unhide(wanted)
+                    if not self._catalog.in_folder(wanted) and self._catalog.find(wanted) is None:
                         unknown.append(wanted)
                         continue
                     loaded[wanted] = self._table(wanted, is_wanted=is_wanted)
@@ -207,7 +197,7 @@ class Tables:
             if not query.mend({column for table in named.values() for column in table.columns}):
                 break
         if unknown and query.tree:
-            raise self._no_table(unknown[0])
+            raise self._catalog.no_table(unknown[0])
         return named
 
     def _select(
@@ -232,17 +222,13 @@ class Tables:
         return self._with_sources(rows)
 
     def _with_sources(self, rows: Rows) -> Rows:
-        read = (self._listed(s.name) or [s.name] for table in rows.tables for s in table.sources)
+        read = (
+            self._catalog.in_folder(s.name) or [s.name]
+            for table in rows.tables
+            for s in table.sources
+        )
         rows.sources = list(dict.fromkeys(path for paths in read for path in paths))
         return rows
-
-    def _unhide(self, name: str) -> None:
-        """Takes in what a name stands for, though listings hide it."""
-        path = next((path for path, short in self._short.items() if short == name.lower()), name)
-        if self._hidden and path not in self._files:
-            folders = (str(above) for file in self._listed(name) for above in Path(file).parents)
-            path = next((folder for folder in folders if plain(folder) == plain(name)), path)
-            self._files |= dict.fromkeys(self._hidden(path))
 
     def frame(self, name: str) -> DataFrame:
         """Its `attrs["notes"]` say what was done or is in doubt."""
@@ -264,7 +250,7 @@ class Tables:
         self, name: str, names: Collection[str] = (), *, displayed: bool = False
     ) -> TextRows:
         """`names` are the columns that are hoped for. They tell the header from a title."""
-        paths, sheet, is_union = self._known(name)
+        paths, sheet, is_union = self._catalog.known(name)
         if is_union or suffix(paths[0]) == ".parquet":
             table = self._table(name)
             table.settle()
@@ -273,7 +259,7 @@ class Tables:
             records = (Record(line, list(map(as_text, row))) for line, row in rows)
             return TextRows(table.columns, records, table.notes)
         with _reading(name):
-            said, real = settings_for(self._settings, paths[0], sheet), self._real(paths[0])
+            said, real = settings_for(self._settings, paths[0], sheet), self._catalog.real(paths[0])
             found = read_text_rows(
                 real, paths[0], sheet, names=names, settings=said, displayed=displayed
             )
@@ -334,40 +320,23 @@ class Tables:
             self._open.enter_context(tempfile.TemporaryDirectory(prefix="tables-"))
         ).resolve()
 
-    def _real(self, path: str) -> Path:
-        return Path(self._instead.get(path) or self._root / path).resolve()
-
-    def _listed(self, name: str) -> list[str]:
-        """The files of the folder that a name stands for, unless it stands for tables."""
-        wanted = plain(name.removeprefix("./").rstrip("/*"))
-        if name in self._files or wanted in map(plain, self._short_files):
-            return []
-        inside = [
-            path
-            for path in self._files
-            if any(plain(path[:at]) == wanted for at, mark in enumerate(path) if mark == "/")
-        ]
-        if not inside and wanted in ("files", "."):
-            return list(self._files)
-        return inside if 2 * sum(map(has_rows, inside)) < len(inside) else []
-
     def _table(
         self, name: str, glimpse: bool = False, is_wanted: Callable[[str], bool] = bool
     ) -> Table:
-        if inside := self._listed(name):
+        if inside := self._catalog.in_folder(name):
             with _reading(name):
-                rows = listing({path: self._real(path) for path in inside}, is_wanted)
+                rows = listing({path: self._catalog.real(path) for path in inside}, is_wanted)
                 whole = Source(self._root, name, "", self._scratch, self._memory_mb, rows=rows)
             return Table(name, [whole], False)
-        paths, sheet, is_union = self._known(name)
+        paths, sheet, is_union = self._catalog.known(name)
         sources = []
         for path in paths:
             with _reading(path):
-                if is_union and len(paths) > 1 and not self._real(path).stat().st_size:
+                if is_union and len(paths) > 1 and not self._catalog.real(path).stat().st_size:
                     continue
                 source = self._sources.get((path, sheet))
                 if source is None or source.is_partial:
-                    real = self._real(path)
+                    real = self._catalog.real(path)
                     said = settings_for(self._settings, path, sheet)
                     source = Source(
                         real, path, sheet, self._scratch, self._memory_mb, glimpse, settings=said
@@ -378,95 +347,6 @@ class Tables:
             raise ToolError(f"Every file in {name} is empty.")
         label = name if is_union else f"{paths[0]}#{sheet}" if sheet else paths[0]
         return Table(label, sources, is_union)
-
-    def _aliased(self, name: str, aliases: Mapping[str, str], parameters: Mapping[str, str]) -> str:
-        if name.startswith("$") and name[1:] in parameters:
-            return parameters[name[1:]]
-        for given, short in short_names(aliases).items():
-            for old in (given, short):
-                if name.removeprefix("./").lower() == old.lower():
-                    return aliases[given]
-                has_sheet = name.startswith((f"{old}#", f"{old}.")) and not is_table(name)
-                if has_sheet and suffix(given) in WORKBOOKS + JSON:
-                    return f"{aliases[given]}#{name[len(old) + 1 :]}"
-        return name
-
-    def _known(self, name: str) -> tuple[list[str], str, bool]:
-        if found := self._find(name):
-            return found
-        raise self._no_table(name)
-
-    def _find(self, name: str) -> tuple[list[str], str, bool] | None:
-        """The files that a name stands for, the sheet, and whether the name is a glob."""
-        name = name.removeprefix(f"{self._root}/").removeprefix("./")
-        if found := self._files_named(name):
-            return found[0], "", found[1]
-        for at, mark in sorted(enumerate(name), key=lambda cut: not is_table(name[: cut[0]])):
-            found = self._files_named(name[:at]) if mark in "#.!:" and not is_table(name) else None
-            if found and (mark == "#" or suffix(found[0][0]) in WORKBOOKS + JSON):
-                return found[0], name[at + 1 :], found[1]
-        books = [path for path in self._files if suffix(path) in WORKBOOKS]
-        if len(books) <= 5 and not is_table(name):  # a sheet by its own name, or as book_sheet
-            sheets = [
-                ([book], sheet, False)
-                for book in books
-                for sheet in self._sheets_of(book)
-                if plain(name) in (plain(sheet), plain(self._short.get(book, "") + sheet))
-            ]
-            return sheets[0] if len(sheets) == 1 else None
-        return None
-
-    def _sheets_of(self, book: str) -> list[str]:
-        try:
-            return sheet_titles(self._real(book), book)
-        except (ToolError, OSError):
-            return []
-
-    def _files_named(self, name: str) -> tuple[list[str], bool] | None:
-        if name in self._files:
-            return [name], False
-        wanted = unicodedata.normalize("NFKC", name).replace("\\", "/").lower()
-        readable = [path for path in self._files if has_rows(path)]
-        for same in (
-            [p for p in self._files if unicodedata.normalize("NFKC", p).lower() == wanted],
-            [path for path, short in self._short.items() if short == wanted],
-            [p for p in readable if plain(wanted) in (plain(PurePosixPath(p).stem), plain(p))],
-            [p for p in readable if PurePosixPath(p).name.lower() == wanted],
-        ):
-            if len(same) == 1:
-                name = same[0]
-                if name in self._files:
-                    return same, False
-                break
-        if not is_glob(name):
-            name = f"{name.rstrip('/')}/*"  # A folder stands for the tables in it.
-        among = self._files if suffix(name) == ".txt" else readable
-        found = matching(name, among) or matching(name.replace("/*/", "/**/"), among)
-        # Office leaves ~$book.xlsx beside an open workbook, and macOS leaves ._book.xlsx.
-        found = [path for path in found if not PurePosixPath(path).name.startswith(("~$", "._"))]
-        inputs = [path for path in found if Path(path) != Path(self._output or "")]
-        return (inputs or found, True) if found else None
-
-    @cached_property
-    def _short(self) -> dict[str, str]:
-        """Files get their names first; then each folder's tables of one type, as a glob."""
-        files = short_names(filter(has_rows, self._files))
-        globs = {str(path.parent / f"*{path.suffix}") for path in map(PurePosixPath, files)}
-        return {g: n for g, n in short_names(globs).items() if n not in files.values()} | files
-
-    @cached_property
-    def _short_files(self) -> list[str]:
-        return [short for path, short in self._short.items() if path in self._files]
-
-    def _no_table(self, name: str) -> ToolError:
-        paths = [path for path in self._files if has_rows(path)]
-        paths = paths or sorted({path.split("/")[0] for path in self._files if "/" in path})
-        if not paths:
-            return ToolError(f"No table {quoted(name)}: there are no table files here.")
-        hint = did_you_mean(name, paths) if len(paths) > 8 else ""
-        return ToolError(
-            f"No table {quoted(name)}.{hint} Tables: {listed([*map(quoted, paths)], 8)}."
-        )
 
 
 @contextmanager

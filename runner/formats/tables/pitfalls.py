@@ -43,8 +43,8 @@ class Pitfalls:
         return changes
 
     def values(self) -> list[Change]:
-        kinds = (self._sorting, self._blanks, self._conversions, self._sums, self._last_days)
-        return [change for kind in kinds for change in kind()]
+        blanks = (*self._blanks(), *self._sums(), *self._joined_text())
+        return [*self._sorting(), *blanks, *self._conversions(), *self._last_days()]
 
     def _text(self, node: exp.Expr) -> str:
         place = span(node)
@@ -154,20 +154,53 @@ class Pitfalls:
             )
 
     def _sums(self) -> Iterator[Change]:
-        """`sum(debit - credit)` skips every row in which one of the two is blank."""
+        """`sum(debit - credit)` and `WHERE paid < billed` skip each row in which one is blank."""
         for call in self._query.find(exp.Anonymous):
-            if called(call) != "sum" or not call.expressions or isinstance(call.parent, exp.Filter):
-                continue
-            terms = _terms(call.expressions[0])
-            is_of_dates = any(self._types_of(term) & {"DATE", "TIMESTAMP"} for term in terms)
-            if sum(map(self._is_a_cell, terms)) > 1 and not is_of_dates:
-                some = " OR ".join(f"({self._text(term)}) IS NOT NULL" for term in terms)
-                problem = (
-                    f"A row has a blank in {self._text(call.expressions[0])[:60]}, so sum() would "
-                    "skip it. Write coalesce(x, 0) for each part, or leave the row out with WHERE."
+            if (
+                called(call) == "sum"
+                and call.expressions
+                and not isinstance(call.parent, exp.Filter)
+            ):
+                yield from self._unless_partly_blank(
+                    call.expressions[0], _terms(call.expressions[0])
                 )
-                after = f", {_fail(some, literal(problem))})"
-                yield from replacing(call.expressions[0], "coalesce(", after)
+        for test in self._query.find(exp.LT, exp.LTE, exp.GT, exp.GTE):
+            if isinstance(test.find_ancestor(exp.Where, exp.Join, exp.Query), exp.Where):
+                yield from self._unless_partly_blank(
+                    test, _terms(test.this) + _terms(test.expression)
+                )
+
+    def _unless_partly_blank(self, node: exp.Expr, terms: list[exp.Expr]) -> Iterator[Change]:
+        cells = [term for term in terms if self._is_a_cell(term)]
+        origins = {
+            o for c in cells for name in c.find_all(exp.Column) for o in self._lineage.origins(name)
+        }
+        are_numbers = all(re.match("BIGINT|DEC|DOUBLE|$", self._types.get(o, "")) for o in origins)
+        if (
+            len(cells) > 1
+            and are_numbers
+            and not any(map(self._lineage.is_tested_for_null, origins))
+        ):
+            blanks = " + ".join(f"(({self._text(cell)}) IS NULL)::INT" for cell in cells)
+            problem = (
+                f"A row has a blank in {self._text(node)[:60]}, so it would be skipped. "
+                "Write coalesce(x, 0) to count it, or WHERE x IS NOT NULL to leave it out."
+            )
+            is_partly = f"{blanks} BETWEEN 1 AND {len(cells) - 1}"
+            yield from replacing(node, "coalesce(", f", {_fail(is_partly, literal(problem))})")
+
+    def _joined_text(self) -> Iterator[Change]:
+        """In `first || ' ' || last`, one blank part would blank the whole."""
+        for chain in self._query.find(exp.DPipe):
+            if isinstance(chain.parent, exp.Alias | exp.Select) or chain.arg_key == "true":
+                cells = [part for part in chain.flatten() if self._types_of(part) == {"VARCHAR"}]
+                is_tested = any(
+                    self._lineage.is_tested_for_null(origin)
+                    for cell in cells
+                    for origin in self._lineage.origins(cell)
+                )
+                for cell in cells if len(cells) > 1 and not is_tested else ():
+                    yield from replacing(cell, "coalesce(", ", '')")
 
     def _last_days(self) -> Iterator[Change]:
         """Up to '2026-03-31' means up to its first moment, for a column that has times."""

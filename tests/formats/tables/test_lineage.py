@@ -29,7 +29,7 @@ FILES = {
         ("with a(x, y) as (select id, fee from t) select min(y) from a", "fee"),
         ("select f from (select * rename (fee as f) from t) order by all", "fee"),
         ("select max(fee) from (select fee::text fee from u union all select fee from t)", "fee"),
-        ("select max(columns('fee')) from t", "fee"),
+        ("select max(columns(*)) from (select id, fee from t)", "fee"),
         ("pivot t on id using max(fee) group by id", "fee"),
         ("select id from u where fee < (select fee from t limit 1)", "fee"),
         ("select id, rank() over (order by day) from t", "day"),
@@ -79,7 +79,9 @@ def test_an_edit_stops_only_at_the_doubts_that_it_depends_on(tables, tmp_path):
 
 
 def test_debits_and_credits_are_netted_or_refused(tables):
-    found = tables({"bank.csv": 'Amount\n40.00 Dr\n"2,100.00 Cr"\n800.00 Dr\n', "t.csv": "a\n4 oz\n"})
+    found = tables(
+        {"bank.csv": 'Amount\n40.00 Dr\n"2,100.00 Cr"\n800.00 Dr\n', "t.csv": "a\n4 oz\n"}
+    )
     assert list(found.query("select sum(to_number(Amount)) from bank")) == [(1260,)]
     with pytest.raises(ToolError, match="cannot read '4 oz'"):
         found.query("select sum(to_number(a)) from t")
