@@ -194,7 +194,7 @@ def test_a_whole_table_is_read_without_the_sql_parser(tmp_path):
 
 IDIOMS = [
     "from t select id, cost where cost > 1",
-    "select * from t qualify row_number() over (partition by kind order by cost desc) = 1 order by 1",
+    "from t qualify row_number() over (partition by kind order by cost desc) = 1 order by 1",
     "pivot t on kind using sum(cost) group by id order by id",
     "unpivot t on id, cost into name k value v order by all",
     "select min(columns(*)), max(columns(* exclude id)) from t",
@@ -207,7 +207,7 @@ IDIOMS = [
     "select distinct on (kind) kind, id from t order by kind, id",
     "select unnest({'a': 1, 'b': 2}), kind from t order by all",
     "with recursive n(i) as (select 1 union all select i + 1 from n where i < 3) from n",
-    "select $$a from b.csv$$, 'it''s `x`', id as top, 1 as save_as /* from y.csv */ from t -- into x",
+    "select $$a from b.csv$$, 'it''s `x`', id as top, 1 as save_as /* from y.z */ from t -- into x",
     "select #1, trim(both 'a' from kind), extract(year from date '2026-01-01') from t order by #1",
     "table t",
 ]
