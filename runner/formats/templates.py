@@ -62,7 +62,7 @@ class _Cells:
         if entry is None or entry.kind != "file":
             raise ToolError(f"There is no table {name}.")
         with Tables(workspace.root, [entry.path], settings=workspace.tables) as tables:
-            table = tables.text_rows(entry.path + mark + sheet)
+            table = tables.text_rows(entry.path + mark + sheet, displayed=True)
             self._records = list(table)
         self.name, self.columns, self._notes = name, table.columns, table.notes
         width = len(self.columns)
