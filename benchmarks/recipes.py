@@ -105,7 +105,7 @@ def bare_seconds(run: Path, folder: Path) -> float | None:
             return None
         files = [str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()]
         request: dict[str, Any] = {"save_as": None, "files": files, "shown": 20, "aliases": {}}
-        request |= {"writes": True} | call.args
+        request |= {"writes": True, "tables": state.tables} | call.args
         request["parameters"] = state.started.goal.get("params", {})
         module = f"runner.programs.{'query' if spec.language == 'sql' else 'script'}"
         began = time.perf_counter()

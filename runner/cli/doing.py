@@ -84,7 +84,7 @@ def continue_(
     from runner.history.forking import follow_up
 
     options, parsed = (flags or RunFlags()).options(), [parse_check(check) for check in checks]
-    parent = named_run(options.runs_dir, run)
+    parent = named_run(options.runs_dir, run, changes_files=True)
     return drive(
         lambda caller: follow_up(parent, text, options, caller, checks=parsed, tools=tools),
         as_json=as_json,
@@ -114,7 +114,7 @@ def save(
     from runner.views.terminal import print_json, safe
     from runner.wording import counted
 
-    folder = named_run(runs_dir, run)
+    folder = named_run(runs_dir, run, changes_files=True)
     saved = until_interrupted(
         lambda: saving.save(folder, output, force=force, unsafe_no_sandbox=unsafe_no_sandbox)
     )

@@ -7,8 +7,10 @@ from contextlib import suppress
 from decimal import ROUND_HALF_UP, Decimal
 from typing import Any
 
+from runner.engine.drift import drift
+from runner.engine.repeats import clear_outputs, done_twice
 from runner.engine.run import Run, Stop
-from runner.engine.schema_drift import drift
+from runner.errors import ToolError
 from runner.goal.placeholders import fill, parameters_in
 from runner.goal.recipe import Recipe, RecipeStep
 from runner.goal.writing import as_yaml
@@ -18,10 +20,11 @@ from runner.sandbox.changes import summarize
 from runner.steplog.events import FINISH, Call, CallFinished, Decided, RecipeFailed, Replied
 from runner.threads import in_thread
 from runner.toolbox.tool import InvalidArguments
-from runner.wording import clip, counted, csv_lines, one_line
+from runner.wording import clip, counted, csv_lines
 
 _SHOWN_CHARS = 4000
-_CUT = re.compile(r"\n\[[\d,]+ characters cut\]\n")
+_LONGEST_ANSWER = 20_000
+"""Less than any tool cuts its output to while a recipe plays, so an answer is always whole."""
 
 
 class Mismatch(Exception):
@@ -46,6 +49,9 @@ async def play(run: Run) -> None:
             thought = f"Step {len(done) + 1} of the recipe."
             _decide(run, thought, step.tool, _arguments(run, recipe, step))
         else:
+            read = {path for result in done for path in details_of(result).get("sources", ())}
+            if reason := await in_thread(lambda: done_twice(run, recipe, read)):
+                raise Mismatch(reason)
             _decide(run, "The recipe is done.", FINISH, {"answer": _answer(run, recipe, done)})
     except Mismatch as mismatch:
         await _hand_over(run, recipe, str(mismatch))
@@ -62,14 +68,18 @@ def bindings(run: Run) -> tuple[dict[str, str], dict[str, str]]:
     return values, {name: fill(path, ("table",), values) for name, path in tables.items()}
 
 
+def details_of(result: CallFinished) -> dict[str, Any]:
+    return result.structured if isinstance(result.structured, dict) else {}
+
+
 def went_well(result: CallFinished) -> bool:
     """A command's failure is an ordinary result for a model, but no recipe can go on from it."""
-    return result.ok and not re.match(r"Exit status (?!0\n)-?\d+\n", result.output)
+    return result.ok and not details_of(result).get("exit_code")
 
 
 def output_of(result: CallFinished, column: str | None = None) -> str:
     """What a call gave, without the remarks that are meant for a model. Raises `Mismatch`."""
-    match result.structured:
+    match details := details_of(result):
         case {"columns": [*columns], "rows": [*rows], "count": int(count)}:
             if column is not None:
                 if column not in columns:
@@ -79,17 +89,15 @@ def output_of(result: CallFinished, column: str | None = None) -> str:
                 raise Mismatch("The query gave too much for an answer. Save its rows to a file.")
             lines = [row[0] for row in rows] if len(columns) == 1 else csv_lines([columns, *rows])
             text = "\n".join(lines) if rows else "(no rows)"
-        case {"printed": str(printed)}:
-            text = printed
         case _:
-            text = result.output.removeprefix("Exit status 0\n").removeprefix("(no output)")
-    if not text.strip() or _CUT.search(text):
-        raise Mismatch(f"The step that gives the answer gave {'too much' if text else 'nothing'}.")
-    return text.strip()
+            text = details.get("printed", result.output)
+    if len(text) > _LONGEST_ANSWER:
+        raise Mismatch("The step gave too much for an answer. Save its output to a file.")
+    return text.strip() or "(nothing)"
 
 
 async def _begin(run: Run, recipe: Recipe) -> None:
-    if run.state.step_count and run.journal.own_changes():  # It was undone in part.
+    if run.journal.own_changes():  # It was undone in part, or cut off while it cleared.
         run.journal.put_back_start()
     for number, step in enumerate(recipe.steps, 1):
         try:
@@ -100,8 +108,12 @@ async def _begin(run: Run, recipe: Recipe) -> None:
             raise Mismatch(f"Step {number} cannot be run. {error}") from None
     if run.options.no_model and any(check.judge for check in run.goal.checks):
         raise Mismatch('A check has "judge", which needs a model.')
-    if reason := await in_thread(lambda: drift(recipe, run.goal.params, run.workspace)):
+    if reason := await in_thread(lambda: drift(recipe, run.goal, run.workspace)):
         raise Mismatch(reason)
+    try:
+        clear_outputs(run, recipe)
+    except ToolError as error:
+        raise Mismatch(f"Its earlier result is among the inputs. {error}") from None
 
 
 def _arguments(run: Run, recipe: Recipe, step: RecipeStep) -> dict[str, Any]:
@@ -147,13 +159,14 @@ def _decide(run: Run, thought: str, tool: str, args: dict[str, Any]) -> None:
 
 
 def _answer(run: Run, recipe: Recipe, done: list[CallFinished]) -> Any:
-    """What the marked steps gave this time, or else what has changed."""
+    """What the marked steps gave this time, or else what the steps printed and changed."""
     given = [
         _rounded(output_of(result, step.column), step.decimals)
         for step, result in zip(recipe.steps, done, strict=True)
         if step.answer
     ]
-    text = "\n".join(given) or _changes_in_words(run)
+    printed = (clip(details_of(result).get("printed", ""), _SHOWN_CHARS) for result in done)
+    text = "\n".join(given or [*filter(None, printed), _changes_in_words(run)])
     if run.router.schemas[FINISH]["properties"]["answer"].get("type") != "string":
         with suppress(ValueError):
             return json.loads(text)
@@ -196,7 +209,7 @@ def _failure(run: Run, done: list[CallFinished]) -> str:
 async def _hand_over(run: Run, recipe: Recipe, reason: str) -> None:
     state = run.state
     was_denied = any(a.about == "approval" and not a.approved for a in state.current.answers)
-    if state.step_count and not run.journal.put_back_start():
+    if (state.step_count or run.journal.own_changes()) and not run.journal.put_back_start():
         raise Stop(
             "failed",
             f"The recipe failed, and its changes are mixed with yours, so they stay. {reason}",
@@ -204,11 +217,9 @@ async def _hand_over(run: Run, recipe: Recipe, reason: str) -> None:
     if was_denied and state.recipe_from < state.step_count:
         raise Stop("failed", "A step of the recipe was denied, so its changes were taken back.")
     if run.options.no_model:
-        raise Stop(
-            "failed",
-            f"The recipe does not do the work this time. {one_line(reason, 1000)} "
-            "Without --no-model, a model would take over.",
-        )
+        raise Stop("failed", f"The recipe does not do the work this time. {clip(reason, 1000)}")
+    with suppress(ToolError):  # The model must not take it for an input either.
+        clear_outputs(run, recipe)
     values, _ = bindings(run)
     steps = [step.model_dump(include={"tool", "args"}) for step in recipe.steps]
     told = [

@@ -26,13 +26,17 @@ class Filter(Section):
     within: bool = Field(default=False, description="It is looked for inside longer texts.")
     ignores: list[Variation] = Field(default=[], description="What the steps themselves even out.")
     seen: dict[str, float] = Field(default={}, description="The values there, with their shares.")
+    lists_all: bool = Field(default=False, description="`seen` has every value of the column.")
 
 
 class Period(Section):
     column: str
-    first: date
-    last: date
-    latest: bool = Field(default=False, description="No row may be later than the period.")
+    bounds: list[str] = Field(description="The years, months or days that the steps select.")
+    latest: bool = Field(default=False, description="No row may be later than those.")
+
+    def admits(self, wanted: tuple[date, date], found: tuple[date, date]) -> bool:
+        """Whether data with dates in the range `found` suits steps that select `wanted`."""
+        return found[1] >= wanted[0] and found[1 if self.latest else 0] <= wanted[1]
 
 
 class Input(Section):
@@ -128,6 +132,7 @@ def _validated(data: dict[str, Any], origin: Origin, params: Mapping[str, str]) 
     texts |= {("clear", at): path for at, path in enumerate(recipe.clear)}
     for at, one in enumerate(recipe.inputs):
         texts |= {("inputs", at, "filters", n): rule.value for n, rule in enumerate(one.filters)}
+        texts |= {("inputs", at, "periods", n): str(p.bounds) for n, p in enumerate(one.periods)}
     for at, step in enumerate(recipe.steps):
         texts |= {("steps", at, "tables", name): path for name, path in step.tables.items()}
     for keys, text in texts.items():

@@ -191,6 +191,7 @@ class Draft:
             if not isinstance(value, dict):
                 return value
             has_own_keys = keys[-1] in ("files", "accepted_values") or "schema" in keys
+            has_own_keys |= keys == ("tables",)
             keys_are_text = has_own_keys and keys[0] != "mcp"
             mapping, seen = {}, set()
             for key, item in value.items():

@@ -1,273 +1,241 @@
-"""Tell work that a program did from what the model worked out itself and typed in."""
+"""Tell work that a program does from what the model worked out itself and typed in.
 
-import calendar
+What must follow the inputs is played on altered ones. What stays the same was typed in.
+"""
+
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from decimal import ROUND_HALF_UP, Decimal
-from functools import cached_property
-from itertools import islice
-from pathlib import Path, PurePosixPath
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime
+from decimal import Decimal
+from pathlib import PurePosixPath
 
-from runner.engine.recipe_playback import Mismatch, output_of
-from runner.engine.schema_drift import spaced_words
-from runner.errors import ToolError
-from runner.formats.tables import Tables, is_table
-from runner.recipes.parameters import literals
-from runner.recipes.solution import Made, Refusal, Solution, paths_of
+from runner.engine.drift import DATE, spaced_words
+from runner.engine.recipe_playback import details_of
+from runner.errors import SetupError
+from runner.formats.tables import is_table
+from runner.goal.recipe import Recipe, RecipeStep
+from runner.recipes import alterations
+from runner.recipes.alterations import Alteration
+from runner.recipes.answers import Facts, numbers_in, rounds_to, series_of
+from runner.recipes.finished_run import FinishedRun, Made, Unsavable, paths_of
+from runner.recipes.parameters import NUMBER, Parameter, bound, literals, uses
+from runner.recipes.trials import Played, Trials, file_difference, same_output
+from runner.steplog.events import CallFinished
 from runner.wording import one_line
 
 ASK_FOR_A_PROGRAM = 'Ask for a program, as in: runner continue "Do that with a query or a script."'
-_NUMBER = re.compile(r"(?<![\w.])(?:\d{1,3}(?:,\d{3})+(?![\d.]\d*,)|\d+)(?:\.\d+)?(?!\w|\.\d)")
-_CONSTANTS = {
-    Decimal(n) for n in ("128", "255", "256", "365", "366", "365.25", "512", "1024", "4096")
-}
-_CALENDAR = {
-    name.lower() for name in (*calendar.month_name, *calendar.month_abbr, *calendar.day_name)
-}
-_RANKS = re.compile(r"(?i)(max|min|max_by|min_by)\(|order by|sort|most_common|nlargest|nsmallest")
 _SCRIPTS = (".py", ".sh", ".sql", ".js", ".awk", ".rb", ".pl")
-_FILES_READ, _ROWS_READ, _LONGEST_LIST = 20, 5000, 7
+_FEW_FILES, _LONGEST_LIST = 3, 7
 
 
-def numbers_in(text: str) -> set[Decimal]:
-    """`1,250` may be one number or two cells, so it counts as both."""
-    found = _NUMBER.findall(text) + _NUMBER.findall(text.replace(",", " "))
-    return {Decimal(number.replace(",", "")) for number in found if len(number) < 25}
-
-
-def _rounds_to(exact: Decimal, rounded: Decimal) -> bool:
-    has_decimals = rounded != rounded.to_integral_value()
-    return exact == rounded or (has_decimals and exact.quantize(rounded, ROUND_HALF_UP) == rounded)
-
-
-class HardCodingDetector:
-    def __init__(self, solution: Solution, starting_files: Path, result_files: Path) -> None:
-        self._solution, self._start, self._end = solution, starting_files, result_files
-        tree = solution.store.tree(solution.start)
-        self._inputs = [path for path, node in tree.items() if node.kind == "file"]
-        self._task = spaced_words(f"{solution.task} {' '.join(solution.goal.params.values())}")
-        self._task_numbers = numbers_in(solution.task)
-
-    def is_given(self, text: str) -> bool:
-        """Whether the user wrote these words."""
-        return spaced_words(text) in self._task or not spaced_words(text).strip()
-
-    @cached_property
-    def _cells(self) -> set[str]:
-        """The texts in the input tables, which the user did not mention."""
-        cells = {cell for row in _rows(self._start, self._inputs) for cell in row}
-        texts = {spaced_words(c) for c in cells if len(c) > 2 and re.search(r"[^\W\d_]", c)}
-        return {t for t in texts if t not in self._task and t.strip() not in _CALENDAR}
-
-    @cached_property
-    def _keys(self) -> set[str]:
-        """Those of them that each stand for one row, such as a name or an address."""
-        keys: set[str] = set()
-        for path in islice(filter(is_table, self._inputs), _FILES_READ):
-            for column in zip(*_rows(self._start, [path]), strict=True):
-                if len(set(column)) == len(column) > _LONGEST_LIST:
-                    keys.update(map(spaced_words, column))
-        return keys & self._cells
-
-    def require_computed(self, calls: list[Made]) -> None:
-        for at, made in enumerate(calls):
-            if fault := next(self._faults(made, calls[at + 1 :]), None):
-                raise Refusal(
-                    f"{fault} (step {made.step}), so a recipe would repeat that for any input. "
-                    + ASK_FOR_A_PROGRAM
-                )
-
-    def _faults(self, made: Made, later: list[Made]) -> Iterator[str]:
-        is_script = any(
-            path.endswith(_SCRIPTS) and any(PurePosixPath(path).stem in c.code for c in later)
-            for path in made.changed
-        )
-        if not (made.code_key or is_script or made.spec.bulk):
-            yield from self._dictation_faults(made)
-        written = literals(made)
-        text = "\n".join(written)
-        if copied := self._copied_numbers(made, text):
-            yield f"the model typed in a figure that it had read or worked out, {min(copied)}"
-        if self._holds_the_rows(text):
-            yield "the model typed the result's rows into its program"
-        # A bulk tool's first argument picks the files. The others may name one as an example.
-        first = next(iter(made.spec.parameters["properties"]), "")
-        if names := self._picked_files(str(made.args.get(first)) if made.spec.bulk else text):
-            yield f"the model picked files by name, such as {names[0]}, and not by a rule"
-        if found := self._copied_extreme(made, written):
-            yield f'the model typed in "{found}", which an earlier step had found'
-        if len(picked := self._keys.intersection(map(spaced_words, written))) > 1:
-            yield f"the model picked {len(picked)} rows one by one, and not by a rule"
-        listed = self._cells.intersection(map(spaced_words, written))
-        if len(listed) > _LONGEST_LIST:
-            yield f"the model typed in a list of {len(listed)} values from the data"
-
-    def _dictation_faults(self, made: Made) -> Iterator[str]:
-        """A file tool computes nothing. It may only write or name what the user did."""
-        own = {path for call in self._solution.calls for path in call.changed} - set(self._inputs)
-        tops = {path for path in self._inputs if "/" not in path}
-        for value in made.args.values():
-            if not isinstance(value, str) or value.removeprefix("./") in own | tops:
-                continue
-            if not all(map(self.is_given, value.splitlines())):
-                shown = one_line(value, 40)
-                yield f'the model typed the result in, giving {made.spec.name} "{shown}"'
-
-    def _copied_numbers(self, made: Made, text: str) -> set[Decimal]:
-        """Figures in a call that the user did not give, and that a result has."""
-        numbers = numbers_in(text) - self._task_numbers
-        earlier = self._solution.seen[: self._solution.seen.index(made)]
-        outside = (c for c in earlier if c.spec.scope == "anywhere" and not c.spec.asks_person)
-        fetched = numbers_in("\n".join(call.result.output for call in outside))
-        specific = {
-            n
-            for n in numbers - _CONSTANTS
-            if len(n.normalize().as_tuple().digits) > 2 and not (n % 1 == 0 and 1900 <= n <= 2100)
-        }
-        # A number that an earlier program already had in its code did not come from its output.
-        coded = numbers_in("\n".join(text for call in earlier for text in literals(call)))
-        computed = numbers_in("\n".join(call.result.output for call in earlier if call.code_key))
-        copied = {n for n in specific - coded if any(_rounds_to(seen, n) for seen in computed)}
-        in_result = specific & numbers_in(self._result_text)
-        is_telling = len(in_result) > 2 or 2 * len(in_result) >= len(numbers_in(self._result_text))
-        return (
-            {n for n in numbers & fetched if n > 12 or n % 1}
-            | copied
-            | (in_result if is_telling else set())
-        )
-
-    def _copied_extreme(self, made: Made, written: list[str]) -> str | None:
-        """As when one query finds the best region or the last day, and the next one names it."""
-        for call in self._solution.seen[: self._solution.seen.index(made)]:
-            rows = [" ".join(row) for row in call.details.get("rows", ())]
-            rows = rows or call.details.get("printed", "").splitlines()
-            is_ranked = bool(_RANKS.search(call.code))
-            if not rows or call.details.get("target") or not (is_ranked or len(rows) == 1):
-                continue
-            first, rest = spaced_words(rows[0]), spaced_words(" ".join(rows[1:]))
-            new = [t for t in written if t not in literals(call) and not self.is_given(t)]
-            cells = self._cells.intersection(map(spaced_words, new))
-            if any(cell in rest and cell not in first for cell in cells):
-                continue  # It was looking at which values there are.
-            for text in (text for text in new if spaced_words(text) in first):
-                is_figure = len(rows) == 1 and any(n > 12 and n % 10 for n in numbers_in(text))
-                is_value = spaced_words(text) in self._cells or re.match(r"(19|20)\d\d\b", text)
-                if is_figure or (is_ranked and is_value):
-                    return one_line(text, 40)
-        return None
-
-    @cached_property
-    def _result_text(self) -> str:
-        changes, texts = self._solution.changes, []
-        for path in [*changes.created, *changes.modified][:_FILES_READ]:
-            with suppress(OSError, UnicodeError), (self._end / path).open(encoding="utf-8") as file:
-                texts.append(file.read(100_000))
-        return "\n".join(texts) if changes else self._solution.answer
-
-    def _holds_the_rows(self, text: str) -> bool:
-        rows = list(
-            _rows(self._end, [*self._solution.changes.created, *self._solution.changes.modified])
-        )
-        words, numbers = spaced_words(text), numbers_in(text)
-        held = [
-            row
-            for row in rows
-            if len(row) > 1
-            and any(numbers_in(cell) - {0, 1} for cell in row)
-            and not all(map(self.is_given, row))
-            and all(_is_in(cell, words, numbers) for cell in row)
-        ]
-        return len(held) > 1 and 2 * len(held) > len(rows)
-
-    def _picked_files(self, text: str) -> list[str]:
-        changes = self._solution.changes
-        taken = {*changes.deleted, *(old for old, _ in changes.moved)}
-        listed = {PurePosixPath(entry).name for entry in self._solution.goal.inputs}
-        words = set(re.findall(r"[\w.~$-]+", text))
-        named = [
-            path
-            for path in self._inputs
-            if path not in listed
-            and "." in (name := PurePosixPath(path).name)[1:]
-            and (name in words or (" " in name and name in text))
-            and not self.is_given(PurePosixPath(name).stem)
-        ]
-        shapes = {
-            re.sub(r"\d+|" + "|".join(filter(None, _CALENDAR)), "", path.lower()) for path in named
-        }
-        is_series = len(shapes) < len(named) or len(named) > 3
-        return (
-            named
-            if is_series or (taken and 2 * len(taken.intersection(named)) > len(taken))
-            else []
-        )
-
-    def states_facts(self, answer: str) -> bool:
-        """Whether an answer says more than that the work is done."""
-        for path in paths_of(self._solution.changes):
-            answer = answer.replace(path, "")
-        words = spaced_words(answer)
-        return bool(numbers_in(answer) - self._task_numbers) or any(c in words for c in self._cells)
-
-    def trace(self, answer: str, made: Made) -> dict[str, Any] | None:
-        """The keys that make this call's step give the answer, if the answer came from it alone."""
-        try:
-            output = output_of(made.result)
-        except Mismatch:
-            return None
-        said, words = numbers_in(answer), spaced_words(answer)
-
-        def is_said(text: str) -> bool:
-            numbers = numbers_in(text)
-            is_rounded = any(
-                _rounds_to(n, s) or (s == round(n) and n > 9) for n in numbers for s in said
+async def require_computed(
+    run: FinishedRun, calls: list[Made], trials: Trials, facts: Facts
+) -> None:
+    """Raises `Unsavable` if a call holds something that was true of these inputs only."""
+    for at, made in enumerate(calls):
+        fault = next(_named_one_by_one(run, made, calls[at + 1 :], facts), None)
+        if fault := fault or await _copied(run, made, trials, facts):
+            raise Unsavable(
+                f"{fault} (step {made.step}), so a recipe would repeat that for any input. "
+                + ASK_FOR_A_PROGRAM
             )
-            is_named = any(c in words for c in self._cells if c in spaced_words(text))
-            return is_rounded or is_named or spaced_words(text) in words
 
-        given, shown = numbers_in(output), spaced_words(output)
-        if words == shown:
-            return {"answer": True}
-        for spelling in _NUMBER.findall(answer):
-            number = Decimal(spelling.replace(",", ""))
-            is_known = any(_rounds_to(n, number) or (number == round(n) and n > 9) for n in given)
-            if not (
-                is_known
-                or numbers_in(spelling) <= given | self._task_numbers
-                or number in self._task_numbers
+
+def _named_one_by_one(
+    run: FinishedRun, made: Made, later: list[Made], facts: Facts
+) -> Iterator[str]:
+    """What the user did not give must be found by a rule. No trial is needed to see a name."""
+    written = [text for text in literals(made) if not facts.is_given(text)]
+    is_script = any(
+        path.endswith(_SCRIPTS) and any(PurePosixPath(path).stem in call.code for call in later)
+        for path in made.changed
+    )
+    if not (made.code_key or is_script or made.spec.bulk):  # A file tool computes nothing.
+        own = {path for call in run.calls for path in call.changed} - set(facts.files)
+        own |= {path for path in facts.files if "/" not in path}
+        for text in (value for value in made.args.values() if isinstance(value, str)):
+            if text.removeprefix("./") not in own and not all(
+                map(facts.is_given, text.split("\n"))
             ):
-                return None
-        if any(cell in words and cell not in shown for cell in self._cells):
-            return None
-        keys: dict[str, Any] = {"answer": True}
-        if rows := made.details.get("rows"):
-            # A model that picks one row of many has done a part of the work by eye.
-            if not all(any(is_said(cell) for cell in row if cell) for row in rows):
-                return None
-            columns = made.details["columns"]
-            used = [
-                c for at, c in enumerate(columns) if any(r[at] and is_said(r[at]) for r in rows)
-            ]
-            keys |= {"column": used[0]} if len(used) == 1 < len(columns) else {}
-        else:
-            lines = [line for line in output.splitlines() if self.states_facts(line)] or [output]
-            if not all(map(is_said, lines)):
-                return None
-        if rounded := [s for s in said - given if any(0 < abs(s - n) < 1 for n in given)]:
-            keys["decimals"] = max(-int(number.as_tuple().exponent) for number in rounded)
-        return keys
+                shown = one_line(text, 40)
+                yield f'the model typed the result in, giving {made.spec.name} "{shown}"'
+    # A bulk tool's first argument picks the files. The others may name one as an example.
+    first = next(iter(made.spec.parameters["properties"]), "")
+    text = str(made.args.get(first)) if made.spec.bulk else "\n".join(written)
+    listed = {PurePosixPath(entry).name for entry in run.goal.inputs}
+    named = [
+        path
+        for path in facts.files
+        if path not in listed
+        and (where := PurePosixPath(path)).suffix
+        and re.search(rf"(?<![\w.~$-]){re.escape(where.name)}(?![\w.-])", text)
+        and not facts.is_given(where.stem)
+    ]
+    taken = {*run.changes.deleted, *(old for old, _ in run.changes.moved)}
+    is_series = len(set(map(series_of, named))) < len(named) or len(named) > _FEW_FILES
+    if is_series or 2 * len(taken.intersection(named)) > len(taken):
+        yield f"the model picked files by name, such as {named[0]}, and not by a rule"
+    words = set(map(spaced_words, written))
+    if len(picked := facts.keys & words) > 1:
+        yield f"the model picked {len(picked)} rows one by one, and not by a rule"
+    if len(values := facts.cells & words) > _LONGEST_LIST:
+        yield f"the model typed in a list of {len(values)} values from the data"
+    today = str(datetime.fromisoformat(made.result.time).astimezone().date())
+    if any(today in text for text in written):
+        yield f"the model typed in today's date, {today}"
 
 
-def _is_in(cell: str, words: str, numbers: set[Decimal]) -> bool:
-    if _NUMBER.fullmatch(cell):
-        return numbers_in(cell) <= numbers
-    return not cell or spaced_words(cell) in words
+async def _copied(run: FinishedRun, made: Made, trials: Trials, facts: Facts) -> str | None:
+    """As when one query finds the total or the best region, and the next one names it."""
+    earlier = run.seen[: run.seen.index(made)]
+    typed = [text for text in literals(made) if not facts.is_given(text)]
+    for at, call in enumerate(earlier):
+        # What was in a program before it ran did not come from its output.
+        coded = {text for other in earlier[: at + 1] for text in literals(other)}
+        new, lines = [text for text in typed if text not in coded], _lines(call.result)
+        if call.spec.scope == "anywhere" and not call.spec.asks_person:
+            if fetched := _figures(new, facts) & numbers_in(call.result.output):
+                return f"the model typed in a figure that it had fetched, {min(fetched)}"
+        elif call.code_key and not call.writes and (suspects := _shown(new, lines, facts)):
+            before = [other for other in run.calls if other.writes and other.step < call.step]
+            steps = [RecipeStep(**bound(step, [], [])) for step in (*before, call)]
+            if found := await _finding(trials, Recipe(steps=steps), suspects, new, facts):
+                return (
+                    f'the model typed in "{one_line(found, 40)}", which an earlier step had found'
+                )
+    return None
 
 
-def _rows(root: Path, paths: Iterable[str]) -> Iterator[list[str]]:
-    for path in islice(filter(is_table, paths), _FILES_READ):
-        with suppress(ToolError), Tables(root, [path]) as tables:
-            rows = tables.query(f"FROM examined LIMIT {_ROWS_READ}", aliases={"examined": path})
-            yield from (["" if cell is None else str(cell) for cell in row] for row in rows)
+def _lines(result: CallFinished | None) -> list[str]:
+    details = details_of(result) if result else {}
+    rows = [" ".join(row) for row in details.get("rows", ())]
+    return rows or str(details.get("printed", "")).splitlines()
+
+
+def _figures(texts: list[str], facts: Facts) -> set[Decimal]:
+    """Numbers too precise to be in a program by chance, as 2 or 100 may be."""
+    numbers = numbers_in("\n".join(texts)) - facts.given_numbers
+    return {n for n in numbers if len(n.normalize().as_tuple().digits) > 2 or n % 1}
+
+
+def _shown(texts: list[str], lines: list[str], facts: Facts) -> set[tuple[str, int]]:
+    """Each typed figure with the line that has it, and each typed value in the first line."""
+    found = {
+        (str(figure), at)
+        for figure in _figures(texts, facts)
+        for at, line in enumerate(lines)
+        if any(rounds_to(number, figure) for number in numbers_in(line))
+    }
+    found |= {(text, 0) for text in texts if [text] == lines and len(text) > 1}
+    values = {text for text in texts if spaced_words(text) in facts.cells or DATE.match(text)}
+    heading = {text for text in values if lines and spaced_words(text) in spaced_words(lines[0])}
+    # A model that uses later values too was only looking at which there are.
+    is_lookup = any(
+        spaced_words(text) in spaced_words(" ".join(lines)) for text in values - heading
+    )
+    return found | {(text, 0) for text in heading if not is_lookup}
+
+
+async def _finding(
+    trials: Trials, recipe: Recipe, suspects: set[tuple[str, int]], texts: list[str], facts: Facts
+) -> str | None:
+    """A finding stays in its place when the rows are shuffled, and goes when they are others."""
+
+    async def still_shown(alter: Alteration) -> set[tuple[str, int]]:
+        played = await trials.play(recipe, alter=alter)
+        has_run = played and not played.failure
+        return _shown(texts, _lines(played.last), facts) if played and has_run else suspects
+
+    if suspects := suspects & await still_shown(alterations.reversed_rows):
+        for alter in alterations.gentle():
+            if gone := suspects - await still_shown(alter):
+                return min(gone)[0]
+    return None
+
+
+async def unmoved_by_inputs(
+    trials: Trials, recipe: Recipe, wanted: Played, calls: list[Made], facts: Facts
+) -> tuple[list[str], bool]:
+    """The files and figures that no change to the inputs moves, and whether the answer is such."""
+    recipe = recipe.model_copy(update={"inputs": []})
+    made = [*wanted.changes.created, *wanted.changes.modified]
+    still, is_answer_still, has_run = set(made), bool(wanted.output), False
+    typed = _figures([text for call in calls for text in literals(call)], facts)
+    figures = {n for n in typed if not DATE.fullmatch(str(n))} & numbers_in(_text_of(wanted))
+    for alter in (*alterations.gentle(), alterations.empty_documents):
+        if not (_fixed(made, still, wanted) or is_answer_still or figures):
+            break
+        if (found := await trials.play(recipe, alter=alter)) is None:
+            continue
+        if found.failure:
+            if alter is alterations.empty_documents:
+                return [], False
+            continue
+        has_run = True
+        still = {path for path in still if not file_difference(wanted, found, path)}
+        is_answer_still = is_answer_still and same_output(wanted.output, found.output)
+        figures &= numbers_in(_text_of(found))
+    # A program that fails on every other input does read them, and a failure is no wrong result.
+    if not has_run:
+        return [], False
+    # A figure on many lines is a rate or a label. One that stands alone is a result.
+    lines = [numbers_in(line) for line in _text_of(wanted).splitlines()]
+    alone = [f"the typed figure {n}" for n in sorted(figures) if sum(n in ns for ns in lines) == 1]
+    return _fixed(made, still, wanted) or alone, is_answer_still
+
+
+def _fixed(made: list[str], still: set[str], wanted: Played) -> list[str]:
+    """Of many like files a few may stay the same, and so may an empty one beside others."""
+    groups = defaultdict[object, list[str]](list)
+    for path in made:
+        groups[PurePosixPath(path).parent, PurePosixPath(path).suffix].append(path)
+    has_more = len(still) < len(paths_of(wanted.changes))
+    return [
+        path
+        for group in groups.values()
+        if len(group) <= _FEW_FILES or 2 * len(still.intersection(group)) > len(group)
+        for path in group
+        if path in still and not (has_more and _is_blank(wanted, path))
+    ]
+
+
+def _is_blank(wanted: Played, path: str) -> bool:
+    with (wanted.files / path).open("rb") as file:
+        return len(file.read(2000).strip().splitlines()) <= is_table(path) - path.endswith(".json")
+
+
+async def is_unmoved_by(trials: Trials, recipe: Recipe, wanted: Played, one: Parameter) -> bool:
+    """Whether the steps lack a parameter or only repeat it, as a title "March" over month 3."""
+    if not any(uses(step.model_dump(), one.name) for step in recipe.steps):
+        return True
+    recipe, old = recipe.model_copy(update={"inputs": []}), one.value
+    if any(f"{path}/".startswith(f"{old}/") for path in wanted.changes.created):
+        return False  # It says where the result goes.
+    other = (str(int(old[0]) % 9 + 1) if re.match(r"\d", old) else "Qzx") + old[1:]
+    for new in ("0", old + "0000") if NUMBER.fullmatch(old) and "." not in old else (other,):
+        try:
+            found = await trials.play(recipe, values={one.name: new})
+        except SetupError:
+            return True
+        if found is None or found.failure or new == old:
+            return False
+        if _without(wanted, old) != _without(found, new):
+            return False
+    # A name may well be only a title. A period or an amount is meant to select something.
+    is_shown = any("\0" in line for line in _without(wanted, old))
+    return not is_shown or series_of(old) != old.lower()
+
+
+def _text_of(played: Played) -> str:
+    """All that a play has made."""
+    texts = [played.output, *(f"{old} {new}" for old, new in played.changes.moved)]
+    texts += played.changes.deleted
+    for path in (*played.changes.created, *played.changes.modified):
+        texts.append((played.files / path).read_bytes().decode(errors="replace"))
+    return "\n".join(texts)
+
+
+def _without(played: Played, value: str) -> list[str]:
+    whole = re.compile(rf"(?<![^\W_]){re.escape(value)}(?![^\W_])")
+    return sorted(whole.sub("\0", _text_of(played)).splitlines())

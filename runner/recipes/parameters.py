@@ -7,19 +7,19 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from runner.errors import ToolError
 from runner.formats.tables import is_table, plain, short_names
 from runner.formats.tables.names import literal as sql_text
-from runner.formats.tables.sql import Query
 from runner.goal.writing import literal, placeholder
-from runner.recipes.solution import Made
+from runner.recipes.finished_run import Made
+
+if TYPE_CHECKING:
+    from runner.formats.tables import sql
 
 NUMBER = re.compile(r"(0|[1-9]\d*)(\.\d+)?")
 _DATE = re.compile(r"\b(?:19|20)\d\d(?:[-/]\d\d?){0,2}\b")
-_SQL_TYPES = ("date", "timestamp", "time")
-_BEFORE_A_TABLE = ("from", "join", "to", "into")
 
 
 @dataclass(frozen=True)
@@ -72,9 +72,7 @@ def literals(made: Made) -> list[str]:
                 for node in nodes
             ]
         if made.spec.language == "sql":
-            query = Query(made.code)
-            tokens = (t for at, t in enumerate(query.tokens) if not _is_position(query, at))
-            return others + [t.value for t in tokens if "const" in t.kind or t.value != t.text]
+            return [*others, *(one.value for one in made.query.literals), *made.query.quoted_names]
     return [*others, made.code]
 
 
@@ -193,25 +191,15 @@ def _lookup(parameter: Parameter) -> ast.expr:
     return ast.Subscript(ast.Name("params"), ast.Constant(parameter.name))
 
 
-def _is_position(query: Query, at: int) -> bool:
-    """Whether a token is a column's number, as in `ORDER BY 1, 2`."""
-    if query[at].kind != "numeric_const":
-        return False
-    while query[at].kind == "numeric_const" or query[at].word in (",", "asc", "desc"):
-        at -= 1
-    return query[at].word == "by"
-
-
 def _is_short(name: str, path: str) -> bool:
     return name.lower() == short_names([path])[path]
 
 
 def _sql(made: Made, parameters: list[Parameter]) -> tuple[str, dict[str, str]]:
     """The query with `$name` for its values, and the file to read for each of its tables."""
-    names, sources = list[str](), made.details.get("sources", [])
-    Query(made.code).name_tables(names.append, sources)
+    query, sources = made.query, made.sources
     files = dict(made.tables)
-    for name in (name.removeprefix("./") for name in names if not made.tables):
+    for name in (name.removeprefix("./") for name in query.tables if not made.tables):
         spellings = {plain(s): path for path in sources for s in (path, PurePosixPath(path).stem)}
         is_path = is_table(name) or "/" in name or plain(name) not in spellings
         files[name] = name if is_path else spellings[plain(name)]
@@ -221,31 +209,18 @@ def _sql(made: Made, parameters: list[Parameter]) -> tuple[str, dict[str, str]]:
             name: path for name, path in files.items() if name == path or not _is_short(name, path)
         }
     aliases = {name: templated(path, parameters) for name, path in files.items()}
-    query = Query(made.code)
-    text, values = (
-        query.text,
-        [p for p in parameters if p.kind == "value" and p.name.isidentifier()],
-    )
-    for at, token in reversed(list(enumerate(query.tokens))):
-        before, start, new = query[at - 1], token.start, None
-        if token.kind == "numeric_const" and not _is_position(query, at):
-            equal = (p for p in values if NUMBER.fullmatch(p.value) and p.value == token.text)
-            new = next((f"CAST(${p.name} AS DOUBLE)" for p in equal), None)
-        elif (
-            token.text[:1] == "'"
-            and token.value not in names
-            and before.word not in _BEFORE_A_TABLE
-        ):
-            parts = pieces(token.value, values)
-            if not all(isinstance(part, str) for part in parts):
-                new = " || ".join(
-                    sql_text(p) if isinstance(p, str) else f"${p.name}" for p in parts
-                )
-                new = f"({new})" if len(parts) > 1 else new
-                if before.word in _SQL_TYPES:
-                    start, new = before.start, f"CAST({new} AS {before.text})"
-        if new:
-            text = text[:start] + new + text[token.end :]
-    return text, {
+    values = [one for one in parameters if one.kind == "value" and one.name.isidentifier()]
+    return query.with_literals(lambda found: _sql_for(found, values)), {
         name: path for name, path in aliases.items() if path != literal(files[name]) or made.tables
     }
+
+
+def _sql_for(found: "sql.Literal", values: list[Parameter]) -> str | None:
+    if not found.is_text:
+        equal = (one for one in values if NUMBER.fullmatch(one.value) and one.value == found.value)
+        return next((f"CAST(${one.name} AS DOUBLE)" for one in equal), None)
+    parts = pieces(found.value, values)
+    if all(isinstance(part, str) for part in parts):
+        return None
+    text = " || ".join(sql_text(p) if isinstance(p, str) else f"${p.name}" for p in parts)
+    return f"CAST({text} AS {found.type})" if found.type else f"({text})" if parts[1:] else text

@@ -2,61 +2,75 @@
 
 import filecmp
 import json
+import re
 import shutil
 import zipfile
 import zlib
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 from runner.checks import agreement
 from runner.engine.launch import start
 from runner.engine.options import Options
-from runner.engine.recipe_playback import Mismatch, output_of
+from runner.engine.recipe_playback import Mismatch, details_of, output_of
 from runner.errors import ToolError
 from runner.goal.recipe import Recipe
-from runner.recipes.solution import Made, Refusal, Solution, paths_of
-from runner.recipes.template import Template
+from runner.recipes.finished_run import FinishedRun, Made, Unsavable, paths_of
+from runner.recipes.goal_file import GoalFile
 from runner.sandbox.changes import FileChanges
 from runner.sandbox.workspace import Workspace
+from runner.steplog.events import CallFinished
 from runner.steplog.reader import read_state
 from runner.steplog.verdict import CheckResult
 from runner.wording import one_line
 
+_FRACTION = re.compile(r"(\d+\.\d+)")
 _MADE_UP = {"str": "other", "int": 1, "float": 1.5, "bool": False, "date": "2001-02-03"}
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Played:
     files: Path
     changes: FileChanges
     output: str = ""
     """What the step that gives the answer gave."""
+    last: CallFinished | None = None
+    """The result of the last step."""
+    read: Collection[str] = ()
     failure: str = ""
     checks: Sequence[CheckResult] = ()
 
 
 class Trials:
     def __init__(
-        self, solution: Solution, template: Template, scratch: Path, *, unsafe: bool
+        self, run: FinishedRun, goal_file: GoalFile, scratch: Path, *, unsafe: bool
     ) -> None:
-        self._solution, self._template = solution, template
+        self._run, self._goal_file = run, goal_file
         self._scratch, self._unsafe = scratch, unsafe
-        self.starting_files = self._restored("start", solution.start)
-        self._result_files = self._restored("end", solution.end)
-        asks = (asked for step in solution.state.steps for asked in step.asks if not asked.problem)
+        self.starting_files = self._restored("start", run.start)
+        self._result_files = self._restored("end", run.end)
+        asks = (asked for step in run.state.steps for asked in step.asks if not asked.problem)
         self._answers = {(asked.question, asked.form): asked.answer for asked in asks}
+
+    def reading(self, root: Path) -> Workspace:
+        """A folder, with the user's word on how to read its tables."""
+        files = Workspace(root)
+        files.tables = self._run.state.tables
+        return files
 
     def _restored(self, name: str, snapshot: str) -> Path:
         (folder := self._scratch / name).mkdir()
-        if lost := self._solution.store.restore(snapshot, into=Workspace(folder)):
-            raise Refusal(f"no copy of {lost[0]} was stored, so a recipe cannot be proven on it.")
+        if lost := self._run.store.restore(snapshot, into=Workspace(folder)):
+            raise Unsavable(f"no copy of {lost[0]} was stored, so a recipe cannot be proven on it.")
         return folder
 
-    def original(self, answering: Made | None) -> Outcome:
+    def original(self, answering: Made | None) -> Played:
         output = output_of(answering.result) if answering else ""
-        return Outcome(self._result_files, self._solution.changes, output)
+        return Played(self._result_files, self._run.changes, output)
 
     async def play(
         self,
@@ -65,18 +79,18 @@ class Trials:
         checks: list[Any] | None = None,
         values: dict[str, str] | None = None,
         alter: Callable[[Path], bool] | None = None,
-    ) -> Outcome | None:
+        on_result: bool = False,
+    ) -> Played | None:
         """`alter` changes the starting files. If it says that it could not, the result is None.
 
-        Each trial takes the place of the last, whose files are then gone.
+        With `on_result`, it starts from the files as the run left them. Each trial takes the
+        place of the last, whose files are then gone.
         """
         shutil.rmtree(folder := self._scratch / "trial", ignore_errors=True)
-        files = self.starting_files
+        files = self._result_files if on_result else self.starting_files
         if alter and not alter(files := shutil.copytree(files, folder / "start", symlinks=True)):
             return None
-        builtins = {
-            spec.name for spec in self._solution.state.config.tools if spec.origin == "builtin"
-        }
+        builtins = {spec.name for spec in self._run.state.config.tools if spec.origin == "builtin"}
         unneeded = ["inputs", "files", "read_only", "approve", "mcp", "prompt", "cross_check"]
         unneeded += ["tool_files"] * all(step.tool in builtins for step in recipe.steps)
         keys = dict.fromkeys(unneeded) | {"goal": "Prove the recipe.", "checks": checks}
@@ -84,31 +98,37 @@ class Trials:
         async def consult(
             questions: Sequence[str], choices: Sequence[str] | None, returns: str
         ) -> list[Any]:
-            return [self._answer(q, choices, returns, bool(alter or values)) for q in questions]
+            return [
+                self._answer(q, choices, returns, bool(alter or values or on_result))
+                for q in questions
+            ]
 
         options = Options(
             runs_dir=folder / "runs",
             starting_files=files,
-            recipe=recipe,
+            recipe=recipe.model_copy(update={"saved_from": self._run.state.started.run_id}),
             no_model=True,
             consult=consult,
             unsafe_no_sandbox=self._unsafe,
         )
-        result = await start(self._template.goal(values, **keys), options)
+        result = await start(self._goal_file.goal(values, **keys), options)
         state, outputs = read_state(result.log.parent), []
-        for step, made in zip(recipe.steps, state.steps[1:], strict=False):
-            try:
-                outputs += [output_of(r) for r in made.results.values() if step.answer]
-            except Mismatch:
-                break
-        failure = result.reason.removesuffix(" Without --no-model, a model would take over.")
-        return Outcome(
+        done = [
+            call
+            for step in state.steps[1 : len(recipe.steps) + 1]
+            for call in step.results.values()
+        ]
+        with suppress(Mismatch):
+            outputs = [
+                output_of(r) for r, step in zip(done, recipe.steps, strict=False) if step.answer
+            ]
+        return Played(
             result.workspace,
             result.changes,
             "\n".join(outputs),
-            ""
-            if result.ok
-            else failure.removeprefix("The recipe does not do the work this time. "),
+            done[-1] if done else None,
+            {path for call in done for path in details_of(call).get("sources", ())},
+            "" if result.ok else result.reason,
             state.checked.results if state.checked else (),
         )
 
@@ -125,7 +145,7 @@ class Trials:
         return choices[number % len(choices)] if choices else _MADE_UP[returns]
 
 
-def difference(wanted: Outcome, found: Outcome, *, exactly: Collection[str] = ()) -> str | None:
+def difference(wanted: Played, found: Played, *, exactly: Collection[str] = ()) -> str | None:
     """Why `found` is not the same result. Only the paths in `exactly` must match to the byte."""
     if found.failure:
         return found.failure
@@ -139,22 +159,13 @@ def difference(wanted: Outcome, found: Outcome, *, exactly: Collection[str] = ()
 
 def same_output(first: str, second: str) -> bool:
     """A query need not give its rows in the same order twice."""
-    lines = [sorted(text.splitlines()) for text in (first, second)]
-    if len(lines[0]) != len(lines[1]):
-        return False
-    return all(_rounded(a) == _rounded(b) for a, b in zip(*lines, strict=True))
-
-
-def _rounded(line: str) -> list[str]:
-    """A sum of floats may differ in its last digits from one run to the next."""
-    return [
-        word[:12] if word[:1].isdigit() and "." in word else word
-        for word in line.replace(",", " ").split()
-    ]
+    one, other = (_FRACTION.split("\n".join(sorted(text.splitlines()))) for text in (first, second))
+    numbers = zip(map(Decimal, one[1::2]), map(Decimal, other[1::2]), strict=True)
+    return one[::2] == other[::2] and all(agreement.same_number(a, b) for a, b in numbers)
 
 
 def file_difference(
-    first: Outcome, second: Outcome, path: str, *, exactly: bool = False
+    first: Played, second: Played, path: str, *, exactly: bool = False
 ) -> str | None:
     one, other = first.files / path, second.files / path
     if one.is_file() and other.is_file():

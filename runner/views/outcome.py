@@ -85,6 +85,9 @@ def caveats(result: Result, state: RunState, checks: Sequence[CheckResult]) -> I
     elif result.recipe == "repaired":
         words = "The recipe failed, so the model did the work. `runner save` stores the new one."
         yield Line("recipe", words, "yellow")
+    elif state.plays_recipe and result.status == "failed":
+        words = "Mend the data and run it again. Or leave out --no-model, so that a model takes "
+        yield Line("next", words + "over, and keep its repair with `runner save --force`.")
     if _was_undone(state):
         words = "The files were put back after the run ended, so its outcome may no longer hold."
         yield Line("undone", words, "yellow")

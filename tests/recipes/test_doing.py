@@ -6,6 +6,8 @@ import pty
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from runner import apply, follow_up, run
 from tests.support.recipes import DONE, MAY, SALES, SQL, TASK, query, script, solved, totals
 from tests.support.running import RUNNER, cli, model_flags
@@ -60,6 +62,23 @@ def test_the_latest_run_is_one_that_was_made_from_this_folder(runner, monkeypatc
     pruned = runner("runs", "--prune", "--keep", "0", "--yes", "--json")
     assert len(json.loads(pruned.out)["removed"]) == 1
     assert "Say done." in runner("log").out
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_another_folders_run_is_saved_or_continued_only_by_name(
+    runner, monkeypatch, tmp_path, is_shared
+):
+    if is_shared:
+        monkeypatch.setenv("RUNNER_RUNS_DIR", str(tmp_path / "all-runs"))
+    name = json.loads(told(runner, [query(), DONE], "do", TASK, "sales.csv", "--json").out)[
+        "run_id"
+    ]
+    Path("other").mkdir()
+    monkeypatch.chdir("other")
+    for command in (["save", "-o", "chore.yaml"], ["continue", "Sort it."], ["apply"]):
+        done = runner(*command)
+        assert (done.code, name in done.err, "name it" in done.err) == (2, True, True)
+    assert runner("save", name, "-o", "chore.yaml").code == 0
 
 
 def test_on_a_terminal_do_asks_whether_to_apply():

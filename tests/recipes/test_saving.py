@@ -1,5 +1,6 @@
 """`save` keeps the calls that made a result, and refuses a result that the model typed in."""
 
+from datetime import date
 from pathlib import Path
 
 import pytest
@@ -37,7 +38,9 @@ def test_dead_ends_are_left_out_and_the_recipe_works_on_another_file():
     assert "sql: |\n" in saved.recipe.read_text()
     goal = yaml.safe_load(saved.goal.read_text())
     assert goal["checks"][0] == {"unchanged": "${{ sheet }}"}
-    assert {"table": "totals.csv", "columns": ["region", "total"]} in goal["checks"]
+    assert {"table": "totals.csv", "columns": ["region", "total"], "rows": {"min": 0}} in goal[
+        "checks"
+    ]
     result = again()
     assert totals(result) == {"North": 7, "West": 3.5}
     assert result.answer == "Created lines.csv, totals.csv."
@@ -135,6 +138,16 @@ def test_saving_reuses_the_answers_that_the_model_gave():
             ],
             "an earlier step had found",
         ),
+        (
+            [
+                script(
+                    "n = len(read_table('sales.csv'))\n"
+                    "open('r.txt', 'w').write(f'{n} rows\\nTotal 30.85')"
+                )
+            ],
+            "the typed figure 30.85",
+        ),
+        ([query(f"SELECT *, DATE '{date.today()}' AS seen FROM sales")], "today's date"),
         (
             [query(), script("open('best.txt', 'w').write(chr(78) + 'orth')")],
             "best.txt does not depend",

@@ -2,28 +2,28 @@
 
 import os
 import re
-from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from runner.engine.schema_drift import columns_of, spaced_words
+from runner.engine.drift import spaced_words
 from runner.errors import SetupError, ToolError
 from runner.formats.tables import Tables, is_table
 from runner.formats.tables.names import quoted
-from runner.globs import is_glob
+from runner.globs import is_glob, matching
 from runner.goal.diagnostics import Origin
 from runner.goal.loader import read_template
 from runner.goal.model import Goal, Provenance, assemble
 from runner.goal.placeholders import split
+from runner.goal.recipe import Recipe
 from runner.goal.record import is_masked
 from runner.goal.source import STDIN, Draft
 from runner.goal.writing import literal, placeholder
+from runner.recipes.finished_run import FinishedRun, Made, Unsavable
 from runner.recipes.parameters import Parameter, pieces, templated
-from runner.recipes.solution import Made, Refusal, Solution
+from runner.recipes.patterns import with_globs
 from runner.sandbox.inputs import landing_name
-from runner.sandbox.workspace import Workspace
 
 _WORDS = ("goal", "constraints", "persona", "prompt")
 _NAMING_FILES = (*_WORDS, "checks", "read_only", "outputs")
@@ -34,12 +34,16 @@ _FEW = 5
 
 
 @dataclass
-class Template:
+class GoalFile:
     data: dict[str, Any]
     folder: Path
     parameters: list[Parameter]
     """Those that the steps must follow."""
     values: dict[str, str]
+    globs: list[str] = field(default_factory=list)
+    """The inputs that are globs, as the workspace has them."""
+    series: dict[str, list[str]] = field(default_factory=dict)
+    """For a glob from the goal's folder, the files of it that the steps name one by one."""
     notes: list[str] = field(default_factory=list)
 
     def goal(self, values: dict[str, str] | None = None, **keys: Any) -> Goal:
@@ -50,13 +54,16 @@ class Template:
         return assemble(filled, Provenance(None, self.folder, origin))
 
 
-def template_of(solution: Solution, folder: Path) -> Template:
+def goal_file_of(run: FinishedRun, folder: Path) -> GoalFile:
     """`folder` is where the goal file is to be."""
-    goal, tree = solution.goal, solution.store.tree(solution.start)
+    goal, tree = run.goal, run.store.tree(run.start)
     values, defaults = dict(goal.params), dict[str, str | None](goal.params)
     inputs, named = list[str](), list[Parameter]()
-    piped = goal.name == "do" and goal.source is None and STDIN in goal.files
+    is_typed = goal.name == "do" and goal.source is None
+    piped = is_typed and STDIN in goal.files
     sources = [goal.folder / os.path.expanduser(entry) for entry in goal.inputs]  # noqa: PTH111
+    sources, series = with_globs(run, sources) if is_typed else (sources, {})
+    globs = [source.name for source in sources if source.name not in tree and is_glob(source.name)]
     for source in [*sources, *[folder / STDIN] * piped]:
         if source == goal.folder or not landing_name(source):
             inputs.append(_loose(source, folder))
@@ -84,24 +91,45 @@ def template_of(solution: Solution, folder: Path) -> Template:
     data = _written(goal, others)
     for key in data.keys() & set(_NAMING_FILES):
         data[key] = _rewritten(data[key], named, prose=key in _WORDS)
+    data["tables"] = _table_settings(run, named, globs)
     if piped:
         del data["files"]
     first = {key: data[key] for key in _WORDS if key in data}
     data = first | {"params": defaults, "inputs": inputs} | data
-    template = Template({key: value for key, value in data.items() if value}, folder, named, values)
+    goal_file = GoalFile(
+        {key: value for key, value in data.items() if value}, folder, named, values
+    )
+    goal_file.globs = globs
+    goal_file.series = {_relative(glob, folder): names for glob, names in series.items()}
+    if run.state.plays_recipe:
+        old = Recipe.model_validate(run.state.started.recipe).series
+        goal_file.series = {_relative(goal.folder / g, folder): names for g, names in old.items()}
     mentioned = split(str([first, inputs]))[1]
-    template.parameters += [one for one in others if one.name in mentioned]
-    _move_paths(template, goal.folder)
-    if solution.state.started.workspace:
-        template.notes.append("The run worked in a folder of yours, so give --workspace again.")
-    return template
+    goal_file.parameters += [one for one in others if one.name in mentioned]
+    _move_paths(goal_file, goal.folder)
+    if run.state.started.workspace:
+        goal_file.notes.append("The run worked in a folder of yours, so give --workspace again.")
+    return goal_file
+
+
+def _table_settings(run: FinishedRun, named: list[Parameter], globs: list[str]) -> dict[str, Any]:
+    """What the user said of a table holds for the file in its place, and for more of a like set."""
+    said, files = dict(run.state.tables), list(run.store.tree(run.start))
+    for name, settings in run.state.tables.items():
+        where = PurePosixPath(name)
+        beside = [str(where.with_name(f"*{where.suffix}"))] * (len(where.parts) > 1)
+        for glob in (*globs, *beside):
+            like = matching(glob, files)
+            if name in like and all(said.get(path) == settings for path in like):
+                said = {n: s for n, s in said.items() if n not in like} | {glob: settings}
+    return {templated(n, named): _rewritten(s, [], is_filled=True) for n, s in said.items()}
 
 
 def _loose(source: Path, folder: Path) -> str:
     """An input such as `.` lands without its name, which only `.` and `..` can say."""
     path = _relative(source, folder)
     if PurePosixPath(path).name not in ("", ".."):
-        raise Refusal(f"it worked on all of {source}. Save the goal in that folder, or below it.")
+        raise Unsavable(f"it worked on all of {source}. Save the goal in that folder, or below it.")
     return path
 
 
@@ -148,7 +176,7 @@ def _written(goal: Goal, parameters: list[Parameter]) -> dict[str, Any]:
                     data[key] = _rewritten(recorded[key], [], is_filled=True)
             return data
     if is_masked(goal):
-        raise Refusal("the log does not keep its servers' settings, and its goal file is gone.")
+        raise Unsavable("the log does not keep its servers' settings, and its goal file is gone.")
     return data
 
 
@@ -174,16 +202,16 @@ def _rewritten(
     )
 
 
-def _move_paths(template: Template, old: Path) -> None:
+def _move_paths(goal_file: GoalFile, old: Path) -> None:
     """What was found from the old goal's folder must be found from the new one."""
-    data = template.data
-    if old == template.folder:
+    data = goal_file.data
+    if old == goal_file.folder:
         return
 
     def moved(names: Any) -> Any:
         if isinstance(names, list):
             return list(map(moved, names))
-        return names if names.startswith(("/", "~")) else _relative(old / names, template.folder)
+        return names if names.startswith(("/", "~")) else _relative(old / names, goal_file.folder)
 
     places = [(data, "tool_files"), *((data.get("sandbox", {}), key) for key in ("read", "path"))]
     places += [(check, "inputs") for check in data.get("checks", ())]
@@ -197,47 +225,24 @@ def _move_paths(template: Template, old: Path) -> None:
             owner[key] = moved(owner[key])
 
 
-def input_shapes(
-    calls: list[Made], parameters: list[Parameter], starting_files: Path
-) -> list[dict[str, Any]]:
-    """Each input that is a parameter, and the columns of the tables that the calls read."""
-    files = Workspace(starting_files)
-    found: dict[str, dict[str, Any]] = {
-        placeholder(p.name): {} for p in parameters if p.kind != "value"
-    }
-    read = {path for made in calls for path in made.details.get("sources", ())}
-    code = spaced_words(" ".join(made.code for made in calls))
-    groups = defaultdict[str, list[str]](list)
-    for path in sorted(
-        path for path in read if is_table(path) and (starting_files / path).is_file()
-    ):
-        where = PurePosixPath(path)
-        spelling = spaced_words(where.name if "/" in path else where.stem)
-        is_named = path in [one.value for one in parameters] or spelling in code
-        groups[path if is_named else str(where.parent / f"*{where.suffix}")].append(path)
-    for name, paths in groups.items():
-        with suppress(ToolError):
-            if paths == [name]:
-                found[templated(name, parameters)] = {"columns": columns_of(files, name)}
-            elif name.count("/") < 2:  # A deeper folder, such as a month's, may not come again.
-                each = [
-                    str(p.relative_to(starting_files)) for p in sorted(starting_files.glob(name))
-                ]
-                first, *others = (columns_of(files, p, typed=False) for p in each or paths)
-                shared = {c: kind for c, kind in first.items() if c and all(c in o for o in others)}
-                found |= {templated(name, parameters): {"columns": shared}} if shared else {}
-    return [{"path": path} | shape for path, shape in found.items()]
+def named_outputs(run: FinishedRun, calls: list[Made]) -> list[str]:
+    """The new files that will come again. A name that nobody wrote came from the data."""
+    written = _words_of(run, calls)
+    return [p for p in run.changes.created if spaced_words(p) in written and not is_glob(p)]
+
+
+def _words_of(run: FinishedRun, calls: list[Made]) -> str:
+    texts = (str(value) for made in calls for value in made.args.values())
+    return spaced_words(" ".join([run.task, *texts]))
 
 
 def offered_checks(
-    solution: Solution, calls: list[Made], parameters: list[Parameter], result_files: Path
+    run: FinishedRun, calls: list[Made], parameters: list[Parameter], result_files: Path
 ) -> tuple[list[Check], list[Check]]:
     """Checks that hold for any input of this shape, and those that only the user can vouch for."""
-    changes, sure, likely = solution.changes, list[Check](), list[Check]()
-    written = spaced_words(" ".join([solution.task, *(str(made.args) for made in calls)]))
-    checked = {check.subject for check in solution.goal.checks}
-    # A name that nobody wrote came from the data, and may not come again.
-    named = [p for p in changes.created if spaced_words(p) in written and not is_glob(p)]
+    changes, sure, likely = run.changes, list[Check](), list[Check]()
+    written, named = _words_of(run, calls), named_outputs(run, calls)
+    checked = {check.subject for check in run.goal.checks}
     for path in named if len(named) <= _FEW else ():
         if path in checked:
             continue
@@ -248,7 +253,7 @@ def offered_checks(
         columns, count, full, distinct = table
         lasting = [templated(c, parameters) for c in columns if spaced_words(c) in written]
         check: Check = {"table": name} | ({"columns": lasting} if lasting else {})
-        sure.append(check | ({} if count else {"rows": {"min": 0}}))
+        sure.append(check | {"rows": {"min": 0}})  # No overdue invoice is a result too.
         more = {"unique": distinct[:1], "not_null": full}
         if count and any(more.values()):
             likely.append({"table": name} | {key: value for key, value in more.items() if value})
@@ -267,9 +272,9 @@ def _table_facts(root: Path, path: str) -> tuple[list[str], int, list[str], list
     if not is_table(path) or path.lower().endswith(".json"):
         return None
     with suppress(ToolError), Tables(root, [path]) as tables:
-        rows = tables.query("FROM made", aliases={"made": path})
+        rows = tables.rows(path)
         counts = ", ".join(f"count({quoted(c)}), count(DISTINCT {quoted(c)})" for c in rows.columns)
-        [found] = tables.query(f"SELECT {counts} FROM made", aliases={"made": path}).head(1)
+        [found] = rows.fetch(f"SELECT {counts} FROM shown")
         full, distinct = (
             [c for c, count in zip(rows.columns, found[at::2], strict=True) if count == rows.count]
             for at in (0, 1)

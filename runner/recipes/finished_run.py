@@ -3,9 +3,9 @@
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from runner.engine.recipe_playback import went_well
+from runner.engine.recipe_playback import details_of, went_well
 from runner.errors import SetupError
 from runner.goal.model import Goal
 from runner.goal.placeholders import fill
@@ -19,12 +19,15 @@ from runner.steplog.folders import SNAPSHOTS
 from runner.steplog.reader import read_log
 from runner.steplog.state import RunState
 
+if TYPE_CHECKING:
+    from runner.formats.tables.sql import Query
+
 _WRITES = re.compile(
     r"write|\.to_(csv|excel|json|parquet)|rename|move|unlink|rmtree|copy|save|dump|open\(.*['\"][wax]"
 )
 
 
-class Refusal(Exception):
+class Unsavable(Exception):
     """Why a run's result cannot be made again from its inputs, and what to do."""
 
 
@@ -53,7 +56,18 @@ class Made:
 
     @property
     def details(self) -> dict[str, Any]:
-        return self.result.structured if isinstance(self.result.structured, dict) else {}
+        return details_of(self.result)
+
+    @property
+    def sources(self) -> list[str]:
+        """The files that it read, where its tool tells."""
+        return list(self.details.get("sources", ()))
+
+    @property
+    def query(self) -> "Query":
+        from runner.formats.tables.sql import Query
+
+        return Query(self.code, paths=self.sources)
 
     @property
     def writes(self) -> bool:
@@ -64,7 +78,7 @@ class Made:
 
 
 @dataclass
-class Solution:
+class FinishedRun:
     goal: Goal
     state: RunState
     store: SnapshotStore
@@ -85,12 +99,12 @@ def paths_of(changes: FileChanges) -> set[str]:
     return {*changes.created, *changes.modified, *changes.deleted, *moved}
 
 
-def read_solution(folder: Path) -> Solution:
+def read_finished(folder: Path) -> FinishedRun:
     past = read_log(folder)
     state, result = past.state, result_of(folder, past.state)
     if not result.ok:
         how = f"ended as {result.status}" if state.ended else "has not ended"
-        raise Refusal(f"it {how}. Only a run that succeeded can be saved.")
+        raise Unsavable(f"it {how}. Only a run that succeeded can be saved.")
     goal = from_record(state.started.goal)
     if state.cross_check and state.cross_check.verdict == "outvoted":
         folder = folder / state.cross_check.solutions[-1].folder
@@ -99,12 +113,17 @@ def read_solution(folder: Path) -> Solution:
     last = max(at for at, event in enumerate(past.events) if isinstance(event, ev.Checked))
     calls, seen, theirs, then = list[Made](), list[Made](), set[str](), RunState()
     latest: Made | None = None
+    start, has_begun = state.snapshots[0].id, False
     for event in past.events[: last + 1]:
         match event:
             case ev.CallFinished():
                 latest = _made(then, event)
                 seen += filter(None, [latest])
                 calls += [latest] if latest and went_well(event) else []
+            case ev.CallStarted():
+                has_begun = True
+            case ev.SnapshotTaken(cause="call") if not has_begun:
+                start = event.id  # A recipe has cleared its earlier result away.
             case ev.SnapshotTaken(cause="call" | "outside"):
                 paths = {change.path for change in store.changes(then.snapshot_id, event.id)}
                 if event.cause == "outside":
@@ -113,18 +132,21 @@ def read_solution(folder: Path) -> Solution:
                     latest.changed, latest.files_after = paths, event.id
             case ev.SnapshotTaken(cause="restart" | "undo"):
                 ends = [at for at, made in enumerate(calls, 1) if made.files_after == event.id]
+                has_begun &= event.cause == "undo"
                 del calls[ends[-1] if ends and event.cause == "undo" else 0 :]
             case ev.RecipeFailed():
                 calls.clear()
         then.apply(event)
-    start, end = then.snapshots[0].id, then.snapshot_id
+    end = then.snapshot_id
     own = theirs.intersection(path for made in calls for path in made.changed)
     changes = summarize(c for c in store.changes(start, end) if c.path not in theirs - own)
     said = [note.text for step in then.steps for note in step.notes if note.about == "hint"]
     said += [answer.text for step in then.steps for answer in step.answers]
     task = "\n".join([goal.goal or then.started.prompt, *goal.constraints, *said])
     assert then.checked
-    return Solution(goal, then, store, calls, seen, start, end, changes, then.checked.answer, task)
+    return FinishedRun(
+        goal, then, store, calls, seen, start, end, changes, then.checked.answer, task
+    )
 
 
 def _made(state: RunState, result: ev.CallFinished) -> Made | None:
