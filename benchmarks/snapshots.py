@@ -99,10 +99,11 @@ def bulk_moves(base: Path) -> list[tuple[str, float, float | None]]:
     tool = action("move_files", files=["inbox/*"], into="sorted")
     code = "import os\nfor n in os.listdir('inbox'): os.renames(f'inbox/{n}', f'sorted/{n}')"
     sort(1, tool)  # The imports are no part of it.
+    by_script = sort(MOVED, action("run_python", code=code))
     return [
-        (f"{MOVED // 10:,} files: a run that moves them by a tool", sort(MOVED // 10, tool), None),
-        (f"{MOVED:,} files: the same", sort(MOVED, tool), 6000),
-        (f"{MOVED:,} files: by a script", sort(MOVED, action("run_python", code=code)), None),
+        (f"{MOVED:,} files: a run whose script moves them", by_script, None),
+        (f"{MOVED:,} files: the same by move_files", sort(MOVED, tool), round(1.25 * by_script)),
+        (f"{MOVED // 10:,} files: the same", sort(MOVED // 10, tool), None),
     ]
 
 

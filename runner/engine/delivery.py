@@ -2,10 +2,11 @@
 
 import json
 import os
+import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from itertools import count
 from pathlib import Path
 from typing import BinaryIO
@@ -40,6 +41,7 @@ class _Results:
 
     goal: str | None = None
     digests: dict[str, str] = field(default_factory=dict)
+    delivered_at: float = 0
     made: list[str] = field(default_factory=list)
     """The new files that a recipe delivered."""
     renewed: list[str] = field(default_factory=list)
@@ -83,7 +85,7 @@ def deliver(goal: Goal, journal: Journal, *, succeeded: bool) -> None:
         notice(line)
     if rest := lines[_NAMED_FILES:]:
         notice(f"The old content of the other {len(rest)} is in {journal.folder / REPLACED}")
-    results = _Results(state.started.goal["source"], digests)
+    results = _Results(state.started.goal["source"], digests, time.time())
     if recipe:
         created = {(out / path).as_posix() for path in summarize(journal.own_changes()).created}
         results.made = sorted((created | due) & digests.keys())
@@ -205,12 +207,14 @@ def stale_on_error(
     goal_file: str | os.PathLike[str] | None, options: Options, notice: Callable[[str], None]
 ) -> Iterator[None]:
     """A recipe that cannot even start, as when an input is missing, has failed too."""
+    began = time.time()
     try:
         yield
     except SetupError:
         if goal_file and options.out:
             source, runs_dir = full_path(Path(goal_file)), runs_dirs(options.runs_dir)[0]
-            _mark(_last_delivery(source, full_path(options.out), runs_dir).renewed, notice)
+            last = _last_delivery(source, full_path(options.out), runs_dir)
+            _mark(last.renewed if last.delivered_at < began else (), notice)
         raise
 
 
@@ -226,7 +230,8 @@ def _mark(paths: Collection[str], notice: Callable[[str], None]) -> None:
 
 
 def record_results(folder: Path, state: RunState, digests: dict[str, str]) -> None:
-    _save(folder, _Results(state.started.goal["source"], digests))
+    old = _load(folder)
+    _save(folder, replace(old, goal=state.started.goal["source"], digests=old.digests | digests))
 
 
 def own_earlier_results(folder: Path, state: RunState) -> dict[str, set[str]]:
@@ -264,8 +269,5 @@ def _load(folder: Path) -> _Results:
 
 
 def _save(folder: Path, results: _Results) -> None:
-    old = _load(folder)
-    results.digests = old.digests | results.digests
-    results.made, results.renewed = results.made or old.made, results.renewed or old.renewed
     with suppress(OSError), replacing(folder / _RECORD) as file:
         file.write(json.dumps(asdict(results)).encode())
