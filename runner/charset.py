@@ -17,10 +17,6 @@ class Encoding(NamedTuple):
     """Encodings that are nearly as likely, and read the file differently."""
 
 
-class Guess(Encoding):
-    """An encoding that has rivals."""
-
-
 class Decoded(NamedTuple):
     text: str
     encoding: str
@@ -33,7 +29,7 @@ _UNICODE = ("utf-32-le", "utf-32-be", "utf-8", "utf-16-le", "utf-16-be")
 _CANDIDATES = [f"cp{page}" for page in (866, 874, 932, 949, *range(1250, 1257))]
 _CANDIDATES += ["koi8-r", "gb18030", "big5", "euc-jp", "utf-16-le", "utf-16-be"]
 _COMMONEST = ("cp1252", "gbk")
-_MONEY = re.compile(r"\B[£€] ?[0-9]")
+_MONEY = re.compile(rb"(?<![^ (-])\xa3[0-9]")
 
 
 def decode(data: bytes) -> Decoded:
@@ -80,10 +76,14 @@ def _likeliest(sample: bytes) -> Encoding:
             readings.setdefault(text, (next(alike, name), found["confidence"]))
     if not readings:
         raise BinaryData("the file is binary")
-    # £3 is an amount, where Ł3 is nothing.
-    likely = [found for text, found in list(readings.items())[:2] if _MONEY.search(text)]
-    (best, confidence), *others = likely or readings.values()
+    foreign = len(re.findall(rb"[\x80-\xff]", sample))
+    if foreign and 3 * len(_MONEY.findall(sample)) >= foreign:  # £3 is an amount, and Ł3 nothing.
+        return Encoding(_COMMONEST[0])
+    odds = dict(readings.values())
+    # The commonest encoding wins a close call, and needs a smaller lead to be sure.
+    lead = 1.25 if next(iter(odds)) == _COMMONEST[0] else 2
+    near = [name for name in odds if lead * odds[name] >= max(odds.values())]
+    best = _COMMONEST[0] if _COMMONEST[0] in near else near[0]
     # A few letters are too little to speak for any but the commonest encoding.
-    is_thin = best != _COMMONEST[0] and 0 < len(re.findall(rb"[\x80-\xff]", sample)) < 6
-    rivals = tuple(name for name, other in others[:4] if is_thin or 2 * other > confidence)
-    return (Guess if rivals else Encoding)(best, b"", () if b"\0" in sample else rivals)
+    near = list(odds)[:5] if best != _COMMONEST[0] and foreign < 6 else near
+    return Encoding(best, b"", tuple(name for name in near if name != best and b"\0" not in sample))

@@ -11,7 +11,6 @@ import sqlite3
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import closing
-from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryFile
@@ -23,11 +22,13 @@ from runner.errors import SetupError, ToolError
 from runner.formats.tables import JsonText, Record, Tables, as_json, plain
 from runner.formats.tables.formulas import bom_for_new, inert
 from runner.formats.tables.notes import Note, cause
+from runner.formats.tables.settings import Settings, settings_for
 from runner.goal.loader import Template
 from runner.goal.model import Goal
 
 MAX_BYTES = 50 * 1024**2
 PAGE = 250
+_NONE: Settings = {}
 _SCHEMA = """
     PRAGMA journal_mode = OFF;
     PRAGMA cache_size = -500;
@@ -144,10 +145,10 @@ class Sheet:
             ) from None
 
 
-def read_sheet(path: Path, names: Collection[str] = ()) -> Sheet:
+def read_sheet(path: Path, names: Collection[str] = (), settings: Settings = _NONE) -> Sheet:
     """`names` are the columns that are hoped for. They tell the header from a title above it.
 
-    `book.xlsx#May` names one sheet of a workbook.
+    `book.xlsx#May` names one sheet of a workbook. `settings` go by the file's name alone.
     """
     file = path if path.exists() else Path(str(path).rpartition("#")[0] or path)
     try:
@@ -160,7 +161,8 @@ def read_sheet(path: Path, names: Collection[str] = ()) -> Sheet:
                 source = Path(copy.name)
             if source.stat().st_size > MAX_BYTES:
                 raise SetupError(f"{path}: it is over {MAX_BYTES >> 20} MB. Split it into several.")
-            with Tables(Path(), [], instead={str(file): source}) as tables:
+            said = {str(file): settings_for(settings, file.name, str(path)[len(str(file)) + 1 :])}
+            with Tables(Path(), [], instead={str(file): source}, settings=said) as tables:
                 table = tables.text_rows(str(path), names)
                 sheet = Sheet(path, table.columns)
                 sheet.extend(table.rows)
@@ -170,8 +172,21 @@ def read_sheet(path: Path, names: Collection[str] = ()) -> Sheet:
         raise SetupError(str(error)) from None
     if not len(sheet):
         raise SetupError(f"{path}: it has no rows. Write a header, and a line for each row.")
-    sheet.notes = [replace(note, table=str(path)) for note in table.notes]
+    used = set(map(plain, names))
+    for note in table.notes:  # A row with too many cells fails by itself.
+        matters = note.column is None or plain(note.column) in used
+        if note.stance == "question" and note.kind != "ragged" and matters:
+            raise SetupError(_question(note, path.name))
+    sheet.notes = table.notes
     return sheet
+
+
+def _question(note: Note, name: str) -> str:
+    answers = (
+        f"\n  {json.dumps({name: choice.settings}, ensure_ascii=False)[1:-1]}  # {choice.example}"
+        for choice in note.choices
+    )
+    return f"{cause(note)}. Put one of these under the goal's `tables` key:{''.join(answers)}"
 
 
 class Binding:

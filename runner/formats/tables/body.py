@@ -25,6 +25,7 @@ from runner.formats.tables.sums import Totals, Verdict
 from runner.formats.tables.type_inference import kind_of
 
 _FOOT, _LONGEST_FOOTER = 12, 200
+_RULES = ("", "---", "===", "___")
 _REMARK = re.compile(
     r"(?i)\s*(#\s|\*|©|-{3}|={3}|\(?\d+ (rows?|records?)\b|end of |page \d|"
     r"(sources?|notes?|quelle|stand|rows|records)\s*:|(generated|exported|printed|created)\b.*\d)"
@@ -79,7 +80,9 @@ class Layout:
         ]
         """Where each column is among a record's cells."""
         self.columns = [header[at] for at in self.used]
-        self._sums = Totals(self.sample, self.used or [0], self.is_whole)
+        usual = [record for record in self.sample if len(record.cells) <= self.width]
+        usual = usual if len(usual) * 2 > len(self.sample) else self.sample
+        self._sums = Totals(usual, self.used or [0], self.is_whole)
         self._is_spaced = len(self.sample) > 2 and all(
             has_gap(*pair) for pair in pairwise(self.sample[:4])
         )
@@ -137,7 +140,7 @@ class Layout:
         head = self._head
         headers = [_named(line.cells) for line in head.lines if filled(line.cells) > 1]
         first = head.lines[-1].cells[0] if head.lines else None
-        probe = min(head.typed, default=0)
+        probe, width = min(head.typed, default=0), len(head.columns)
         above = head.lines[-1] if head.lines else None
         order: list[int] = []
         is_set_off = False
@@ -148,11 +151,10 @@ class Layout:
                 above and record.line > above.line + 1 and has_gap(above, record)
             )
             above = record
-            if is_set_off and filled(cells) == 1 and _named(below.cells) in headers:
+            is_title = is_set_off and filled(cells) == 1 and _named(below.cells) in headers
+            is_beside = not self.delimiter and head.columns and not filled(cells[:width])
+            if is_title or is_beside or (cells[0][:3] in _RULES and _is_rule(cells)):
                 self._apart.append(record)
-                continue
-            if not self.delimiter and head.columns and not filled(cells[: len(head.columns)]):
-                self._apart.append(record)  # a stray cell beside the table
                 continue
             if is_set_off or cells[0] == first or (head.typed and _is_word(cells, probe)):
                 if (named := _named(cells)) in headers:
@@ -175,7 +177,7 @@ class Layout:
             return False
         if not is_set_off and len(names_in(cells) & names_in(head.columns)) < 2:
             return False
-        if not is_labels(cells) or not self._keep.isdisjoint(map(_bare, cells)):
+        if not is_labels(cells) or self._stated(cells):
             return False
         has_figures = tops_figures(cells, below.cells)
         if not head.typed:
@@ -201,7 +203,8 @@ class Layout:
         ]
         if not is_clear:
             label = next(filter(None, theirs))
-            choices.append(Choice("it is all one table, and that is a row", {"keep": [label]}))
+            choices.append(Choice("it is all one table: leave that line out", {"skip": [label]}))
+            choices.append(Choice("it is all one table, and that line is a row", {"keep": [label]}))
         self.notes.append(_about("which_table", [header], "question", choices))
         return True
 
@@ -303,6 +306,11 @@ class Layout:
                 example = f"{column} is {self._rejoined(long[0], at)[at]}"
                 choices.append(Choice(example, {"extra_cells": column}))
         return _about("ragged", self._ragged, "question", choices[-6:])
+
+
+def _is_rule(cells: list[str]) -> bool:
+    """A line that is drawn across the table, or under a column."""
+    return all(not cell.strip(" -=_") and len(cell.strip()) not in (1, 2) for cell in cells)
 
 
 def _is_word(cells: list[str], at: int) -> bool:

@@ -23,7 +23,7 @@ Kind = Literal[
     "mixed_orders", "century", "local_time", "duration", "misfit", "unfit", "twins",
     # Several files, sheets and folders
     "type_differs", "column_missing", "json_rows", "sheet_chosen",
-    "label_missing", "label_renamed", "label_repeated", "file_unread", "text_cut",
+    "label_missing", "label_renamed", "label_repeated", "file_unread",
     # Programs
     "name_as_text", "near_column", "formulas_defused",
 ]  # fmt: skip
@@ -72,7 +72,6 @@ _WORDS: dict[Kind, str] = {
     "label_renamed": "{0}{more} has no {column}, but has {1}",
     "label_repeated": "{0}{more} has several values for it, so it is NULL",
     "file_unread": "NULL for {0}{more}: {1}",
-    "text_cut": "only the start of {0} is in it",
     "name_as_text": '"{0}" is no column, so it is the text {0!r}',
     "near_column": 'There is no column "{0}", so "{1}" was used',
     "formulas_defused": "{0} cells got a ' so as not to run as formulas",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import csv
 import io
 import json
@@ -15,6 +14,7 @@ from typing import Any, NamedTuple
 
 from runner.charset import BinaryData, Encoding, detect_file
 from runner.errors import ToolError
+from runner.formats.textfile import as_stated
 
 MAX_CELL = 50 << 20
 MAX_JSON = 256 << 20
@@ -36,7 +36,6 @@ NULL = JsonText("")
 
 
 def encoding_of(path: Path, name: str, whole: bool = True, stated: str = "") -> Encoding:
-    """A `stated` encoding counts unless the file proves itself to be Unicode."""
     with path.open("rb") as file:
         start = file.read(GLANCE) + file.readline(999)
         file.seek(0)
@@ -46,13 +45,7 @@ def encoding_of(path: Path, name: str, whole: bool = True, stated: str = "") -> 
             raise ToolError(
                 f"{name}: this is not text. Save the sheet as CSV, TSV, JSON Lines or xlsx."
             ) from None
-    if stated and not found.bom and (found.name != "utf-8" or start.isascii()):
-        try:
-            "".encode(stated)
-        except (LookupError, ValueError):
-            raise ToolError(f"{name}: there is no encoding {stated!r}. Try cp1252.") from None
-        return Encoding(codecs.lookup(stated).name.removesuffix("-sig"))
-    return found
+    return as_stated(found, stated, start, name)
 
 
 def lines_of(path: Path, encoding: Encoding, strays: list[int]) -> Iterator[str]:

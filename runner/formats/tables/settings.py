@@ -52,7 +52,8 @@ def merged(earlier: TableSettings, later: TableSettings) -> TableSettings:
 def settings_for(settings: Settings, path: str, sheet: str = "") -> TableSettings:
     found: TableSettings = {}
     for name, entry in settings.items():
-        if covers(name, path) or name == f"{path}#{sheet}":
+        file, _, part = name.rpartition("#")
+        if covers(name, path) or (sheet and plain(part) == plain(sheet) and covers(file, path)):
             found = merged(found, entry)
     return found
 

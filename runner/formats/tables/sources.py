@@ -26,7 +26,6 @@ from runner.formats.tables.formulas import restored_sql
 from runner.formats.tables.layout import NO_DELIMITER, SAMPLE_ROWS
 from runner.formats.tables.names import (
     WORKBOOKS,
-    is_glob,
     literal,
     spelled,
     suffix,
@@ -47,6 +46,7 @@ from runner.formats.tables.records import MAX_CELL, JsonText, Record, glance, li
 from runner.formats.tables.settings import ColumnType, TableSettings, column_named
 from runner.formats.tables.text import TextRows, read_text_rows
 from runner.formats.tables.type_inference import kind_of, reading_of, shown_by
+from runner.globs import is_glob
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -219,12 +219,7 @@ class Source:
         self.columns, self.sheets = unique(table.columns), table.sheets
         stated = self.settings.get("columns", {}).items()
         self._stated = {column_named(self.label, self.columns, n): kind for n, kind in stated}
-        self.notes = [
-            replace(note, table=note.table or self.label)
-            if isinstance(note, Note)
-            else Note("remark", values=[note])
-            for note in table.notes
-        ]
+        self.notes = [replace(note, table=self.label) for note in table.notes]
         self._fixed |= {at: Reading() for at, c in enumerate(table.columns) if c in table.verbatim}
         self._delimiter = table.layout.delimiter if table.layout else ""
         if self._delimiter == NO_DELIMITER:
@@ -320,18 +315,27 @@ class Source:
         skip = f"skip = {len(list(csv.reader(above, delimiter=layout.delimiter)))}"
         self._lines_above = layout.first_line - 1
         self.scan = _read_csv(self.path, layout.width, layout.delimiter, skip)
-        # A blank row, a subtotal or a second header shows in a column that is otherwise filled.
-        full = [at for at, seen in enumerate(self._seen) if "" not in seen]
         self._read_columns()
-        full.sort(key=lambda at: (self.readings[at].type.startswith(("BIG", "DEC", "DOU")), -at))
-        at = full[0] if full else 0
-        odd = " OR ".join(f"c{n} IS NULL" for n in {at, min(full, default=at)})
-        odd = odd if full else "coalesce(*COLUMNS(*)) IS NULL"
-        labels = [table.columns[at], *(label for label in _TOTALS if label not in self._seen[at])]
-        odd += f" OR c{at} IN ({', '.join(map(literal, labels))})"
-        check = f"CASE WHEN {odd} THEN error('{MISFIT}') ELSE true END"
+        check = f"CASE WHEN {self._irregular(table.columns)} THEN error('{MISFIT}') ELSE true END"
         self.scan = f"(SELECT * FROM {self.scan} WHERE {check})"
         return True
+
+    def _irregular(self, header: list[str]) -> str:
+        """Cheap SQL that is true of a row which needs tidying, wherever in the file it is."""
+        is_number = [reading.type.startswith(("BIG", "DEC", "DOU")) for reading in self.readings]
+        # A blank row, a subtotal or a second header shows in a column that is otherwise filled.
+        full = [at for at, seen in enumerate(self._seen) if "" not in seen]
+        at = min(full, key=lambda at: (is_number[at], -at), default=0)
+        signs = [f"c{n} IS NULL" for n in sorted({at, full[0]})] if full else []
+        signs = signs or ["coalesce(*COLUMNS(*)) IS NULL"]
+        labels = [header[at], *(label for label in _TOTALS if label not in self._seen[at])]
+        signs.append(f"c{at} IN ({', '.join(map(literal, labels))})")
+        # DuckDB drops an empty cell too many, so an unquoted 1,200 shows only in the next column.
+        if self._delimiter == "," and "" in self._seen[-1]:
+            for at in range(1, len(header)):
+                if is_number[at - 1] and not any(map(str.isdecimal, self._seen[at])):
+                    signs += [f"try_cast(c{at} AS DOUBLE) >= 0"] * (not is_number[at])
+        return " OR ".join(signs)
 
     def _probes(self, layout: Layout) -> list[list[Record]]:
         """Rows from all through the file. The last group is its very end."""

@@ -120,8 +120,8 @@ class Totals:
                 return "total"
             return "unsure" if has_figure and (is_bare or label == "closing") else "data"
         if label == "statistic":  # Max is a name too.
-            is_summary = self._follows_total or self._is_mean(cells)
-            return "total" if is_summary and not kinds["date"] and kinds["text"] < 2 else "data"
+            is_summary = self._follows_total or self._is_misplaced(cells) or self._is_mean(cells)
+            return "apart" if is_summary and not kinds["date"] and kinds["text"] < 2 else "data"
         is_plain = label == "total" and not kinds["date"]
         fewest = 1 if is_plain or has_gaps or self._has_subtotals or len(self._starts) > 1 else 2
         odds = self._odds(cells, fewest, slack=0.01 if is_plain else 0)

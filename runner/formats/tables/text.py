@@ -74,7 +74,22 @@ def read_text_rows(
     only the first rows, and spares it a pass over the whole file. `displayed` gives a workbook's
     cells as their formats show them.
     """
-    hoped, settings = {plain(column) for column in names}, settings or {}
+    hoped = {plain(column) for column in names}
+    table = _read(path, name, sheet, hoped, settings or {}, unwrap, glimpse, displayed)
+    table.rows = _watched(f"{name}#{sheet}" if sheet else name, table, table.rows)
+    return table
+
+
+def _read(
+    path: Path,
+    name: str,
+    sheet: str,
+    hoped: set[str],
+    settings: TableSettings,
+    unwrap: bool,
+    glimpse: bool,
+    displayed: bool,
+) -> TextRows:
     with path.open("rb") as file:
         is_packed = file.read(4) in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
     # Some exports are delimited text, or a web page, under a workbook's name.
@@ -102,7 +117,6 @@ def read_text_rows(
     if sheet and not table.sheets and not table.layout:
         raise ToolError(f"{name} has no sheets. Name it as {quoted(name)}.")
     table.encoding, table.strays = encoding, strays
-    table.rows = _watched(name, table, table.rows, encoding)
     return table
 
 
@@ -114,11 +128,9 @@ def _sheet_rows(name: str, sheet: Sheet, hoped: set[str], settings: TableSetting
     return TextRows(layout.columns, layout.rows(), layout.notes, sheet.sheets, layout)
 
 
-def _watched(
-    name: str, table: TextRows, records: Iterator[Record], encoding: Encoding
-) -> Iterator[Record]:
+def _watched(name: str, table: TextRows, records: Iterator[Record]) -> Iterator[Record]:
     """The records. Each column gets a question if its text depends on the encoding."""
-    columns, asked = unique(table.columns), set()
+    columns, asked, encoding = unique(table.columns), set(), table.encoding or Encoding("utf-8")
 
     def look(record: Record) -> None:
         for column, cell in zip(columns, record.cells, strict=False):
@@ -131,8 +143,10 @@ def _watched(
             look(record)
         yield record
     look(Record(table.layout.header_line if table.layout else 1, table.columns))
-    if table.layout and table.layout.next_table:
-        table.notes.append(Note("table_name", values=[f"{name}#{table.layout.next_table}"]))
+    if table.layout and table.layout.next_table and table.layout.delimiter:
+        other = f"{name.rpartition('#')[0] or name}#{table.layout.next_table}"
+        table.notes.append(Note("table_name", values=[other]))
+    table.notes[:] = [replace(note, table=name) for note in table.notes]
 
 
 def _encoding_question(cell: str, encoding: Encoding, strays: list[int]) -> Note | None:

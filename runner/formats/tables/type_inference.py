@@ -53,9 +53,10 @@ def _read(cells: Cells) -> Reading:
     kinds = [kind_of(value) for value in cells.values[:200]]
     read = {"number": read_numbers, "date": read_dates, "time": read_times}
     kind = max(read, key=kinds.count)
+    if cells.stated == "number":
+        return read_numbers(cells)
     if cells.stated:
-        # A number may be a spreadsheet's date.
-        allowed = {"number": ["number"], "duration": ["time"]}.get(cells.stated, ["date", "number"])
+        allowed = ["time"] if cells.stated == "duration" else ["date", "number"]  # as in 46095
         if kind not in allowed or kind not in kinds:
             return unfit(cells.values[0], f"{cells.name}: {cells.stated}")
     elif all(value.lower() in ("true", "false") for value in cells.values):

@@ -1,7 +1,6 @@
 """The table that a name stands for."""
 
 import re
-from collections.abc import Collection
 from dataclasses import replace
 from pathlib import PurePosixPath
 
@@ -38,8 +37,6 @@ class Table:
                 self._places.setdefault(name, {})[number] = at
         self.columns = list(self._places)
         self.notes = [note for source in self.sources for note in source.notes]
-        self.lossy: set[str] = set()
-        """The columns whose text says more than their values do, as a time's offset does."""
         self._as_text: set[str] = set()
         for column, places in self._places.items():
             self.notes += self._join_column(column, places)
@@ -50,8 +47,6 @@ class Table:
         if len(families) > 1:
             self._as_text.add(column)
             found = [(source, r) for source, r in found if r.type == "VARCHAR"]
-        if any(reading.is_lossy for _, reading in found):
-            self.lossy.add(column)
         notes = [
             replace(note, table=source.label, column=column)
             for source, reading in found
@@ -72,16 +67,14 @@ class Table:
     def adds_filename(self) -> bool:
         return self.is_union and {"filename", "file_stem"}.isdisjoint(map(str.lower, self.columns))
 
-    def sql(self, filename: bool = False, as_text: bool | Collection[str] = False) -> str:
-        """`as_text` is for the columns, or all of them, that are wanted as they are spelled."""
-        spelled = self._as_text | set(self.columns if as_text is True else as_text or ())
+    def sql(self, filename: bool = False, as_text: bool = False) -> str:
         selects = []
         for number, source in enumerate(self.sources):
             cells = []
             for column, places in self._places.items():
                 cell = "NULL"
                 if number in places:
-                    cell = source.cell(places[number], column in spelled)
+                    cell = source.cell(places[number], as_text or column in self._as_text)
                 cells.append(f"{cell} AS {quoted(column)}")
             if filename and self.adds_filename:
                 cells.append(f"{literal(source.name)} AS filename")

@@ -4,14 +4,15 @@ from decimal import Decimal
 
 import pytest
 
-from runner.formats.tables import engine, layout, sources
+from runner.formats.tables import body, engine, sources
+from runner.formats.tables.notes import Doubted
 
 ROWS = 6000
 
 
 @pytest.fixture(autouse=True, params=["scanned in place", "copied"])
 def small_sample(request, monkeypatch):
-    for module in (engine, layout, sources):
+    for module in (body, engine, sources):
         monkeypatch.setattr(module, "SAMPLE_ROWS", 200)
     monkeypatch.setattr(sources, "_PROBE_BYTES", 100)
     monkeypatch.setattr(sources, "LARGE", 0 if request.param == "scanned in place" else 1 << 30)
@@ -39,6 +40,10 @@ def sheet(odd="", end="", row="x,2,01/02/2026,\n", start="Title\n\n"):
         ("name,n,day,note\n", "", 0, 0),
         ("Subtotal,6198,,\n", "", 0, 0),
         ("", "Total,12000,,\n", 0, 0),
+        ("", "Yhteensä,12000,,\n", 0, 0),
+        ("", ",12000,,\n", 0, 0),
+        ("", "\n" + "Small print.,,,\n" * 20, 0, 0),
+        ("", "\nfund,code,units,\n" + "a,b,7,\n" * 99, 0, 0),
         ("", "\nExported 2026\n", 0, 0),
         ("x,1,,\r\n", "", 1, 1),
     ],
@@ -54,7 +59,7 @@ def test_a_late_surprise_changes_no_total(tables, odd, end, count, total):
         ("x,007,,\n", "select min(n) from t", "007"),
         ("x,2,,5\n", "select sum(note) from t", 5),
         ("x,2,13/02/2026,\n", "select min(month(day)) from t", 2),
-        ("Café crème,2,,\n".encode("cp1252"), "select min(name) from t", "Café crème"),
+        ("Größe,2,,\n".encode("cp1252"), "select min(name) from t", "Größe"),
         ("'=x,2,,\n", "select min(name) from t", "=x"),
     ],
 )
@@ -75,3 +80,26 @@ def test_a_huge_file_is_described_from_a_sample_and_still_queried_whole(tables, 
     info = found.describe("t")
     assert (info.rows, info.sampled) == (ROWS + 1, True)
     assert list(found.query("select sum(n) from t")) == [(2 * ROWS + Decimal("0.4"),)]
+
+
+@pytest.mark.parametrize(
+    ("odd", "end"), [("Subtotal,7747.50\n", ""), ("", "Kaikki,15000.00\n"), ("", "Total,15000\n")]
+)
+def test_a_total_with_no_gap_in_it_is_found(tables, odd, end):
+    text = sheet(odd, end, row="x,2.50\n").replace(b",day,note", b"")
+    assert list(tables({"t.csv": text}).query("select sum(n) from t")) == [(15000,)]
+
+
+@pytest.mark.parametrize(
+    ("odd", "kind"),
+    [
+        ("x,#N/A,14.02.26,\n", "error_value"),
+        ("x,1,200,14.02.26,\n", "ragged"),
+        ("x,1,14.02.58,\n", "century"),
+    ],
+)
+def test_a_late_doubt_stops_the_query(tables, odd, kind):
+    found = tables({"t.csv": sheet(odd, row="x,2,14.02.26,\n")})
+    with pytest.raises(Doubted) as stop:
+        found.query("select sum(n), min(day) from t")
+    assert kind in [note.kind for note in stop.value.notes]

@@ -155,7 +155,7 @@ def test_money_comes_back_exactly(tables, amounts, marks, form):
         ("name,age\nAda,unknown\nBo,41\nCy,3\nDi,4\n", ["name", "age"], 4),
         ("name,age,town,note\nAda\nBo,41\nCy,3,Ely,x\n", ["name", "age", "town", "note"], 3),
         ("name,a,b,c,d\nAda,1,,,\nBo,,2,,\n", ["name", "a", "b", "c", "d"], 2),
-        ("firm,sales\nShell,5\nBP,6\nTotal,7\n", ["firm", "sales"], 3),
+        ("firm,sales\nShell,5\nBP,6\nTotal,4\n", ["firm", "sales"], 3),
         ("firm,sales\nShell,5\nBP,6\nTotal,11\n", ["firm", "sales"], 2),
         ("id,firm,sales\n1,a,5\n2,b,6\n3,c,1\n,,12\n", ["id", "firm", "sales"], 3),
         ("name,age\nAda,36\nBo,41\nCy,\n", ["name", "age"], 3),
@@ -202,7 +202,7 @@ def test_a_month_with_no_rows_can_still_be_totalled(tables, tmp_path):
     assert list(found.query("select sum(amount) from t where amount > 5 and name like 'a%'")) == [
         (None,)
     ]
-    found.query("from t").write(tmp_path / "o.parquet", "o.parquet")
+    found.save(found.query("from t"), "o.parquet")
     assert [column.type for column in found.describe("t").columns] == ["text", "text"]
     assert found.frame("t").shape == (0, 2)
 

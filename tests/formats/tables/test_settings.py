@@ -38,7 +38,7 @@ def questions(found):
         ("k,n|World,68.97|a,10.01|b,20.50|c,38.46", "maybe_total", "count(*)", [3, 4]),
         ("id,k,n|11,a,10|17,b,20|12,c,30|3,,60", "maybe_total", SUM, [60, 120]),
         ("d,k,n|,Opening balance,9|2026-01-05,a,1|2026-01-06,b,2", "maybe_total", SUM, [3, 12]),
-        ("in,n|a,1|b,5||out,n|c,3|d,4", "which_table", SUM, [6, 7, None]),
+        ("in,n|a,1|b,5||out,n|c,3|d,4", "which_table", SUM, [6, 7, 13, None]),
         ("item,n|1.10,5|1.1,6|1.2,7", "outline", "count(distinct item)", [3, 2]),
         ("k,n\nAgnès,1\nNúñez,2".encode("cp1252"), "encoding", "min(k)", ["Agnès", "Agnčs"]),
     ],
@@ -54,8 +54,10 @@ def test_each_answer_to_a_question_settles_it(tables, text, kind, sql, answers):
 
 
 def test_only_a_column_whose_text_depends_on_the_encoding_is_in_doubt(tables):
-    text = "name,town,n\nAgnès,Köln,£1\nNúñez,Ely,£2\n".replace("£", "")
-    assert [note.column for note in questions(opened(tables, text.encode("cp1252"), {}))] == ["name"]
+    text = "name,town,n\nAgnès,Köln,1\nNúñez,Ely,2\n"
+    assert [note.column for note in questions(opened(tables, text.encode("cp1252"), {}))] == [
+        "name"
+    ]
 
 
 def test_pounds_in_a_windows_file_raise_no_question(tables):
