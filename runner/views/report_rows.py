@@ -351,8 +351,8 @@ def diff_runs(text: str) -> Iterator[tuple[str, str]]:
 
 def _change(diff: FileDiff) -> FileChange:
     lines = diff.text.split("\n")
-    remarks = [line for line in lines if line.startswith("# ")]
-    # The two header lines would only repeat the path.
+    # The heading has the path, which each remark and the two header lines would only repeat.
+    remarks = [line.replace(f" {diff.path}:", "", 1) for line in lines if line.startswith("# ")]
     hunks = list(dropwhile(lambda line: not line.startswith("@@"), lines))
     marks = [line[:1] for line in hunks]
     text = clip("\n".join(remarks + hunks), _LONGEST_DIFF)

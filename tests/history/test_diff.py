@@ -1,3 +1,4 @@
+import random
 import shutil
 import subprocess
 from pathlib import Path
@@ -7,18 +8,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runner import Workspace
-from runner.history.diffs import LineMatcher, file_diffs
+from runner.formats.matching import LineMatcher
+from runner.history.diffs import file_diffs
 from runner.sandbox.snapshots import SnapshotStore
 from tests.support.history import DONE, command, picture, write
 from tests.support.parts import require
 from tests.support.running import play
+from tests.support.workbooks import made
 
 LINES = st.lists(st.sampled_from("abcdefghijkl"), max_size=40)
 
 
-def diff_of(before, change):
+def diff_of(before, change, name="f"):
     Path("files").mkdir()
-    file, store = Path("files/f"), SnapshotStore(Path("store"), Workspace(Path("files")))
+    file, store = Path("files", name), SnapshotStore(Path("store"), Workspace(Path("files")))
     file.write_bytes(before)
     file.chmod(0o644)
     first = store.take(full_scan=True).id
@@ -75,3 +78,19 @@ def test_in_a_pipe_the_diff_is_a_patch_that_applies(capsys):
 def test_escape_codes_in_a_file_stay_text(capsys):
     play([write("a.txt", "\x1b[2J[bold]x"), DONE])
     assert "+\\x1b[2J[bold]x" in command(capsys, "diff")[1]
+
+
+def test_two_changes_among_lines_that_repeat_give_a_short_diff():
+    chance = random.Random(1)
+    old = [chance.choice(["a\n", "b\n", "c\n"]) for _ in range(20_000)]
+    new = [*old[:100], "z\n", *old[100:19_000], *old[19_001:]]
+    assert len(diff_of("".join(old).encode(), "".join(new).encode()).splitlines()) < 25
+
+
+def test_a_workbooks_changes_are_shown_by_sheet_and_cell():
+    old, new = (made([["item", "qty"], ["jam", qty]]).read_bytes() for qty in (1, 5))
+    assert diff_of(old, new, "b.xlsx") == "# b.xlsx: Data!B2: 1 -> 5\n"
+
+
+def test_a_damaged_workbook_is_shown_as_a_binary_file():
+    assert "binary file modified" in diff_of(made([[1]]).read_bytes(), b"PK\3\4\0\0", "b.xlsx")

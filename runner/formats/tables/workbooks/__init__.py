@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from runner.errors import ToolError
-from runner.formats.tables.names import listed, plain, quoted
+from runner.formats.tables.names import listed, plain, quoted, suffix
 from runner.formats.tables.notes import Note
 from runner.formats.tables.records import JsonText, Record
 
@@ -24,6 +24,10 @@ class Sheet(NamedTuple):
     """The rows that hold anything, each from column A to its last filled cell."""
     sheets: list[str]
     notes: list[Note]
+
+
+def is_editable(name: str) -> bool:
+    return suffix(name) in (".xlsx", ".xlsm")
 
 
 def chosen_sheet(name: str, wanted: str, sheets: list[str]) -> str:

@@ -20,7 +20,6 @@ from runner.formats.tables.workbooks.references import (
     copied,
 )
 
-EDITABLE = (".xlsx", ".xlsm")
 Row = dict[int, Cell]
 """By column, where A is 0. Lines count from 1."""
 _PLAIN = frozenset("rst")

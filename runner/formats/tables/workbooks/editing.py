@@ -14,9 +14,8 @@ from typing import Any
 from runner.errors import ToolError
 from runner.formats.tables.edits import Edit
 from runner.formats.tables.names import listed, plain, suffix, unique
-from runner.formats.tables.workbooks import title_of
+from runner.formats.tables.workbooks import is_editable, title_of
 from runner.formats.tables.workbooks.book import (
-    EDITABLE,
     Book,
     Grid,
     Row,
@@ -89,7 +88,7 @@ def write_sheet(
 
 def _editable(path: Path, name: str) -> Book:
     data = path.read_bytes()
-    if suffix(name) not in EDITABLE or not data.startswith(b"PK"):
+    if not is_editable(name) or not data.startswith(b"PK"):
         raise ToolError(
             f"{name} cannot be changed in place: only a real xlsx or xlsm workbook can. "
             "Save the result under a new name that ends in .xlsx or .csv."

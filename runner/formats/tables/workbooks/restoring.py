@@ -7,7 +7,8 @@ from pathlib import Path
 
 from runner.errors import ToolError
 from runner.formats.tables.names import listed, suffix
-from runner.formats.tables.workbooks.book import EDITABLE, Book, Grid, explaining, place_name
+from runner.formats.tables.workbooks import is_editable
+from runner.formats.tables.workbooks.book import Book, Grid, explaining, place_name
 from runner.formats.tables.workbooks.calculation import fill_in_results, recalculate, save
 from runner.formats.tables.workbooks.cells import Cell
 from runner.formats.tables.workbooks.parts import Parts, Xml, tag_of
@@ -49,7 +50,7 @@ _ADVICE = 'Use edit_table, or write_table(table, "{}#Sheet"), which change only 
 
 def restore(path: Path, name: str, original: Path | None) -> None:
     """Calculates the workbook, and puts back what `original` had and it lost; or else raises."""
-    if suffix(name) not in EDITABLE or not _is_packed(path):
+    if not is_editable(name) or not _is_packed(path):
         if original and (_is_packed(original) or suffix(name) == ".xls"):
             raise ToolError(f"{name} was saved over, and all else in it lost. Use a new name.")
         return

@@ -10,6 +10,7 @@ from functools import partial
 from itertools import zip_longest
 from typing import BinaryIO
 
+from runner.formats.matching import LineMatcher
 from runner.formats.tables.workbooks.book import Book, Grid, Scan, explaining, place_name
 from runner.formats.tables.workbooks.calculation import read_calculated
 from runner.formats.tables.workbooks.cells import Cell, as_text
@@ -56,10 +57,10 @@ def _text(book: Book, cell: Cell) -> str:
 class Differences:
     lines: list[str] = field(default_factory=list)
     """One for each sheet, column, row or cell that differs. They are not escaped."""
-    sheets: list[str] = field(default_factory=list)
-    """Those that are new or changed."""
+    added: list[str] = field(default_factory=list)
+    """The new sheets."""
     replaced: list[str] = field(default_factory=list)
-    """Those that are gone, or have lost both rows and columns."""
+    """The sheets that are gone, and the tables that have neither their rows nor their columns."""
 
 
 def differences(old: bytes | None, new: bytes | None, name: str) -> Differences:
@@ -76,11 +77,11 @@ def differences(old: bytes | None, new: bytes | None, name: str) -> Differences:
                     _compare(_Texts(before, title), _Texts(after, title), found)
             elif after and title in now:
                 rows = _Texts(after, title).rows
-                found.sheets.append(title)
+                found.added.append(title)
                 found.lines.append(f"sheet {title} added, with {counted(len(rows), 'row')}")
                 found.lines += (f"{title} row {at} added: {_row(row)}" for at, row in rows.items())
             else:
-                found.replaced.append(title)
+                found.replaced.append(f"sheet {title}")
                 found.lines.append(f"sheet {title} removed")
     return found
 
@@ -132,11 +133,9 @@ def _paired(
     old: Sequence[Hashable], new: Sequence[Hashable]
 ) -> list[tuple[int | None, int | None]]:
     """Indexes side by side, with None where one side has nothing like the other's."""
-    from patiencediff import PatienceSequenceMatcher
-
     pairs: list[tuple[int | None, int | None]] = []
     shared = set(old) & set(new)
-    for tag, i, i_end, j, j_end in PatienceSequenceMatcher(None, old, new).get_opcodes():
+    for tag, i, i_end, j, j_end in LineMatcher(old, new).get_opcodes():
         lefts, rights = range(i, i_end), range(j, j_end)
         if tag == "equal":
             pairs += zip(lefts, rights, strict=True)
@@ -198,9 +197,8 @@ def _compare(before: _Texts, after: _Texts, found: Differences) -> None:
         if unseen[verb][key] < 0:
             lines.append(f"{title} row {line} {verb}: {_row(texts.rows[line])}")
     found.lines += lines
-    found.sheets += [title] * bool(lines)
     if len(before.rows) != len(after.rows) and not set(after.header()).issuperset(before.header()):
-        found.replaced.append(title)
+        found.replaced.append(f"table in {title}")
 
 
 def _column(texts: _Texts, at: int) -> str:
