@@ -3,7 +3,7 @@
 import re
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ from runner.formats.tables.workbooks.references import (
 
 Row = dict[int, Cell]
 """By column, where A is 0. Lines count from 1."""
-_PLAIN = frozenset("rst")
+_ROW = re.compile(rb'(<row r="(\d+)"(?:[^>]*/>|(?:[^<]++|<(?!/row>))*+</row>))')
 _FORMULA = re.compile(rb"<(?:\w+:)?f[ >/]")
 _WORKSHEET = "application/vnd.openxmlformats-officedocument.spreadsheetml.worksheet+xml"
 
@@ -76,7 +76,7 @@ class Scan:
                 line, column, row = int(element.get("r", line + 1)), -1, Row()
                 for cell in element:
                     given = dict(cell.items())
-                    if address := given.get("r"):
+                    if address := given.pop("r", None):
                         letters = address.rstrip("0123456789")
                         line = line if row else int(address[len(letters) :])
                     column = column_index(letters) if address else column + 1
@@ -95,8 +95,8 @@ class Scan:
             rows.clear()
 
     def _cell(self, element: Xml, given: dict[str, str]) -> Cell:
-        kind = given.get("t", "n")
-        stored = formula = formula_flags = flags = None
+        kind, style = given.pop("t", "n"), given.pop("s", "0")
+        stored = formula = formula_flags = None
         for part in element:
             if (tag := part.tag[-2:]) == "}v":
                 stored = unescaped(part.text or "") if kind == "str" else part.text
@@ -108,9 +108,14 @@ class Scan:
                 kind, stored = "rich", etree.tostring(part, encoding="unicode", with_tail=False)
         if formula is not None:
             self.formula_results.add(stored if stored in (None, "0") else "other")
-        if not _PLAIN.issuperset(given):
-            flags = {k: v for k, v in given.items() if k not in _PLAIN and k[0] != "{"}
-        return Cell(kind, stored, given.get("s", "0"), formula, formula_flags, flags)
+        flags = {name: text for name, text in given.items() if name[0] != "{"} if given else None
+        return Cell(kind, stored, style, formula, formula_flags, flags)
+
+
+def stored_rows(xml: bytes) -> dict[int, bytes]:
+    """The XML of each row by its line, if the sheet is written in the usual way."""
+    rows = {int(line): row for row, line in _ROW.findall(xml)}
+    return rows if len(rows) == xml.count(b"<row ") + xml.count(b"<row>") else {}
 
 
 def merged_areas(frame: Xml) -> list[Area]:
@@ -130,7 +135,10 @@ class Grid:
         self.formula_results = scan.formula_results
         self.edited: set[tuple[int, int]] = set()
         """The cells whose content was changed, and not only their result or their place."""
-        self.is_changed = False
+        self._unchanged = stored_rows(parts.read(part))
+        self._is_changed = False
+        self._sharing: set[int] = set()
+        """The lines that hold a formula for other lines too."""
         self._stored_frame = serialised(self.frame)
         self._spell_out_shared_formulas()
 
@@ -140,9 +148,16 @@ class Grid:
     def put(self, line: int, column: int, cell: Cell, is_edit: bool = True) -> None:
         if self.get(line, column) != cell:
             self.rows.setdefault(line, {})[column] = cell
-            self.is_changed = True
+            self._is_changed = True
+            self._unchanged.pop(line, None)
+            if line in self._sharing:
+                self._unchanged.clear()
             if is_edit:
                 self.edited.add((line, column))
+
+    def rearrange(self, rows: dict[int, Row], edited: set[tuple[int, int]]) -> None:
+        self.rows, self.edited, self._is_changed = rows, edited, True
+        self._unchanged.clear()
 
     def formulas(self) -> list[tuple[int, int, Cell]]:
         rows = self.rows.items()
@@ -156,6 +171,7 @@ class Grid:
                 if (flags := cell.formula_flags) and flags.get("t") == "shared":
                     if formula := cell.formula:
                         firsts.setdefault(flags["si"], (formula, line, column))
+                        self._sharing.add(line)
                     else:
                         first, top, left = firsts[flags["si"]]
                         formula = copied(first, line - top, column - left)
@@ -163,21 +179,23 @@ class Grid:
 
     def store(self, parts: Parts, rows: Iterable[tuple[int, Row]] | None = None) -> None:
         """Writes the sheet into its part, if it has changed. `rows` stand in for its own."""
-        if rows is None and not self.is_changed and serialised(self.frame) == self._stored_frame:
+        if rows is None and not self._is_changed and serialised(self.frame) == self._stored_frame:
             return
         written, bottom, right = [], 1, 0
         for bottom, row in sorted(self.rows.items()) if rows is None else rows:
-            cells = "".join(row[at].xml(f"{column_letters(at)}{bottom}") for at in sorted(row))
-            flags = attributes(self.row_flags.get(bottom))
-            written.append(f'<row r="{bottom}"{flags}>{cells}</row>'.encode())
+            written.append(self._unchanged.get(bottom) or self._row_xml(bottom, row))
             right = max(right, max(row, default=0))
         for size in self.frame.iterfind("{*}dimension"):
             size.set("ref", f"A1:{column_letters(right)}{bottom}")
-        self._stored_frame, self.is_changed = serialised(self.frame), False
+        self._stored_frame, self._is_changed = serialised(self.frame), False
         above, below = re.split(rb"<(?:\w+:)?sheetData/>", self._stored_frame, maxsplit=1)
         space = f' xmlns="{etree.QName(self.frame).namespace}"' if self.frame.prefix else ""
         opening = f"<sheetData{space}>".encode()
         parts.write(self.part, b"".join([above, opening, *written, b"</sheetData>", below]))
+
+    def _row_xml(self, line: int, row: Row) -> bytes:
+        cells = "".join(row[at].xml(f"{column_letters(at)}{line}") for at in sorted(row))
+        return f'<row r="{line}"{attributes(self.row_flags.get(line))}>{cells}</row>'.encode()
 
 
 class Book:
@@ -245,9 +263,9 @@ class Book:
         entry.set(link, self.parts.link(main, f"{link.namespace}/worksheet", part))
         self.tabs[title] = Tab(part, False)
 
-    def packed(self, compressed: bool = True) -> bytes:
+    def packed(self, draft: Callable[[bytes], bytes] | None = None) -> bytes:
         for grid in self.grids.values():
             grid.store(self.parts)
         # Excel rebuilds this list of the formulas' places, but takes a stale one for damage.
         self.parts.unlink(self.parts.main, "calcChain")
-        return self.parts.packed(compressed)
+        return self.parts.packed(draft)

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Place = tuple[str, int, int]
 _UNTRACEABLE = re.compile(r"#REF!|\b(?:TODAY|NOW|RAND\w*|INDIRECT|OFFSET)\(", re.IGNORECASE)
+_CONSTANT = re.compile(rb"<c [^>]*><v>[^<]*</v></c>")
 _WINCH = 2
 _one_at_a_time = threading.RLock()
 
@@ -48,6 +49,19 @@ def _start_quickly() -> None:
         vars(wasmtime)["Engine"] = usual
 
 
+def _unprefixed(part: bytes) -> bytes:
+    """formulon knows `<worksheet>`, but not the `<x:worksheet>` that programs in .NET write."""
+    if not (
+        root := re.match(
+            rb"[^<]*(?:<\?[^>]*>\s*)?<(\w+):(?:worksheet|workbook|sst|styleSheet|table|comments)\b",
+            part,
+        )
+    ):
+        return part
+    bare = re.sub(rb"<(/?)%b:" % root[1], rb"<\1", part)
+    return bare.replace(b" xmlns:%b=" % root[1], b" xmlns=")
+
+
 @contextmanager
 def _loaded(book: Book) -> Iterator["Workbook"]:
     from formulon import FormulonError, Workbook
@@ -55,7 +69,7 @@ def _loaded(book: Book) -> Iterator["Workbook"]:
     with _one_at_a_time:
         _start_quickly()
         try:
-            with Workbook.load(book.packed(compressed=False)) as engine:
+            with Workbook.load(book.packed(_unprefixed)) as engine:
                 yield engine
         except FormulonError as error:
             raise ToolError(
@@ -119,9 +133,11 @@ def _breaks(old: Cell | None, new: Cell) -> bool:
 
 def _differences(book: Book, grids: list[Grid], result: Book) -> Iterator[tuple[Place, Cell]]:
     for grid in grids:
-        calculated = result.scan(grid.title)
+        part = result.tabs[grid.title].part
+        if b't="array"' not in (xml := result.parts.read(part)):
+            result.parts.write(part, _CONSTANT.sub(b"", xml))  # To parse them would take long.
         spilt: set[tuple[int, int]] = set()
-        for line, row in calculated:
+        for line, row in result.scan(grid.title):
             for column, new in row.items():
                 if new.formula is None and (line, column) not in spilt:
                     continue

@@ -122,6 +122,7 @@ def _clear(grid: Grid, columns: Sequence[str]) -> None:
     tags = "cols mergeCells autoFilter sortState conditionalFormatting dataValidations hyperlinks"
     for element in list(grid.frame.iterchildren(*(f"{{*}}{tag}" for tag in tags.split()))):
         grid.frame.remove(element)
+    grid.rearrange({}, set())
     grid.row_flags.clear()
     grid.frame.find("{*}sheetData").addprevious(widths := child(grid.frame, "cols"))
     for number, column in enumerate(columns, 1):  # A date in a narrow column shows as ####.

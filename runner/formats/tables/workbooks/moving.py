@@ -181,7 +181,7 @@ def _move_cells(grid: Grid, how: Move) -> None:
     if is_whole:
         moved = ((how.lines.follow(line), flags) for line, flags in grid.row_flags.items())
         grid.row_flags = {line: flags for line, flags in moved if line}
-    grid.rows, grid.edited, grid.is_changed = rows, edited, True
+    grid.rearrange(rows, edited)
 
 
 def _with_reach(cell: Cell, how: Move) -> Cell:

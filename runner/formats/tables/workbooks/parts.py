@@ -3,6 +3,7 @@
 import io
 import posixpath
 import zipfile
+from collections.abc import Callable
 from typing import IO, Any, TypeAlias
 
 from lxml import etree
@@ -133,11 +134,13 @@ class Parts(Package):
                         link.set("Target", self._path(self.adopt(source, found.part, adopted)))
         return adopted[part]
 
-    def packed(self, compressed: bool = True) -> bytes:
-        method = zipfile.ZIP_DEFLATED if compressed else zipfile.ZIP_STORED
+    def packed(self, draft: Callable[[bytes], bytes] | None = None) -> bytes:
+        """A `draft` is for use in memory: each part goes through it, and none is compressed."""
+        method = zipfile.ZIP_STORED if draft else zipfile.ZIP_DEFLATED
         with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
             for part in self._members:  # With no time stamps, the same edit gives the same bytes.
-                archive.writestr(zipfile.ZipInfo(self._path(part)[1:]), self.read(part), method)
+                data = draft(self.read(part)) if draft else self.read(part)
+                archive.writestr(zipfile.ZipInfo(self._path(part)[1:]), data, method)
         return packed.getvalue()
 
     def _path(self, part: str) -> str:

@@ -11,7 +11,14 @@ from itertools import zip_longest
 from typing import BinaryIO
 
 from runner.formats.matching import LineMatcher
-from runner.formats.tables.workbooks.book import Book, Grid, Scan, explaining, place_name
+from runner.formats.tables.workbooks.book import (
+    Book,
+    Grid,
+    Scan,
+    explaining,
+    place_name,
+    stored_rows,
+)
 from runner.formats.tables.workbooks.calculation import read_calculated
 from runner.formats.tables.workbooks.cells import Cell, as_text
 from runner.formats.tables.workbooks.references import column_letters
@@ -73,7 +80,7 @@ def differences(old: bytes | None, new: bytes | None, name: str) -> Differences:
         )
         for title in dict.fromkeys([*now, *was]):
             if before and after and title in was and title in now:
-                if not _is_same_part(before, after, title):
+                if _narrow(before, after, title):
                     _compare(_Texts(before, title), _Texts(after, title), found)
             elif after and title in now:
                 rows = _Texts(after, title).rows
@@ -86,12 +93,23 @@ def differences(old: bytes | None, new: bytes | None, name: str) -> Differences:
     return found
 
 
-def _is_same_part(before: Book, after: Book, title: str) -> bool:
-    def content(book: Book) -> list[bytes]:
-        strings = book.parts.linked(book.parts.main, "sharedStrings")
-        return [book.parts.read(part) for part in [book.tabs[title].part, *strings]]
-
-    return content(before) == content(after)
+def _narrow(before: Book, after: Book, title: str) -> bool:
+    """Whether a sheet may differ. Rows that are stored alike are taken out, to save time."""
+    books = before, after
+    old, new = (book.parts.read(book.tabs[title].part) for book in books)
+    strings = [[*map(b.parts.read, b.parts.linked(b.parts.main, "sharedStrings"))] for b in books]
+    if strings[0] != strings[1]:
+        return True
+    if old != new and (was := stored_rows(old)) and (now := stored_rows(new)):
+        # The top has the header, and a row with a `ref` may hold the formula of others.
+        alike = {
+            at for at, row in list(was.items())[_TOP:] if now.get(at) == row and b" ref=" not in row
+        }
+        for book, xml, rows in zip(books, (old, new), (was, now), strict=True):
+            above, below = xml[: xml.index(b"<row ")], xml[xml.rindex(b"</sheetData>") :]
+            kept = b"".join(row for line, row in rows.items() if line not in alike)
+            book.parts.write(book.tabs[title].part, above + kept + below)
+    return old != new
 
 
 class _Texts:
