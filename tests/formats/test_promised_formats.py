@@ -40,7 +40,7 @@ def test_a_table_is_written_and_read_again(tmp_path, ending):
     (tmp_path / "in.csv").write_text("name,amount\nAgnès,1.5\nBob,2\n", encoding="utf-8")
     name = f"out.{ending}"
     with Tables(tmp_path, ["in.csv"]) as tables:
-        tables.query('FROM "in.csv"').write(tmp_path / name, name)
+        tables.save(tables.query('FROM "in.csv"'), name)
     with Tables(tmp_path, [name]) as tables:
         assert [(row[0], float(row[1])) for row in tables.rows(name)] == [
             ("Agnès", 1.5),

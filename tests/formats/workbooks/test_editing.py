@@ -307,3 +307,15 @@ def test_after_any_edit_of_rows_the_formulas_give_what_the_rows_call_for():
         ns = [row[0] if isinstance(row, list) else old[row] for row in new]
         expected = [[n, n * 2, sum(ns[: at + 1])] for at, n in enumerate(ns)]
         assert values(path)[1:] == [*expected, ["", "", ""], [sum(ns), "", ""]]
+
+
+def test_a_row_is_not_added_where_another_sheet_has_a_formula_for_each():
+    path = made(ORDERS, Copy=[[f"=Data!B{line}"] for line in range(2, 9)])
+    refused(path, "a formula for each row of Data", rows=[2, 3, 4, ["bun", 1, 1]])
+
+
+def test_a_new_row_needs_a_value_where_no_formula_is_the_usual_one():
+    path = made([["n", "own"], [1, "=A2*2"], [2, "=A3+7"], [3, "=A4/4"]])
+    refused(path, "none can be filled down", rows=[2, 3, 4, [4]], width=2)
+    edit(path, [2, 3, 4, [4, 9]], width=2)
+    assert values(path)[-1] == [4, 9]

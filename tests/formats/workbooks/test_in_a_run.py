@@ -12,8 +12,8 @@ from tests.support.scripted import action
 from tests.support.workbooks import case, made, parts, values
 
 
-def told(reply, **keys):
-    _, server = play([reply, action("finish", answer="Done.")], keys, workspace="mine")
+def told(reply, **options):
+    _, server = play([reply, action("finish", answer="Done.")], workspace="mine", **options)
     return last_told(server)
 
 
@@ -26,7 +26,7 @@ def mine():
 def test_an_edit_is_calculated_in_the_sandbox_and_told_by_cell(mine, sandbox):
     path = mine("rich.xlsx")
     sql = "UPDATE rich SET qty = 10 WHERE item = 'tea'"
-    said = told(action("edit_table", sql=sql), commands={"sandbox": sandbox})
+    said = told(action("edit_table", sql=sql), sandbox=sandbox)
     assert values(path)[-1] == ["Total", "", "", 49]
     assert "Orders!B2: 2 -> 10" in said and "Warning" not in said
 
@@ -59,5 +59,5 @@ def test_writing_back_an_unchanged_table_changes_no_cell():
         path = made([*top, *([make(y) for make in columns] for y in lines)], Notes=[["Kept"]])
         before = parts(path)
         with Tables(Path.cwd(), [path.name]) as tables:
-            tables.rows(path.name).write(path, path.name)
+            tables.save(tables.rows(path.name), path.name)
         assert parts(path) == before

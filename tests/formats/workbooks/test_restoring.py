@@ -86,3 +86,29 @@ def test_a_loss_that_cannot_be_made_good_fails(name, script, said):
 def test_a_new_workbook_is_calculated():
     restore(path := made([[2, "=A1*3"]]), path.name, None)
     assert values(path) == [[2, 6]]
+
+
+def test_a_row_that_a_total_would_leave_out_fails():
+    path = made([["n"], [1], [2]], Summary=[["=SUM(Data!A2:A3)"]])
+    with pytest.raises(ToolError, match="Summary!A1 covers Data!A2:A3"):
+        saved_by(with_openpyxl(lambda book: book["Data"].append([3])), path)
+
+
+def test_a_script_may_add_a_row_or_a_total_that_nothing_leaves_out():
+    path = made([["a", "n"], ["x", 1], ["y", 2]], Summary=[["=SUM(Data!B:B)"]])
+    saved_by(with_openpyxl(lambda book: book["Data"].append(["z", 3])), path)
+    assert values(path, "Summary") == [[6]]
+
+
+def test_pandas_may_add_a_sheet_but_not_strip_one():
+    def script(title):
+        def run(path):
+            with pd.ExcelWriter(path, mode="a", engine="openpyxl", if_sheet_exists="replace") as to:
+                pd.DataFrame({"a": [1]}).to_excel(to, sheet_name=title, index=False)
+
+        return run
+
+    path = saved_by(script("New"), case("fees.xlsx"))
+    assert values(path, "New") == [["a"], [1]]
+    with pytest.raises(ToolError, match="would lose number formats"):
+        saved_by(script(openpyxl.load_workbook(path).sheetnames[0]), path)

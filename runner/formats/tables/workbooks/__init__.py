@@ -3,6 +3,7 @@
 They load lxml, so they are imported only when a workbook is read.
 """
 
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 _COVERS = ("readme", "cover", "notes", "info", "about", "instructions", "contents")
 _TALL = 6
+_MOST_REMEMBERED = 10 << 20
 
 
 class Sheet(NamedTuple):
@@ -63,12 +65,19 @@ def _visible(reader: "Reader") -> list[str]:
 def sheet_titles(path: Path, name: str) -> list[str]:
     from runner.formats.tables.workbooks.reading import opened
 
-    with opened(path, name) as reader:
+    with opened(path.read_bytes(), name) as reader:
         return _visible(reader)
 
 
 def read_sheet(path: Path, name: str, wanted: str, displayed: bool = False) -> Sheet:
     """Cells give the values that they store, or with `displayed` their numbers as they show."""
+    data = path.read_bytes()
+    read = _remembered if len(data) < _MOST_REMEMBERED else _read
+    records, sheets, notes = read(data, name, wanted, displayed)
+    return Sheet([Record(one.line, [*one.cells]) for one in records], [*sheets], [*notes])
+
+
+def _read(data: bytes, name: str, wanted: str, displayed: bool) -> Sheet:
     from runner.formats.tables.workbooks.cells import as_text
     from runner.formats.tables.workbooks.reading import opened
 
@@ -78,7 +87,7 @@ def read_sheet(path: Path, name: str, wanted: str, displayed: bool = False) -> S
         text = as_text(value)
         return JsonText(text.lower()) if isinstance(value, int | float) else text
 
-    with opened(path, name) as reader:
+    with opened(data, name) as reader:
         title, sheets = title_of(reader, name, wanted), _visible(reader)
         rows = reader.rows(title, displayed)
     records = [Record(line, list(map(spelt, rows.pop(line)))) for line in sorted(rows)]
@@ -87,3 +96,7 @@ def read_sheet(path: Path, name: str, wanted: str, displayed: bool = False) -> S
         other = next(other for other in sheets if other != title)
         notes.append(Note("sheet_chosen", values=[title, f"{name}#{other}"]))
     return Sheet([record for record in records if "".join(record.cells).strip()], sheets, notes)
+
+
+# An edit reads its sheet for the statement, and again to plan what changes.
+_remembered = lru_cache(maxsize=1)(_read)

@@ -2,7 +2,6 @@
 
 import io
 import math
-import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,7 +12,7 @@ from typing import Any
 
 from runner.errors import ToolError
 from runner.formats.tables.edits import Edit
-from runner.formats.tables.names import listed, plain, suffix, unique
+from runner.formats.tables.names import listed, plain, suffix
 from runner.formats.tables.workbooks import is_editable, title_of
 from runner.formats.tables.workbooks.book import (
     Book,
@@ -24,15 +23,13 @@ from runner.formats.tables.workbooks.book import (
     place_name,
 )
 from runner.formats.tables.workbooks.calculation import fill_in_results, recalculate, save
-from runner.formats.tables.workbooks.cells import Cell, as_text, unescaped
-from runner.formats.tables.workbooks.moving import Move, move, remove_merge
-from runner.formats.tables.workbooks.parts import Xml, child
+from runner.formats.tables.workbooks.cells import Cell, as_text
+from runner.formats.tables.workbooks.moving import Move, move, name_table_columns, remove_merge
+from runner.formats.tables.workbooks.parts import child
 from runner.formats.tables.workbooks.reading import XlsxReader
 from runner.formats.tables.workbooks.references import (
-    BRACKETS,
     LAST_COLUMN,
     LAST_LINE,
-    STRING,
     Axis,
     area_of,
     areas_in,
@@ -159,7 +156,8 @@ class _Editing:
         totals = list(self._typed_totals())
         self._unmerge()
         self._guard_blocks()
-        tables = [(root, area_of(root.get("ref")).columns.first) for root in self._tables()]
+        roots = map(self._book.parts.xml, self._book.parts.linked(grid.part, "table"))
+        tables = [(root, area_of(root.get("ref")).columns.first) for root in roots]
         if how.lines or how.columns:
             self._rescue_labels()
             how.running = {at for at in edit.old.columns if self._is_running(at)}
@@ -175,7 +173,7 @@ class _Editing:
         for (row, at), value in edit.cells.items():
             self._set(how.lines.places[row], how.columns.places[at], value)
         for root, left in tables if how.columns or edit.names else ():
-            self._name_table_columns(root, left)
+            name_table_columns(self._book, grid, root, left, how.columns)
         broken = recalculate(self._book)
         changes = self._overwrite_formulas()
         if changes and totals:
@@ -270,6 +268,8 @@ class _Editing:
         ((usual, count),) = Counter(forms.values()).most_common(1)
         if count == 1 and not areas_in(usual) and "[" not in usual:  # Arithmetic, as in =12+5.
             return None
+        if count == 1 and len(forms) > 2:
+            return None
         line = next(line for line, form in forms.items() if form == usual)
         return line, cells[line]
 
@@ -311,9 +311,22 @@ class _Editing:
                 if source and not self._is_emptied and (was is None or model.formula):
                     yield line, column, self._filled(source, line, column, model.style)
                 elif was is None:
+                    if areas_in(model.formula or "") and not self._is_emptied:
+                        self._require_value(index, at, near)
                     yield line, column, Cell(style=model.style)
             if index == 0 and is_reseated:
                 self._guard_opening_balance()
+
+    def _require_value(self, index: int, column: int, near: int) -> None:
+        """For a new cell among formulas that have nothing in common."""
+        above = self._edit.old.rows[max(near - 3, 0) : near]
+        is_given = (index, self._edit.columns.index(column)) in self._edit.cells
+        if not is_given and len(above) == 3 and all(self._cell(y, column).formula for y in above):
+            place = place_name(self._grid.title, above[-1], column)
+            raise ToolError(
+                f"{self._book.name} was not changed: the formulas down to {place} differ, so none "
+                "can be filled down. Give the new row a value in that column."
+            )
 
     def _guard_opening_balance(self) -> None:
         for at in self._how.running:
@@ -405,66 +418,8 @@ class _Editing:
             self._grid.put(line, column, cell._replace(stored=f"{total:.15g}"))
         return is_stale
 
-    def _tables(self) -> list[Xml]:
-        return [self._book.parts.xml(p) for p in self._book.parts.linked(self._grid.part, "table")]
-
-    def _name_table_columns(self, root: Xml, left: int) -> None:
-        """An Excel table lists its columns, which must be named just as its header cells are."""
-        area, listing = area_of(root.get("ref")), root.find("{*}tableColumns")
-        old = {self._how.columns.follow(left + at): entry for at, entry in enumerate(listing)}
-        number = max(int(entry.get("id")) for entry in listing)
-        listing[:] = []
-        top, columns = area.lines.first, area.columns.each()
-        has_header = root.get("headerRowCount") != "0"
-        texts = [as_text(self._book.values.of(self._grid.get(top, at))) for at in columns]
-        if not has_header:
-            texts = [unescaped(old[at].get("name")) if at in old else "" for at in columns]
-        renamed = {}
-        for column, text, name in zip(columns, texts, unique(texts), strict=True):
-            if column not in old:
-                old[column] = child(listing, "tableColumn", id=str(number := number + 1), name=name)
-            listing.append(entry := old[column])
-            name = text if text.strip() == name else name
-            if (was := unescaped(entry.get("name"))) != name:
-                renamed[was.casefold()] = name
-            entry.set("name", name.replace("\n", "_x000a_"))
-            if has_header and name != text:
-                self._grid.put(top, column, Cell("inlineStr", name, self._cell(top, column).style))
-        listing.set("count", str(len(listing)))
-        if renamed:
-            _rename_in_formulas(self._book, self._grid, root, renamed)
-
 
 def _is_same(one: object, other: object) -> bool:
     if isinstance(one, float) and isinstance(other, float):
         return math.isclose(one, other, rel_tol=1e-12, abs_tol=1e-12)
     return as_text(one) == as_text(other)
-
-
-def _rename_in_formulas(book: Book, home: Grid, table: Xml, renamed: dict[str, str]) -> None:
-    """Formulas name a table's columns, as in `Orders[[#This Row],[qty]]`."""
-
-    def column(found: re.Match[str]) -> str:
-        name = renamed.get(re.sub("'(.)", r"\1", found[1]).casefold())
-        return found[0] if name is None else "[" + re.sub(r"[][#'@]", r"'\g<0>", name) + "]"
-
-    def changed(formula: str, is_home: bool) -> str:
-        def reference(found: re.Match[str]) -> str:
-            owner = (found[1] or "").casefold()
-            if not found[2] or not (
-                owner == table.get("displayName").casefold() or (is_home and not owner)
-            ):
-                return found[0]
-            return found[1] + re.sub(r"\[((?:'.|[^]['])*)]", column, found[2])
-
-        return re.sub(rf"{STRING}|([\w.\\]*)({BRACKETS})", reference, formula)
-
-    for grid in book.grids_with():
-        for line, at, cell in grid.formulas():
-            formula = changed(cell.formula or "", grid is home)
-            grid.put(line, at, cell._replace(formula=formula), is_edit=False)
-    for root in [book.root, *book.parts_of_kind("table")]:
-        for element in root.iter(
-            "{*}definedName", "{*}calculatedColumnFormula", "{*}totalsRowFormula"
-        ):
-            element.text = changed(element.text or "", root is table)

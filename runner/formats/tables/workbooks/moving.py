@@ -2,15 +2,19 @@
 
 import copy
 import re
+from collections import defaultdict
 from dataclasses import dataclass
 
 from runner.errors import ToolError
+from runner.formats.tables.names import unique
 from runner.formats.tables.workbooks.book import Book, Grid, Row, place_name
-from runner.formats.tables.workbooks.cells import Cell
-from runner.formats.tables.workbooks.parts import Xml, tag_of
+from runner.formats.tables.workbooks.cells import Cell, as_text, unescaped
+from runner.formats.tables.workbooks.parts import Xml, child, tag_of
 from runner.formats.tables.workbooks.references import (
+    BRACKETS,
     LAST_COLUMN,
     LAST_LINE,
+    STRING,
     Area,
     Axis,
     Span,
@@ -102,13 +106,19 @@ class Move:
             inside = (area.columns.first in self.band) + (area.columns.last in self.band)
             if inside == 1 and self.lines.span(area.lines, LAST_LINE, True) != area.lines:
                 return f"reads {area}, which is only partly in the table"
-        if self.lines.added and 1 < len(self.lines.old) <= len(areas):
-            named = {area[:2] for area in areas if not area.is_range}
-            for column in {columns.first for _, columns in named}:
-                lines = {lines.first for lines, columns in named if columns.first == column}
-                if lines.issuperset(self.lines.old):
-                    return "names each row by itself, so it would leave out the new ones"
+        if self.names_each_row(areas):
+            return "names each row by itself, so it would leave out the new ones"
         return ""
+
+    def names_each_row(self, areas: list[Area]) -> bool:
+        """Whether rows are added, and these references name all the old ones in one column."""
+        if not self.lines.added or not 1 < len(self.lines.old) <= len(areas):
+            return False
+        named = defaultdict(set)
+        for area in areas:
+            if not area.is_range:
+                named[area.columns.first].add(area.lines.first)
+        return any(lines.issuperset(self.lines.old) for lines in named.values())
 
 
 def _is_across(area: Area) -> bool:
@@ -141,6 +151,7 @@ def move(book: Book, grid: Grid, how: Move) -> None:
 
 def _rewrite_cells(book: Book, grid: Grid, how: Move) -> None:
     data = set(how.lines.old) if grid.title == how.title else set()
+    mirrored: list[Area] = []
     for line, column, cell in grid.formulas():
         old, is_data = cell.formula or "", line in data and column in how.band
         if is_data and (to := how.lines.follow(line)) is None:
@@ -154,8 +165,16 @@ def _rewrite_cells(book: Book, grid: Grid, how: Move) -> None:
             )
         else:
             new = how.formula(old, grid.title)
+        if grid.title != how.title:
+            areas = areas_in(old)
+            mirrored += (a for a in areas if a.is_on(how.title, "") and not a.lines.first_fixed)
         # Only a formula with a range in it can come to read other cells.
         grid.put(line, column, cell._replace(formula=new), is_edit=":" in new)
+    if len(how.lines.old) > 2 and how.names_each_row(mirrored):
+        raise ToolError(
+            f"{book.name} was not changed: its sheet {grid.title} has a formula for each row of "
+            f"{how.title}, and would have none for a new row. Save the result to a new sheet."
+        )
 
 
 def _move_cells(grid: Grid, how: Move) -> None:
@@ -308,3 +327,59 @@ def _move_shapes(root: Xml, how: Move) -> None:
         for box in note.iterfind("{*}Anchor"):
             steps = zip(box.text.split(","), (right, 0, down, 0) * 2, strict=True)
             box.text = ", ".join(str(max(int(number) + by, 0)) for number, by in steps)
+
+
+def name_table_columns(book: Book, grid: Grid, root: Xml, left: int, axis: Axis) -> None:
+    """An Excel table lists its columns, which must be named just as its header cells are."""
+    area, listing = area_of(root.get("ref")), root.find("{*}tableColumns")
+    old = {axis.follow(left + at): entry for at, entry in enumerate(listing)}
+    number = max(int(entry.get("id")) for entry in listing)
+    listing[:] = []
+    top, columns = area.lines.first, area.columns.each()
+    has_header = root.get("headerRowCount") != "0"
+    texts = [as_text(book.values.of(grid.get(top, at))) for at in columns]
+    if not has_header:
+        texts = [unescaped(old[at].get("name")) if at in old else "" for at in columns]
+    renamed = {}
+    for column, text, name in zip(columns, texts, unique(texts), strict=True):
+        if column not in old:
+            old[column] = child(listing, "tableColumn", id=str(number := number + 1), name=name)
+        listing.append(entry := old[column])
+        name = text if text.strip() == name else name
+        if (was := unescaped(entry.get("name"))) != name:
+            renamed[was.casefold()] = name
+        entry.set("name", name.replace("\n", "_x000a_"))
+        if has_header and name != text:
+            grid.put(top, column, Cell("inlineStr", name, (grid.get(top, column) or Cell()).style))
+    listing.set("count", str(len(listing)))
+    if renamed:
+        _rename_in_formulas(book, grid, root, renamed)
+
+
+def _rename_in_formulas(book: Book, home: Grid, table: Xml, renamed: dict[str, str]) -> None:
+    """Formulas name a table's columns, as in `Orders[[#This Row],[qty]]`."""
+
+    def column(found: re.Match[str]) -> str:
+        name = renamed.get(re.sub("'(.)", r"\1", found[1]).casefold())
+        return found[0] if name is None else "[" + re.sub(r"[][#'@]", r"'\g<0>", name) + "]"
+
+    def changed(formula: str, is_home: bool) -> str:
+        def reference(found: re.Match[str]) -> str:
+            owner = (found[1] or "").casefold()
+            if not found[2] or not (
+                owner == table.get("displayName").casefold() or (is_home and not owner)
+            ):
+                return found[0]
+            return found[1] + re.sub(r"\[((?:'.|[^]['])*)]", column, found[2])
+
+        return re.sub(rf"{STRING}|([\w.\\]*)({BRACKETS})", reference, formula)
+
+    for grid in book.grids_with():
+        for line, at, cell in grid.formulas():
+            formula = changed(cell.formula or "", grid is home)
+            grid.put(line, at, cell._replace(formula=formula), is_edit=False)
+    for root in [book.root, *book.parts_of_kind("table")]:
+        for element in root.iter(
+            "{*}definedName", "{*}calculatedColumnFormula", "{*}totalsRowFormula"
+        ):
+            element.text = changed(element.text or "", root is table)

@@ -1,10 +1,10 @@
 """The values in each kind of file that goes by a workbook's name."""
 
+import io
 import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import date, datetime
-from pathlib import Path
 from typing import Any, Protocol
 
 from lxml import etree, html
@@ -31,25 +31,23 @@ class Reader(Protocol):
 
 
 @contextmanager
-def opened(path: Path, name: str) -> Iterator[Reader]:
+def opened(data: bytes, name: str) -> Iterator[Reader]:
     from python_calamine import CalamineError
 
-    with path.open("rb") as file:
-        start = file.read(4)
     with explaining(name):
         try:
-            if start == b"PK\x03\x04" and not _is_open_document(path):
-                yield XlsxReader(Book(path.read_bytes(), name))
-            elif start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-                yield _CalamineReader(path)
+            if data.startswith(b"PK") and not _is_open_document(data):
+                yield XlsxReader(Book(data, name))
+            elif data.startswith((b"PK", b"\xd0\xcf\x11\xe0")):
+                yield _CalamineReader(data)
             else:
-                yield _MarkupReader(decode(path.read_bytes()).text)
+                yield _MarkupReader(decode(data).text)
         except (CalamineError, etree.LxmlError) as error:
             raise unreadable(name, error) from None
 
 
-def _is_open_document(path: Path) -> bool:
-    with zipfile.ZipFile(path) as archive:
+def _is_open_document(data: bytes) -> bool:
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
         return "content.xml" in archive.namelist()
 
 
@@ -99,13 +97,11 @@ def _filled_columns(rows: Rows) -> Iterator[set[int]]:
 class _CalamineReader:
     """xls and ods."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, data: bytes) -> None:
         from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-        with path.open("rb") as file:
-            self._has_merges = file.read(2) != b"PK"
-            file.seek(0)
-            self._book = CalamineWorkbook.from_filelike(file)
+        self._has_merges = not data.startswith(b"PK")  # calamine reads none from ods.
+        self._book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         self.hidden = {
             sheet.name: sheet.visible != SheetVisibleEnum.Visible
             for sheet in self._book.sheets_metadata

@@ -17,7 +17,9 @@ from runner.formats.tables.workbooks.references import areas_in
 # Parts that nothing but a link refers to, so that they can be put back as they are.
 _LOOSE = ("vbaProject", "customXml", "threadedComment", "person", "custom-properties")
 # What a script can hardly have removed on purpose, since openpyxl gives no way to.
-_UNKNOWN_TO_OPENPYXL = {
+_NEVER_MEANT = {
+    "chart": "charts",
+    "pic": "pictures",
     "sp": "shapes or text boxes",
     "sparkline": "sparklines",
     "chartEx": "charts",
@@ -31,10 +33,9 @@ _UNKNOWN_TO_OPENPYXL = {
     "queryTable": "data connections",
     "rdRichValue": "pictures or linked data in cells",
 }
-_KNOWN = {
+_REMOVABLE = {
     "f": "formulas",
-    "chart": "charts",
-    "image": "pictures",
+    "col": "column widths",
     "comments": "comments",
     "table": "tables",
     "pivotTable": "pivot tables",
@@ -43,7 +44,7 @@ _KNOWN = {
     "mergeCell": "merged cells",
     "hyperlink": "links",
     "definedName": "defined names",
-    "numFmt": "number formats",
+    "formatted": "number formats",
 }
 _ADVICE = 'Use edit_table, or write_table(table, "{}#Sheet"), which change only the table.'
 
@@ -82,17 +83,35 @@ def _put_back(old: Book, new: Book) -> None:
     _relink(old.parts, old.parts.main, new.parts, new.parts.main, adopted)
     if suffix(new.name) == ".xlsm":
         new.parts.declare(new.parts.main, old.parts.content_type(old.parts.main))
+    lost = _lost_kinds(_workbook_inventory(old), _workbook_inventory(new), is_afresh)
+    has_no_formula = not any(grid.formulas() for grid in new.grids_with())
     for was, title in pairs.items():
         before, after = old.grid(was), new.grid(title)
+        had = _inventory(old, before)
+        is_replaced = is_afresh or _is_bare(had, _inventory(new, after))
         _put_back_cells(old, before, new, after)
         _relink(old.parts, before.part, new.parts, after.part, adopted)
-        if was == title and not is_afresh:
+        if was == title and not is_replaced:
             _put_back_drawing(old, before, new, after, adopted)
             _put_back_extensions(before.frame, after.frame)
-    watched = _UNKNOWN_TO_OPENPYXL | (_KNOWN if is_afresh else {})
-    had, has = _inventory(old, list(pairs)), _inventory(new, list(pairs.values()))
-    if lost := [words for kind, words in watched.items() if has[kind] < had[kind]]:
+        has = _inventory(new, after)
+        lost += _lost_kinds(had, has, is_replaced)
+        lost += ["formulas"] * (has_no_formula and has["f"] < had["f"])
+    if lost:
         raise _lost(new, listed(list(dict.fromkeys(lost))))
+    for was, title in pairs.items():
+        _guard_ranges(old.grid(was), new, new.grid(title))
+
+
+def _lost_kinds(had: Counter[str], has: Counter[str], is_replaced: bool) -> list[str]:
+    watched = _NEVER_MEANT | (_REMOVABLE if is_replaced else {})
+    return [words for kind, words in watched.items() if has[kind] < had[kind]]
+
+
+def _is_bare(had: Counter[str], has: Counter[str]) -> bool:
+    """Whether a sheet has nothing left but values, as after pandas has replaced it."""
+    kinds = [kind for kind in _REMOVABLE if had[kind] and kind not in ("f", "formatted")]
+    return not any(has[kind] for kind in kinds or ["formatted"]) and bool(kinds or had["formatted"])
 
 
 def _lost(book: Book, what: str) -> ToolError:
@@ -107,19 +126,44 @@ def _creation(parts: Parts) -> list[str | None]:
     return [(tree.findtext("created") or "")[:19] for tree in trees]
 
 
-def _inventory(book: Book, titles: list[str]) -> Counter[str]:
-    parts, grids = book.parts, [book.grid(title) for title in titles]
-    reached = parts.reached(parts.main)
-    for grid in grids:
-        reached |= parts.reached(grid.part)
-    roots = [parts.xml(part) for part, kind in reached.items() if kind in ("drawing", "styles")]
-    tags = Counter(
-        tag_of(element)
-        for root in [book.root, *roots, *(grid.frame for grid in grids)]
-        for element in root.iter("{*}*")
-    )
-    tags["f"] = sum(len(grid.formulas()) for grid in grids)
+def _workbook_inventory(book: Book) -> Counter[str]:
+    kinds = book.parts.reached(book.parts.main).values()
+    return Counter([*kinds, *map(tag_of, book.root.iter("{*}*"))])
+
+
+def _inventory(book: Book, grid: Grid) -> Counter[str]:
+    """How many a sheet has of each kind of part, and of each tag in it and its drawing."""
+    reached = book.parts.reached(grid.part)
+    roots = [grid.frame, *map(book.parts.xml, book.parts.linked(grid.part, "drawing"))]
+    tags = Counter(tag_of(element) for root in roots for element in root.iter("{*}*"))
+    cells = ((at, cell) for row in grid.rows.values() for at, cell in row.items())
+    tags["formatted"] = len({at for at, cell in cells if cell.style in book.values.formatted})
+    tags["f"] = len(grid.formulas())
     return tags | Counter(reached.values())
+
+
+def _guard_ranges(before: Grid, book: Book, after: Grid) -> None:
+    """Excel stretches a total over a row that is added below its range, but openpyxl does not."""
+    filled = (line for line, row in before.rows.items() if any(c.is_filled for c in row.values()))
+    last = max(filled, default=0)
+    typed = {at for at, c in after.rows.get(last + 1, {}).items() if c.stored and not c.formula}
+    if not typed or any(c.formula and ":" in c.formula for c in after.rows[last + 1].values()):
+        return  # Nothing was added there, or it is a row of totals.
+    readers = [
+        (place_name(grid.title, line, at), grid.title, cell.formula or "")
+        for grid in book.grids_with()
+        for line, at, cell in grid.formulas()
+        if grid is not after or line < last
+    ]
+    for table in map(book.parts.xml, book.parts.linked(after.part, "table")):
+        readers.append((f"The table {table.get('displayName')}", after.title, table.get("ref")))
+    for reader, home, formula in readers:
+        for area in areas_in(formula):
+            if area.is_on(after.title, home) and area.lines.first < area.lines.last == last:
+                raise ToolError(
+                    f"{reader} covers {area}, and would leave out the rows added below that. "
+                    + _ADVICE.format(book.name)
+                )
 
 
 def _put_back_cells(old: Book, before: Grid, new: Book, after: Grid) -> None:
@@ -178,7 +222,7 @@ def _drawn(book: Book, grid: Grid) -> Counter[str]:
         for chart in book.parts.linked(drawing, "chart"):
             texts = book.parts.xml(chart).iterfind("{*}chart//*")
             drawn.update(e.text or "" for e in texts if tag_of(e) in ("f", "t"))
-    return +drawn
+    return drawn
 
 
 def _put_back_drawing(
@@ -186,7 +230,7 @@ def _put_back_drawing(
 ) -> None:
     """openpyxl drops shapes, and redraws charts from the little that it knows of them."""
     element = before.frame.find("{*}drawing")
-    if element is None or _drawn(old, before) != _drawn(new, after):
+    if element is None or _drawn(new, after) - _drawn(old, before):
         return
     attribute, key = element.items()[0]
     new.parts.unlink(after.part, "drawing")
