@@ -4,7 +4,7 @@ from typing import Any
 
 from runner import Context, ToolError, Workspace, tool
 from runner.formats.effects import left_out
-from runner.formats.tables.notes import Doubted, notes_from, remarks
+from runner.formats.tables.notes import Doubted, Note, cause, notes_from, remarks
 from runner.wording import clip
 
 
@@ -32,7 +32,9 @@ async def run_python(code: str, workspace: Workspace, context: Context) -> Any:
     result = await run_program(workspace, "runner.programs.script", request, answer=answer)
     printed = clip(result.output.strip(), context.page_chars // 3)
     if result.exit_code and (doubts := notes_from((result.reply or {}).get("doubts"))):
-        raise Doubted(doubts)
+        error = Doubted(doubts)
+        error.args = ("\n".join([*map(_with_remedy, doubts[:4]), "No file was changed."]),)
+        raise error
     if result.exit_code:
         raise ToolError(f"{printed or 'The script failed.'}\nNo file was changed.")
     match result.reply:
@@ -42,3 +44,16 @@ async def run_python(code: str, workspace: Workspace, context: Context) -> Any:
             read, told, notes = [], [], []
     text = "\n".join(filter(None, [printed, *notes])) or "It ran."
     return Output(text, structured={"printed": printed, "sources": read[:50], "notes": told})
+
+
+def _with_remedy(note: Note) -> str:
+    """A question is for the user to answer. A doubt comes with the ways to say what is meant."""
+    ways = [(choice.settings, f" for {choice.example}") for choice in note.choices]
+    if note.column and not ways:
+        ways = [({"columns": {note.column: "text"}}, " to take it as it is")]
+    calls = [
+        f"read_table(path, {', '.join(f'{key}={value!r}' for key, value in said.items())}){gives}"
+        for said, gives in ways
+    ]
+    can_say = note.stance == "doubt" and calls
+    return cause(note) + (f". Say what you mean: {', or '.join(calls)}." if can_say else ".")

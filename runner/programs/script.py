@@ -9,15 +9,23 @@ import os
 import re
 import shutil
 import sys
-import tempfile
 import traceback
+import weakref
 from collections.abc import Iterable
+from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol, cast
 
 from runner.errors import ToolError
+from runner.globs import is_glob, matches
+from runner.programs import SCRIPT
+from runner.programs.file_watch import SHEETS, FileWatch
 
-_FILE = "<script>"
+if TYPE_CHECKING:
+    from runner.formats.tables.notes import Note
+    from runner.programs.frames import Frames
+
 # Names that a script may use without importing them, as a module and an attribute of it.
 _AT_HAND = {
     **{name: (name, "") for name in ("csv", "glob", "json", "math", "os", "re", "shutil", "sys")},
@@ -28,54 +36,56 @@ _AT_HAND = {
     "np": ("numpy", ""),
     "pd": ("pandas", ""),
 }
+_INDEXERS, _CHANGERS = ("loc", "iloc", "at", "iat"), ("update", "insert")
 _ANSWER_TYPES = (str, int, float, bool, datetime.date)
 
 
 class Channel(Protocol):
+    memory_mb: int
+
     def ask(self, message: Any) -> Any: ...
+
+    def send(self, kind: str, value: Any) -> None: ...
 
 
 def main(request: dict[str, Any], channel: Channel) -> dict[str, Any]:
     """Exits with status 1 if the script fails, so that its changes are dropped."""
     code, root = request["code"], Path.cwd()
-    linecache.cache[_FILE] = (len(code), None, code.splitlines(keepends=True), _FILE)
-    helpers = Helpers(root, channel, request["tables"])
+    linecache.cache[SCRIPT] = (len(code), None, code.splitlines(keepends=True), SCRIPT)
     files = FileWatch(root)
+    helpers = Helpers(root, channel, request["tables"], files)
     scope = {"__name__": "__main__", "params": request["parameters"], **helpers.by_name()}
     sys.argv = ["script.py"]
     try:
-        tree = ast.parse(code, _FILE)
-        scope |= _implied_imports(tree)
-        if "pd" in scope or "pandas" in code:
-            helpers.read_sheets_for_pandas()
+        tree = _ChainGuard().visit(ast.parse(code, SCRIPT))
+        scope |= _implied_imports(tree) | {_held.__name__: _held}
         sys.addaudithook(files.notice)
-        _execute(tree, scope)
-    except SystemExit as ending:
-        if ending.code:
-            raise
+        if "pd" in scope or "pandas" in code:
+            _ = helpers.frames
+        try:
+            _execute(ast.fix_missing_locations(tree), scope)
+        except SystemExit as ending:
+            if ending.code:
+                raise
+        sys.settrace(None)
+        notes = [*helpers.notes, *files.finish()]
+    except SystemExit:
+        raise
     except BaseException as error:
         print(_account(error, scope), file=sys.stderr)
         sys.exit(1)
     read = sorted(files.read | helpers.tables_read)
-    for path in sorted(files.written - files.as_the_user_had_it - helpers.tables_written):
-        if count := _defuse(Path(path)):
-            helpers.notes[f"{path}: {count} cells got a ' so as not to run as formulas"] = None
-    for path in sorted(helpers.read_in_part & (files.written | helpers.tables_written)):
-        helpers.notes[f"{path} has lost the lines that stood above or below its table"] = None
-    return {
-        "read": read[:10_000],
-        "notes": [{"kind": "remark", "values": [n]} for n in helpers.notes],
-    }
+    return {"read": read[:10_000], "notes": list(map(asdict, notes))}
 
 
 def _execute(tree: ast.Module, scope: dict[str, Any]) -> None:
     """As in a notebook, a last line that is only a value is printed."""
     last = tree.body[-1] if tree.body else None
     if not isinstance(last, ast.Expr) or isinstance(last.value, ast.Call):
-        exec(compile(tree, _FILE, "exec"), scope)
+        exec(compile(tree, SCRIPT, "exec"), scope)
         return
-    exec(compile(ast.Module(tree.body[:-1], []), _FILE, "exec"), scope)
-    print(eval(compile(ast.Expression(last.value), _FILE, "eval"), scope))
+    exec(compile(ast.Module(tree.body[:-1], []), SCRIPT, "exec"), scope)
+    print(eval(compile(ast.Expression(last.value), SCRIPT, "eval"), scope))
 
 
 def _implied_imports(tree: ast.Module) -> dict[str, Any]:
@@ -88,24 +98,71 @@ def _implied_imports(tree: ast.Module) -> dict[str, Any]:
     return found
 
 
-def _defuse(path: Path) -> int:
-    """How many cells of a CSV file a spreadsheet would have run."""
-    if path.suffix.lower() not in (".csv", ".tsv") or not path.is_file():
-        return 0
-    from runner.formats.tables import defuse_formulas
+class _ChainGuard(ast.NodeTransformer):
+    """`t["a"][0] = 1` changes a copy that is thrown away, and pandas does no more than warn."""
 
-    return defuse_formulas(path)
+    def visit_Subscript(self, node: ast.Subscript | ast.Attribute) -> ast.AST:
+        self.generic_visit(node)
+        if not isinstance(node.ctx, ast.Load):
+            self._guard(node)
+        return node
+
+    visit_Attribute = visit_Subscript
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        in_place = any(
+            word.arg == "inplace" and getattr(word.value, "value", True) for word in node.keywords
+        )
+        if isinstance(node.func, ast.Attribute) and (in_place or node.func.attr in _CHANGERS):
+            self._guard(node.func)
+        return node
+
+    def _guard(self, node: ast.Subscript | ast.Attribute) -> None:
+        if isinstance(node.value, ast.Attribute) and node.value.attr in _INDEXERS:
+            node = node.value
+        if not isinstance(node.value, ast.Name):
+            boxed = ast.List([node.value], ast.Load())
+            call = ast.Call(ast.Name(_held.__name__, ast.Load()), [boxed], [])
+            node.value = ast.copy_location(call, node.value)
+
+
+def _held(box: list[Any]) -> Any:
+    """What is in the box, unless it is a table or a column that nothing else holds on to."""
+    pandas = sys.modules.get("pandas")
+    if not pandas or type(box[0]) not in (pandas.DataFrame, pandas.Series):
+        return box.pop()
+    if (held := weakref.ref(box.pop())()) is not None:
+        return held
+    line = sys._getframe(1).f_lineno
+    print(
+        f"line {line}: {linecache.getline(SCRIPT, line).strip()}\nThis changes only a copy. Assign "
+        "to the table itself: t['a'] = t['a'].fillna(0), or t.loc[rows, 'a'] = value."
+    )
+    os._exit(1)  # An exception could be caught.
 
 
 class Helpers:
     """The functions that a script has without an import."""
 
-    def __init__(self, root: Path, channel: Channel, settings: Any) -> None:
-        self._root, self._channel, self._settings = root, channel, settings
-        self.notes: dict[str, None] = {}
+    def __init__(self, root: Path, channel: Channel, settings: Any, files: FileWatch) -> None:
+        self._root, self._channel, self._settings, self._files = root, channel, settings, files
+        self.notes: list[Note] = []
         self.tables_read: set[str] = set()
-        self.tables_written: set[str] = set()
-        self.read_in_part: set[str] = set()
+
+    @cached_property
+    def frames(self) -> "Frames":
+        from runner.programs.frames import Frames
+        from runner.programs.safe_pandas import make_pandas_safe
+
+        frames = Frames(self._root, self._settings, self._channel.memory_mb, self._stop)
+        self.notes = frames.notes
+        make_pandas_safe(frames, self.read_table, self.write_table)
+        return frames
+
+    def _stop(self, doubts: "list[Note]") -> NoReturn:
+        self._channel.send("reply", {"doubts": list(map(asdict, doubts))})
+        os._exit(1)  # An exception could be caught.
 
     def by_name(self) -> dict[str, Any]:
         names = ("read_table", "write_table", "read_text", "find_files", "ask", "ask_each", "open")
@@ -114,33 +171,24 @@ class Helpers:
         tools |= {"write_file": self.write_file, "write_text": self.write_file}
         return {name: getattr(self, name) for name in names} | tools
 
-    def read_table(self, path: str | os.PathLike[str]) -> Any:
-        from runner.formats.tables import Tables
-        from runner.formats.tables.notes import worded
-
+    def read_table(self, path: str | os.PathLike[str], **said: Any) -> Any:
+        """`said` has the keys of a table's settings in a goal."""
         name = os.path.relpath(path, self._root) if Path(path).exists() else os.fspath(path)
-        files = [str(file) for file in _files_in(self._root)]
-        with Tables(self._root, files, settings=self._settings) as tables:
-            frame = tables.frame(name)
+        file = self.frames.name_of(path)
+        files = [file] if file else [str(found) for found in _files_in(self._root)]
+        frame = self.frames.read(name, files, cast("Any", said))
         self.tables_read.add(name)
-        notes = [worded(note) for note in frame.attrs.pop("notes", ())]
-        self.notes |= dict.fromkeys(notes)
-        if any("Skipped" in note or "Left out" in note for note in notes):
-            self.read_in_part.add(name)
         return frame
 
     def write_table(self, rows: Any, path: str | os.PathLike[str]) -> None:
         """`rows` is a DataFrame, or a list of dicts."""
         import pandas as pd
 
-        from runner.formats.tables import write_frame
-
         if isinstance(rows, str | os.PathLike):
             rows, path = path, rows
         frame = rows.reset_index() if isinstance(rows, pd.Series) else pd.DataFrame(rows)
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-        write_frame(frame.reset_index() if any(frame.index.names) else frame, Path(path))
-        self.tables_written.add(os.path.relpath(path, self._root))
+        with self._files.trusted():
+            self.frames.write(frame, os.path.relpath(path, self._root))
 
     def read_text(self, path: str | os.PathLike[str]) -> str:
         from runner.formats import read_text
@@ -164,6 +212,10 @@ class Helpers:
 
         if mode in ("r", "rt") and isinstance(file, str | Path) and is_document(str(file)):
             return io.StringIO(self.read_text(file))
+        is_sheet = isinstance(file, str | Path) and Path(file).suffix.lower() in SHEETS
+        is_utf8 = re.fullmatch("(?i)utf-?8", options.get("encoding") or "utf8")
+        if mode in ("r", "rt") and is_sheet and is_utf8 and not args:
+            options["encoding"] = "utf-8-sig"  # A BOM is no part of the first column's name.
         return open(file, mode, *args, **options)  # noqa: PTH123
 
     def find_files(self, folder: Any = ".", *patterns: Any, pattern: Any = ()) -> list[Path]:
@@ -171,12 +223,12 @@ class Helpers:
         groups = ([one] if isinstance(one, str) else one for one in (*patterns, pattern))
         wanted = [f"*{one}" if one[:1] == "." else one for group in groups for one in group]
         if not Path(folder).is_dir():
-            if not any(mark in os.fspath(folder) for mark in "*?["):
+            if not is_glob(os.fspath(folder)):
                 raise ToolError(f"{folder} is not a folder.")
             folder, *wanted = os.path.split(os.fspath(folder).replace("**/", ""))
-        wanted = [one.lower().removeprefix("**/") for one in wanted or ["*"]]
+        wanted = [f"**/{one}" for one in wanted or ["*"]]
         found = (_NamedPath(folder, path) for path in _files_in(Path(folder)))
-        return [path for path in found if any(map(Path(str(path).lower()).match, wanted))]
+        return [p for p in found if any(matches(one, p.as_posix().lstrip("/")) for one in wanted)]
 
     def ask(self, question: str, choices: Iterable[Any] | None = None, returns: type = str) -> Any:
         return self.ask_each([question], choices, returns)[0]
@@ -201,23 +253,6 @@ class Helpers:
         if returns is datetime.date:
             return [datetime.date.fromisoformat(answer) for answer in answers]
         return list(answers)
-
-    def read_sheets_for_pandas(self) -> None:
-        """Given only a path, pandas would drop leading zeros and misread `1.250,50` in silence."""
-        import pandas as pd
-
-        def through_our_reader(original: Any) -> Any:
-            def read(source: Any, *args: Any, **options: Any) -> Any:
-                is_plain = not args and options.keys() <= {"parse_dates", "encoding"}
-                is_path = isinstance(source, str | os.PathLike) and Path(source).is_file()
-                if is_plain and is_path and Path(source).resolve().is_relative_to(self._root):
-                    return self.read_table(source)
-                return original(source, *args, **options)
-
-            return read
-
-        for name in ("read_csv", "read_excel"):
-            setattr(pd, name, through_our_reader(getattr(pd, name)))
 
 
 class _NamedPath(type(Path())):  # type: ignore[misc]
@@ -245,64 +280,11 @@ def _files_in(folder: Path) -> list[Path]:
     return sorted(found)
 
 
-class FileWatch:
-    """Notes which files a script opens, makes folders for it, and stops a move that loses a file.
-
-    This is a convenience, not a guard: the sandbox is the guard.
-    """
-
-    def __init__(self, root: Path) -> None:
-        self._root = root
-        self.read: set[str] = set()
-        self.written: set[str] = set()
-        self.as_the_user_had_it: set[str] = set()
-        """Copies, and sheets that had formulas before. Their cells must stay as they are."""
-
-    def notice(self, event: str, args: tuple[Any, ...]) -> None:
-        if event == "open" and (path := self._inside(args[0])):
-            if args[2] & (os.O_WRONLY | os.O_RDWR):
-                self._make_room(path)
-                if path not in self.written and self._has_formulas(path):
-                    self.as_the_user_had_it.add(path)
-                self.written.add(path)
-            else:
-                self.read.add(path)
-        elif event == "shutil.copyfile" and (path := self._inside(args[1])):
-            if self._inside(args[0]) not in self.written:
-                self.as_the_user_had_it.add(path)
-        elif event == "os.rename":
-            source, target = self._inside(args[0]), self._inside(args[1])
-            if not (source and target) or source == target or not os.path.lexists(args[0]):
-                return
-            if source in self.written:  # A draft may take the place of its original.
-                self.written.add(target)
-            elif Path(args[1]).is_file():
-                # Not an OSError, on which shutil.move would copy over the file instead.
-                raise ToolError(f"Moving {source} would overwrite {target}. Names must differ.")
-            self._make_room(target)
-
-    def _inside(self, path: Any) -> str | None:
-        if not isinstance(path, str | os.PathLike):
-            return None
-        name = os.path.relpath(path, self._root)
-        return None if name.partition(os.sep)[0] == ".." else name
-
-    def _has_formulas(self, path: str) -> bool:
-        original = self._root / path
-        if original.suffix.lower() not in (".csv", ".tsv") or not original.is_file():
-            return False
-        with tempfile.TemporaryDirectory() as folder:
-            return bool(_defuse(Path(shutil.copy(original, folder))))
-
-    def _make_room(self, path: str) -> None:
-        (self._root / path).parent.mkdir(parents=True, exist_ok=True)
-
-
 def _account(error: BaseException, scope: dict[str, Any]) -> str:
     """The script's own failing line and the error, without the libraries' frames."""
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == _FILE]
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == SCRIPT]
     lines = list(dict.fromkeys(f"line {frame.lineno}: {frame.line}" for frame in frames[-2:]))
-    if isinstance(error, SyntaxError) and error.filename == _FILE:
+    if isinstance(error, SyntaxError) and error.filename == SCRIPT:
         lines = [f"line {error.lineno}: {(error.text or '').strip()}"]
     kind = "" if isinstance(error, ToolError) else f"{type(error).__name__}: "
     message = str(error.msg if isinstance(error, SyntaxError) else error)

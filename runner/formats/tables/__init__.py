@@ -8,8 +8,8 @@ from runner.formats.tables.names import has_rows, is_log, is_table, plain, short
 from runner.formats.tables.profile import Column, TableInfo
 from runner.formats.tables.records import NULL, JsonText, Record, as_json
 from runner.formats.tables.results import Rows
+from runner.formats.tables.spelling import as_text
 from runner.formats.tables.text import TextRows
-from runner.formats.tables.writing import as_text, defuse_formulas, write_frame
 
 __all__ = [
     "NULL",
@@ -22,11 +22,9 @@ __all__ = [
     "TextRows",
     "as_json",
     "as_text",
-    "defuse_formulas",
     "has_rows",
     "is_log",
     "is_table",
     "plain",
     "short_names",
-    "write_frame",
 ]

@@ -11,9 +11,10 @@ from runner.formats.tables.names import literal, suffix
 
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
 _SIGN = r"[\t\r]|[\x00-\x20]*[=+\-@＝＋－＠]"
-# A number, an amount, a phone number or a dash: nothing that could call a function or name a cell.
+# A number, an amount, a duration, a phone number or a dash: nothing that could call a function.
 _HARMLESS = (
-    r" *(-+|\+|[+-] ?[$€£¥]?[0-9(.][0-9 ().,/'\-]*([eE][+-]?[0-9]+)?( ?[%$€£¥]| [A-Z]{3})?) *"
+    r" *(-+|\+|[+-][0-9]+(:[0-9.]+)+|"
+    r"[+-] ?[$€£¥]?[0-9(.][0-9 ().,/'\-]*([eE][+-]?[0-9]+)?( ?[%$€£¥]| [A-Z]{3})?) *"
 )
 _starts = re.compile(_SIGN).match
 _is_harmless = re.compile(_HARMLESS).fullmatch

@@ -2,26 +2,50 @@
 
 from __future__ import annotations
 
+import filecmp
 import re
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from runner.formats.tables.edits import Origins
-from runner.formats.tables.names import WORKBOOKS
-from runner.formats.tables.settings import Settings
+from runner.errors import ToolError
+from runner.formats.tables.database import MEMORY_MB, connect
+from runner.formats.tables.delimited_edits import edit_delimited
+from runner.formats.tables.edits import Origins, Places
+from runner.formats.tables.formulas import DELIMITERS
+from runner.formats.tables.names import WORKBOOKS, plain, suffix
+from runner.formats.tables.notes import stop_at_doubts
+from runner.formats.tables.planning import Row, Stored, origins_by_value, planned
+from runner.formats.tables.settings import Settings, TableSettings, settings_for
 from runner.formats.tables.sources import Source
-from runner.formats.tables.writing import write_table
+from runner.formats.tables.text import TextRows, read_text_rows
+from runner.formats.tables.unions import Table
+from runner.formats.tables.writing import stamps_in, stream, with_offsets, write_new
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
+_LARGE, _MOST_EDITED = 8 << 20, 50 << 20
+_NOT_WRITTEN = (".xls", ".ods", ".pdf", ".docx", ".pptx", ".html", ".xml", ".zip", ".gz")
+
 
 def file_and_sheet(target: str) -> tuple[str, str]:
     """`book.xlsx#Summary` names a sheet. In any other name, a # is part of the file's name."""
-    endings = "|".join(map(re.escape, WORKBOOKS))
-    found = re.fullmatch(f"(?is)(.*?(?:{endings}))#([^/]*)", target)
+    endings = "|".join(map(re.escape, [*WORKBOOKS, *DELIMITERS]))
+    found = re.fullmatch(f"(?is)(.*?(?:{endings}))#(.*)", target)
     return (found[1], found[2]) if found else (target, "")
+
+
+@dataclass
+class _Target:
+    path: Path
+    name: str
+    sheet: str
+    settings: TableSettings
+    is_source: bool
+    """The new table was made from this one, so it is an edit unless it is plainly not."""
 
 
 def save(
@@ -32,11 +56,132 @@ def save(
     settings: Settings,
     sources: Sequence[Source] = (),
     origins: Origins | None = None,
+    rows: Callable[[], Iterable[Row]] | None = None,
 ) -> None:
     """`table` is SQL for a table or view, and `sources` are what it was made from.
 
     Without `origins`, rows and columns are matched with those in the file by their values.
+    `rows` gives the table's, for a caller that has values of several types in one column.
     """
-    name, _ = file_and_sheet(target)
-    (spill,) = database.execute("SELECT current_setting('temp_directory')").fetchall()[0]
-    write_table(database, table, Path(spill).parent, root / name, name)
+    name, sheet = file_and_sheet(target)
+    path, ending = root / name, suffix(name)
+    if ending in _NOT_WRITTEN or (ending == ".xlsm" and not path.is_file()):
+        raise ToolError(f"Cannot write {ending}. Save as .csv, .xlsx, .json, .jsonl or .txt.")
+    own = [source for source in sources if source.path.resolve() == path.resolve()]
+    others = [source for source in sources if source not in own]
+    columns = [row[0] for row in database.execute(f"DESCRIBE {table}").fetchall()]
+
+    def rows_from(sources: Sequence[Source]) -> Iterable[Row]:
+        if rows is not None:
+            return rows()
+        return stream(database, f"FROM {with_offsets(database, table, stamps_in(sources))}")
+
+    try:
+        if path.is_file() and (origins or ending in (*DELIMITERS, *WORKBOOKS)):
+            read = {s.sheet: s.settings for s in own if not sheet or plain(sheet) == _title(s)}
+            said = read or {sheet: settings_for(settings, name, sheet)}
+            for title, its_settings in said.items():
+                there = _Target(path, name, title, its_settings, bool(read or origins))
+                old = _opened(there)
+                if old and _edit(there, *old, columns, list(rows_from(others)), origins):
+                    return
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if ending in WORKBOOKS:
+            from runner.formats.tables.workbooks.editing import write_sheet
+
+            write_sheet(path, name, sheet, columns, rows_from(sources))
+        elif sheet:
+            raise ToolError(f"{name} has no sheets. Save as {name}, or as a sheet of an xlsx file.")
+        else:
+            known = stamps_in(sources) if rows is None else []
+            write_new(database, with_offsets(database, table, known), path, name)
+    except OSError as error:
+        raise ToolError(f"Cannot write {name}: {error.strerror}.") from None
+
+
+def _title(source: Source) -> str:
+    """Of the sheet that was read, whether or not it was named."""
+    chosen = [note.values[0] for note in source.notes if note.kind == "sheet_chosen"]
+    return plain(source.sheet or next(iter([*chosen, *source.sheets]), ""))
+
+
+def _opened(target: _Target) -> tuple[Stored, TextRows] | None:
+    """The table that is there, or None if writing the file afresh would lose nothing of it."""
+    size = 0 if suffix(target.name) in WORKBOOKS else target.path.stat().st_size
+    if size > _LARGE and not target.is_source:
+        return None
+    try:
+        with tempfile.TemporaryDirectory(prefix="tables-") as folder:
+            return _read(target, Path(folder).resolve(), size)
+    except ToolError:
+        if target.is_source:
+            raise
+        return None
+
+
+def _read(target: _Target, scratch: Path, size: int) -> tuple[Stored, TextRows] | None:
+    path, name, sheet = target.path.resolve(), target.name, target.sheet
+    source = Source(path, name, sheet, scratch, MEMORY_MB, settings=target.settings)
+    table = Table(name, [source], False)
+    table.settle()
+    stop_at_doubts(table.notes, is_used=lambda _: False)
+    with connect(scratch, [path]) as database:
+        database.execute(f"CREATE VIEW old AS {table.sql()}")
+        if size > _LARGE:
+            write_new(database, "old", scratch / "again", name)
+            if filecmp.cmp(path, scratch / "again", shallow=False):
+                return None
+        if size > _MOST_EDITED:
+            raise ToolError(
+                f"{name} is over {_MOST_EDITED >> 20} MB, too large to edit in place. "
+                "Save the table under another name."
+            )
+        values = database.execute("FROM old").fetchall()
+    text = read_text_rows(path, name, sheet, settings=target.settings)
+    records = list(text)
+    if not text.layout or len(records) != len(values):
+        raise ToolError(f"{name} cannot be edited in place. Save the table under another name.")
+    layout = text.layout
+    places = Places(layout.header_line, [record.line for record in records], layout.used)
+    texts = [record.cells for record in records]
+    stored = Stored(places, table.columns, list(values), texts, source.readings)
+    stored.outside, stored.totals = list(layout.outside), list(layout.totals)
+    return stored, text
+
+
+def _edit(
+    target: _Target,
+    old: Stored,
+    text: TextRows,
+    columns: list[str],
+    rows: list[Row],
+    origins: Origins | None,
+) -> bool:
+    """False if the new table is a different one, which must not stand under the old title."""
+    if origins is None:
+        old.take_in_totals(columns, rows)
+        origins = origins_by_value(old, columns, rows)
+        if not _is_same_table(old, origins, target.is_source):
+            return False
+    edit = planned(old, columns, rows, origins)
+    if edit.changes_nothing:
+        return True
+    if suffix(target.name) not in WORKBOOKS and text.encoding:
+        edit_delimited(target.path, target.name, text, old, edit, target.is_source)
+    else:
+        from runner.formats.tables.workbooks.editing import edit_sheet
+
+        edit_sheet(target.path, target.name, target.sheet, edit)
+    return True
+
+
+def _is_same_table(old: Stored, origins: Origins, is_source: bool) -> bool:
+    columns, rows = (sum(at is not None for at in kept) for kept in (origins.columns, origins.rows))
+    if columns == len(old.columns) and (is_source or not old.values):
+        return True
+    if not origins.rows:
+        return is_source and columns == len(origins.columns)
+    if is_source and columns and (columns == len(origins.columns) or rows == len(old.values)):
+        return rows > 0
+    keeps_columns = columns == len(origins.columns) or columns * 2 > len(old.columns)
+    return keeps_columns and rows > 0 and rows * 2 >= min(len(old.values), len(origins.rows))

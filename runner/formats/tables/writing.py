@@ -1,53 +1,28 @@
-"""Write a result in the format that its name asks for, with no live formula in it."""
+"""Write a table afresh in the format that its name asks for, with no live formula in it."""
 
 from __future__ import annotations
 
-import json
-import math
 import os
 import re
 import shutil
-import tempfile
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from datetime import date, datetime, time
-from decimal import Decimal
+from itertools import cycle
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from runner.charset import BinaryData, detect_file
 from runner.errors import ToolError
-from runner.formats.tables.database import cause, connect
-from runner.formats.tables.formulas import inert, inert_sql, is_formula
+from runner.formats.tables.formulas import DELIMITERS, bom_for_new, inert, inert_sql, is_formula
 from runner.formats.tables.layout import NO_DELIMITER, find_delimiter
-from runner.formats.tables.names import literal, quoted, suffix, unique
+from runner.formats.tables.names import literal, quoted, suffix
+from runner.formats.tables.spelling import as_text, json_text
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
-    from pandas import DataFrame
 
-_NOT_WRITTEN = (".xls", ".xlsm", ".ods", ".pdf", ".docx", ".pptx", ".html", ".xml", ".zip", ".gz")
-
-
-def as_text(value: Any) -> str:
-    """A value as a cell of a text file shows it."""
-    if isinstance(value, float):  # Beyond 15 digits there is only binary noise.
-        return f"{value:.15g}"
-    if isinstance(value, Decimal):
-        return f"{value:f}"
-    if isinstance(value, bool | list | dict):
-        return _json(value)
-    return "" if value is None else str(value)
-
-
-def _json(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_json(str(k))}: {_json(v)}" for k, v in value.items()) + "}"
-    if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(_json, value)) + "]"
-    if isinstance(value, float | Decimal):
-        return as_text(value) if math.isfinite(value) else "null"
-    return json.dumps(value, ensure_ascii=False, default=str)
+    from runner.formats.tables.sources import Source
 
 
 def stream(database: DuckDBPyConnection, sql: str) -> Iterator[tuple[Any, ...]]:
@@ -57,44 +32,44 @@ def stream(database: DuckDBPyConnection, sql: str) -> Iterator[tuple[Any, ...]]:
             yield from rows
 
 
-def write_table(
-    database: DuckDBPyConnection, table: str, scratch: Path, path: Path, name: str
-) -> None:
-    """`path` is touched only once the whole result has been written out in `scratch`."""
-    ending, draft = suffix(name), scratch / f"{os.urandom(8).hex()}.out"
+def write_new(database: DuckDBPyConnection, table: str, path: Path, name: str) -> None:
+    """`path` is touched only once the whole result has been written out."""
+    (spill,) = database.execute("SELECT current_setting('temp_directory')").fetchall()[0]
+    ending, draft = suffix(name), Path(spill).with_name(f"{os.urandom(8).hex()}.out")
     described = database.execute(f"DESCRIBE {table}").fetchall()
-    columns, rows = [row[0] for row in described], stream(database, f"FROM {table}")
-    if ending in _NOT_WRITTEN:
-        raise ToolError(f"Cannot write {ending}. Save as .csv, .xlsx, .json, .jsonl or .txt.")
     if ending == ".parquet":
         database.execute(f"COPY {table} TO {literal(str(draft))} (FORMAT parquet)")
-    elif ending in (".csv", ".tsv"):
+    elif ending in DELIMITERS:
         cells = ", ".join(
             f"{_text_sql(quoted(column), kind)} AS {quoted(inert(column))}"
             for column, kind, *_ in described
         )
-        delimiter = "," if ending == ".csv" else "\t"
-        options = f"FORMAT csv, HEADER, DELIMITER '{delimiter}'"
+        options = f"FORMAT csv, HEADER, DELIMITER '{DELIMITERS[ending]}'"
         database.execute(f"COPY (SELECT {cells} FROM {table}) TO {literal(str(draft))} ({options})")
-    elif ending == ".xlsx":
-        if database.execute(f"SELECT count(*) FROM {table}").fetchall()[0][0] >= 1 << 20:
-            raise ToolError("A sheet holds at most 1,048,575 rows. Save as .csv instead.")
-        _write_workbook(draft, columns, rows)
     else:
+        columns = [row[0] for row in described]
         with draft.open("w", encoding="utf-8", newline="") as file:
-            file.writelines(_lines(ending, columns, rows))
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(draft, path)
-    except OSError as error:
-        raise ToolError(f"Cannot write {name}: {error.strerror}.") from None
-    finally:
-        draft.unlink()
+            file.writelines(_lines(ending, columns, stream(database, f"FROM {table}")))
+    with draft.open("rb") as written, path.open("wb") as file:
+        is_ascii = all(block.isascii() for block in iter(lambda: written.read(1 << 20), b""))
+        file.write(bom_for_new(name, is_ascii))
+        written.seek(0)
+        shutil.copyfileobj(written, file)
+    draft.unlink()
 
 
 def _text_sql(column: str, kind: str) -> str:
     if kind in ("DOUBLE", "FLOAT"):
         return f"printf('%.{15 if kind == 'DOUBLE' else 7}g', {column})"
+    if kind == "INTERVAL":  # As `as_text` has it. Months are no number of hours.
+        seconds = f"abs(epoch({column}))"
+        return f"""CASE WHEN datepart('year', {column}) <> 0 OR datepart('month', {column}) <> 0
+            THEN {column}::VARCHAR
+            ELSE printf('%s%d:%02d', if(epoch({column}) < 0, '-', ''),
+                        floor({seconds} / 3600)::BIGINT, floor({seconds} / 60)::BIGINT % 60)
+              || if({seconds} % 60 = 0, '',
+                    rtrim(rtrim(printf(':%09.6f', {seconds} % 60), '0'), '.'))
+            END"""
     if kind.endswith("]") or kind.startswith(("STRUCT", "MAP")):
         return f"to_json({column})"
     if kind.startswith(("VARCHAR", "ENUM", "JSON", "BLOB", "UNION", "VARIANT")):
@@ -103,7 +78,7 @@ def _text_sql(column: str, kind: str) -> str:
 
 
 def _lines(ending: str, columns: list[str], rows: Iterator[tuple[Any, ...]]) -> Iterator[str]:
-    objects = (_json(dict(zip(columns, row, strict=True))) for row in rows)
+    objects = (json_text(dict(zip(columns, row, strict=True))) for row in rows)
     if ending == ".json":
         yield "["
         yield from (f"{',' if at else ''}\n  {text}" for at, text in enumerate(objects))
@@ -118,64 +93,78 @@ def _lines(ending: str, columns: list[str], rows: Iterator[tuple[Any, ...]]) -> 
         yield from ("\t".join(map(as_text, row)) + "\n" for row in rows)
 
 
-def _write_workbook(path: Path, columns: list[str], rows: Iterator[tuple[Any, ...]]) -> None:
-    from openpyxl import Workbook
-    from openpyxl.cell import WriteOnlyCell
-    from openpyxl.utils import get_column_letter
+def stamps_in(sources: Sequence[Source]) -> list[str]:
+    """For each column of times, SQL for its values, their spellings and the rest of their rows."""
+    if not any(reading.is_lossy for source in sources for reading in source.readings):
+        return []
+    return [
+        f"SELECT {source.cell(at)} AS moment, {source.cell(at, as_text=True)} AS spelled, "
+        f"{', '.join(f'{source.cell(n)} AS v{n}' for n in range(len(source.columns)))} "
+        f"FROM {source.scan}"
+        for source in sources
+        for at, reading in enumerate(source.readings)
+        if reading.type == "TIMESTAMP"
+    ]
 
-    book = Workbook(write_only=True)
-    sheet = book.create_sheet("Sheet1")
-    for number, column in enumerate(columns, 1):  # A date in a narrow column shows as ####.
-        sheet.column_dimensions[get_column_letter(number)].width = min(max(len(column) + 2, 19), 50)
 
-    def cell(value: Any) -> Any:
-        if isinstance(value, date | time):
-            return value.replace(tzinfo=None) if isinstance(value, datetime | time) else value
-        if value is None or (isinstance(value, int | float | Decimal) and abs(float(value)) < 1e15):
-            return value
-        text = as_text(value)
-        if len(text) > 32_767:
+def with_offsets(database: DuckDBPyConnection, table: str, stamps: Sequence[str]) -> str:
+    """A table in which the times that were only copied have their offsets from UTC again."""
+    described = database.execute(f"DESCRIBE {table}").fetchall()
+    times = [quoted(column) for column, kind, *_ in described if kind.startswith("TIMESTAMP")]
+    if not stamps or not times:
+        return table
+    pairs = " UNION ALL ".join(f"SELECT moment, spelled FROM ({one})" for one in stamps)
+    database.execute(
+        f"""CREATE OR REPLACE TABLE spellings AS
+        SELECT moment, min(spelled) AS spelled, min(spelled) <> max(spelled) AS is_shared
+        FROM ({pairs}) WHERE moment IS NOT NULL GROUP BY moment;
+        CREATE OR REPLACE TABLE copied AS FROM {table}"""
+    )
+    for column in times:
+        is_copy = f"""SELECT count(c.{column}) = count(s.moment)
+                AND bool_or(regexp_matches(s.spelled, ':[0-9]{{2}}.*(Z|UTC|GMT|[+-][0-9:]+) *$'))
+            FROM copied c LEFT JOIN spellings s ON c.{column} = s.moment"""
+        if not database.execute(is_copy).fetchall()[0][0]:
+            continue
+        database.execute("CREATE OR REPLACE TABLE chosen (place BIGINT, spelled VARCHAR)")
+        if chosen := _told_apart(database, column, stamps):
+            places, spellings = map(list, zip(*chosen, strict=True))
+            database.execute("INSERT INTO chosen SELECT unnest(?), unnest(?)", [places, spellings])
+        database.execute(
+            f"""CREATE OR REPLACE TABLE copied AS
+            SELECT c.* REPLACE (coalesce(chosen.spelled, s.spelled) AS {column})
+            FROM copied c LEFT JOIN spellings s ON c.{column} = s.moment
+            LEFT JOIN chosen ON chosen.place = c.rowid ORDER BY c.rowid"""
+        )
+    return "copied"
+
+
+def _told_apart(
+    database: DuckDBPyConnection, column: str, stamps: Sequence[str]
+) -> list[tuple[int, str]]:
+    """One time of day may come with two offsets. The rest of its row then shows which it has."""
+    shared = "IN (SELECT moment FROM spellings WHERE is_shared)"
+    wanted = f"SELECT rowid, {column}, * FROM copied WHERE {column} {shared} ORDER BY rowid"
+    rows = database.execute(wanted).fetchall()
+    known = defaultdict(list)
+    for one in stamps if rows else ():
+        for moment, spelled, *cells in stream(database, f"FROM ({one}) WHERE moment {shared}"):
+            known[moment].append((spelled, set(map(as_text, cells))))
+    alike = defaultdict(list)
+    for place, moment, *cells in rows:
+        scores = [len(theirs & set(map(as_text, cells))) for _, theirs in known[moment]]
+        best = [one[0] for one, n in zip(known[moment], scores, strict=True) if n == max(scores)]
+        alike[tuple(best)].append(place)
+    chosen: list[tuple[int, str]] = []
+    for spellings, places in alike.items():
+        if len(set(spellings)) > 1 and len(spellings) != len(places):
+            first, second = sorted(set(spellings))[:2]
             raise ToolError(
-                "A value is over the 32,767 characters of a cell. Save as .csv instead."
+                f"A time in {column} may be {first} or {second}. "
+                "Keep a column beside it that tells their rows apart."
             )
-        unwritable = r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)"
-        made = WriteOnlyCell(sheet, re.sub(unwritable, lambda m: f"_x{ord(m[0]):04X}_", text))
-        made.data_type = "s"  # Left alone, text that starts with = would be stored as a formula.
-        return made
-
-    try:
-        sheet.append([cell(column) for column in columns])
-        for row in rows:
-            sheet.append([cell(value) for value in row])
-    finally:
-        book.save(path)
-
-
-def write_frame(frame: DataFrame, path: Path | str) -> None:
-    """An index that has a name, as after `groupby`, is written as a column."""
-    import duckdb
-    import pandas as pd
-
-    frame = pd.DataFrame(frame)
-    if any(name is not None and name not in frame.columns for name in frame.index.names):
-        frame = frame.reset_index()
-    labels = (" ".join(map(str, c)) if isinstance(c, tuple) else str(c) for c in frame.columns)
-    frame = frame.set_axis(unique(labels), axis="columns")
-    if frame.columns.empty:
-        raise ToolError(f"There is nothing to write to {Path(path).name}: it has no columns.")
-    for column in frame.columns:
-        values = frame[column]
-        if isinstance(values.dtype, pd.PeriodDtype | pd.IntervalDtype | pd.CategoricalDtype):
-            frame[column] = values.astype(object).map(str, na_action="ignore")
-        elif values.dtype.kind == "M" and (values.dropna() == values.dropna().dt.normalize()).all():
-            frame[column] = values.dt.date.astype(object).where(values.notna(), None)
-    with tempfile.TemporaryDirectory() as folder, connect(Path(folder)) as database:
-        try:
-            database.register("frame", frame)
-            database.execute("CREATE TABLE result AS FROM frame")
-            write_table(database, "result", Path(folder), Path(path), Path(path).name)
-        except duckdb.Error as error:
-            raise ToolError(f"Cannot write {Path(path).name}: {cause(error)}") from None
+        chosen += zip(places, cycle(spellings))
+    return chosen
 
 
 def defuse_formulas(path: Path | str) -> int:
@@ -193,7 +182,7 @@ def defuse_formulas(path: Path | str) -> int:
     text = ""
     with suppress(UnicodeError):
         text = data.decode(encoding, errors)
-    usual = "\t" if suffix(path.name) == ".tsv" else ","
+    usual = DELIMITERS[suffix(path.name)]
     found = find_delimiter(text[: 1 << 18].splitlines(keepends=True), (), usual)
     mark = re.escape(usual if found == NO_DELIMITER else found)
 

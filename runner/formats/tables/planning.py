@@ -1,0 +1,259 @@
+"""Plan the edit that turns a file's table into a new one, by comparing their values."""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict, deque
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from datetime import date, datetime, time
+from decimal import ROUND_HALF_UP, Decimal
+from itertools import accumulate, chain, product
+from math import inf
+from typing import Any
+
+from runner.formats.tables.edits import Edit, Origins, Places
+from runner.formats.tables.names import plain
+from runner.formats.tables.readings import Reading
+from runner.formats.tables.records import Record
+from runner.formats.tables.spelling import exact, is_number, numbers_in
+
+Row = Sequence[Any]
+_Key = tuple[Hashable, ...]
+
+
+@dataclass
+class Stored:
+    """A table as its file has it."""
+
+    places: Places
+    columns: list[str]
+    values: list[Row]
+    texts: list[list[str]]
+    readings: list[Reading]
+    outside: list[Record] = field(default_factory=list)
+    """Its titles, totals and footers."""
+    totals: list[Record] = field(default_factory=list)
+
+    def take_in_totals(self, columns: list[str], rows: Sequence[Row]) -> None:
+        """A total that the new table has too is one of its rows, or it would stand there twice."""
+        for total in list(self.totals):
+            cells = [cell_at(total, place) for place in self.places.columns]
+            at = next((at for at, cell in enumerate(cells) if any(map(str.isalpha, cell))), None)
+            if at is None or self.columns[at] not in columns:
+                continue
+            new, label = columns.index(self.columns[at]), plain(cells[at])
+            if any(isinstance(row[new], str) and plain(row[new]) == label for row in rows):
+                index = sum(line < total.line for line in self.places.rows)
+                self.places.rows.insert(index, total.line)
+                self.values.insert(index, [cell or None for cell in cells])
+                self.texts.insert(index, cells)
+                self.totals.remove(total)
+                self.outside.remove(total)
+
+
+def cell_at(record: Record, place: int) -> str:
+    return record.cells[place] if place < len(record.cells) else ""
+
+
+def origins_by_value(old: Stored, columns: list[str], rows: Sequence[Row]) -> Origins:
+    sources = _column_origins(old, columns, rows)
+    shared = [(new, at) for new, at in enumerate(sources) if at is not None]
+    if not shared:
+        return Origins([None] * len(rows), sources)
+    # A column that comes back as text is compared with the file's text.
+    is_text = {at: any(isinstance(row[new], str) for row in rows[:1000]) for new, at in shared}
+    before = [
+        tuple(_key(texts[at] if is_text[at] else values[at]) for _, at in shared)
+        for values, texts in zip(old.values, old.texts, strict=True)
+    ]
+    after = [tuple(_key(row[new]) for new, _ in shared) for row in rows]
+    return Origins(_row_origins(before, after), sources)
+
+
+def _column_origins(old: Stored, columns: list[str], rows: Sequence[Row]) -> list[int | None]:
+    """By name, or else by values: then the column has been renamed."""
+    found = [old.columns.index(name) if name in old.columns else None for name in columns]
+
+    def has_name(new: int, at: int) -> bool:
+        return plain(columns[new]) == plain(old.columns[at])
+
+    def has_values(new: int, at: int) -> bool:
+        before = Counter(_key(row[at]) for row in old.values)
+        after = Counter(_key(row[new]) for row in rows)
+        overlaps = after <= before or (new == at and after >= before)
+        fits = after == before or (overlaps and not set(columns).isdisjoint(old.columns))
+        return fits and bool(after.keys() - {None})
+
+    for fits in (has_name, has_values):
+        for new in range(len(columns)):
+            if found[new] is None:
+                free = (at for at in range(len(old.columns)) if at not in found)
+                nearest = sorted((abs(at - new), at) for at in free)
+                found[new] = next((at for _, at in nearest if fits(new, at)), None)
+    return found
+
+
+def _row_origins(before: list[_Key], after: list[_Key]) -> list[int | None]:
+    """Equal rows are paired first, and then rows that are alike. A wrong pair costs only form."""
+    pairs: dict[int, int] = {}
+    if len(before) == len(after):
+        pairs = {at: at for at, row in enumerate(after) if row == before[at]}
+    waiting: dict[_Key, deque[int]] = defaultdict(deque)
+    for at, row in enumerate(before):
+        if at not in pairs:
+            waiting[row].append(at)
+    for new, row in enumerate(after):
+        if new not in pairs and waiting.get(row):
+            pairs[new] = waiting[row].popleft()
+    free = set(chain.from_iterable(waiting.values()))
+    left = [new for new in range(len(after)) if new not in pairs]
+
+    def likeness(new: int, at: int) -> float:
+        equal = [a == b for a, b in zip(after[new], before[at], strict=True) if (a, b) != _BLANK]
+        return sum(equal) / max(len(equal), 1)
+
+    candidates = []
+    for column in range(len(after[0]) if left and free else 0):
+        theirs = _by_only_value(before, list(free), column)
+        for value, new in _by_only_value(after, left, column).items():
+            if value in theirs:  # The first column is most often what names a row.
+                score = likeness(new, theirs[value])
+                if score >= 0.5 or not column:
+                    candidates.append((-score, column, new, theirs[value]))
+    for *_, new, at in sorted(candidates):
+        if new not in pairs and at in free:
+            free.remove(pairs.setdefault(new, at))
+    for new in left:
+        at = pairs.get(new - 1, new - 1) + 1
+        if new not in pairs and at in free and likeness(new, at) >= 0.5:
+            free.remove(pairs.setdefault(new, at))
+    return [pairs.get(new) for new in range(len(after))]
+
+
+_BLANK = (None, None)
+
+
+def _by_only_value(rows: list[_Key], among: list[int], column: int) -> dict[Hashable, int]:
+    counts = Counter(rows[at][column] for at in among)
+    values = ((rows[at][column], at) for at in among)
+    return {value: at for value, at in values if value is not None and counts[value] == 1}
+
+
+def _key(value: Any) -> Hashable:
+    """The same for one value in the types of DuckDB and of pandas."""
+    if isinstance(value, str):
+        return value or None
+    if isinstance(value, float | Decimal):
+        return float(f"{value:.15g}")
+    if isinstance(value, datetime):
+        return value.date() if value.time() == time() and not value.tzinfo else value
+    if isinstance(value, bool):
+        return (value,)  # True is not 1.
+    return value if isinstance(value, int | date | time | None) else str(value)
+
+
+def _is_unchanged(new: Any, value: Any, text: str) -> bool:
+    if isinstance(new, str):
+        return new == text or (new == value and isinstance(value, str))
+    if isinstance(new, Decimal) and isinstance(value, Decimal | int):
+        return new == value
+    return (type(new) is type(value) and new == value) or _key(new) == _key(value)
+
+
+def planned(old: Stored, columns: list[str], rows: Sequence[Row], origins: Origins) -> Edit:
+    cells = {}
+    for index, (row, origin) in enumerate(zip(rows, origins.rows, strict=True)):
+        for new, (value, at) in enumerate(zip(row, origins.columns, strict=True)):
+            if origin is None or at is None:
+                if value is not None:
+                    cells[index, new] = value
+            elif not _is_unchanged(value, old.values[origin][at], old.texts[origin][at]):
+                cells[index, new] = value
+    edit = Edit(
+        old.places,
+        [None if at is None else old.places.rows[at] for at in origins.rows],
+        [None if at is None else old.places.columns[at] for at in origins.columns],
+        {
+            new: name
+            for new, (name, at) in enumerate(zip(columns, origins.columns, strict=True))
+            if at is None or name != old.columns[at]
+        },
+        cells,
+    )
+    if old.outside and not edit.changes_nothing:
+        edit.totals.update(_changed_totals(old, rows, edit, origins))
+    return edit
+
+
+def landing_places(edit: Edit) -> list[int]:
+    """For each row, the place of the old row that it replaces or follows. 0 is above them all."""
+    slots = iter(sorted(place for place in edit.rows if place is not None))
+    return list(accumulate((0 if place is None else next(slots) for place in edit.rows), max))
+
+
+class _Sums:
+    """The running total of a column, to sum its rows between any two places."""
+
+    def __init__(self, places: list[int], values: list[Any]) -> None:
+        self._places = places
+        amounts = (exact(value) if is_number(value) else Decimal() for value in values)
+        self._running = list(accumulate(amounts, initial=Decimal()))
+
+    def between(self, top: float, bottom: float) -> Decimal:
+        first, last = bisect_left(self._places, top), bisect_left(self._places, bottom)
+        return self._running[last] - self._running[first]
+
+
+def _changed_totals(
+    old: Stored, rows: Sequence[Row], edit: Edit, origins: Origins
+) -> dict[tuple[int, int], Decimal | None]:
+    """A figure outside the table is kept true if it is a sum or a count of the old rows."""
+    landed = [place or min(old.places.rows, default=0) for place in landing_places(edit)]
+    pairs = list(zip(rows, origins.rows, strict=True))
+    sums = {
+        old.places.columns[at]: (
+            _Sums(old.places.rows, [row[at] for row in old.values]),
+            _Sums(landed, [_amount(row[new], old, at, origin) for row, origin in pairs]),
+        )
+        for new, at in enumerate(origins.columns)
+        if at is not None and any(is_number(row[at]) for row in old.values)
+    }
+    counts = (_Sums(old.places.rows, [1] * len(old.values)), _Sums(landed, [1] * len(rows)))
+    changed = {edit.columns[new] for _, new in edit.cells}
+    has_other_rows = bool(edit.deleted) or None in edit.rows
+    ends = sorted(total.line for total in old.totals)
+    found: dict[tuple[int, int], Decimal | None] = {}
+    for record in old.outside:
+        is_total = record in old.totals
+        above = max((line for line in ends if line < record.line), default=0)
+        spans = [(0, inf)]
+        if is_total:
+            spans = [(above, record.line), (0, record.line), *spans]
+        for place, cell in enumerate(record.cells):
+            if place in edit.dropped or not (figures := numbers_in(cell)):
+                continue
+            ways = [sums[place]] if is_total and place in sums else list(sums.values())
+            if is_total or record.line > max(old.places.rows, default=0):
+                ways.append(counts)
+            for (before, after), span in product(ways, spans):
+                total = before.between(*span)
+                if len(old.values) > (not is_total) and any(_rounds_to(total, n) for n in figures):
+                    if after.between(*span) != total:
+                        found[record.line, place] = after.between(*span)
+                    break
+            else:
+                if is_total and place in sums and (has_other_rows or place in changed):
+                    found[record.line, place] = None
+    return found
+
+
+def _amount(value: Any, old: Stored, at: int, origin: int | None) -> Any:
+    """A number may come back as the text that it was read from."""
+    if origin is not None and value == old.texts[origin][at]:
+        return old.values[origin][at]
+    return next(iter(numbers_in(value)), None) if isinstance(value, str) else value
+
+
+def _rounds_to(total: Decimal, figure: Decimal) -> bool:
+    return total.quantize(figure, ROUND_HALF_UP) == figure or abs(total - figure) < Decimal(
+        "0.0151"
+    )
