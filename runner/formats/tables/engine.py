@@ -27,9 +27,10 @@ from runner.formats.tables.records import Record
 from runner.formats.tables.results import RESULT, Rows
 from runner.formats.tables.settings import Settings, settings_for
 from runner.formats.tables.sources import Source
+from runner.formats.tables.spelling import as_text
 from runner.formats.tables.text import TextRows, read_text_rows
 from runner.formats.tables.unions import Table
-from runner.formats.tables.writing import as_text, stream
+from runner.formats.tables.writing import stream
 from runner.wording import one_line
 
 if TYPE_CHECKING:

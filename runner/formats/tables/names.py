@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -42,10 +41,6 @@ def is_log(path: str) -> bool:
 def has_rows(path: str) -> bool:
     """A log can be read as a table, but is written and shown as text."""
     return is_table(path) or is_log(path)
-
-
-def is_glob(name: str) -> bool:
-    return any(mark in name for mark in "*?[")
 
 
 def plain(name: str) -> str:
@@ -115,20 +110,3 @@ def short_names(paths: Iterable[str]) -> dict[str, str]:
 
 def _identifier(text: str) -> str:
     return "_".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text).lower()))
-
-
-def matching(pattern: str, files: Iterable[str]) -> list[str]:
-    """The files that a glob names. `*` stays within a folder, and `**` crosses folders."""
-
-    def fits(parts: list[str], wanted: list[str]) -> bool:
-        if not wanted or not parts:
-            return not wanted and not parts
-        if wanted[0] == "**":
-            return not wanted[1:] or any(fits(parts[at:], wanted[1:]) for at in range(len(parts)))
-        return fnmatchcase(parts[0], wanted[0]) and fits(parts[1:], wanted[1:])
-
-    def split(path: str) -> list[str]:
-        return unicodedata.normalize("NFKC", path).lower().split("/")
-
-    wanted = split(re.sub(r"(\*\*/)+", "**/", re.sub(r"\*\*(?=[^/*])", "**/*", pattern)))
-    return sorted(file for file in files if fits(split(file), wanted))

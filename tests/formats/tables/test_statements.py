@@ -1,5 +1,8 @@
 """UPDATE, INSERT, DELETE and ALTER TABLE, from the statement to the file."""
 
+from datetime import datetime
+
+import openpyxl
 import pytest
 
 from runner.errors import ToolError
@@ -116,3 +119,20 @@ def test_a_statement_that_cannot_run_changes_nothing(tables, tmp_path, sql, said
         tables(FILES).edit(sql)
     assert said in str(refused.value)
     assert (tmp_path / "bills.csv").read_text() == FILES["bills.csv"]
+
+
+def test_a_sheet_is_edited_and_the_other_sheets_and_formulas_stay(tables, tmp_path):
+    book = openpyxl.Workbook()
+    book.active.title = "Cover"
+    sheet = book.create_sheet("Bills")
+    for row in (["id", "net", "gross", "paid"], [1, 10, "=B2*2"], [2, 20, "=B3*2"]):
+        sheet.append(row)
+    book.save(tmp_path / "book.xlsx")
+    sql = """update "book.xlsx#Bills" set net = 10.25, paid = '2026-03-01' where id = 1"""
+    assert tables({"book.xlsx": None}).edit(sql)[1] == 1
+    found = tables({"book.xlsx": None})
+    assert found.query("select sum(gross) from Bills").head(1) == [(60.5,)]
+    found.save(found.query("select count(*) as n from Bills"), "book.xlsx#Summary")
+    book = openpyxl.load_workbook(tmp_path / "book.xlsx")
+    assert book.sheetnames == ["Cover", "Bills", "Summary"]
+    assert [cell.value for cell in book["Bills"][2]] == [1, 10.25, "=B2*2", datetime(2026, 3, 1)]
