@@ -107,6 +107,10 @@ class Layout:
             if self._is_data(record, end - at):
                 yield self._fitted(record)
         self._apart += last[end:]
+        if len(self.totals) == 1 and self.totals[0] in last[1:]:
+            first, closing = self.sample[0], self.totals[0].cells
+            if not self._stated(first.cells) and self._sums.opens(first.cells, closing):
+                self._ask(first, False, self._label(closing))
         if left_out := sorted(self.totals + self._apart):
             self.notes.append(_about("left_out", left_out))
         if self._ragged:
@@ -118,15 +122,20 @@ class Layout:
         units = [self._head.units] if self._head.units else []
         return sorted([*self._head.above, *units, *self.totals, *self._apart])
 
-    def is_ordinary(self, cells: list[str], is_last: bool = False) -> bool:
-        """Whether a row from anywhere in the file is plainly data."""
-        if len(cells) != self.width or (
-            cells[0].strip() == self.columns[0] and _named(cells) == _named(self.columns)
-        ):
-            return False
-        if is_last:
-            return fits(cells, self._sums.typed) and not self._sums.stands_out(cells)
-        return True
+    def is_ordinary(self, cells: list[str]) -> bool:
+        """Whether a row from anywhere in the file has the table's width, and is not its header."""
+        is_header = cells[0].strip() == self.columns[0] and _named(cells) == _named(self.columns)
+        return len(cells) == self.width and not is_header
+
+    def ends_plainly(self, last: list[Record]) -> bool:
+        """Whether the last rows of a large file are surely data."""
+        near = [record.cells for record in last[:-3]]
+        return bool(last) and all(
+            self.is_ordinary(cells)
+            and fits(cells, self._sums.typed)
+            and not self._sums.stands_out(cells, near)
+            for _, cells, _ in last[-3:]
+        )
 
     @property
     def is_untouched(self) -> bool:
@@ -224,14 +233,18 @@ class Layout:
             return "data"
         return "apart" if self._skip and not self._skip.isdisjoint(map(_bare, cells)) else None
 
-    def _ask(self, record: Record, is_last: bool) -> Verdict:
-        texts = [cell.strip() for cell in record.cells if kind_of(cell) == "text"]
-        label = next((text for text in texts if self._sums.label([text])), "".join(texts[:1]))
+    def _label(self, cells: list[str]) -> str:
+        texts = [cell.strip() for cell in cells if kind_of(cell) == "text"]
+        return next((text for text in texts if self._sums.label([text])), "".join(texts[:1]))
+
+    def _ask(self, record: Record, is_last: bool, closing: str = "") -> Verdict:
+        """A `closing` balance is the sum only with its opening one, so both are left out."""
+        label = self._label(record.cells)
         total: TableSettings = {"last_row": "total"}
         data: TableSettings = {"last_row": "data"}
         if label or not is_last:
             label = label or next(filter(None, map(str.strip, record.cells)))
-            total, data = {"skip": [label]}, {"keep": [label]}
+            total, data = {"skip": list(filter(None, [label, closing]))}, {"keep": [label]}
         elif stated := self._settings.get("last_row"):
             return stated
         choices = [Choice("a total: leave it out", total), Choice("a row like the others", data)]

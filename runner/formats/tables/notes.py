@@ -13,7 +13,6 @@ Stance = Literal["fact", "doubt", "question"]
 """A `doubt` is one that a program can settle, and a `question` one that only a person can."""
 
 Kind = Literal[
-    "remark",
     # Rows
     "no_header", "title", "units", "repeated_header", "left_out", "maybe_total", "other_table",
     "table_name", "which_table", "ragged", "encoding", "stray_bytes",
@@ -30,7 +29,6 @@ Kind = Literal[
 
 _WORDS: dict[Kind, str] = {
     # {0}, {1} are the values, which !r quotes as SQL does. {more} is " and 3 more", or nothing.
-    "remark": "{0}",
     "no_header": "It has no header, so its columns are numbered",
     "title": "Skipped above the header: line {line} {0!r}{more}",
     "units": "Skipped as units: line {line} {0!r}",

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from runner.formats.tables.names import quoted, spelled
 from runner.formats.tables.notes import Note
-from runner.formats.tables.writing import as_text
+from runner.formats.tables.spelling import as_text
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

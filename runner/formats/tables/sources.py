@@ -299,9 +299,7 @@ class Source:
             return False
         deque(islice(layout.rows(), 2000), 0)
         probes = self._probes(layout)
-        if table.strays or not layout.is_untouched or not probes[-1]:
-            return False
-        if not all(layout.is_ordinary(record.cells, is_last=True) for record in probes[-1][-3:]):
+        if table.strays or not layout.is_untouched or not layout.ends_plainly(probes[-1]):
             return False
         sample = [r for r in chain(layout.sample, *probes) if layout.is_ordinary(r.cells)]
         if not all(map(layout.is_ordinary, (r.cells for r in layout.sample[:2000]))):

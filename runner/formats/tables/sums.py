@@ -86,11 +86,20 @@ class Totals:
         """Words alone in a row, where the others have a date or a number."""
         return filled(cells) == 1 and len(self._used) > 2 and self._is_misplaced(cells)
 
-    def stands_out(self, cells: list[str]) -> bool:
-        """Whether the row could be a total, without a look at the rows above it."""
-        largest = ((at, self._largest(self._below, at)) for at in self._figures)
+    def stands_out(self, cells: list[str], near: list[list[str]]) -> bool:
+        """Whether a row of a large file could be a total, going by the rows `near` it."""
+        largest = ((at, self._largest([*self._below, *near], at)) for at in self._figures)
         is_large = any(max(map(abs, _figure(cells, at))) > 20 * top > 0 for at, top in largest)
         return bool(self.label(cells)) or self._has_gaps(cells) or is_large
+
+    def opens(self, first: list[str], total: list[str]) -> bool:
+        """Whether the first row is like the total and unlike the data, as a balance would be."""
+        others = self._below[1:-1]
+        dates = [at for at, kind in self.typed.items() if kind == "date"]
+        undated = (at for at in dates if not cell_at(first, at) + cell_at(total, at))
+        if self.label(total) == "total" or not any(any(_figure(first, n)) for n in self._figures):
+            return False
+        return any(all(cell_at(row, at) for row in others) for at in undated)
 
     def judge(self, cells: list[str], rows_below: int | None = None) -> Verdict:
         """`rows_below` is given near the end of the table."""
@@ -123,6 +132,8 @@ class Totals:
             is_summary = self._follows_total or self._is_misplaced(cells) or self._is_mean(cells)
             return "apart" if is_summary and not kinds["date"] and kinds["text"] < 2 else "data"
         is_plain = label == "total" and not kinds["date"]
+        if is_last and filled(cells) < len(self._used) and (filled(cells) == 1 or not self._count):
+            return "apart"  # as in `Total: 3`, or in a month with no rows
         fewest = 1 if is_plain or has_gaps or self._has_subtotals or len(self._starts) > 1 else 2
         odds = self._odds(cells, fewest, slack=0.01 if is_plain else 0)
         if odds and (is_plain or kinds["text"] < 2 or math.prod(odds) >= _BY_CHANCE):
@@ -144,7 +155,13 @@ class Totals:
             return "unsure" if self._sums_those_below(cells) else "data"
         odds = self._odds(cells, 1 if self._has_subtotals and is_bare else 2)
         if not odds:
-            is_stray = is_bare and below == 0 and self._is_misplaced(cells)
+            is_undated = any(self.typed.get(at) == "date" for at in self._keys)
+            is_largest = any(
+                max(map(abs, _figure(cells, at))) > 2 * self._largest(self._below[:-1], at)
+                for at in self._figures
+                if is_bare and is_undated and below == 0
+            )
+            is_stray = is_bare and below == 0 and (is_largest or self._is_misplaced(cells))
             return "unsure" if is_stray and kinds["number"] else "data"
         first = self._used[0]
         if self._goes_on(cells, first):

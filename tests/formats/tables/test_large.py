@@ -103,3 +103,10 @@ def test_a_late_doubt_stops_the_query(tables, odd, kind):
     with pytest.raises(Doubted) as stop:
         found.query("select sum(n), min(day) from t")
     assert kind in [note.kind for note in stop.value.notes]
+
+
+def test_a_regular_file_with_rising_ids_is_not_copied(tmp_path, monkeypatch):
+    monkeypatch.setattr(sources, "LARGE", 0)
+    path = tmp_path / "t.csv"
+    path.write_text("id,k,n\n" + "".join(f"{n},x,2.50\n" for n in range(1, ROWS)))
+    assert sources.Source(path, "t.csv", "", tmp_path, 256).in_place

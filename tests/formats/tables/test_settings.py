@@ -9,6 +9,7 @@ import pytest
 from runner.errors import ToolError
 
 BIRTHDAYS = Path(__file__).parents[1] / "sheets" / "birthdays.csv"
+DAYS = "2026-01-05,a,1.01|2026-01-06,b,1.02|2026-01-07,c,1"
 SUM = "sum(n)"
 
 
@@ -38,6 +39,13 @@ def questions(found):
         ("k,n|World,68.97|a,10.01|b,20.50|c,38.46", "maybe_total", "count(*)", [3, 4]),
         ("id,k,n|11,a,10|17,b,20|12,c,30|3,,60", "maybe_total", SUM, [60, 120]),
         ("d,k,n|,Opening balance,9|2026-01-05,a,1|2026-01-06,b,2", "maybe_total", SUM, [3, 12]),
+        (
+            f"d,k,n|,Beginsaldo,9|{DAYS}|,Eindsaldo,12.03",
+            "maybe_total",
+            SUM,
+            [D("3.03"), D("12.03")],
+        ),
+        (f"d,k,n|{DAYS}|,Balance,90", "maybe_total", SUM, [D("3.03"), D("93.03")]),
         ("in,n|a,1|b,5||out,n|c,3|d,4", "which_table", SUM, [6, 7, 13, None]),
         ("item,n|1.10,5|1.1,6|1.2,7", "outline", "count(distinct item)", [3, 2]),
         ("k,n\nAgnès,1\nNúñez,2".encode("cp1252"), "encoding", "min(k)", ["Agnès", "Agnčs"]),
