@@ -40,6 +40,7 @@ _TYPES: dict[str, ColumnType] = {
     "text": "text",
     "boolean": "boolean",
 }
+_WHOLE_ENDING = re.compile(rb'(\d[.,]\d\d|\d{4}-\d\d-\d\d|\d[./]\d\d?[./]\d{4})"?$')
 _BY_POSITION = re.compile(
     r"""iloc\[[^\]]*,|csv\.reader|columns\[|columns *= *\[|\.split\(['"][,;\\]"""
 )
@@ -236,7 +237,8 @@ class _Comparison:
     ) -> Iterator[str]:
         names = {PurePosixPath(path).name for path in there if is_table(path)}
         gone, new = set(needed.files) - names, names - set(needed.files)
-        if missed := new.difference(fitting(pattern, new)):
+        globs = [self._filled(one.path) for one in self._recipe.inputs if "*" in one.path]
+        if missed := new.difference(*(fitting(glob, new) for glob in globs)):
             yield f"{min(missed)} is new, and the steps, which read {pattern}, would pass it over."
         # Files that come and go are ordinary. A gap among files that stay is not.
         if gone and not new and len(gone) < len(names) and fitting(pattern, gone):
@@ -342,8 +344,13 @@ def _of_filter(rule: Filter, wanted: str, counts: Counter[str]) -> Iterator[str]
 
 
 def is_cut_off(tail: bytes, *, had_newline: bool) -> bool:
-    """Where all lines end in cents, a last one that does is whole, and one that does not is not."""
+    """A last line with no line break is whole if it ends in cents, or a date, as all others do."""
     if not tail or tail.endswith((b"\n", b"\r")):
         return False
-    *earlier, last = (bool(re.search(rb'\d[.,]\d\d"?$', line)) for line in tail.splitlines())
-    return not last if earlier[2:] and all(earlier[1:]) else had_newline
+    lines = tail.splitlines()[1:] or [tail]
+    *earlier, last = (bool(_WHOLE_ENDING.search(line)) for line in lines)
+    if all(earlier) and (last or earlier[1:]):
+        return not last
+    # A word that ends other lines too is whole. A number may have lost a digit.
+    *words, word = (re.split(rb"[,;\t]", line)[-1] for line in lines)
+    return had_newline and not (word[-1:].isalpha() and word in words)

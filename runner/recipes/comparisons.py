@@ -51,7 +51,10 @@ def comparisons(made: Made) -> list[Comparison]:
             return list(_of_query(query.tree))
         values = [one.value for one in query.literals]  # Anything in it may be compared.
         return [Comparison("equal", set(), values), Comparison("key", set(map(plain, query.names)))]
-    return list(_of_script(ast.parse(made.code))) if made.spec.language == "python" else []
+    if made.spec.language == "python":
+        return list(_of_script(ast.parse(made.code)))
+    words = re.findall(r"\w{3,}", made.code)  # A command may search for any of them.
+    return [Comparison("within", {plain(word)}, [word]) for word in words]
 
 
 def _of_query(tree: exp.Expr) -> Iterator[Comparison]:

@@ -2,8 +2,11 @@
 
 import os
 import re
+from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -11,7 +14,7 @@ from runner.engine.drift import spaced_words
 from runner.errors import SetupError, ToolError
 from runner.formats.tables import Tables, is_table
 from runner.formats.tables.names import quoted
-from runner.globs import is_glob, matching
+from runner.globs import is_glob, matches, matching
 from runner.goal.diagnostics import Origin
 from runner.goal.loader import read_template
 from runner.goal.model import Goal, Provenance, assemble
@@ -20,14 +23,15 @@ from runner.goal.recipe import Recipe
 from runner.goal.record import is_masked
 from runner.goal.source import STDIN, Draft
 from runner.goal.writing import literal, placeholder
-from runner.recipes.finished_run import FinishedRun, Made, Unsavable
+from runner.recipes.answers import series_of
+from runner.recipes.finished_run import FinishedRun, Made, Unsavable, paths_of
 from runner.recipes.parameters import Parameter, pieces, templated
-from runner.recipes.patterns import with_globs
-from runner.sandbox.inputs import landing_name
+from runner.sandbox.inputs import find_input, landing_name
 
 _WORDS = ("goal", "constraints", "persona", "prompt")
 _NAMING_FILES = (*_WORDS, "checks", "read_only", "outputs")
 _PATTERNS = ("matches", "schema", "python", "inputs", "files")
+_GLOB = re.compile(r"[\w-]+\*[\w*-]*\.\w+")
 
 Check = dict[str, Any]
 _FEW = 5
@@ -62,7 +66,7 @@ def goal_file_of(run: FinishedRun, folder: Path) -> GoalFile:
     is_typed = goal.name == "do" and goal.source is None
     piped = is_typed and STDIN in goal.files
     sources = [goal.folder / os.path.expanduser(entry) for entry in goal.inputs]  # noqa: PTH111
-    sources, series = with_globs(run, sources) if is_typed else (sources, {})
+    sources, series = _with_globs(run, sources) if is_typed else (sources, {})
     globs = [source.name for source in sources if source.name not in tree and is_glob(source.name)]
     for source in [*sources, *[folder / STDIN] * piped]:
         if source == goal.folder or not landing_name(source):
@@ -281,3 +285,49 @@ def _table_facts(root: Path, path: str) -> tuple[list[str], int, list[str], list
         )
         return rows.columns, rows.count, full, [c for c in distinct if c == rows.columns[0]]
     return None
+
+
+def _with_globs(run: FinishedRun, sources: list[Path]) -> tuple[list[Path], dict[Path, list[str]]]:
+    """The inputs, with a glob for each set that the steps take whole; and the sets they name."""
+    calls = [made for made in run.calls if made.writes or made is run.calls[-1]]
+    # A bulk tool's further arguments may name a file as an example.
+    texts = [m.code or str(next(iter(m.args.values()), "")) for m in calls]
+    globs = _GLOB.findall(" ".join(texts))
+    code, series = spaced_words(_GLOB.sub("", " ".join(texts))), {}
+    for kind_of in (lambda path: series_of(path.name), lambda path: path.suffix.lower()):
+        groups = defaultdict[tuple[Path, str], list[Path]](list)
+        for source in filter(os.path.isfile, sources):
+            groups[source.parent, kind_of(source)].append(source)
+        for (folder, kind), files in groups.items():
+            is_series = "*" in kind
+            unnamed = [file for file in files if spaced_words(file.stem) not in code]
+            files = files if is_series else unnamed
+            names = sorted(file.name for file in files)
+            fits = (g for g in (*_guesses(names), *globs) if _gave(run, folder, g, names))
+            if not (glob := next(fits, None)):
+                continue
+            if files != unnamed:
+                series[folder / glob] = names
+            else:
+                replaced = (folder / glob if source in files else source for source in sources)
+                sources = list(dict.fromkeys(replaced))
+    return sources, series
+
+
+def _guesses(names: list[str]) -> Iterator[str]:
+    """The widest first: `sales-*.csv` will outlast `sales-2026-*.csv`."""
+    if len(names) > 1:
+        start = re.sub(r"[^\W_]+$", "", os.path.commonprefix(names))  # noqa: RUF071
+        rests = [name[len(start) :][::-1] for name in names]
+        end = re.sub(r"^[^\W_]+", "", os.path.commonprefix(rests)[::-1])  # noqa: RUF071
+        if not is_glob(start + end):
+            yield re.sub(r"\d[\d\W_]*$", "", start) + "*" + re.sub(r"^[\d\W_]*\d(?=[\W_])", "", end)
+            yield f"{start}*{end}"
+
+
+def _gave(run: FinishedRun, folder: Path, glob: str, names: list[str]) -> bool:
+    """Whether the glob stood for just these files when the run began."""
+    began = datetime.fromisoformat(run.state.started.time).timestamp()
+    others = (p for p in find_input(folder, glob) if p.name not in {*names, *paths_of(run.changes)})
+    is_whole = all(path.stat().st_ctime > began for path in others)
+    return bool(names) and is_whole and all(matches(glob, name) for name in names)

@@ -50,17 +50,21 @@ def relied_on(calls: list[Made], goal: GoalFile, files: Workspace, task: str) ->
 
 class _Recorder:
     def __init__(self, calls: list[Made], goal: GoalFile, files: Workspace, task: str) -> None:
-        self._calls, self._goal, self._files, self._task = calls, goal, files, spaced_words(task)
+        self._goal, self._files, self._task = goal, files, spaced_words(task)
         self._code = spaced_words(" ".join(made.code for made in calls))
         self._comparisons = [found for made in calls for found in comparisons(made)]
-        self._read_names = {PurePosixPath(path).name for made in calls for path in made.sources}
+        given = [one.value for one in goal.parameters if one.kind == "file"]
+        # A command does not tell what it has read.
+        self._read = {m: m.sources or [path for path in given if path in m.code] for m in calls}
+        self._paths = sorted({path for paths in self._read.values() for path in paths})
+        self._read_names = {PurePosixPath(path).name for path in self._paths}
         self._keys: dict[str, set[str]] = {}
 
     def groups(self) -> dict[str, list[str]]:
         """The files that were read, under their own name or, if no step has that, a glob's."""
         named = {one.value for one in self._goal.parameters}
         groups = defaultdict[str, list[str]](list)
-        for path in sorted({path for made in self._calls for path in made.sources}):
+        for path in self._paths:
             where = PurePosixPath(path)
             if not self._files.exists(path) or (is_document(path) and not is_table(path)):
                 continue
@@ -81,7 +85,7 @@ class _Recorder:
             paths = drift.fitting(name, there) or paths
             tables = sorted(PurePosixPath(path).name for path in there if is_table(path))
             keys["files"] = tables if is_table(name) and len(tables) <= _LISTED_FILES else []
-        readers = [made for made in self._calls if not set(paths).isdisjoint(made.sources)]
+        readers = [made for made, read in self._read.items() if not set(paths).isdisjoint(read)]
         with suppress(ToolError), Tables(self._files.root, paths, settings=self._files.tables) as t:
             whole = Reading(t, self._files, paths)
             if has_rows(name) and not (is_document(name) or name.endswith((".json", ".parquet"))):
@@ -93,8 +97,8 @@ class _Recorder:
                 yield from [Input(**keys, filters=filters)] * bool(filters or has_rows(name))
                 return
             sheets = t.table(paths[0]).sources[0].sheets
-            named = [sheet for sheet in sheets if spaced_words(sheet) in self._code]
-            for sheet in named if sheets[1:] and named else [""]:
+            used = [sheet for sheet in sheets if spaced_words(sheet) in self._code]
+            for sheet in used if sheets[1:] and used else [""]:
                 table = Reading(t, self._files, paths, sheet)
                 if any(map(_reads_by_itself, readers)):
                     keys["left_out"] = sorted(table.set_aside)
@@ -245,5 +249,7 @@ def _overlap(one: set[str], other: set[str]) -> bool:
 
 def _reads_by_itself(made: Made) -> bool:
     """Then no reader of ours sets a title or a total aside for it."""
-    nodes = ast.walk(ast.parse(made.code)) if made.spec.language == "python" else ()
+    if made.spec.language != "python":
+        return not made.spec.language
+    nodes = ast.walk(ast.parse(made.code))
     return any(getattr(n, "id", getattr(n, "attr", "")) in _OWN_READERS for n in nodes)

@@ -22,8 +22,7 @@ from runner.recipes.hard_coding import (
 )
 from runner.recipes.parameters import Parameter, bound, has_stray_date, templated, uses
 from runner.recipes.reliance import relied_on
-from runner.recipes.reruns import on_own_result
-from runner.recipes.trials import Played, Trials, difference
+from runner.recipes.trials import Played, Trials, difference, on_own_result
 from runner.steplog.codec import HIDDEN
 from runner.wording import one_line
 

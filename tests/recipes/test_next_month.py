@@ -100,6 +100,13 @@ def test_a_text_that_is_looked_for_inside_others_may_not_change_its_case():
     assert "'AID'" in why(APRIL.replace("paid", "PAID", 1))
 
 
+def test_a_command_is_held_to_its_input_too():
+    count = action("run_command", command="grep -c paid sales.csv > count.txt")
+    saved(count, tools=["run_command"])
+    assert "'Paid'" in why(APRIL.replace("paid", "Paid", 1))
+    assert (on(APRIL.replace("open", "paid", 1)).workspace / "count.txt").read_text() == "9\n"
+
+
 def test_a_month_with_no_such_rows_has_an_empty_result_that_replaces_the_last(runner):
     saved(query("FROM sales WHERE status = 'open'", "open.csv"), goal="List the open, in open.csv.")
     for text, lines in ((MARCH, 17), (APRIL.replace("open", "paid"), 1)):
