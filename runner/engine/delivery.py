@@ -59,7 +59,7 @@ def usable_out(out: Path | None) -> str | None:
     return str(full)
 
 
-def deliver(goal: Goal, journal: Journal, *, succeeded: bool) -> None:
+def deliver(goal: Goal, journal: Journal, *, succeeded: bool, says_count: bool = True) -> None:
     state, workspace, notice = journal.state, journal.workspace, journal.watcher.notice
     out, recipe = Path(str(state.out)), _recipe(state)
     due = {(out / path).as_posix() for path in _due(goal, recipe)} if recipe else set()
@@ -78,9 +78,9 @@ def deliver(goal: Goal, journal: Journal, *, succeeded: bool) -> None:
             f"--out: cannot copy to {out}: {error}. The results are safe in {workspace.root}."
         ) from error
     lines = [f"Replaced {path}. Its old content is in {copy}" for path, copy in kept.items()]
-    notice(
-        f"Copied {counted(len(chosen), 'file')} to {out}" + f", replacing {len(kept)}" * bool(kept)
-    )
+    if says_count:
+        replacing_some = f", replacing {len(kept)}" if kept else ""
+        notice(f"Copied {counted(len(chosen), 'file')} to {out}{replacing_some}")
     for line in lines[:_NAMED_FILES]:
         notice(line)
     if rest := lines[_NAMED_FILES:]:
