@@ -30,13 +30,26 @@ def edited_table(query: Query) -> Mention:
     tree = query.tree
     if not isinstance(tree, exp.Update | exp.Insert | exp.Delete | exp.Alter):
         raise _unreadable()
-    has_more = any(tree.args.get(part) for part in ("returning", "conflict", "order", "limit"))
-    if has_more or (isinstance(tree, exp.Update) and not tree.expressions):
+    parts = ("returning", "conflict", "order", "limit", "tables")
+    if any(map(tree.args.get, parts)) or not tree.this or tree.this.args.get("joins"):
         raise _unreadable()
+    if isinstance(tree, exp.Update):
+        _check_update(tree)
     keyword = _keyword(query)
     if mention := next((one for one in query.mentions() if one.start > keyword), None):
         return mention
     raise _unreadable()
+
+
+def _check_update(update: exp.Update) -> None:
+    """Refuses the forms of other databases that would change every row here."""
+    values = span_of(pair.expression or pair for pair in update.expressions)
+    where, others = update.args.get("where"), update.args.get("from_")
+    if not values or (where and (span(where.this) or values) <= values):
+        raise _unreadable()
+    joined = [others.this, *(j.this for j in others.this.args.get("joins") or [])] if others else []
+    if len(joined) > 1 and update.this.name.lower() in (table.name.lower() for table in joined):
+        raise ToolError("Name only the other table in FROM, and match the two in WHERE.")
 
 
 def _keyword(query: Query) -> int:
@@ -118,6 +131,8 @@ class Statement:
     def _alter(self, action: exp.Expr) -> list[str]:
         """Changes the columns, and gives the SQL for new values."""
         if isinstance(action, exp.ColumnDef):
+            if action.find(exp.OnProperty):  # It is a part of a name, as in `Paid On`.
+                raise ToolError("Put a name with spaces or signs in double quotes.")
             if self._is_taken(action.name, may_be=bool(action.args.get("exists"))):
                 return []
             kind = action.args["kind"].sql("duckdb") if action.args.get("kind") else ""
@@ -203,7 +218,8 @@ class Statement:
                 "Match on more columns, or group the other table first."
             )
         differ = [f"{new} IS DISTINCT FROM {old}::VARIANT" for old, new in pairs if new]
-        is_changed = f"CASE WHEN new.at IS NULL THEN false ELSE {' OR '.join(differ) or 'true'} END"
+        differ = ["true"] if self.alters_columns else differ
+        is_changed = f"CASE WHEN new.at IS NULL THEN false ELSE {' OR '.join(differ)} END"
         cells = [
             f"CASE WHEN new.at IS NULL THEN {old}::VARIANT ELSE {new} END" if new else old
             for old, new in pairs
