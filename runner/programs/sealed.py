@@ -43,13 +43,19 @@ class Seal:
 
     def check(self) -> None:
         """Stops, unless the script has called something that only carries values."""
-        called = []
-        frame: FrameType | None = sys._getframe(2)
-        while frame and frame.f_code.co_filename != SCRIPT:
-            called.append(frame.f_code.co_name)
-            frame = frame.f_back
-        if frame and not _is_carrier(called):
+        called = _called()
+        if called is not None and not _is_carrier(called[2:]):
             self.stop()
+
+
+def _called() -> list[str] | None:
+    """The functions from the caller out to the script's code, or None outside a script."""
+    called = []
+    frame: FrameType | None = sys._getframe(1)
+    while frame and frame.f_code.co_filename != SCRIPT:
+        called.append(frame.f_code.co_name)
+        frame = frame.f_back
+    return called if frame else None
 
 
 def _is_carrier(called: list[str]) -> bool:
@@ -138,8 +144,9 @@ class SealedType(ExtensionDtype):
     def construct_array_type(self) -> Any:
         return SealedArray
 
-    def _get_common_dtype(self, dtypes: list[Any]) -> SealedType:
-        return self
+    def _get_common_dtype(self, dtypes: list[Any]) -> SealedType | None:
+        """Tables that are stacked keep the column sealed. A row across columns is not sealed."""
+        return self if "concat" in (_called() or ()) else None
 
 
 class SealedArray(ExtensionArray):

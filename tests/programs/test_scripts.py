@@ -66,7 +66,7 @@ def test_a_copy_or_an_edit_keeps_the_users_own_formulas():
     result, said = told(code, keys)
     assert (result.workspace / "b/c.csv").read_text() == keys["files"]["in.csv"]
     assert (result.workspace / "in.csv").read_text() == keys["files"]["in.csv"] * 2
-    assert "Warning: The input in.csv was overwritten." in said
+    assert "overwritten" not in said
 
 
 def test_a_script_gets_no_key(monkeypatch):

@@ -16,7 +16,7 @@ from runner.formats.tables.formulas import DELIMITERS, bom_for_new, inert, resto
 from runner.formats.tables.layout import NO_DELIMITER
 from runner.formats.tables.names import suffix
 from runner.formats.tables.notes import Choice, Doubted, Note
-from runner.formats.tables.planning import Stored, landing_places
+from runner.formats.tables.planning import Stored, Totals, landing_places
 from runner.formats.tables.spelling import Speller, numbers_in
 from runner.formats.tables.text import TextRows
 
@@ -26,7 +26,7 @@ _ELSEWHERE = "Nothing was changed. Save the table under another name."
 
 
 def edit_delimited(
-    path: Path, name: str, form: TextRows, old: Stored, edit: Edit, is_source: bool
+    path: Path, name: str, form: TextRows, old: Stored, edit: Edit, totals: Totals, is_source: bool
 ) -> None:
     """A file that is no source of its new rows is an earlier output, and may get a BOM."""
     assert form.encoding
@@ -41,7 +41,7 @@ def edit_delimited(
     if not is_intact:
         raise ToolError(f"{name} has damaged text that an edit would lose. {_ELSEWHERE}")
     known = set(text)
-    text = _Editor(text, name, form, old, edit).text()
+    text = _Editor(text, name, form, old, edit).text(totals)
     _ask_if_unsure("".join(sorted(set(text) - known)), name, form.encoding)
     if not is_source and not bom and codec == "utf-8" and data.isascii():
         bom = bom_for_new(name, text.isascii())
@@ -93,7 +93,7 @@ class _Editor:
         self._speller = cache(self._new_speller)
         self._model = cache(self._model_cell)
 
-    def text(self) -> str:
+    def text(self, totals: Totals) -> str:
         edit, old = self._edit, self._old
         self._refuse_to_break_formulas()
         rows: dict[int, list[str]] = defaultdict(list)
@@ -101,7 +101,7 @@ class _Editor:
             rows[place].append(row)
         # What takes the place of each record that changes. Its lines are then left out.
         instead = {place: "".join(rows[place]) for place in old.places.rows}
-        instead |= dict(self._outside())
+        instead |= dict(self._outside(totals))
         top = "".join(rows[0])
         if old.places.header:
             instead[old.places.header] = self._header()
@@ -148,15 +148,15 @@ class _Editor:
         new = {at: self._wrapped(inert(name), like, at) for at, name in names.items()}
         return self._joined(cells, new, _line_end(self._record(place)) if place else self._end)
 
-    def _outside(self) -> Iterator[tuple[int, str]]:
+    def _outside(self, totals: Totals) -> Iterator[tuple[int, str]]:
         """Totals are kept true, and what is laid out by the columns moves with them."""
         edit, width = self._edit, self._edit.old.columns[-1] + 1
         for record in self._old.outside:
             cells = self._cells(record.line)
             for place, text in enumerate(record.cells):
-                if (record.line, place) not in edit.totals or _REFERENCE.match(text):
+                if (record.line, place) not in totals or _REFERENCE.match(text):
                     continue
-                if (total := edit.totals[record.line, place]) is None:
+                if (total := totals[record.line, place]) is None:
                     raise ToolError(
                         f"{self._name}:{record.line}: the edit would make the figure "
                         f"{text.strip()} untrue, and it is no plain sum. {_ELSEWHERE}"

@@ -1,7 +1,6 @@
 """An edit of a table that is in a file, in terms of places in that file."""
 
-from dataclasses import dataclass, field
-from decimal import Decimal
+from dataclasses import dataclass
 from typing import Any
 
 
@@ -29,8 +28,6 @@ class Edit:
     """The header of each new or renamed column, by its index in `columns`."""
     cells: dict[tuple[int, int], Any]
     """Each changed or new value, by its indexes in `rows` and `columns`. None empties a cell."""
-    totals: dict[tuple[int, int], Decimal | None] = field(default_factory=dict)
-    """The totals that the edit changes, by their present places. None if it is not known how."""
 
     @property
     def deleted(self) -> list[int]:

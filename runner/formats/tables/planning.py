@@ -17,6 +17,7 @@ from runner.formats.tables.records import Record
 from runner.formats.tables.spelling import exact, is_number, numbers_in
 
 Row = Sequence[Any]
+Totals = dict[tuple[int, int], Decimal | None]
 _Key = tuple[Hashable, ...]
 
 
@@ -168,7 +169,7 @@ def planned(old: Stored, columns: list[str], rows: Sequence[Row], origins: Origi
                     cells[index, new] = value
             elif not _is_unchanged(value, old.values[origin][at], old.texts[origin][at]):
                 cells[index, new] = value
-    edit = Edit(
+    return Edit(
         old.places,
         [None if at is None else old.places.rows[at] for at in origins.rows],
         [None if at is None else old.places.columns[at] for at in origins.columns],
@@ -179,9 +180,6 @@ def planned(old: Stored, columns: list[str], rows: Sequence[Row], origins: Origi
         },
         cells,
     )
-    if old.outside and not edit.changes_nothing:
-        edit.totals.update(_changed_totals(old, rows, edit, origins))
-    return edit
 
 
 def landing_places(edit: Edit) -> list[int]:
@@ -203,10 +201,10 @@ class _Sums:
         return self._running[last] - self._running[first]
 
 
-def _changed_totals(
-    old: Stored, rows: Sequence[Row], edit: Edit, origins: Origins
-) -> dict[tuple[int, int], Decimal | None]:
-    """A figure outside the table is kept true if it is a sum or a count of the old rows."""
+def changed_totals(old: Stored, rows: Sequence[Row], edit: Edit, origins: Origins) -> Totals:
+    """The figures outside the table that change, by place. None is for one that is no sum."""
+    if not old.outside:
+        return {}
     landed = [place or min(old.places.rows, default=0) for place in landing_places(edit)]
     pairs = list(zip(rows, origins.rows, strict=True))
     sums = {
@@ -221,7 +219,7 @@ def _changed_totals(
     changed = {edit.columns[new] for _, new in edit.cells}
     has_other_rows = bool(edit.deleted) or None in edit.rows
     ends = sorted(total.line for total in old.totals)
-    found: dict[tuple[int, int], Decimal | None] = {}
+    found: Totals = {}
     for record in old.outside:
         is_total = record in old.totals
         above = max((line for line in ends if line < record.line), default=0)

@@ -17,7 +17,7 @@ from runner.formats.tables.edits import Origins, Places
 from runner.formats.tables.formulas import DELIMITERS
 from runner.formats.tables.names import WORKBOOKS, plain, suffix
 from runner.formats.tables.notes import stop_at_doubts
-from runner.formats.tables.planning import Row, Stored, origins_by_value, planned
+from runner.formats.tables.planning import Row, Stored, changed_totals, origins_by_value, planned
 from runner.formats.tables.settings import Settings, TableSettings, settings_for
 from runner.formats.tables.sources import Source
 from runner.formats.tables.text import TextRows, read_text_rows
@@ -167,7 +167,8 @@ def _edit(
     if edit.changes_nothing:
         return True
     if suffix(target.name) not in WORKBOOKS and text.encoding:
-        edit_delimited(target.path, target.name, text, old, edit, target.is_source)
+        totals = changed_totals(old, rows, edit, origins)
+        edit_delimited(target.path, target.name, text, old, edit, totals, target.is_source)
     else:
         from runner.formats.tables.workbooks.editing import edit_sheet
 
