@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from importlib import import_module
 from types import SimpleNamespace
 
 import pytest
@@ -18,7 +19,8 @@ SALES = "Sales\r\n\r\nid;who;price\r\n007;Zoë;1.250,50\r\n008;Bob;19,90\r\nTota
 @pytest.fixture
 def ran(tmp_path, capfd):
     """Runs a script in a fork, which is quick since pandas is loaded, and as final as a sandbox."""
-    import pandas  # noqa: F401
+    for module in ("duckdb", "runner.programs.safe_pandas"):
+        import_module(module)
 
     def run(code, text, name="t.csv"):
         if text is not None:

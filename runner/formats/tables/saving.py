@@ -16,7 +16,7 @@ from runner.formats.tables.delimited_edits import edit_delimited
 from runner.formats.tables.edits import Origins, Places
 from runner.formats.tables.formulas import DELIMITERS
 from runner.formats.tables.names import WORKBOOKS, plain, suffix
-from runner.formats.tables.notes import stop_at_doubts
+from runner.formats.tables.notes import Doubted
 from runner.formats.tables.planning import Row, Stored, changed_totals, origins_by_value, planned
 from runner.formats.tables.settings import Settings, TableSettings, settings_for
 from runner.formats.tables.sources import Source
@@ -124,7 +124,6 @@ def _read(target: _Target, scratch: Path, size: int) -> tuple[Stored, TextRows] 
     source = Source(path, name, sheet, scratch, MEMORY_MB, settings=target.settings)
     table = Table(name, [source], False)
     table.settle()
-    stop_at_doubts(table.notes, is_used=lambda _: False)
     with connect(scratch, [path]) as database:
         database.execute(f"CREATE VIEW old AS {table.sql()}")
         if size > _LARGE:
@@ -166,6 +165,10 @@ def _edit(
     edit = planned(old, columns, rows, origins)
     if edit.changes_nothing:
         return True
+    if doubts := [note for note in text.notes if note.stance != "fact" and note.column is None]:
+        if target.is_source:
+            raise Doubted(doubts)
+        return False
     if suffix(target.name) not in WORKBOOKS and text.encoding:
         totals = changed_totals(old, rows, edit, origins)
         edit_delimited(target.path, target.name, text, old, edit, totals, target.is_source)
