@@ -12,8 +12,8 @@ from tests.support.scripted import action
 from tests.support.workbooks import case, made, parts, values
 
 
-def told(reply, **options):
-    _, server = play([reply, action("finish", answer="Done.")], workspace="mine", **options)
+def told(reply):
+    _, server = play([reply, action("finish", answer="Done.")], workspace="mine")
     return last_told(server)
 
 
@@ -23,10 +23,11 @@ def mine():
     return lambda name: case(name).rename(f"mine/{name}")
 
 
-def test_an_edit_is_calculated_in_the_sandbox_and_told_by_cell(mine, sandbox):
+def test_an_edit_is_calculated_in_the_sandbox_and_told_by_cell(mine, sandbox, monkeypatch):
+    monkeypatch.setenv("RUNNER_SANDBOX", sandbox)
     path = mine("rich.xlsx")
     sql = "UPDATE rich SET qty = 10 WHERE item = 'tea'"
-    said = told(action("edit_table", sql=sql), sandbox=sandbox)
+    said = told(action("edit_table", sql=sql))
     assert values(path)[-1] == ["Total", "", "", 49]
     assert "Orders!B2: 2 -> 10" in said and "Warning" not in said
 
