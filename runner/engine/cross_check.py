@@ -210,5 +210,5 @@ async def _adopt(run: Run, winner: Result) -> bool:
     store = SnapshotStore(folder / SNAPSHOTS)
     blocked = store.restore(read_state(folder).snapshot_id, into=run.workspace)
     journal.snapshot("call")
-    await observe(run, run.state.current.calls[-1], winner.changes)
+    await observe(run, run.state.current.calls[-1], winner.changes, run.state.snapshots[0].id)
     return not blocked

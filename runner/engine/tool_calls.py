@@ -96,10 +96,11 @@ async def _make(run: Run, call: Call) -> None:
             run.record(result)
         return
     run.record(result)
+    before = run.state.snapshot_id
     changes = summarize(run.journal.after_call(spec))
     # A file tool has said what it did, so only a new table is worth describing.
     if changes and (spec.scope != "files" or any(map(is_table, changes.created))):
-        await observe(run, call, changes)
+        await observe(run, call, changes, before)
 
 
 async def _consult(
@@ -113,9 +114,15 @@ async def _consult(
     return await consult(run, call, questions, choices, returns)
 
 
-async def observe(run: Run, call: Call, changes: FileChanges) -> None:
-    starting = run.journal.store.tree(run.state.snapshots[0].id) if changes.modified else ()
-    effects = await in_thread(lambda: describe(run.workspace, changes, starting))
+async def observe(run: Run, call: Call, changes: FileChanges, before: str) -> None:
+    """`before` is the snapshot that the changes start from."""
+    store, first = run.journal.store, run.state.snapshots[0].id
+    starting, old = (store.tree(shot) if changes.modified else {} for shot in (first, before))
+
+    def earlier(path: str) -> bytes | None:
+        return store.read(node.digest) if (node := old.get(path)) and node.kind == "file" else None
+
+    effects = await in_thread(lambda: describe(run.workspace, changes, starting, earlier))
     lines = [*effects.lines, *(f"Warning: {warning}" for warning in effects.warnings)]
     run.record(
         Observed(

@@ -47,7 +47,7 @@ def describe(
     workspace: Workspace,
     changes: FileChanges,
     starting: Collection[str],
-    earlier: Callable[[str], bytes | None] = lambda _: None,
+    earlier: Callable[[str], bytes | None],
 ) -> Effects:
     """`starting` names the files that the user gave. `earlier` gives what a changed file held."""
     effects = Effects()

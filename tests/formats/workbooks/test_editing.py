@@ -166,6 +166,13 @@ def test_a_total_that_was_typed_stays_true():
     assert values(path)[-1] == ["Total", 8, "", 27]
 
 
+def test_a_typed_figure_that_is_no_sum_is_not_left_stale():
+    path = made([*ORDERS, ["Average", 2]])
+    refused(path, "Data!B5 is a typed figure", cells={(0, 1): 8})
+    edit(path, cells={(0, 2): 8})
+    assert values(path)[1] == ["tea", 2, 8, 16]
+
+
 def test_an_empty_template_takes_its_first_rows():
     path = made([["what", "sum"]], Summary=[["=SUM(Data!B2:B50)", "=SUM(Data!B:B)"]])
     edit(path, [["a", 2], ["b", 3]], old=(), width=2)

@@ -6,9 +6,10 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from datetime import timedelta
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from runner.errors import ToolError
 from runner.formats.tables.edits import Edit
@@ -37,6 +38,7 @@ from runner.formats.tables.workbooks.references import (
 )
 
 _NEIGHBOURS = 7
+_ROUNDING = 0.005
 _FOOT = 4
 """How many lines below its table a total may stand."""
 
@@ -135,6 +137,16 @@ def _new_rows(book: Book, rows: Iterable[Sequence[Any]]) -> Iterator[tuple[int, 
         yield line, {at: make(v, plain_cell) for at, v in enumerate(row) if v is not None}
 
 
+class _TypedTotal(NamedTuple):
+    """A number among or below the rows, which is no formula."""
+
+    line: int
+    column: int
+    start: int
+    """The line above the rows that it is about."""
+    old_sum: float
+
+
 class _Editing:
     def __init__(self, book: Book, grid: Grid, edit: Edit) -> None:
         self._is_emptied = bool(edit.old.rows) and not edit.rows
@@ -178,7 +190,7 @@ class _Editing:
         changes = self._overwrite_formulas()
         if changes and totals:
             recalculate(self._book)
-        changes += sum(self._update_total(*total) for total in totals)
+        changes += sum(map(self._update_total, totals))
         return recalculate(self._book) if changes else broken
 
     def _cell(self, line: int, column: int) -> Cell:
@@ -392,31 +404,37 @@ class _Editing:
         cells = (self._cell(line, column) for line in lines)
         return math.fsum(float(c.stored) for c in cells if c.kind == "n" and c.stored is not None)
 
-    def _typed_totals(self) -> Iterator[tuple[int, int, int]]:
-        """The line and column of each total that is no formula, and the line above its rows."""
+    def _typed_totals(self) -> Iterator[_TypedTotal]:
         rows = self._edit.old.rows
         for line in [*self._breaks, *self._foot]:
             end = bisect_left(rows, line)
             above = max((at for at in self._breaks if at < rows[end - 1]), default=0)
             for column in self._edit.old.columns:
                 cell = self._cell(line, column)
-                if cell.formula or cell.kind != "n" or not (typed := float(cell.stored or 0)):
+                if cell.formula or not isinstance(self._book.values.of(cell), float | timedelta):
                     continue
-                for start in (0, above) if line > rows[-1] else (above, 0):
-                    if abs(self._sum(rows[bisect_left(rows, start) : end], column) - typed) < 0.005:
-                        yield line, column, start
-                        break
+                sums = {
+                    start: self._sum(rows[bisect_left(rows, start) : end], column)
+                    for start in ((0, above) if line > rows[-1] else (above, 0))
+                }
+                typed = float(cell.stored or 0)
+                start = next((at for at in sums if abs(sums[at] - typed) < _ROUNDING), 0)
+                yield _TypedTotal(line, column, start, sums[start])
 
-    def _update_total(self, line: int, at: int, start: int) -> bool:
+    def _update_total(self, typed: _TypedTotal) -> bool:
         lines = self._how.lines
-        if (column := self._how.columns.follow(at)) is None:
+        if (column := self._how.columns.follow(typed.column)) is None:
             return False
-        line, start = lines.position(line), start and lines.position(start)
+        line, start = lines.position(typed.line), typed.start and lines.position(typed.start)
         total = self._sum((place for place in lines.places if start < place < line), column)
+        if _is_same(total, typed.old_sum):
+            return False
         cell = self._cell(line, column)
-        if is_stale := abs(total - float(cell.stored or 0)) >= 0.005:
-            self._grid.put(line, column, cell._replace(stored=f"{total:.15g}"))
-        return is_stale
+        if abs(typed.old_sum - float(cell.stored or 0)) >= _ROUNDING:
+            place = place_name(self._grid.title, typed.line, typed.column)
+            raise self._refuse(f"{place} is a typed figure, which may follow from the changed rows")
+        self._grid.put(line, column, cell._replace(stored=f"{total:.15g}"))
+        return True
 
 
 def _is_same(one: object, other: object) -> bool:

@@ -117,7 +117,8 @@ class _CalamineReader:
         sheet = self._book.get_sheet_by_name(title, load_merged_cells=self._has_merges)
         top, left = sheet.start or (0, 0)
         rows: Rows = {}
-        for line, row in enumerate(sheet.to_python(preserve_errors=True), top + 1):
+        stored: list[list[Any]] = sheet.to_python(preserve_errors=True)
+        for line, row in enumerate(stored, top + 1):
             while row and row[-1] == "":
                 row.pop()
             if values := [one.value if isinstance(one, CellError) else one for one in row]:
