@@ -45,7 +45,7 @@ def test_writing_back_an_unchanged_table_changes_no_cell():
         lambda line: chance.randint(-99, 99),
         lambda line: chance.random() * 10 ** chance.randint(-3, 9),
         lambda line: chance.choice(["a", " b ", "007", "é\n", "1,5", None, "N/A"]),
-        lambda line: chance.choice(["$1,200.50", "($3)", 4.5]),
+        lambda line: chance.choice([f"$1,20{line}.50", f"(${line}.07)", line + 0.13]),
         lambda line: date(2026, 1, 1) + timedelta(chance.randint(0, 99)),
         lambda line: datetime(2026, 1, 1) + timedelta(seconds=chance.randint(0, 10**7)),
         lambda line: time(chance.randint(0, 23), 30),
