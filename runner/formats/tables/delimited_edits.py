@@ -240,7 +240,7 @@ class _Editor:
         if place is not None and (not like.strip() or self._needs_quotes(example[0])):
             like = self._model(place)
         text = self._speller(place)(value, example)
-        if like.lstrip('"').startswith('="') and re.fullmatch(r'[0-9][^"]*', text):
+        if like.lstrip('"').startswith('="') and text and not self._needs_quotes(text):
             return self._wrapped(f'="{text}"', like, column) if like[0] == '"' else f'="{text}"'
         return self._wrapped(inert(text) if isinstance(value, str) else text, like, column)
 

@@ -221,7 +221,8 @@ def changed_totals(old: Stored, rows: Sequence[Row], edit: Edit, origins: Origin
     ends = sorted(total.line for total in old.totals)
     found: Totals = {}
     for record in old.outside:
-        is_total = record in old.totals
+        # An opening balance stands above the rows, and does not depend on them.
+        is_total = record in old.totals and record.line > min(old.places.rows, default=0)
         above = max((line for line in ends if line < record.line), default=0)
         spans = [(0, inf)]
         if is_total:
