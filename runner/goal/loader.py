@@ -56,6 +56,12 @@ def read_template(path: str | os.PathLike[str]) -> Template:
     return Template.from_file(path, Goal.model_fields)
 
 
+def goal_files_in(folder: Path) -> list[Path]:
+    """Without hidden files, recipes and subfolders."""
+    files = (file for file in folder.iterdir() if file.suffix.lower() in (".yaml", ".yml"))
+    return sorted(file for file in files if not (file.match(".*") or file.match("*.recipe.*")))
+
+
 def load_as_typed(path: str | os.PathLike[str], params: Mapping[str, str]) -> Goal:
     """For parameters that the user typed. A recipe's input may then be any path of theirs.
 
