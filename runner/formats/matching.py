@@ -13,7 +13,7 @@ class LineMatcher(SequenceMatcher[Hashable]):
     """
 
     def __init__(self, old: Sequence[Hashable], new: Sequence[Hashable]) -> None:
-        super().__init__()
+        super().__init__(None, (), ())
         self._old, self._new = old, new
 
     def get_matching_blocks(self) -> list[Match]:
