@@ -1,8 +1,10 @@
 """Text from users, models and tools stays text on a terminal."""
 
 import codecs
+import os
 import re
 import sys
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TextIO
 
 from runner.models.interface import Usage
@@ -27,6 +29,20 @@ STATUS_STYLES = {
 def safe(text: str) -> str:
     """The text with anything that a terminal would obey written out as an escape."""
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def tell(message: str) -> None:
+    """Print to stderr. Long work outlives a closed pipe or terminal."""
+    with suppress(OSError):
+        print(safe(message), file=sys.stderr, flush=True)
+
+
+def take_stdin() -> int:
+    """A descriptor for stdin. No tool can read from it, or wait on it, any more."""
+    taken = os.dup(0)
+    with open(os.devnull) as nothing:  # noqa: PTH123
+        os.dup2(nothing.fileno(), 0)
+    return taken
 
 
 def console(*, stderr: bool = False) -> "Console":
