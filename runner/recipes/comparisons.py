@@ -23,6 +23,7 @@ _EVENS: dict[Variation, set[str]] = {
     "spaces": {"trim", "strip"},
 }
 _SEARCHES = ("contains", "starts_with", "ends_with", "regexp_matches", "instr", "strpos")
+_WRITTEN = (ast.Constant, ast.List, ast.Tuple, ast.Set, ast.Dict)
 _METHODS: dict[Role, set[str]] = {
     "equal": {"isin", "eq", "ne", "between", "query", "map"},
     "within": {"contains", "startswith", "endswith", "search", "match"},
@@ -130,8 +131,10 @@ def _of_script(tree: ast.Module) -> Iterator[Comparison]:
         if role:
             compared.update(ast.walk(node))
             yield Comparison(role, _words([node]), list(_values(node)))
-            is_listed = isinstance(node, ast.Call) and role == "equal" and not any(_values(node))
-            yield from [Comparison("key", _words([node]))] * is_listed
+            if role == "equal" and not any(
+                isinstance(n, _WRITTEN) for n in ast.iter_child_nodes(node)
+            ):
+                yield Comparison("key", _words([node]))  # It is matched with other data.
     # A script can filter or group in ways without number, so whatever else it names may be used so.
     for node in ast.walk(tree):
         if node not in compared and isinstance(node, ast.Constant | ast.Call):
