@@ -14,8 +14,9 @@ import cyclopts
 from runner import Goal
 from runner.coaching import coach_for
 from runner.engine.frontend import Caller
-from runner.engine.launch import start
+from runner.engine.launch import run_child
 from runner.engine.options import Options
+from runner.engine.recipe_actor import RecipeActor
 from runner.engine.side_questions import Asker
 from runner.goal.recipe import Recipe
 from runner.models.choice import ModelChoice
@@ -37,8 +38,9 @@ async def with_ask_each(model: Model, questions: Sequence[str], folder: Path) ->
     code = f"print(ask_each({questions!r}, choices={CHOICES!r}))"
     recipe = Recipe.model_validate({"steps": [{"tool": "run_python", "args": {"code": code}}]})
     began = time.perf_counter()
-    options = Options(recipe=recipe, coaching=True, runs_dir=folder)
-    result = await start(Goal(goal="Label the tickets."), options, Caller(model=model))
+    options = Options(coaching=True, runs_dir=folder)
+    goal = Goal(goal="Label the tickets.")
+    result = await run_child(None, goal, RecipeActor(recipe), options, Caller(model=model))
     if not result.ok:
         raise SystemExit(f"The run ended as {result.status}. {result.reason}")
     return time.perf_counter() - began

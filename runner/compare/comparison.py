@@ -218,7 +218,9 @@ class Comparison:
                 await resume(self.record.folder(trial, attempts), options, caller)
             else:
                 run_id = self.record.folder(trial, attempts + 1).name
-                await start(trial.subject.goal, options, caller, run_id=run_id)
+                await start(
+                    trial.subject.goal, options, caller, run_id=run_id, snapshot=trial.subject.files
+                )
         finally:
             self._read(trial)
         figures = self.latest(trial)

@@ -181,7 +181,6 @@ class Design:
             self.options[trial.arm.model],
             protocol=trial.arm.protocol,
             seed=trial.seed,
-            starting_files=trial.subject.files,
         )
 
     def plans(self, model: str) -> list[Plan]:

@@ -5,6 +5,7 @@ Each further solution is an ordinary run, kept in the first one's folder.
 
 import re
 import shutil
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,7 +13,7 @@ from tempfile import TemporaryDirectory
 
 from runner.checks import agreement
 from runner.engine.frontend import Caller
-from runner.engine.run import Run, Stop, stop_at_limits
+from runner.engine.run import Actor, Run, Stop, stop_at_limits
 from runner.engine.tool_calls import observe
 from runner.errors import SetupError, ToolError
 from runner.formats.tables import is_table
@@ -37,8 +38,11 @@ class _Outcome:
     answer: str
 
 
-async def cross_check(run: Run) -> None:
-    """Record whether a second solution agrees with the accepted one. If not, a third decides."""
+async def cross_check(run: Run, varied: Callable[[int], Actor]) -> None:
+    """Record whether a second solution agrees with the accepted one. If not, a third decides.
+
+    `varied` gives the model as an actor, sampled in another way for each number above 0.
+    """
     state = run.state
     assert state.checked
     first = _Outcome(run.workspace, summarize(run.journal.own_changes()), state.checked.answer)
@@ -49,7 +53,9 @@ async def cross_check(run: Run) -> None:
     event = CrossChecked(step=state.step_count, verdict="disputed")
     outcomes, differences = {1: first}, []
     for number in (2, 3):
-        solution, result = await _solve(run, number, _other_route(run, first, event.solutions))
+        without = _other_route(run, first, event.solutions)
+        actor = varied(0 if without else 10 * number)
+        solution, result = await _solve(run, number, actor, without)
         event.solutions.append(solution)
         event.usage += result.usage
         if not result.ok:
@@ -123,7 +129,9 @@ def _other_route(run: Run, first: _Outcome, tried: list[Solution]) -> str | None
     return used[-1] if suits_sql else None
 
 
-async def _solve(run: Run, number: int, without: str | None) -> tuple[Solution, Result]:
+async def _solve(
+    run: Run, number: int, actor: Actor, without: str | None
+) -> tuple[Solution, Result]:
     folder, state = run.journal.folder / SOLUTIONS / str(number), run.state
     route = f"without {without}" if without else "sampled afresh"
     result = _earlier_result(folder, state.checked.time if state.checked else "")
@@ -131,7 +139,7 @@ async def _solve(run: Run, number: int, without: str | None) -> tuple[Solution, 
         stop_at_limits(run, steps=False)
         run.journal.watcher.notice(f"Cross-checking: solution {number}, {route}.")
         shutil.rmtree(folder, ignore_errors=True)
-        result = await _start(run, folder, without)
+        result = await _start(run, folder, actor, without)
     if result.status == "model_error":
         raise Stop("model_error", result.reason)
     path = folder.relative_to(run.journal.folder).as_posix()
@@ -148,7 +156,7 @@ def _earlier_result(folder: Path, since: str) -> Result | None:
     return None
 
 
-async def _start(run: Run, folder: Path, without: str | None) -> Result:
+async def _start(run: Run, folder: Path, actor: Actor, without: str | None) -> Result:
     state, limits, other_model = run.state, run.limits, run.options.cross_check_model
     tools = [
         spec.name
@@ -160,26 +168,23 @@ async def _start(run: Run, folder: Path, without: str | None) -> Result:
         "cost": limits.cost and max(limits.cost - (state.usage.cost or 0), 0),
     }
     checks = [check for check in run.goal.checks if not check.called]  # It takes another route.
-    keys = {"tools": tools, "recipe": None, "checks": checks, "tables": state.tables}
-    goal = run.goal.model_copy(update=keys)
+    keys = {"tools": tools, "checks": checks, "tables": state.tables}
+    goal = run.goal.model_copy(update=keys | {"recipe": None, "cross_check": False})
+    options = replace(
+        run.options,
+        runs_dir=folder.parent,
+        workspace=None,
+        out=None,
+        protocol=state.config.protocol,
+        limits=limits.model_dump() | left,
+    )
+    if other_model:
+        options, caller = replace(options, model=other_model, price=None), Caller()
+    else:
+        options, caller = replace(options, coaching=state.config.coaching), Caller(model=run.model)
     with TemporaryDirectory(prefix="runner-start-") as start:
         run.journal.lay_out_start(Workspace(Path(start)))
-        options = replace(
-            run.options,
-            runs_dir=folder.parent,
-            workspace=None,
-            out=None,
-            starting_files=Path(start),
-            cross_check=False,
-            protocol=state.config.protocol,
-            limits=limits.model_dump() | left,
-            variation=0 if without else 10 * int(folder.name),
-        )
-        if other_model:
-            options = replace(options, model=other_model, price=None)
-            return await run.start(goal, options, Caller(), run_id=folder.name)
-        options = replace(options, coaching=state.config.coaching)
-        return await run.start(goal, options, Caller(model=run.model), run_id=folder.name)
+        return await run.run_child(Path(start), goal, actor, options, caller, run_id=folder.name)
 
 
 def _difference(task: str, first: _Outcome, second: _Outcome, prose: set[str]) -> str | None:

@@ -2,7 +2,6 @@
 
 import shutil
 from contextlib import AsyncExitStack
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,7 +12,8 @@ from runner.engine.frontend import Caller
 from runner.engine.loop import run_to_end
 from runner.engine.options import Options
 from runner.engine.plan import Plan, plan_for
-from runner.engine.run import Briefing, Run
+from runner.engine.recipe_actor import actor_for
+from runner.engine.run import Actor, Briefing, Run
 from runner.engine.setup import (
     Toolkit,
     briefing,
@@ -26,7 +26,7 @@ from runner.engine.verification import note_if_already_met
 from runner.engine.workspaces import open_workspace, own_folder
 from runner.errors import SetupError
 from runner.goal.model import Goal
-from runner.goal.recipe import load_recipe, recipe_path
+from runner.goal.recipe import Recipe, load_recipe, recipe_path
 from runner.goal.record import to_record
 from runner.goal.starting_files import populate
 from runner.models.interface import Request
@@ -42,23 +42,43 @@ from runner.threads import in_thread
 
 
 async def start(
-    goal: Goal, options: Options, caller: Caller | None = None, *, run_id: str | None = None
+    goal: Goal,
+    options: Options,
+    caller: Caller | None = None,
+    *,
+    run_id: str | None = None,
+    snapshot: Path | None = None,
 ) -> Result:
     """Raises `SetupError`, leaving no run behind, if the goal cannot be started."""
     if options.cross_check is not None or options.cross_check_model:
         goal = goal.model_copy(update={"cross_check": options.cross_check is not False})
-    options = replace(options, recipe=options.recipe or load_recipe(goal))
-    if options.no_model and not options.recipe:
+    recipe = load_recipe(goal)
+    if options.no_model and not recipe:
         raise SetupError(
             "--no-model: this goal has no recipe. Run it with a model once, and then make one "
             "with `runner save`."
         )
+    return await run_child(snapshot, goal, actor_for(recipe), options, caller, run_id=run_id)
+
+
+async def run_child(
+    snapshot: Path | None,
+    goal: Goal,
+    actor: Actor,
+    options: Options,
+    caller: Caller | None = None,
+    *,
+    run_id: str | None = None,
+) -> Result:
+    """A run by this actor, on a copy of the folder `snapshot` in place of the goal's own files."""
     plan = plan_for(goal, options)
     folder = create_run_folder(plan.runs_dir, run_id)
     async with AsyncExitStack() as stack:
         try:
             stack.enter_context(locked(folder))
-            run = await _set_up(goal, options, plan, caller or Caller(), folder, stack)
+            run = await _set_up(
+                snapshot, goal, actor, options, plan, caller or Caller(), folder, stack
+            )
         except BaseException as error:
             await stack.aclose()
             shutil.rmtree(folder, ignore_errors=True)
@@ -89,7 +109,14 @@ async def preview(
 
 
 async def _fresh_toolkit(
-    goal: Goal, options: Options, plan: Plan, caller: Caller, folder: Path, stack: AsyncExitStack
+    goal: Goal,
+    options: Options,
+    plan: Plan,
+    caller: Caller,
+    folder: Path,
+    stack: AsyncExitStack,
+    snapshot: Path | None = None,
+    recipe: Recipe | None = None,
 ) -> Toolkit:
     own = own_folder(options.workspace, plan.runs_dir) if options.workspace else None
 
@@ -98,10 +125,8 @@ async def _fresh_toolkit(
             (folder / "files").mkdir()
         configs = [options.mcp_config] if options.mcp_config else []
         workspace = open_workspace(goal, folder, own, sandbox, mcp_configs=configs)
-        if options.starting_files:
-            shutil.copytree(
-                options.starting_files, workspace.root, symlinks=True, dirs_exist_ok=True
-            )
+        if snapshot:
+            shutil.copytree(snapshot, workspace.root, symlinks=True, dirs_exist_ok=True)
         else:
             private = [plan.runs_dir, *filter(_holds_runs, runs_dirs(None))]
             private += filter(None, [recipe_path(goal)])
@@ -111,7 +136,7 @@ async def _fresh_toolkit(
                 caller.watcher.notice(withheld_notice(withheld))
         return workspace
 
-    needed = [step.tool for step in options.recipe.steps] if options.recipe else []
+    needed = [step.tool for step in recipe.steps] if recipe else []
     return await open_toolkit(
         goal,
         options,
@@ -128,14 +153,21 @@ def _holds_runs(folder: Path) -> bool:
 
 
 async def _set_up(
-    goal: Goal, options: Options, plan: Plan, caller: Caller, folder: Path, stack: AsyncExitStack
+    snapshot: Path | None,
+    goal: Goal,
+    actor: Actor,
+    options: Options,
+    plan: Plan,
+    caller: Caller,
+    folder: Path,
+    stack: AsyncExitStack,
 ) -> Run:
-    out = usable_out(options.out)
-    toolkit = await _fresh_toolkit(goal, options, plan, caller, folder, stack)
+    out, recipe = usable_out(options.out), actor.recipe
+    toolkit = await _fresh_toolkit(goal, options, plan, caller, folder, stack, snapshot, recipe)
     workspace = toolkit.workspace
     unchanged = baseline(goal, workspace)
-    run = await open_run(goal, options, plan, caller, toolkit, folder, stack, start)
-    told = Briefing(toolkit.task) if options.recipe else await in_thread(run.briefing)
+    run = await open_run(goal, options, plan, caller, toolkit, folder, stack, actor, run_child)
+    told = Briefing(toolkit.task) if recipe else await in_thread(run.briefing)
     run.record(
         RunStarted(
             run_id=folder.name,
@@ -152,7 +184,7 @@ async def _set_up(
             baseline=unchanged,
             out=out,
             mcp_config=str(options.mcp_config.resolve()) if options.mcp_config else None,
-            recipe=options.recipe.model_dump(exclude_defaults=True) if options.recipe else None,
+            recipe=recipe.model_dump(exclude_defaults=True) if recipe else None,
         )
     )
     for event in (configuration(run, plan, toolkit), *toolkit.servers):

@@ -8,13 +8,9 @@ from contextlib import suppress
 from typing import NoReturn
 
 from runner.config import name_to_type
-from runner.engine.cross_check import cross_check
 from runner.engine.delivery import deliver
-from runner.engine.model_calls import ask
-from runner.engine.recipe_playback import play
-from runner.engine.restarts import give_up, restart_if_stuck
+from runner.engine.restarts import give_up
 from runner.engine.run import Run, Stop, limit_reached
-from runner.engine.stalls import watch_for_stall
 from runner.engine.tool_calls import act
 from runner.engine.verification import judge, stop_if_settled
 from runner.errors import SetupError
@@ -27,17 +23,10 @@ from runner.steplog.events import FINISH, RunEnded
 async def work(run: Run) -> NoReturn:
     """Work on the goal until something raises `Stop` with the run's status."""
     while True:
-        if run.state.plays_recipe:
-            if not (run.state.accepted or run.state.current.open_calls):
-                await play(run)  # its next call; if it has failed, the model takes over
-        elif run.goal.cross_check and run.state.accepted and not run.state.cross_check:
-            await cross_check(run)  # an independent solution must agree
+        await run.actor.review(run)  # a failed recipe hands over; a model's result is cross-checked
         stop_if_settled(run)  # the checks have passed, or have failed too often
         if not run.state.current.open_calls:
-            await run.need_model()
-            await restart_if_stuck(run)  # a short, lost attempt is undone and tried afresh
-            await watch_for_stall(run)  # circling earns one warning
-            await ask(run)  # within the budgets; tenacity retries a reply that cannot be used
+            await run.actor.decide(run)
         calls = run.state.current.open_calls
         await act(run, [call for call in calls if call.problem or not run.router.ends(call)])
         for last in run.state.current.open_calls[:1]:

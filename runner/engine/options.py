@@ -67,8 +67,3 @@ class Options:
     checks: Sequence[Callable[..., Any]] = ()
     """On resuming, the goal's checks that are functions, which the log cannot keep."""
     output_type: Any = None
-
-    variation: int = 0
-    starting_files: Path | None = None
-    recipe: Any = None
-    consult: Any = None

@@ -13,10 +13,11 @@ from typing import Any, cast
 from runner.engine.delivery import usable_out
 from runner.engine.frontend import Caller
 from runner.engine.journal import Journal
-from runner.engine.launch import start
+from runner.engine.launch import run_child
 from runner.engine.loop import run_to_end
 from runner.engine.options import Options
 from runner.engine.plan import plan_to_continue
+from runner.engine.recipe_actor import actor_for
 from runner.engine.restarts import restart
 from runner.engine.run import Run
 from runner.engine.setup import configuration, open_run, open_toolkit
@@ -24,6 +25,7 @@ from runner.engine.table_questions import chosen
 from runner.engine.workspaces import workspace_of
 from runner.errors import SetupError
 from runner.goal.model import Goal
+from runner.goal.recipe import Recipe
 from runner.goal.record import MASK, from_record, unmasked
 from runner.models.interface import Message, Model, Reply, Request
 from runner.models.transcript import shared_length
@@ -121,7 +123,11 @@ async def reopen(
     )
     toolkit.chore = state.started.chore
     _require_python_tools(state, toolkit.router.specs)
-    run = await open_run(goal, options, plan, caller, toolkit, folder, stack, start, past)
+    played = state.started.recipe
+    actor = actor_for(None if played is None else Recipe.model_validate(played))
+    run = await open_run(
+        goal, options, plan, caller, toolkit, folder, stack, actor, run_child, past
+    )
     run.model, journal = taking_over(run.model, past.events, state), run.journal
     step, was_cut_off = state.step_count, owes_snapshot(past)
     journal.record(

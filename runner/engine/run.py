@@ -1,5 +1,6 @@
 """Everything that the loop works with, and the budgets that stop it."""
 
+import typing
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -10,6 +11,7 @@ from runner.engine.journal import Journal
 from runner.engine.options import Options
 from runner.formats.sketches import Profile
 from runner.goal.model import Goal, Limits
+from runner.goal.recipe import Recipe
 from runner.models.interface import (
     ErrorCause,
     Model,
@@ -25,6 +27,7 @@ from runner.sandbox.workspace import Workspace
 from runner.steplog.events import NO_MODEL, Event, Status
 from runner.steplog.state import RunState
 from runner.toolbox.router import Router
+from runner.toolbox.tool import Consult
 
 
 class Stop(BaseException):
@@ -67,6 +70,35 @@ class Briefing:
     closing: str = ""
 
 
+@dataclass(frozen=True)
+class Bindings:
+    """What an actor's calls get beside their arguments. `Context` explains each."""
+
+    page_chars: int
+    parameters: Mapping[str, str]
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    consult: Consult | None = None
+
+
+class Actor(typing.Protocol):
+    """Who makes the run's moves: a model, or a recipe."""
+
+    @property
+    def recipe(self) -> Recipe | None:
+        """Its moves, if they are fixed. It then has no use for an answer or an objection."""
+
+    def at_work(self, run: "Run") -> "Actor":
+        """Itself, or whoever has taken over from it."""
+
+    async def review(self, run: "Run") -> None:
+        """Look at the work so far, before the run is settled on it."""
+
+    async def decide(self, run: "Run") -> None:
+        """Record the next step's action."""
+
+    def bindings(self, run: "Run") -> Bindings: ...
+
+
 @dataclass
 class Run:
     goal: Goal
@@ -78,8 +110,9 @@ class Run:
     journal: Journal
     person: Person | None
     options: Options
-    start: Callable[..., Awaitable[Result]]
-    """Starts another run, as `launch.start` does."""
+    first_actor: Actor
+    run_child: Callable[..., Awaitable[Result]]
+    """`launch.run_child`, which cannot be imported from inside the loop."""
     settings: Mapping[str, str]
     briefing: Callable[[], Briefing]
     """It reads the files, so a recipe does without it until it fails."""
@@ -97,6 +130,10 @@ class Run:
     def workspace(self) -> Workspace:
         return self.journal.workspace
 
+    @property
+    def actor(self) -> Actor:
+        return self.first_actor.at_work(self)
+
     async def need_model(self) -> None:
         """Open the model, if a recipe has so far done without it."""
         if self.options.no_model:
@@ -107,9 +144,6 @@ class Run:
                 await opener()
             except ModelError as error:  # Inside a script's `ask`, it would pass for the script's.
                 raise Stop("model_error", str(error), cause=error.cause) from None
-
-    def full_prompt(self) -> str:
-        return self.briefing().prompt
 
     def record(self, event: Event) -> None:
         self.journal.record(event)

@@ -13,7 +13,7 @@ from runner.engine.journal import Journal
 from runner.engine.options import Options
 from runner.engine.permissions import permissions_of
 from runner.engine.plan import Plan
-from runner.engine.run import Briefing, NoModel, Run
+from runner.engine.run import Actor, Briefing, NoModel, Run
 from runner.engine.workspaces import sandbox_for
 from runner.errors import SetupError, ToolError, did_you_mean
 from runner.formats.profile import profile
@@ -164,7 +164,8 @@ async def open_run(
     toolkit: Toolkit,
     folder: Path,
     stack: AsyncExitStack,
-    start: Callable[..., Awaitable[Result]],
+    actor: Actor,
+    run_child: Callable[..., Awaitable[Result]],
     past: LogReader | None = None,
 ) -> Run:
     """Open the journal, and the model unless a recipe may do without. Nothing is logged yet."""
@@ -185,7 +186,7 @@ async def open_run(
         run.record(replace(configuration(run, plan, toolkit), step=run.state.step_count))
 
     goal = with_check_functions(goal, options.checks)
-    is_late = options.no_model or (past.state.plays_recipe if past else bool(options.recipe))
+    is_late = options.no_model or (past.state.plays_recipe if past else bool(actor.recipe))
     model = NoModel() if is_late else await opened()
     for notice in goal.notes:
         caller.watcher.notice(notice)
@@ -201,7 +202,8 @@ async def open_run(
         journal=journal,
         person=caller.person,
         options=options,
-        start=start,
+        first_actor=actor,
+        run_child=run_child,
         settings=plan.config.settings,
         briefing=lambda: briefing(goal, plan, toolkit),
         model_opener=open_late if is_late else None,

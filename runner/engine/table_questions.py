@@ -15,7 +15,7 @@ from runner.wording import one_line
 async def settled_by_user(run: Run, call: Call, doubts: list[Note]) -> bool:
     """Put the first question among the doubts. True if the call is now worth making again."""
     questions = [note for note in doubts if note.stance == "question"]
-    if not questions or run.state.plays_recipe:
+    if not questions or run.actor.recipe:
         return False
     first = questions[0]
     if not first.choices:

@@ -7,8 +7,6 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from runner.engine.approvals import answer_to, needs_approval, refusal_of
-from runner.engine.compaction import page_chars
-from runner.engine.recipe_playback import bindings
 from runner.engine.run import Run
 from runner.engine.side_questions import consult
 from runner.engine.table_questions import settled_by_user
@@ -24,7 +22,6 @@ from runner.threads import in_thread
 from runner.toolbox.tool import Context
 
 _NAMED_PATHS = 50
-_RECIPE_PAGE_CHARS = 300_000
 _SECRET_LOST = (
     f"This call was not made: it held a secret, which the log keeps only as {HIDDEN}. "
     "Look the real value up again, then repeat the call."
@@ -76,15 +73,15 @@ async def _make(run: Run, call: Call) -> None:
     run.record(CallStarted(step=step, call_id=call.id, tool=call.tool))
     if not read_only:
         run.journal.log.sync()
-    parameters, aliases = bindings(run)
+    bound = run.actor.bindings(run)
     context = Context(
         hosts=tuple(run.goal.sandbox.hosts),
-        page_chars=_RECIPE_PAGE_CHARS if state.plays_recipe else page_chars(state),
+        page_chars=bound.page_chars,
         settings=run.settings,
         ask=partial(answer_to, run, call),
-        consult=run.options.consult or partial(_consult, run, call),
-        parameters=parameters,
-        aliases=aliases,
+        consult=bound.consult or partial(_consult, run, call),
+        parameters=bound.parameters,
+        aliases=bound.aliases,
         takes_images=run.model.takes_images,
     )
     result = await run.router.call(step, call, run.workspace, context)

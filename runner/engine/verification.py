@@ -35,7 +35,7 @@ async def judge(run: Run, finish: Call) -> None:
 
 
 def objections(run: Run) -> list[CheckResult]:
-    if run.state.plays_recipe:
+    if run.actor.recipe:
         return []
     changes = summarize(run.journal.own_changes())
     return run.coach.objections(run.state, run.goal.goal, run.workspace, changes)

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 from runner.engine.drift import spaced_words
-from runner.engine.recipe_playback import Mismatch, output_of
+from runner.engine.recipe_actor import Mismatch, output_of
 from runner.errors import ToolError
 from runner.formats.tables import Tables, is_table
 from runner.recipes.finished_run import FinishedRun, Made, paths_of

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from runner.engine.recipe_playback import details_of, went_well
+from runner.engine.recipe_actor import details_of, went_well
 from runner.errors import SetupError
 from runner.goal.model import Goal
 from runner.goal.placeholders import fill

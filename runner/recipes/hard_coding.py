@@ -11,7 +11,7 @@ from decimal import Decimal
 from pathlib import PurePosixPath
 
 from runner.engine.drift import DATE, spaced_words
-from runner.engine.recipe_playback import details_of
+from runner.engine.recipe_actor import details_of
 from runner.errors import SetupError
 from runner.formats.tables import is_table
 from runner.goal.recipe import Recipe, RecipeStep

@@ -15,9 +15,9 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from runner.checks import agreement
-from runner.engine.launch import start
+from runner.engine.launch import run_child
 from runner.engine.options import Options
-from runner.engine.recipe_playback import Mismatch, details_of, output_of
+from runner.engine.recipe_actor import Mismatch, RecipeActor, details_of, output_of
 from runner.errors import ToolError
 from runner.formats import is_document
 from runner.goal.recipe import Recipe
@@ -105,15 +105,10 @@ class Trials:
                 for q in questions
             ]
 
-        options = Options(
-            runs_dir=folder / "runs",
-            starting_files=files,
-            recipe=recipe.model_copy(update={"saved_from": self._run.state.started.run_id}),
-            no_model=True,
-            consult=consult,
-            unsafe_no_sandbox=self._unsafe,
-        )
-        result = await start(self._goal_file.goal(values, **keys), options)
+        marked = recipe.model_copy(update={"saved_from": self._run.state.started.run_id})
+        options = Options(runs_dir=folder / "runs", no_model=True, unsafe_no_sandbox=self._unsafe)
+        goal = self._goal_file.goal(values, **keys)
+        result = await run_child(files, goal, RecipeActor(marked, consult), options)
         state, outputs = read_state(result.log.parent), []
         done = [
             call

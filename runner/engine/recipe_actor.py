@@ -1,15 +1,17 @@
-"""Play a goal's recipe as ordinary steps, and hand over to the model if it fails."""
+"""A recipe as the actor: it is played as ordinary steps, and the model takes over if it fails."""
 
 import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from decimal import ROUND_HALF_UP, Decimal
 from typing import Any
 
 from runner.engine.drift import drift
+from runner.engine.model_actor import ModelActor
 from runner.engine.repeats import clear_outputs, done_twice
-from runner.engine.run import Run, Stop
+from runner.engine.run import Actor, Bindings, Run, Stop
 from runner.errors import ToolError
 from runner.goal.placeholders import fill, parameters_in
 from runner.goal.recipe import Recipe, RecipeStep
@@ -19,10 +21,11 @@ from runner.protocols.interface import call_id
 from runner.sandbox.changes import summarize
 from runner.steplog.events import FINISH, Call, CallFinished, Decided, RecipeFailed, Replied
 from runner.threads import in_thread
-from runner.toolbox.tool import InvalidArguments
+from runner.toolbox.tool import Consult, InvalidArguments
 from runner.wording import clip, counted, csv_lines
 
 _SHOWN_CHARS = 4000
+_PAGE_CHARS = 300_000
 _LONGEST_ANSWER = 20_000
 """Less than any tool cuts its output to while a recipe plays, so an answer is always whole."""
 
@@ -31,41 +34,55 @@ class Mismatch(Exception):
     """Why the recipe cannot do the work this time."""
 
 
-async def play(run: Run) -> None:
-    """Record the recipe's next call, or its `finish`, or that it has failed."""
-    state = run.state
-    recipe = Recipe.model_validate(state.started.recipe)
-    done = [
-        step.results[step.calls[0].id]
-        for step in state.steps[state.recipe_from + 1 : state.step_count + 1]
-    ]
-    try:
-        if not done:
-            await _begin(run, recipe)
-        elif not went_well(done[-1]) or len(done) > len(recipe.steps):
-            raise Mismatch(_failure(run, done))
-        if len(done) < len(recipe.steps):
-            step = recipe.steps[len(done)]
-            thought = f"Step {len(done) + 1} of the recipe."
-            _decide(run, thought, step.tool, _arguments(run, recipe, step))
-        else:
+@dataclass(frozen=True)
+class RecipeActor:
+    recipe: Recipe
+    consult: Consult | None = None
+    """Answers a script's questions in place of the model."""
+
+    def at_work(self, run: Run) -> Actor:
+        if run.state.plays_recipe:
+            return self
+        return ModelActor(parameters=self.recipe.values(run.goal.params))
+
+    async def review(self, run: Run) -> None:
+        done = [] if run.state.accepted or run.state.current.open_calls else _done(run)
+        if done and (not went_well(done[-1]) or len(done) > len(self.recipe.steps)):
+            await _hand_over(run, self.recipe, _failure(run, done))
+
+    async def decide(self, run: Run) -> None:
+        recipe, done = self.recipe, _done(run)
+        try:
+            if not done:
+                await _begin(run, recipe)
+            if len(done) < len(recipe.steps):
+                step = recipe.steps[len(done)]
+                thought = f"Step {len(done) + 1} of the recipe."
+                _record(run, thought, step.tool, _arguments(run, recipe, step))
+                return
             read = {path for result in done for path in details_of(result).get("sources", ())}
             if reason := await in_thread(lambda: done_twice(run, recipe, read)):
                 raise Mismatch(reason)
-            _decide(run, "The recipe is done.", FINISH, {"answer": _answer(run, recipe, done)})
-    except Mismatch as mismatch:
-        await _hand_over(run, recipe, str(mismatch))
+            _record(run, "The recipe is done.", FINISH, {"answer": _answer(run, recipe, done)})
+        except Mismatch as mismatch:
+            await _hand_over(run, recipe, str(mismatch))
+
+    def bindings(self, run: Run) -> Bindings:
+        """Parameters and the names of tables go to a step as data."""
+        values = self.recipe.values(run.goal.params)
+        step = self.recipe.steps[run.state.step_count - run.state.recipe_from - 1]
+        aliases = {name: fill(path, ("table",), values) for name, path in step.tables.items()}
+        return Bindings(_PAGE_CHARS, values, aliases, self.consult)
 
 
-def bindings(run: Run) -> tuple[dict[str, str], dict[str, str]]:
-    """The parameters and the tables' aliases for the current step. Both go to it as data."""
-    state = run.state
-    if not state.started.recipe:
-        return {}, {}
-    recipe = Recipe.model_validate(state.started.recipe)
-    values, at = recipe.values(run.goal.params), state.step_count - state.recipe_from - 1
-    tables = recipe.steps[at].tables if state.plays_recipe and 0 <= at < len(recipe.steps) else {}
-    return values, {name: fill(path, ("table",), values) for name, path in tables.items()}
+def actor_for(recipe: Recipe | None) -> Actor:
+    return RecipeActor(recipe) if recipe else ModelActor()
+
+
+def _done(run: Run) -> list[CallFinished]:
+    """The results since the recipe last began."""
+    steps = run.state.steps[run.state.recipe_from + 1 : run.state.step_count + 1]
+    return [step.results[step.calls[0].id] for step in steps]
 
 
 def details_of(result: CallFinished) -> dict[str, Any]:
@@ -140,7 +157,7 @@ def _filled(value: Any, place: tuple[str | int, ...], values: Mapping[str, str])
     return fill(value, place, values)
 
 
-def _decide(run: Run, thought: str, tool: str, args: dict[str, Any]) -> None:
+def _record(run: Run, thought: str, tool: str, args: dict[str, Any]) -> None:
     """It is logged as a reply too, so that whatever reads a step reads this one."""
     step = run.state.step_count + 1
     if not run.state.attempts:
@@ -220,7 +237,7 @@ async def _hand_over(run: Run, recipe: Recipe, reason: str) -> None:
         raise Stop("failed", f"The recipe does not do the work this time. {clip(reason, 1000)}")
     with suppress(ToolError):  # The model must not take it for an input either.
         clear_outputs(run, recipe)
-    values, _ = bindings(run)
+    values = recipe.values(run.goal.params)
     steps = [step.model_dump(include={"tool", "args"}) for step in recipe.steps]
     told = [
         "These steps did this task before. This time they failed, and the files were put back:",
@@ -229,6 +246,7 @@ async def _hand_over(run: Run, recipe: Recipe, reason: str) -> None:
         f"What went wrong: {reason}",
         "Do the task on the files as they are now.",
     ]
-    prompt = await in_thread(run.full_prompt)
-    prompt += "\n\n" + "\n".join(filter(None, told))
-    run.record(RecipeFailed(step=state.step_count, reason=reason, prompt=prompt))
+    usual = await in_thread(run.briefing)
+    prompt = f"{usual.prompt}\n\n" + "\n".join(filter(None, told))
+    step = state.step_count
+    run.record(RecipeFailed(step=step, reason=reason, prompt=prompt, profile=usual.profile))
