@@ -2,7 +2,9 @@
 
 import hashlib
 import io
+import re
 import zipfile
+from contextlib import suppress
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
@@ -15,6 +17,7 @@ from runner.checks.predicates import Failed
 from runner.errors import ToolError
 from runner.formats.textfile import TextFile
 from runner.globs import covers, is_glob, matches
+from runner.sandbox.ignoring import visible_entries
 from runner.wording import counted
 
 if TYPE_CHECKING:
@@ -23,6 +26,9 @@ if TYPE_CHECKING:
 
 MAX_CHECKED_BYTES = 64 * 2**20
 EMPTY_DIGEST = hashlib.sha256().hexdigest()
+_SEARCHED_ENTRIES = 2000
+NAMED_OUTPUT = re.compile(r"(?<!like )(?<![\w./-])[\w/-]{1,200}\.(?:csv|tsv|xlsx|jsonl?|txt)\b")
+_LEADS_TO_OUTPUT = "in|into|to|as|make|create|write|called|named|file,|list,"
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"  # also the wrapper of a new file that has a password
 # How the name of a part starts that every real document of the kind has.
 _MAIN_PARTS = {
@@ -245,3 +251,15 @@ def check_kept(pattern: str, files: Files) -> str:
         f"The content of every starting file of {pattern} still exists "
         f"({counted(len(before), 'file')}). Names and places were not checked."
     )
+
+
+def unmade_output(task: str, workspace: "Workspace") -> str | None:
+    """A file that the task says to write into, and that is in no folder."""
+    for name in re.findall(
+        rf"(?i)\b(?:{_LEADS_TO_OUTPUT}) ({NAMED_OUTPUT.pattern})", task
+    ):
+        with suppress(ToolError):
+            entries = islice(visible_entries(workspace), _SEARCHED_ENTRIES)
+            if not (workspace.exists(name) or any(e.path.endswith(f"/{name}") for e in entries)):
+                return str(name)
+    return None

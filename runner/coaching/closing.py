@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
 
+from runner.checks.files import NAMED_OUTPUT
 from runner.errors import ToolError
 from runner.formats.sketches import Profile
 from runner.formats.tables import is_table
@@ -13,8 +14,6 @@ from runner.sandbox.workspace import Workspace
 from runner.steplog.events import ToolSpec
 
 _LAST_RESTART = 3
-_SEARCHED_ENTRIES = 2000
-_OUTPUT = re.compile(r"(?<!like )(?<![\w./-])[\w/-]{1,200}\.(?:csv|tsv|xlsx|jsonl?|txt)\b")
 _COLUMNS = re.compile(r"with (?:the )?columns:? ((?:\w+, )*\w+,? and \w+|(?:\w+, )+\w+)(?:\.|$)")
 _MANY_OUTPUTS = re.compile(
     r"(?i)\b(?:file|sheet|csv|workbook)s? (?:for each|for every|per)\b[^.]* folder"
@@ -31,7 +30,7 @@ def closing_line(
     restarts: int = 0,
 ) -> str:
     """What ends the task: a call for a program, unless the inputs are too short to need one."""
-    new = {name for name in _OUTPUT.findall(task) if name not in profile.text}
+    new = {name for name in NAMED_OUTPUT.findall(task) if name not in profile.text}
     output = new.pop() if len(new) == 1 else ""
     if kind == "notes" and profile.whole_files:
         # Free to choose, the model "opens" a file by editing it.
@@ -72,16 +71,3 @@ def stated_columns(task: str) -> list[str]:
     """As in "with the columns month (like 2026-03) and spent." Empty unless that is plain."""
     listed = _COLUMNS.findall(re.sub(r" \([^()]*\)", "", " ".join(task.split())))
     return re.split(r",? and |, ", listed[0]) if len(listed) == 1 else []
-
-
-def unmade_output(task: str, workspace: Workspace) -> str | None:
-    """A file that the task says to write into, and that is in no folder."""
-    for name in re.findall(
-        rf"(?i)\b(?:in|into|to|as|make|create|write|called|named|file,|list,) ({_OUTPUT.pattern})",
-        task,
-    ):
-        with suppress(ToolError):
-            entries = islice(visible_entries(workspace), _SEARCHED_ENTRIES)
-            if not (workspace.exists(name) or any(e.path.endswith(f"/{name}") for e in entries)):
-                return str(name)
-    return None

@@ -59,10 +59,6 @@ class Coach:
         """A reply that ended at one of the request's stops, with what the server left out."""
         return message
 
-    def unmade_output(self, task: str, workspace: Workspace) -> str | None:
-        """A file that the task asks for, and that is not there."""
-        return None
-
     def objections(
         self, state: RunState, task: str, workspace: Workspace, changes: FileChanges
     ) -> list[CheckResult]:

@@ -25,7 +25,6 @@ class SmallModelCoach(Coach):
     kind_of = staticmethod(kinds.kind_of)
     listed = staticmethod(examples.worth_listing)
     examples = staticmethod(examples.worked_examples)
-    unmade_output = staticmethod(closing.unmade_output)
     closing = staticmethod(closing.closing_line)
     objections = staticmethod(expectations.unmet)
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from runner.checks import agreement
+from runner.checks.files import unmade_output
 from runner.engine.frontend import Caller
 from runner.engine.run import Actor, Run, Stop, stop_at_limits
 from runner.engine.tool_calls import observe
@@ -108,7 +109,7 @@ def _why_not(run: Run, first: _Outcome, prose: set[str]) -> str | None:
         return "A second solution would need a person's approval."
     if first.changes and not _paths(first.changes) - prose:
         return "The result is prose, which is not compared."
-    may_be_idle = run.coach.unmade_output(run.goal.goal, run.workspace)
+    may_be_idle = unmade_output(run.goal.goal, run.workspace)
     if not (first.changes or may_be_idle or agreement.is_comparable(first.answer)):
         return "No file changed, and the answer is no value that can be compared."
     return None
