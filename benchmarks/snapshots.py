@@ -10,8 +10,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from runner import Goal, Workspace, run
+from runner.files.snapshots import SnapshotStore
 from runner.sandbox.commands import CommandPolicy, choose_sandbox
-from runner.sandbox.snapshots import SnapshotStore
 from tests.support.scripted import ScriptedServer, action
 
 FILES = 10_000

@@ -16,10 +16,10 @@ from runner.engine.frontend import Caller, Watcher
 from runner.engine.options import Options
 from runner.engine.run_lookup import named_run
 from runner.errors import did_you_mean
+from runner.files.changes import FileChanges
 from runner.goal.model import Goal
 from runner.history import applying, forking
 from runner.result import Result
-from runner.sandbox.changes import FileChanges
 from runner.steplog.codec import to_data
 from runner.steplog.events import Event
 from runner.views.tracing import traced

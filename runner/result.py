@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from runner.errors import SetupError
+from runner.files.changes import FileChanges, summarize
+from runner.files.snapshots import SnapshotStore
 from runner.models.interface import Usage
-from runner.sandbox.changes import FileChanges, summarize
-from runner.sandbox.snapshots import SnapshotStore
 from runner.steplog.events import Status
 from runner.steplog.folders import SNAPSHOTS, files_of
 from runner.steplog.reader import LOG_NAME

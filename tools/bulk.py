@@ -11,14 +11,14 @@ from pathlib import PurePosixPath
 from typing import Any, Literal, NamedTuple, cast
 
 from runner import TextFile, ToolError, Workspace, tool
+from runner.files.globs import look, matches
+from runner.files.ignoring import visible_entries
+from runner.files.workspace import Entry
 from runner.formats import is_document
 from runner.formats.renaming import in_natural_order, renamed
 from runner.formats.tables import is_table
 from runner.formats.tables.notes import Doubted, notes_from
 from runner.formats.templates import FIELD, PathFiller, filled_files
-from runner.globs import look, matches
-from runner.sandbox.ignoring import visible_entries
-from runner.sandbox.workspace import Entry
 from runner.threads import in_thread
 from runner.wording import counted, one_line
 

@@ -11,9 +11,9 @@ from itertools import islice
 from typing import Annotated, Any
 
 from runner import Context, TextFile, ToolError, Workspace, tool
+from runner.files.globs import covers
 from runner.formats import is_document
 from runner.formats.textfile import UnsureEncoding
-from runner.globs import covers
 from runner.toolbox.previews import as_diff
 from runner.wording import clip, counted, one_line
 

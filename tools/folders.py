@@ -11,10 +11,10 @@ from itertools import islice
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
 from runner import Context, TextFile, ToolError, Workspace, tool
+from runner.files.globs import matches
+from runner.files.ignoring import visible_entries
+from runner.files.workspace import Entry
 from runner.formats import is_document
-from runner.globs import matches
-from runner.sandbox.ignoring import visible_entries
-from runner.sandbox.workspace import Entry
 
 if TYPE_CHECKING:
     from regex import Pattern

@@ -5,11 +5,11 @@ from contextlib import suppress
 from typing import Any
 
 from runner import Context, ToolError, Workspace, tool
+from runner.files.globs import covers, is_glob
+from runner.files.ignoring import visible_entries
+from runner.files.workspace import Entry
 from runner.formats.effects import left_out
 from runner.formats.tables.notes import Doubted, notes_from, remarks
-from runner.globs import covers, is_glob
-from runner.sandbox.ignoring import visible_entries
-from runner.sandbox.workspace import Entry
 from runner.toolbox.tool import Output
 from runner.wording import counted, csv_lines
 

@@ -20,12 +20,12 @@ from typing import Any
 
 from runner.batch.records import Job
 from runner.errors import SetupError
-from runner.globs import covers
+from runner.files.globs import covers
+from runner.files.inputs import find_input, landing_name, walk_input
+from runner.files.snapshots import SnapshotStore
 from runner.goal.model import Goal, locate
 from runner.goal.record import MASK, from_record, to_record
 from runner.goal.starting_files import planned_files, shown_names
-from runner.sandbox.inputs import find_input, landing_name, walk_input
-from runner.sandbox.snapshots import SnapshotStore
 from runner.steplog.folders import SNAPSHOTS
 from runner.steplog.reader import read_log
 from runner.toolbox.sibling_modules import imported_modules

@@ -30,11 +30,11 @@ from runner.engine.options import Options
 from runner.engine.plan import Plan, is_local, plan_for
 from runner.engine.workspaces import sandbox_for
 from runner.errors import SetupError
+from runner.files.credentials import withheld_notice
 from runner.goal.loader import Template
 from runner.goal.recipe import load_recipe
 from runner.models.choice import hint_for_unused_keys, public_url
 from runner.protocols import protocol_named
-from runner.sandbox.credentials import withheld_notice
 from runner.threads import in_thread
 from runner.toolbox.loading import python_tools
 

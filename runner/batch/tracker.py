@@ -25,9 +25,9 @@ from runner.engine.delivery import deliver
 from runner.engine.frontend import Watcher
 from runner.engine.journal import Journal
 from runner.errors import SetupError, ToolError
+from runner.files.workspace import Workspace
 from runner.goal.loader import Template
 from runner.goal.record import from_record
-from runner.sandbox.workspace import Workspace
 from runner.steplog.events import Status
 from runner.steplog.folders import locked
 from runner.steplog.reader import LOG_NAME, read_log

@@ -4,8 +4,8 @@ import hashlib
 import io
 import re
 import zipfile
-from contextlib import suppress
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
@@ -15,14 +15,14 @@ from typing import TYPE_CHECKING, BinaryIO
 
 from runner.checks.predicates import Failed
 from runner.errors import ToolError
+from runner.files.globs import covers, is_glob, matches
+from runner.files.ignoring import visible_entries
 from runner.formats.textfile import TextFile
-from runner.globs import covers, is_glob, matches
-from runner.sandbox.ignoring import visible_entries
 from runner.wording import counted
 
 if TYPE_CHECKING:
-    from runner.sandbox.snapshots import SnapshotStore
-    from runner.sandbox.workspace import Entry, Workspace
+    from runner.files.snapshots import SnapshotStore
+    from runner.files.workspace import Entry, Workspace
 
 MAX_CHECKED_BYTES = 64 * 2**20
 EMPTY_DIGEST = hashlib.sha256().hexdigest()
@@ -255,9 +255,7 @@ def check_kept(pattern: str, files: Files) -> str:
 
 def unmade_output(task: str, workspace: "Workspace") -> str | None:
     """A file that the task says to write into, and that is in no folder."""
-    for name in re.findall(
-        rf"(?i)\b(?:{_LEADS_TO_OUTPUT}) ({NAMED_OUTPUT.pattern})", task
-    ):
+    for name in re.findall(rf"(?i)\b(?:{_LEADS_TO_OUTPUT}) ({NAMED_OUTPUT.pattern})", task):
         with suppress(ToolError):
             entries = islice(visible_entries(workspace), _SEARCHED_ENTRIES)
             if not (workspace.exists(name) or any(e.path.endswith(f"/{name}") for e in entries)):

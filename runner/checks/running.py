@@ -22,8 +22,8 @@ from runner.threads import in_thread
 from runner.wording import counted
 
 if TYPE_CHECKING:
-    from runner.sandbox.snapshots import SnapshotStore
-    from runner.sandbox.workspace import Entry, Workspace
+    from runner.files.snapshots import SnapshotStore
+    from runner.files.workspace import Entry, Workspace
 
 __all__ = ["CheckResult", "baseline", "run_checks"]
 

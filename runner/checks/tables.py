@@ -13,12 +13,12 @@ from typing import Any
 from runner.checks.files import Files, selects
 from runner.checks.predicates import Failed
 from runner.errors import SetupError, ToolError
+from runner.files.globs import covers, is_glob
+from runner.files.snapshots import LARGE_FILE_BYTES
 from runner.formats.tables import Rows, Tables, is_table
 from runner.formats.tables.names import quoted
 from runner.formats.tables.notes import worded
-from runner.globs import covers, is_glob
 from runner.goal.model import Check, Goal, locate
-from runner.sandbox.snapshots import LARGE_FILE_BYTES
 from runner.steplog.verdict import Evidence
 from runner.wording import counted, one_line
 

@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING
 
 from runner.checks.predicates import Failed, require_predicates
 from runner.errors import SetupError, ToolError, did_you_mean
+from runner.files.inputs import find_input
 from runner.goal.check import CheckFunction
 from runner.goal.model import Check, Goal, locate, provenance_of, with_check_functions
-from runner.sandbox.inputs import find_input
 from runner.threads import in_thread
 from runner.toolbox.loading import importing, run_source
 from runner.wording import clip
 
 if TYPE_CHECKING:
-    from runner.sandbox.workspace import Workspace
+    from runner.files.workspace import Workspace
 
 _TAIL_CHARACTERS = 1000
 _LOGGED_CHARACTERS = 20_000

@@ -139,12 +139,12 @@ def _goal(
     tools: list[str],
     params: dict[str, str],
 ) -> "Goal":
+    from runner.files.inputs import find_input, neighbours
     from runner.goal.diagnostics import Origin
     from runner.goal.loader import parse_check
     from runner.goal.model import build
     from runner.goal.source import STDIN, Draft
     from runner.goal.writing import literal
-    from runner.sandbox.inputs import find_input, neighbours
 
     if not text.strip() or os.path.isfile(text):  # noqa: PTH113 (never raises)
         raise SetupError(

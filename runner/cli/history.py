@@ -14,7 +14,7 @@ from runner.views.terminal import print_json, safe
 from runner.wording import counted
 
 if TYPE_CHECKING:
-    from runner.sandbox.tree import Change
+    from runner.files.tree import Change
 
 _COLOURS = {"+": 32, "-": 31, "@": 36, "#": 33}
 _LISTED_PATHS = 50
@@ -28,9 +28,9 @@ def diff(
     runs_dir: RunsDir = None,
     as_json: AsJson = False,
 ) -> None:
+    from runner.files.archive import EMPTY_ID
+    from runner.files.snapshots import SnapshotStore
     from runner.history.diffs import file_diffs
-    from runner.sandbox.archive import EMPTY_ID
-    from runner.sandbox.snapshots import SnapshotStore
     from runner.steplog import timeline
     from runner.steplog.folders import SNAPSHOTS
     from runner.steplog.reader import read_log

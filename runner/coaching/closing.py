@@ -2,15 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
-from itertools import islice
 
 from runner.checks.files import NAMED_OUTPUT
-from runner.errors import ToolError
 from runner.formats.sketches import Profile
 from runner.formats.tables import is_table
-from runner.sandbox.ignoring import visible_entries
-from runner.sandbox.workspace import Workspace
 from runner.steplog.events import ToolSpec
 
 _LAST_RESTART = 3

@@ -10,11 +10,12 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import PurePosixPath
 
-from runner.coaching.closing import stated_columns, unmade_output
+from runner.checks.files import unmade_output
+from runner.coaching.closing import stated_columns
 from runner.errors import ToolError
+from runner.files.changes import FileChanges
+from runner.files.workspace import Workspace
 from runner.formats.tables import Tables, is_table, plain
-from runner.sandbox.changes import FileChanges
-from runner.sandbox.workspace import Workspace
 from runner.steplog.state import RunState
 from runner.steplog.verdict import CheckResult
 

@@ -8,12 +8,13 @@ import re
 from contextlib import suppress
 from itertools import islice
 
-from runner.coaching.closing import stated_columns, unmade_output
+from runner.checks.files import unmade_output
+from runner.coaching.closing import stated_columns
 from runner.errors import ToolError
+from runner.files.ignoring import visible_entries
+from runner.files.workspace import Entry, Workspace
 from runner.formats.profile import SHOWN_WHOLE, sampled_listing
 from runner.formats.tables import Tables, has_rows, is_table
-from runner.sandbox.ignoring import visible_entries
-from runner.sandbox.workspace import Entry, Workspace
 
 _FEW_FILES = 12
 _LONGEST_TEMPLATE = 100_000

@@ -4,7 +4,7 @@ import json
 
 from runner.config import name_to_type
 from runner.engine.run import Run, Stop
-from runner.sandbox.workspace import Workspace
+from runner.files.workspace import Workspace
 from runner.steplog.events import Answered, Asked, Call
 from runner.toolbox.router import Router
 from runner.wording import one_line
@@ -99,4 +99,5 @@ async def put_to_person(run: Run, asked: Asked, need: str, flags: str) -> str:
 
 def _waiting(run: Run, need: str, flags: str) -> Stop:
     command = f"runner resume {name_to_type(run.journal.folder)}"
-    return Stop("waiting", f"{need} Go on with `{command}` and {flags}.")
+    gap = "" if need.endswith("\n") else " "
+    return Stop("waiting", f"{need}{gap}Go on with `{command}` and {flags}.")

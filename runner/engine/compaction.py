@@ -8,10 +8,10 @@ from collections import Counter
 
 from runner.engine.conversation import Rendered, estimate_tokens, turn_of
 from runner.engine.run import Run, Stop
+from runner.files.names import spelt_out
 from runner.models.interface import ContextOverflow
 from runner.protocols.interface import Offer
 from runner.protocols.prompt import NOTES
-from runner.sandbox.names import spelt_out
 from runner.steplog.events import Call, Compacted
 from runner.steplog.state import RunState, Step
 from runner.wording import clip, one_line

@@ -17,12 +17,12 @@ from runner.engine.frontend import Caller
 from runner.engine.run import Actor, Run, Stop, stop_at_limits
 from runner.engine.tool_calls import observe
 from runner.errors import SetupError, ToolError
+from runner.files.changes import FileChanges, summarize
+from runner.files.snapshots import SnapshotStore
+from runner.files.workspace import Workspace
 from runner.formats.tables import is_table
 from runner.goal.builtins import BUILTIN_TOOLS
 from runner.result import Result, result_of
-from runner.sandbox.changes import FileChanges, summarize
-from runner.sandbox.snapshots import SnapshotStore
-from runner.sandbox.workspace import Workspace
 from runner.steplog.events import CrossChecked, Solution, ToolSpec
 from runner.steplog.folders import SNAPSHOTS
 from runner.steplog.reader import read_state
@@ -77,7 +77,7 @@ async def cross_check(run: Run, varied: Callable[[int], Actor]) -> None:
         outcomes[number] = new
         if event.verdict != "disputed":
             break
-    event.detail = " ".join(differences)
+    event.differences, event.detail = differences, " ".join(differences)
     run.record(event)
 
 

@@ -17,16 +17,16 @@ from runner.engine.journal import Journal
 from runner.engine.options import Options
 from runner.engine.workspaces import full_path, protected_paths
 from runner.errors import SetupError, ToolError
-from runner.globs import covers, is_glob
+from runner.files import tree as trees
+from runner.files.carry import Carried, Source, Target, carry
+from runner.files.changes import summarize
+from runner.files.globs import covers, is_glob
+from runner.files.inputs import is_private
+from runner.files.paths import Area
+from runner.files.snapshots import node_of_file
 from runner.goal.model import Goal
 from runner.goal.recipe import Recipe
 from runner.goal.record import from_record
-from runner.sandbox import tree as trees
-from runner.sandbox.carry import Carried, Source, Target, carry
-from runner.sandbox.changes import summarize
-from runner.sandbox.inputs import is_private
-from runner.sandbox.paths import Area
-from runner.sandbox.snapshots import node_of_file
 from runner.steplog.state import RunState
 from runner.wording import counted, one_line
 

@@ -15,10 +15,10 @@ from runner.config import name_to_type
 from runner.engine.frontend import Watcher
 from runner.engine.origins import record_origins, twin_of
 from runner.engine.safeguards import DiskReserve, UnseenEdits
-from runner.sandbox import tree as trees
-from runner.sandbox.credentials import refuse_credential, withhold_credentials
-from runner.sandbox.snapshots import Change, Snapshot, SnapshotStore
-from runner.sandbox.workspace import Workspace
+from runner.files import tree as trees
+from runner.files.credentials import refuse_credential, withhold_credentials
+from runner.files.snapshots import Change, Snapshot, SnapshotStore
+from runner.files.workspace import Workspace
 from runner.steplog import timeline
 from runner.steplog.codec import masked
 from runner.steplog.events import Decided, Event, Noted, Replied, SnapshotTaken, ToolSpec

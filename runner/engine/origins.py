@@ -10,12 +10,12 @@ from typing import Any
 
 from runner.atomic import replacing
 from runner.errors import SetupError
+from runner.files.archive import SHARED_PACKS
+from runner.files.changes import paired
+from runner.files.inputs import find_input, landing_name
+from runner.files.paths import ancestors
+from runner.files.tree import Change, Node, is_dir
 from runner.goal.record import from_record
-from runner.sandbox.archive import SHARED_PACKS
-from runner.sandbox.changes import paired
-from runner.sandbox.inputs import find_input, landing_name
-from runner.sandbox.paths import ancestors
-from runner.sandbox.tree import Change, Node, is_dir
 from runner.steplog.folders import SNAPSHOTS
 from runner.steplog.state import RunState
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from runner.files.inputs import find_input
 from runner.goal.model import Goal, env_names
 from runner.goal.record import mask_url
-from runner.sandbox.inputs import find_input
 from runner.toolbox.loading import builtin_tools, is_confined
 
 _TITLES = {

@@ -13,12 +13,12 @@ from runner.engine.model_actor import ModelActor
 from runner.engine.repeats import clear_outputs, done_twice
 from runner.engine.run import Actor, Bindings, Run, Stop
 from runner.errors import ToolError
+from runner.files.changes import summarize
 from runner.goal.placeholders import fill, parameters_in
 from runner.goal.recipe import Recipe, RecipeStep
 from runner.goal.writing import as_yaml
 from runner.models.interface import Usage
 from runner.protocols.interface import call_id
-from runner.sandbox.changes import summarize
 from runner.steplog.events import FINISH, Call, CallFinished, Decided, RecipeFailed, Replied
 from runner.threads import in_thread
 from runner.toolbox.tool import Consult, InvalidArguments

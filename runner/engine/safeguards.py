@@ -9,12 +9,12 @@ from pathlib import Path, PurePosixPath
 
 from runner.config import name_to_type
 from runner.errors import SetupError, ToolError
-from runner.sandbox import tree as trees
-from runner.sandbox.changes import summarize
-from runner.sandbox.names import look, spelt_out
-from runner.sandbox.paths import quoted
-from runner.sandbox.snapshots import Change, Node, SnapshotStore
-from runner.sandbox.workspace import Workspace
+from runner.files import tree as trees
+from runner.files.changes import summarize
+from runner.files.names import look, spelt_out
+from runner.files.paths import quoted
+from runner.files.snapshots import Change, Node, SnapshotStore
+from runner.files.workspace import Workspace
 from runner.steplog.events import Call
 
 _MEGABYTE = 1024**2

@@ -28,7 +28,7 @@ async def settled_by_user(run: Run, call: Call, doubts: list[Note]) -> bool:
         return False
     answer = None
     while answer is None:
-        typed = await put_to_person(run, replace(asked), " ".join(asked.text.split()), "--answer N")
+        typed = await put_to_person(run, replace(asked), f"{asked.text}\n", "--answer N")
         answer = chosen(asked, typed)
     run.record(answer)
     return True

@@ -11,10 +11,10 @@ from runner.engine.run import Run
 from runner.engine.side_questions import consult
 from runner.engine.table_questions import settled_by_user
 from runner.errors import ToolError
+from runner.files.changes import FileChanges, summarize
+from runner.files.names import spelt_out
 from runner.formats.effects import describe
 from runner.formats.tables import is_table
-from runner.sandbox.changes import FileChanges, summarize
-from runner.sandbox.names import spelt_out
 from runner.steplog.codec import HIDDEN
 from runner.steplog.events import Call, CallFinished, CallStarted, Observed, ToolSpec
 from runner.steplog.state import RunState

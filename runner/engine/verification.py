@@ -8,8 +8,8 @@ from runner.checks.typed_answers import TypedAnswer
 from runner.engine.run import Run, Stop
 from runner.engine.side_questions import consult
 from runner.engine.table_questions import unsettled
+from runner.files.changes import summarize
 from runner.goal.model import Check
-from runner.sandbox.changes import summarize
 from runner.steplog.events import AlreadyMet, Call, Checked
 from runner.steplog.verdict import CheckResult
 from runner.threads import in_thread

@@ -12,7 +12,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from runner.errors import ToolError
-from runner.globs import look
+from runner.files.globs import look
 
 _WORD = re.compile(r"[^\W\d_]+|[0-9]+")
 _CASES: list[Callable[[str], str]] = [str, str.lower, str.upper, str.title, str.capitalize]

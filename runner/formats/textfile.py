@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, BinaryIO
 
 from runner.charset import BinaryData, Encoding, detect_file
 from runner.errors import ToolError
+from runner.files.globs import covers
 from runner.formats.documents import document_text
-from runner.globs import covers
 
 if TYPE_CHECKING:
-    from runner.sandbox.workspace import Workspace
+    from runner.files.workspace import Workspace
 
 _BLOCK_CHARS = 1 << 18
 _WHOLE_LIMIT = 20_000_000

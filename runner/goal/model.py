@@ -10,6 +10,7 @@ from typing import Any, Self
 from pydantic import Field, PrivateAttr, model_validator
 
 from runner.errors import SetupError, did_you_mean
+from runner.files.inputs import find_input, neighbours
 from runner.formats.tables.settings import TableSettings
 from runner.goal.builtins import BUILTIN_TOOLS
 from runner.goal.check import Check, CheckFunction, function_label
@@ -32,7 +33,6 @@ from runner.goal.sections import (
     layered,
 )
 from runner.goal.source import Draft
-from runner.sandbox.inputs import find_input, neighbours
 
 __all__ = [
     "Check",

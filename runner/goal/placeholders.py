@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Callable, Mapping
 from urllib.parse import quote
 
-from runner.globs import is_absolute
+from runner.files.globs import is_absolute
 from runner.goal.diagnostics import Keys
 
 # The quoted form is how a goal writes the opening characters themselves.

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from runner.globs import inside_workspace
+from runner.files.globs import inside_workspace
 from runner.goal.diagnostics import Origin, explained
 
 

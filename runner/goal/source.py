@@ -15,11 +15,11 @@ from pydantic import BaseModel
 
 from runner.bundle import GOALS_DIR
 from runner.errors import SetupError, did_you_mean
+from runner.files.inputs import landing_name, neighbours
 from runner.goal.check import CheckFunction, function_label
 from runner.goal.diagnostics import Keys, Origin
 from runner.goal.placeholders import fill, is_parameter, parameters_in, split
 from runner.goal.yaml_reader import MAX_DEPTH, NULLS, TOO_DEEP, as_json, read_document
-from runner.sandbox.inputs import landing_name, neighbours
 
 STDIN = "stdin.txt"
 """The starting file that holds what was piped to `runner do`."""

@@ -10,11 +10,9 @@ from typing import TYPE_CHECKING
 
 from runner.atomic import copy_into
 from runner.errors import SetupError, ToolError, did_you_mean
-from runner.globs import covers, is_glob
-from runner.goal.diagnostics import Keys
-from runner.goal.model import Goal, locate
-from runner.sandbox.credentials import is_credential, require_unneeded
-from runner.sandbox.inputs import (
+from runner.files.credentials import is_credential, require_unneeded
+from runner.files.globs import covers, is_glob
+from runner.files.inputs import (
     find_input,
     is_private,
     is_withheld,
@@ -22,9 +20,11 @@ from runner.sandbox.inputs import (
     named_inputs,
     walk_input,
 )
+from runner.goal.diagnostics import Keys
+from runner.goal.model import Goal, locate
 
 if TYPE_CHECKING:
-    from runner.sandbox.workspace import Workspace
+    from runner.files.workspace import Workspace
 
 Content = bytes | Path
 """Inline text, or the file or folder to copy."""

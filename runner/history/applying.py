@@ -14,17 +14,17 @@ from runner.atomic import keep_old
 from runner.engine.delivery import guarded_paths, own_earlier_results, record_results
 from runner.engine.origins import Homes, Spread, origins_of, top_of
 from runner.errors import SetupError, ToolError
+from runner.files.carry import Carried, Conflict, OnConflict, Source, Target, carry
+from runner.files.changes import FileChanges, summarize
+from runner.files.inputs import is_private
+from runner.files.paths import Found, ancestors
+from runner.files.renames import PartlyChanged
+from runner.files.snapshots import SnapshotStore, node_of_file
+from runner.files.tree import Change, Node, Sighting, Tree, content, differences, is_dir
 from runner.goal.record import from_record
 from runner.history.ledger import Edit, Ledger, Transaction, Version
 from runner.history.places import Held, RealPaths, held_by_user
 from runner.result import result_of
-from runner.sandbox.carry import Carried, Conflict, OnConflict, Source, Target, carry
-from runner.sandbox.changes import FileChanges, summarize
-from runner.sandbox.inputs import is_private
-from runner.sandbox.paths import Found, ancestors
-from runner.sandbox.renames import PartlyChanged
-from runner.sandbox.snapshots import SnapshotStore, node_of_file
-from runner.sandbox.tree import Change, Node, Sighting, Tree, content, differences, is_dir
 from runner.steplog import timeline
 from runner.steplog.folders import SNAPSHOTS, locked, working_in
 from runner.steplog.reader import LOG_NAME, read_log

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from runner.charset import BinaryData, Decoded, decode
 from runner.errors import ToolError
+from runner.files.snapshots import Change, Node, SnapshotStore
 from runner.formats.matching import LineMatcher
 from runner.formats.tables.workbooks import is_editable
-from runner.sandbox.snapshots import Change, Node, SnapshotStore
 from runner.wording import counted
 
 MAX_DIFFED_BYTES = 16 * 1024**2

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from runner.atomic import replacing, sync_folder
 from runner.errors import SetupError
-from runner.sandbox.archive import fields_of, node_of
-from runner.sandbox.tree import Change, Node, Sighting
+from runner.files.archive import fields_of, node_of
+from runner.files.tree import Change, Node, Sighting
 from runner.steplog.folders import SNAPSHOTS
 
 _APPLIED = "applied.json"

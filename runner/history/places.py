@@ -12,15 +12,15 @@ from runner.config import name_to_type, runs_dirs
 from runner.engine.delivery import guarded_paths
 from runner.engine.origins import Homes, Spread, find_origins, origins_of, record_origins, top_of
 from runner.errors import SetupError, ToolError
+from runner.files.archive import EMPTY_ID, fields_of, node_of
+from runner.files.carry import Conflict, Source, Target, carry
+from runner.files.credentials import is_credential
+from runner.files.inputs import walk_input
+from runner.files.paths import Area
+from runner.files.snapshots import SnapshotStore, node_of_file
+from runner.files.tree import Node, Tree, content, differences, is_dir
 from runner.goal.record import from_record
 from runner.history.ledger import Ledger, Transaction
-from runner.sandbox.archive import EMPTY_ID, fields_of, node_of
-from runner.sandbox.carry import Conflict, Source, Target, carry
-from runner.sandbox.credentials import is_credential
-from runner.sandbox.inputs import walk_input
-from runner.sandbox.paths import Area
-from runner.sandbox.snapshots import SnapshotStore, node_of_file
-from runner.sandbox.tree import Node, Tree, content, differences, is_dir
 from runner.steplog.folders import SNAPSHOTS
 from runner.steplog.reader import read_log
 from runner.steplog.state import RunState

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from runner.errors import SetupError
+from runner.files.archive import INDEX
+from runner.files.folder import Folder, is_folder
 from runner.history.applying import is_half_applied
-from runner.sandbox.archive import INDEX
-from runner.sandbox.folder import Folder, is_folder
 from runner.steplog.events import RunStarted
 from runner.steplog.folders import SNAPSHOTS, is_live, locked
 from runner.steplog.reader import LOG_NAME, LogReader

@@ -9,11 +9,11 @@ from typing import Any
 
 from runner.engine.compaction import page_chars
 from runner.engine.workspaces import open_workspace
+from runner.files.snapshots import Change, Node, SnapshotStore
 from runner.goal.builtins import BUILTIN_TOOLS
 from runner.goal.record import from_record
 from runner.protocols import protocol_named
 from runner.protocols.parser import UnusableReply
-from runner.sandbox.snapshots import Change, Node, SnapshotStore
 from runner.steplog import events as ev
 from runner.steplog.events import FINISH, Call, Decided, ReplyRefused, call_text
 from runner.steplog.folders import SNAPSHOTS

@@ -9,8 +9,8 @@ from runner.engine.frontend import Watcher
 from runner.engine.journal import Journal
 from runner.engine.workspaces import workspace_of
 from runner.errors import SetupError
+from runner.files.tree import SKIPPED, Change, split_off_blocked
 from runner.goal.record import from_record
-from runner.sandbox.tree import SKIPPED, Change, split_off_blocked
 from runner.steplog import events as ev
 from runner.steplog import timeline
 from runner.steplog.folders import locked

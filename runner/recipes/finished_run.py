@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from runner.engine.recipe_actor import details_of, went_well
 from runner.errors import SetupError
+from runner.files.changes import FileChanges, summarize
+from runner.files.snapshots import SnapshotStore
 from runner.goal.model import Goal
 from runner.goal.placeholders import fill
 from runner.goal.recipe import Recipe
 from runner.goal.record import from_record
 from runner.result import result_of
-from runner.sandbox.changes import FileChanges, summarize
-from runner.sandbox.snapshots import SnapshotStore
 from runner.steplog import events as ev
 from runner.steplog.folders import SNAPSHOTS
 from runner.steplog.reader import read_log

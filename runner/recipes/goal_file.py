@@ -12,9 +12,10 @@ from typing import Any
 
 from runner.engine.drift import spaced_words
 from runner.errors import SetupError, ToolError
+from runner.files.globs import is_glob, matches, matching
+from runner.files.inputs import find_input, landing_name
 from runner.formats.tables import Tables, is_table
 from runner.formats.tables.names import quoted
-from runner.globs import is_glob, matches, matching
 from runner.goal.diagnostics import Origin
 from runner.goal.loader import read_template
 from runner.goal.model import Goal, Provenance, assemble
@@ -26,7 +27,6 @@ from runner.goal.writing import literal, placeholder
 from runner.recipes.answers import series_of
 from runner.recipes.finished_run import FinishedRun, Made, Unsavable, paths_of
 from runner.recipes.parameters import Parameter, pieces, templated
-from runner.sandbox.inputs import find_input, landing_name
 
 _WORDS = ("goal", "constraints", "persona", "prompt")
 _NAMING_FILES = (*_WORDS, "checks", "read_only", "outputs")

@@ -8,7 +8,7 @@ from typing import Any
 
 from runner.atomic import keep_old, replacing
 from runner.errors import SetupError
-from runner.globs import covers
+from runner.files.globs import covers
 from runner.goal.recipe import FORMAT, Recipe, parse_recipe
 from runner.goal.writing import as_yaml, literal
 from runner.recipes.answers import Facts

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Protocol
 
 from runner.errors import ToolError
+from runner.files.copies import Copy, Merge, TooLarge, bulky_paths
+from runner.files.folder import Folder, is_folder, is_link
+from runner.files.inputs import landing_name
+from runner.files.paths import Area, Found, ancestors, file_size, quoted
 from runner.sandbox import access
-from runner.sandbox.copies import Copy, Merge, TooLarge, bulky_paths
-from runner.sandbox.folder import Folder, is_folder, is_link
-from runner.sandbox.inputs import landing_name
-from runner.sandbox.paths import Area, Found, ancestors, file_size, quoted
 from runner.sandbox.process import (
     CommandPolicy,
     CommandResult,

@@ -17,8 +17,8 @@ from pathlib import Path
 from typing import IO, Literal
 
 from runner.errors import ToolError
+from runner.files.folder import Folder
 from runner.sandbox import access
-from runner.sandbox.folder import Folder
 from runner.sandbox.supervisor import Plan
 
 Sandbox = Literal["bubblewrap", "landlock", "none"]

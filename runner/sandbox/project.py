@@ -18,12 +18,12 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+from runner.files.copies import rebased
+from runner.files.credentials import has_credential_name, holds_key
+from runner.files.folder import Folder
+from runner.files.paths import Area
 from runner.sandbox.access import link_chain, python_parts
-from runner.sandbox.copies import rebased
-from runner.sandbox.credentials import has_credential_name, holds_key
-from runner.sandbox.folder import Folder
 from runner.sandbox.packages import installed
-from runner.sandbox.paths import Area
 from runner.sandbox.process import Job
 
 _SETTINGS = {

@@ -16,8 +16,8 @@ from mcp.server import Server, ServerRequestContext
 
 from runner.charset import BinaryData, decode
 from runner.errors import SetupError, ToolError, did_you_mean
+from runner.files.workspace import Workspace
 from runner.result import Result
-from runner.sandbox.workspace import Workspace
 from runner.serve.offering import Offering
 from runner.serve.runs import Handle, Runs
 from runner.steplog.events import Call

@@ -4,12 +4,12 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
+from runner.files.changes import FileChanges
 from runner.formats.effects import TablePreview
 from runner.formats.sketches import Profile
 from runner.formats.tables.notes import Note, notes_from
 from runner.formats.tables.settings import TableSettings
 from runner.models.interface import ErrorCause, Message, Usage
-from runner.sandbox.changes import FileChanges
 from runner.steplog.verdict import CheckResult
 from runner.wording import one_line
 
@@ -334,6 +334,8 @@ class CrossChecked(Event):
     """`outvoted`: the other two agreed, and the last one's files and `answer` took its place."""
     detail: str = ""
     """Where they differ, or why none was made."""
+    differences: list[str] = field(default_factory=list)
+    """The sentences of `detail`: one for each pair that differs, or solution that failed."""
     solutions: list[Solution] = field(default_factory=list)
     answer: str | None = None
     usage: Usage = field(default_factory=Usage)

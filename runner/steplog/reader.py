@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from runner.errors import SetupError
-from runner.sandbox.archive import Archive
+from runner.files.archive import Archive
 from runner.steplog.codec import from_data
 from runner.steplog.events import FORMAT, READABLE_FORMATS, Event, RunStarted
 from runner.steplog.state import RunState

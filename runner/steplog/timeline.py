@@ -6,10 +6,10 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from runner.errors import SetupError
-from runner.sandbox.archive import EMPTY_ID
-from runner.sandbox.paths import ancestors
-from runner.sandbox.snapshots import SnapshotStore
-from runner.sandbox.tree import Change, Node, differences
+from runner.files.archive import EMPTY_ID
+from runner.files.paths import ancestors
+from runner.files.snapshots import SnapshotStore
+from runner.files.tree import Change, Node, differences
 from runner.steplog import events as ev
 from runner.steplog.reader import SNAPSHOTS, LogReader
 from runner.steplog.state import RunState

@@ -14,7 +14,7 @@ from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 
 from runner.errors import SetupError
-from runner.sandbox.workspace import Workspace
+from runner.files.workspace import Workspace
 from runner.steplog.codec import to_json
 from runner.steplog.events import ToolSpec
 from runner.threads import in_thread

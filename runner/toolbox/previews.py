@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from runner.errors import ToolError
-from runner.sandbox.workspace import Workspace
+from runner.files.workspace import Workspace
 from runner.toolbox.tool import Preview
 
 _LARGEST_DIFFED = 1024**2

@@ -15,7 +15,7 @@ from runner.threads import suspended
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-    from runner.sandbox.workspace import Workspace
+    from runner.files.workspace import Workspace
 
 _IMAGE_PIXELS = 1536
 Consult = Callable[[Sequence[str], Sequence[str] | None, str], Awaitable[list[Any]]]

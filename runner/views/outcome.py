@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from runner.config import name_to_type
 from runner.errors import SetupError
+from runner.files.globs import covers
 from runner.formats.effects import TablePreview
-from runner.globs import covers
 from runner.result import Result
 from runner.steplog import events as ev
 from runner.steplog.reader import read_state

@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import Any, get_args
 
 from runner.errors import SetupError
+from runner.files.changes import FileChanges
+from runner.files.snapshots import SnapshotStore
 from runner.formats.effects import TablePreview
 from runner.models.interface import Message, Usage
 from runner.result import Result, result_of
-from runner.sandbox.changes import FileChanges
-from runner.sandbox.snapshots import SnapshotStore
 from runner.steplog import events as ev
 from runner.steplog.folders import SNAPSHOTS, files_of, status_of
 from runner.steplog.reader import read_log

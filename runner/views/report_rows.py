@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from itertools import dropwhile, groupby
 
 from runner.errors import SetupError
+from runner.files.changes import FileChanges, summarize
+from runner.files.snapshots import SnapshotStore
 from runner.formats.effects import TablePreview
 from runner.goal.record import mask_url
 from runner.history.diffs import FileDiff, file_diffs
 from runner.models.interface import Usage
-from runner.sandbox.changes import FileChanges, summarize
-from runner.sandbox.snapshots import SnapshotStore
 from runner.steplog import events as ev
 from runner.steplog.verdict import CheckResult
 from runner.views.lines import as_text, asks_in_brief, program_argument

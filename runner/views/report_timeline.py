@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from runner.sandbox.snapshots import SnapshotStore
+from runner.files.snapshots import SnapshotStore
 from runner.steplog import events as ev
 from runner.steplog.events import call_text
 from runner.steplog.state import RunState, Step

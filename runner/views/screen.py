@@ -6,8 +6,8 @@ import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from runner.files.changes import FileChanges
 from runner.formats.effects import TablePreview
-from runner.sandbox.changes import FileChanges
 from runner.steplog.verdict import CheckResult
 from runner.views.terminal import console, safe
 from runner.wording import counted, one_line

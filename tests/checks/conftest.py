@@ -4,7 +4,7 @@ import pytest
 
 from runner import Goal, Workspace
 from runner.checks.running import baseline, run_checks
-from runner.sandbox.snapshots import SnapshotStore
+from runner.files.snapshots import SnapshotStore
 from tests.goal.conftest import goal_file, workspace  # noqa: F401
 
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from runner import Goal, SetupError
 from runner.checks.predicates import Failed, require_predicates
-from runner.globs import covers
+from runner.files.globs import covers
 from runner.goal.model import env_names, expand_server
 
 AWKWARD = st.text("a \"'`$(){}\\;*?[]#\n-é.", max_size=8)

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runner import Workspace
+from runner.files.snapshots import SnapshotStore
 from runner.formats.matching import LineMatcher
 from runner.history.diffs import file_diffs
-from runner.sandbox.snapshots import SnapshotStore
 from tests.support.history import DONE, command, picture, write
 from tests.support.parts import require
 from tests.support.running import play

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from runner import SetupError, resume
+from runner.files.snapshots import SnapshotStore
 from runner.history import applying, undoing
 from runner.history.ledger import Ledger
-from runner.sandbox.snapshots import SnapshotStore
 from runner.steplog.reader import read_state
 from tests.support.history import DONE, FILE_TOOLS, Killed, cut_off, killed, meanwhile, write
 from tests.support.running import play

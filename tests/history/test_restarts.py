@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from runner import resume
-from runner.sandbox.snapshots import SnapshotStore
+from runner.files.snapshots import SnapshotStore
 from tests.support.history import DONE, Killed, command, killed, write
 from tests.support.running import events, last_told, play
 from tests.support.scripted import ScriptedServer

@@ -11,7 +11,8 @@ import pytest
 
 from runner import Goal, SetupError, resume, run
 from runner.engine import safeguards
-from runner.sandbox import copies, execution, snapshots, tree
+from runner.files import copies, snapshots, tree
+from runner.sandbox import execution
 from tests.support.history import DONE, FILE_TOOLS, MAY, command, killed, meanwhile, picture, write
 from tests.support.running import events, last_told, play
 from tests.support.scripted import ScriptedServer, action

@@ -14,11 +14,12 @@ from pathlib import Path
 import pytest
 
 from runner.errors import SetupError, ToolError
-from runner.sandbox import access, commands, copies, execution, process
+from runner.files import copies
+from runner.files.snapshots import SnapshotStore
+from runner.files.workspace import Workspace
+from runner.sandbox import access, commands, execution, process
 from runner.sandbox.commands import CommandPolicy, choose_sandbox, why_unusable
 from runner.sandbox.execution import run_on_copy
-from runner.sandbox.snapshots import SnapshotStore
-from runner.sandbox.workspace import Workspace
 from tests.support.parts import require
 
 

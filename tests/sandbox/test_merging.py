@@ -5,8 +5,8 @@ from contextlib import suppress
 
 import pytest
 
-from runner.sandbox.copies import Copy, Merge
-from runner.sandbox.paths import Area
+from runner.files.copies import Copy, Merge
+from runner.files.paths import Area
 
 
 def meddle(root, seed, tag):

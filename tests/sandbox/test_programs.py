@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 from runner.errors import ToolError
-from runner.sandbox import copies
+from runner.files import copies
+from runner.files.workspace import Workspace
 from runner.sandbox.commands import CommandPolicy
 from runner.sandbox.programs import run_program
-from runner.sandbox.workspace import Workspace
 
 PROGRAM = """
 def main(request, channel):
@@ -237,7 +237,8 @@ def test_program_starts_when_the_runner_lies_in_the_workspace(sandbox, root):
     shutil.copytree(Path(copies.__file__).parents[1], root / "runner")
     (root / "runner/echo.py").write_text("def main(request, channel): return request")
     script = (
-        "import asyncio, sys; from runner.sandbox import commands, programs, workspace\n"
+        "import asyncio, sys; from runner.sandbox import commands, programs\n"
+        "from runner.files import workspace\n"
         "site = workspace.Workspace('.', commands=commands.CommandPolicy(sys.argv[1]))\n"
         "for writes in (True, False):\n"
         "    done = asyncio.run(programs.run_program(site, 'runner.echo', {}, writes=writes))\n"

@@ -4,9 +4,9 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from runner.files.changes import FileChanges
 from runner.formats.effects import TablePreview
 from runner.models.interface import Usage
-from runner.sandbox.changes import FileChanges
 from runner.steplog import events as ev
 from runner.steplog.codec import to_data
 from runner.steplog.verdict import CheckResult

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from runner.errors import ToolError, did_you_mean
+from runner.files.globs import is_glob, matching
 from runner.formats.tables.names import (
     JSON,
     WORKBOOKS,
@@ -18,7 +19,6 @@ from runner.formats.tables.names import (
     suffix,
 )
 from runner.formats.tables.workbooks import sheet_titles
-from runner.globs import is_glob, matching
 
 
 class Catalog:

@@ -6,8 +6,8 @@ from typing import Literal
 from typing_extensions import TypedDict
 
 from runner.errors import ToolError
+from runner.files.globs import covers
 from runner.formats.tables.names import listed, plain
-from runner.globs import covers
 
 ColumnType = Literal["text", "number", "date", "past date", "future date", "duration"]
 """`past date` and `future date` give the century of a year with two digits."""

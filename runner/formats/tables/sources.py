@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from runner.errors import ToolError
+from runner.files.globs import is_glob
 from runner.formats.tables.body import Layout
 from runner.formats.tables.database import cause, connect
 from runner.formats.tables.formulas import restored_sql
@@ -46,7 +47,6 @@ from runner.formats.tables.records import MAX_CELL, JsonText, Record, glance, li
 from runner.formats.tables.settings import ColumnType, TableSettings, column_named
 from runner.formats.tables.text import TextRows, read_text_rows
 from runner.formats.tables.type_inference import kind_of, reading_of, shown_by
-from runner.globs import is_glob
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from runner.errors import SetupError, ToolError, did_you_mean
+from runner.files.workspace import Workspace
 from runner.goal.model import Goal, Prompt
-from runner.sandbox.workspace import Workspace
 from runner.steplog.events import FINISH, ServerConnected
 from runner.toolbox.mcp.catalogue import address, prompt_line, resource_line
 from runner.toolbox.mcp.config_file import announcement, config_entries

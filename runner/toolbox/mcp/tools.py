@@ -14,7 +14,7 @@ from typing import Annotated, Any
 from mcp import types
 
 from runner.errors import ToolError, did_you_mean
-from runner.sandbox.workspace import Workspace
+from runner.files.workspace import Workspace
 from runner.steplog.events import ToolSpec
 from runner.toolbox.functions import from_function
 from runner.toolbox.mcp.catalogue import address, resource_line, resources_of

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from runner import Workspace
+from runner.files.changes import FileChanges
 from runner.formats.effects import describe
 from runner.formats.tables.workbooks.text import differences
-from runner.sandbox.changes import FileChanges
 from tests.support.workbooks import made
 
 ROWS = [["item", "qty"], ["tea", 2], ["jam", 1], ["pie", 3]]

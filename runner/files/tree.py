@@ -7,8 +7,8 @@ from contextlib import suppress
 from typing import BinaryIO, Literal, NamedTuple
 
 from runner import atomic
-from runner.sandbox.folder import is_folder, is_link
-from runner.sandbox.paths import Area, Found, Unreachable, ancestors, is_unsearchable
+from runner.files.folder import is_folder, is_link
+from runner.files.paths import Area, Found, Unreachable, ancestors, is_unsearchable
 
 
 class Node(NamedTuple):

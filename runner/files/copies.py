@@ -16,13 +16,13 @@ from typing import BinaryIO
 
 from runner.atomic import copy_into
 from runner.errors import ToolError
-from runner.sandbox import tree as trees
-from runner.sandbox.carry import Carried, Source, Target, carry
-from runner.sandbox.folder import is_folder, is_link
-from runner.sandbox.ignoring import IgnoreRules
-from runner.sandbox.inputs import landing_name, walk_input
-from runner.sandbox.paths import Area, Found, ancestors, file_size, quoted
-from runner.sandbox.tree import Change, Node, Tree, is_dir
+from runner.files import tree as trees
+from runner.files.carry import Carried, Source, Target, carry
+from runner.files.folder import is_folder, is_link
+from runner.files.ignoring import IgnoreRules
+from runner.files.inputs import landing_name, walk_input
+from runner.files.paths import Area, Found, ancestors, file_size, quoted
+from runner.files.tree import Change, Node, Tree, is_dir
 
 MAX_BYTES = 2 * 1024**3
 MAX_ENTRIES = 100_000

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner.globs import covers, expand, matches
+from runner.files.globs import covers, expand, matches
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 from itertools import islice
 from pathlib import Path
 
-from runner.globs import expand
+from runner.files.globs import expand
 
 _PRIVATE = re.compile(r"(?is)\.git|\.env(\.(?!example$|sample$|template$).*)?")
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from runner.sandbox.tree import Change
+    from runner.files.tree import Change
 
 _TimeOf = Callable[[str], int | None]
 _LIKENESSES = (("time", "name"), ("time",), ("name",), ("folder",), ())

@@ -3,7 +3,7 @@
 import os
 import re
 
-from runner.globs import look as look
+from runner.files.globs import look as look
 
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 _SPELT_BYTE = re.compile("%([89A-F][0-9A-F])")

@@ -14,10 +14,10 @@ from pathlib import PurePosixPath
 from typing import Literal
 
 from runner.errors import ToolError
-from runner.globs import look
-from runner.sandbox.changes import paired
-from runner.sandbox.renames import Renames, Source, Target, waiting_name
-from runner.sandbox.tree import SKIPPED, USUAL_FOLDER, Change, Node, content, differences, is_dir
+from runner.files.changes import paired
+from runner.files.globs import look
+from runner.files.renames import Renames, Source, Target, waiting_name
+from runner.files.tree import SKIPPED, USUAL_FOLDER, Change, Node, content, differences, is_dir
 from runner.wording import one_line
 
 __all__ = ["Carried", "Conflict", "OnConflict", "Source", "Target", "carry"]

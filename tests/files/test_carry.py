@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 
 from runner import ToolError, Workspace
-from runner.sandbox.carry import Source, Target, carry
-from runner.sandbox.folder import Folder
-from runner.sandbox.paths import Area
-from runner.sandbox.tree import Node, survey
+from runner.files.carry import Source, Target, carry
+from runner.files.folder import Folder
+from runner.files.paths import Area
+from runner.files.tree import Node, survey
 from tests.support.history import Killed, cut_off, picture
 
 

@@ -6,9 +6,9 @@ import re
 from contextlib import suppress
 
 from runner.errors import ToolError
-from runner.sandbox.folder import MAX_DEPTH
-from runner.sandbox.names import as_on_disk, canonical, look
-from runner.sandbox.paths import Area, Unreachable, quoted
+from runner.files.folder import MAX_DEPTH
+from runner.files.names import as_on_disk, canonical, look
+from runner.files.paths import Area, Unreachable, quoted
 
 _MAX_PATH_CHARS = 4096
 _PLAIN = re.compile(r"[!-$&-~]*")  # No other name looks like one of these.

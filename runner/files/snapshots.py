@@ -13,12 +13,12 @@ from typing import BinaryIO
 
 from runner import atomic
 from runner.errors import SetupError, ToolError
-from runner.sandbox import tree as trees
-from runner.sandbox.archive import EMPTY_ID, Archive, blocks, id_of, weight
-from runner.sandbox.carry import Source, Target, carry
-from runner.sandbox.paths import Area, Found, ancestors
-from runner.sandbox.tree import SKIPPED, Change, Node, Sighting, Tree
-from runner.sandbox.workspace import Workspace
+from runner.files import tree as trees
+from runner.files.archive import EMPTY_ID, Archive, blocks, id_of, weight
+from runner.files.carry import Source, Target, carry
+from runner.files.paths import Area, Found, ancestors
+from runner.files.tree import SKIPPED, Change, Node, Sighting, Tree
+from runner.files.workspace import Workspace
 
 __all__ = ["LARGE_FILE_BYTES", "Change", "Node", "Snapshot", "SnapshotStore", "node_of_file"]
 

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runner import SetupError, ToolError, Workspace
-from runner.sandbox import folder
-from runner.sandbox.workspace import Entry
+from runner.files import folder
+from runner.files.workspace import Entry
 
 USES = {
     "read": lambda workspace, path: workspace.read_bytes(path),

@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from runner.errors import SetupError, ToolError
-from runner.sandbox.inputs import is_private
-from runner.sandbox.paths import Area, Protected, ancestors, quoted
+from runner.files.inputs import is_private
+from runner.files.paths import Area, Protected, ancestors, quoted
 
 if TYPE_CHECKING:
     from kingfisher_sdk import Scanner

@@ -17,11 +17,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Protocol
 
 from runner.errors import SetupError, ToolError
-from runner.globs import covers
-from runner.sandbox.carry import Carried, Conflict, Source, Target, carry
-from runner.sandbox.folder import is_folder, is_link
-from runner.sandbox.names import canonical, look
-from runner.sandbox.paths import (
+from runner.files.carry import Carried, Conflict, Source, Target, carry
+from runner.files.folder import is_folder, is_link
+from runner.files.globs import covers
+from runner.files.names import canonical, look
+from runner.files.paths import (
     Area,
     Found,
     Place,
@@ -33,9 +33,9 @@ from runner.sandbox.paths import (
     missing,
     quoted,
 )
-from runner.sandbox.renames import PartlyChanged
-from runner.sandbox.spelling import bad_name, spelling_in
-from runner.sandbox.tree import SKIPPED, USUAL_MODE, Node, Paths, Tree, by_stamp, node_at
+from runner.files.renames import PartlyChanged
+from runner.files.spelling import bad_name, spelling_in
+from runner.files.tree import SKIPPED, USUAL_MODE, Node, Paths, Tree, by_stamp, node_at
 from runner.threads import stoppable
 
 if TYPE_CHECKING:

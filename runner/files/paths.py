@@ -17,9 +17,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from runner.errors import SetupError, ToolError
-from runner.sandbox.folder import MAX_DEPTH, TEMPORARY, Folder, is_folder, is_link
-from runner.sandbox.inputs import is_private
-from runner.sandbox.names import look, spelt_out
+from runner.files.folder import MAX_DEPTH, TEMPORARY, Folder, is_folder, is_link
+from runner.files.inputs import is_private
+from runner.files.names import look, spelt_out
 
 _MAX_LINKS = 40
 _WINDOWS_ALIAS = re.compile(r".*(:.*|[. ]|~\d.*)|(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.I)

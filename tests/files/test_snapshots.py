@@ -13,10 +13,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runner.errors import SetupError, ToolError
-from runner.sandbox import tree
-from runner.sandbox.folder import Folder
-from runner.sandbox.snapshots import SnapshotStore
-from runner.sandbox.workspace import Workspace
+from runner.files import tree
+from runner.files.folder import Folder
+from runner.files.snapshots import SnapshotStore
+from runner.files.workspace import Workspace
 
 
 def opened(base, *, max_file_bytes=1000, **options):
@@ -198,7 +198,7 @@ def test_change_is_not_lost_when_a_snapshot_meets_a_full_disk(tmp_path, monkeypa
 WRITER = """
 import sys
 from pathlib import Path
-from runner.sandbox.snapshots import SnapshotStore, Workspace
+from runner.files.snapshots import SnapshotStore, Workspace
 workspace = Workspace(Path(sys.argv[1], "files"))
 store = SnapshotStore(Path(sys.argv[1], "store"), workspace)
 while True:

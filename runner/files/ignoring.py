@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from runner.errors import ToolError
-from runner.sandbox.paths import Area, ancestors
+from runner.files.paths import Area, ancestors
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 from runner.atomic import sync_folder
 from runner.errors import SetupError
-from runner.sandbox.tree import Change, Node, Sighting
+from runner.files.tree import Change, Node, Sighting
 
 FORMAT = 2
 EMPTY_ID = "0" * 20

@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from runner.sandbox.ignoring import visible_entries
-from runner.sandbox.workspace import Workspace
+from runner.files.ignoring import visible_entries
+from runner.files.workspace import Workspace
 from tests.support.parts import require
 
 RULES = [

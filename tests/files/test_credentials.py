@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from runner import SetupError
-from runner.sandbox.credentials import has_credential_name, holds_key
+from runner.files.credentials import has_credential_name, holds_key
 from tests.support.running import cli, events, last_told, model_flags, play, write_goal
 from tests.support.scripted import ScriptedServer, action
 

@@ -18,9 +18,9 @@ from typing import BinaryIO, NamedTuple, Self
 
 from runner import atomic
 from runner.errors import ToolError
-from runner.sandbox.folder import HAS_DESCRIPTORS, TEMPORARY, Folder, is_folder
-from runner.sandbox.paths import Area, Found, Protected, ancestors, quoted
-from runner.sandbox.tree import (
+from runner.files.folder import HAS_DESCRIPTORS, TEMPORARY, Folder, is_folder
+from runner.files.paths import Area, Found, Protected, ancestors, quoted
+from runner.files.tree import (
     USUAL_MODE,
     Change,
     DescribeFile,
