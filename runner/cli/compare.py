@@ -3,8 +3,8 @@
 import os
 import sys
 from collections.abc import Iterable
-from contextlib import redirect_stdout
-from dataclasses import replace
+from contextlib import closing, redirect_stdout
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -68,13 +68,9 @@ def compare(
         )
         summary, interrupted = _carry_out(design, runs_dir_for(options.runs_dir), fresh=fresh)
     _show(summary, as_json=as_json, html=html)
-    return (
-        EXIT_CODES["interrupted"]
-        if interrupted
-        else 0
-        if summary.complete
-        else EXIT_CODES["model_error"]
-    )
+    if interrupted:
+        return EXIT_CODES["interrupted"]
+    return 0 if summary.complete else EXIT_CODES["model_error"]
 
 
 def _distinct(names: Iterable[str]) -> list[str]:
@@ -84,20 +80,23 @@ def _distinct(names: Iterable[str]) -> list[str]:
 def _require_writable(page: Path) -> None:
     """Found out now, and not after hours of runs."""
     nearest = next(path for path in (page, *page.absolute().parents) if path.exists())
-    if nearest.is_dir() == (nearest == page) or not os.access(nearest, os.W_OK):
+    fits = not page.is_dir() if nearest == page else nearest.is_dir()
+    if not (fits and os.access(nearest, os.W_OK)):
         raise SetupError(f"--html: cannot write a file at {page}. Name another place.")
 
 
 def _carry_out(design: "Design", runs_dir: Path, *, fresh: bool) -> tuple["Summary", bool]:
     """The findings so far, and whether a signal cut them short."""
     from runner.cli.driving import until_interrupted
-    from runner.compare.comparison import Comparison, open_record
-    from runner.compare.summary import summarise, warnings
-    from runner.views.comparison import watching_comparison
+    from runner.compare.comparison import open_comparison
+    from runner.compare.summary import summarise
+    from runner.views.comparison import ComparisonProgress
 
-    with open_record(design, runs_dir, fresh=fresh) as record, watching_comparison() as progress:
-        comparison = Comparison(design, record)
-        for warning in warnings(design):
+    with (
+        open_comparison(design, runs_dir, fresh=fresh) as comparison,
+        closing(ComparisonProgress()) as progress,
+    ):
+        for warning in design.warnings():
             progress.notice(warning)
         try:
             until_interrupted(lambda: comparison.carry_on(progress))
@@ -109,17 +108,15 @@ def _carry_out(design: "Design", runs_dir: Path, *, fresh: bool) -> tuple["Summa
 
 
 def _show(summary: "Summary", *, as_json: bool, html: Path | None) -> None:
-    from runner.views.comparison import show_comparison
-    from runner.views.terminal import print_json, safe
+    from runner.views.comparison import show_comparison, write_comparison
+    from runner.views.terminal import print_json, tell
 
     if as_json:
-        print_json(summary.to_dict())
+        print_json(asdict(summary))
         if summary.stopped:
-            print(safe(summary.verdict), file=sys.stderr)
+            tell(summary.verdict)
     else:
         show_comparison(summary)
     if html:
-        from runner.views.comparison import write_comparison
-
         write_comparison(summary, html)
-        print(safe(f"Wrote {html}"), file=sys.stderr)
+        tell(f"Wrote {html}")

@@ -32,12 +32,12 @@ def serve(
 ) -> None:
     from runner.cli.driving import until_interrupted
     from runner.serve.offering import offering_for
-    from runner.serve.transports import endpoint_for, serve_on
+    from runner.serve.server import address_for, serve_on
 
     if not http and (host, port, token_env) != (None, None, None):
         raise SetupError("--host, --port and --token-env are for HTTP. Add --http.")
     if not wait >= 0:
         raise SetupError("--wait: give a number of seconds from 0 up, or inf.")
-    endpoint = endpoint_for(host, port, token_env) if http else None
+    address = address_for(host, port, token_env) if http else None
     offering = offering_for(workspace, goals, (flags or ModelFlags()).options())
-    until_interrupted(lambda: serve_on(offering, endpoint, wait))
+    until_interrupted(lambda: serve_on(offering, address, wait))

@@ -17,15 +17,15 @@ from runner.engine.options import Options
 from runner.engine.plan import Plan, is_bare, is_local, plan_for
 from runner.engine.workspaces import open_workspace, sandbox_for
 from runner.errors import SetupError, did_you_mean
-from runner.files.inputs import find_input
-from runner.goal.loader import find_goal, read_template
+from runner.goal.loader import find_goal, goal_files_in, read_template
 from runner.goal.model import Goal, locate
 from runner.goal.starting_files import populate
 from runner.models.choice import ModelChoice, public_url
 from runner.protocols import protocol_named
+from runner.sandbox.inputs import find_input
 
 _SUITE_NAMES = ("suite", "goals/suite")
-
+_NAMED_GOALS = 5
 MOST_RUNS = 100_000
 _LARGEST_SEED = 2**31 - 1 - MOST_RUNS
 
@@ -78,9 +78,7 @@ def _goal_files(name: str) -> list[Path]:
         path = GOALS_DIR / "suite"
     if not os.path.isdir(path):  # noqa: PTH112 (pathlib's raises for a name that is too long)
         return [find_goal(name)]
-    visible = (file for file in sorted(path.iterdir()) if not file.match(".*"))
-    visible = (file for file in visible if not file.match("*.recipe.*"))
-    if files := [file for file in visible if file.suffix.lower() in (".yaml", ".yml")]:
+    if files := goal_files_in(path):
         return files
     raise SetupError(f"{path}: this folder has no .yaml or .yml file. Name goal files, or suite.")
 
@@ -177,11 +175,7 @@ class Design:
         return trials
 
     def options_for(self, trial: Trial) -> Options:
-        return replace(
-            self.options[trial.arm.model],
-            protocol=trial.arm.protocol,
-            seed=trial.seed,
-        )
+        return replace(self.options[trial.arm.model], protocol=trial.arm.protocol, seed=trial.seed)
 
     def plans(self, model: str) -> list[Plan]:
         return [plan_for(subject.goal, self.options[model]) for subject in self.subjects]
@@ -195,6 +189,21 @@ class Design:
         windows = [choice.context for choice in choices if choice.context]
         window = max(windows) if len(windows) == len(choices) else None
         return replace(choices[0], price=next(iter(prices), None), context=window)
+
+    def warnings(self) -> list[str]:
+        """What is worth knowing before the first run."""
+        found = []
+        if unchecked := [subject.name for subject in self.subjects if not subject.goal.checks]:
+            found.append(
+                "Goals with no checks cannot be verified, and are left out of the rates: "
+                f"{some_goals(unchecked)}."
+            )
+        if self.repeats > 1 and (greedy := self.greedy_models()):
+            found.append(
+                f"Repeats cannot differ for {', '.join(greedy)} short of a restart: at temperature "
+                "0 the seed has no effect. Add --temperature 0.7, or use --repeats 1."
+            )
+        return found
 
     def greedy_models(self) -> list[str]:
         """Those that ignore the seed on every goal, so that their repeats cannot differ."""
@@ -211,6 +220,10 @@ class Design:
         goals = [subject.fingerprint for subject in self.subjects]
         arms = [asdict(arm) for arm in self.arms]
         return digest([goals, arms, settings, budgets, self.seed])
+
+
+def some_goals(names: Sequence[str]) -> str:
+    return ", ".join(names if len(names) <= _NAMED_GOALS else [*names[:_NAMED_GOALS], "..."])
 
 
 def _order(arms: int, turn: int) -> list[int]:

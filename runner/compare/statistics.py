@@ -112,6 +112,7 @@ def paired_differences(arms: Mapping[str, Verified], *, may_decide: bool) -> lis
     differences = []
     for (names, gaps), p, adjusted in zip(pairs.items(), p_values, holm(p_values), strict=True):
         low, high = difference_interval(gaps)
+        leader = names[0] if low > 0 else names[1]
         is_clear = may_decide and adjusted < ALPHA and not low <= 0 <= high
         differences.append(
             Difference(
@@ -124,7 +125,7 @@ def paired_differences(arms: Mapping[str, Verified], *, may_decide: bool) -> lis
                 interval=(low, high),
                 p_value=p,
                 adjusted_p_value=adjusted,
-                winner=names[high < 0] if is_clear else None,
+                winner=leader if is_clear else None,
             )
         )
     return differences

@@ -1,32 +1,65 @@
 """All that a comparison found, in figures and in words, for the JSON, the table and the page."""
 
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
-from runner.compare.comparison import FORMAT, Comparison
-from runner.compare.design import Arm, Design, Trial
-from runner.compare.figures import Figures, Outcomes, Tally, tally
+from runner.compare.comparison import FORMAT, Comparison, Figures
+from runner.compare.design import Arm, Design, some_goals
 from runner.compare.statistics import (
     ALPHA,
     Difference,
+    Interval,
     Verified,
+    clustered_rate,
     goals_needed,
     leads_on_one_goal,
     overall_winner,
     paired_differences,
 )
+from runner.models.interface import Usage
 from runner.wording import counted
 
 _NO_WINNER = "The data cannot pick a winner"
-_NAMED_GOALS = 5
-
-Ended = Sequence[tuple[Trial, Figures]]
-"""The trials of supported arms whose latest run counts or was lost to an outage."""
 
 
 @dataclass(frozen=True)
-class Cell:
+class Rate:
+    count: int
+    of: int
+    rate: float | None = None
+    interval: Interval | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tally:
+    """Totals over the counted runs."""
+
+    arm: str
+    model: str
+    protocol: str
+    unsupported: str | None
+    runs: int
+    verified: Rate
+    verified_at_first_finish: Rate
+    first_try_valid: Rate
+    cached_after_first_step: Rate
+    repairs: int
+    leaked_calls: int
+    retries: int
+    restarts: int
+    steps: int
+    usage: Usage
+    seconds: float
+    statuses: dict[str, int]
+    outages: int
+    provider_faults: int
+    uncounted_usage: Usage
+    """Spent on runs that do not count, such as those lost to the provider."""
+
+
+@dataclass(frozen=True)
+class Score:
     verified: int
     runs: int
     outages: int
@@ -36,7 +69,7 @@ class Cell:
 class GoalRow:
     goal: str
     has_checks: bool
-    arms: dict[str, Cell]
+    arms: dict[str, Score]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,111 +86,119 @@ class Summary:
     arms: list[Tally]
     differences: list[Difference]
     goals: list[GoalRow]
-    runs: list[dict[str, Any]]
+    runs: list[Figures]
     record: str
-
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
 
 
 def summarise(comparison: Comparison) -> Summary:
     design, unsupported = comparison.design, comparison.unsupported()
-    wanted = [(t, comparison.latest(t)) for t in comparison.trials if t.arm not in unsupported]
-    ended = [(t, run) for t, run in wanted if run and run.standing in ("counted", "outage")]
-    stopped = comparison.stopped or _all_lost(ended, len(wanted))
+    wanted = [comparison.latest(t) for t in comparison.trials if t.arm not in unsupported]
+    ended = [run for run in wanted if run and run.standing in ("counted", "outage")]
+    lost = [run for run in ended if run.standing == "outage"]
+    stopped = comparison.stopped
+    if lost and len(lost) == len(wanted) and not stopped:
+        stopped = f"Every run was lost to the provider. {lost[-1].reason}"
     complete = len(ended) == len(wanted) and not stopped
-    outcomes = {arm: _outcomes(arm, ended) for arm in design.arms}
-    arms = [_tally(comparison, arm, outcomes[arm], ended) for arm in design.arms]
-    verified = {arm.name: _verified(outcomes[arm]) for arm in design.arms}
+
+    arms = [_tally(comparison, arm, ended) for arm in design.arms]
+    verified = {arm.name: _by_goal(design, arm, ended, "verified") for arm in design.arms}
     differences = paired_differences(verified, may_decide=complete)
     winner = overall_winner(differences)
-    outages = (run.reason for _, run in reversed(ended) if run.standing == "outage")
-    notes = _notes(design, arms, differences, last_outage=next(outages, ""))
-    notes += _weakly_verified(ended)
+    notes = _notes(design, arms, differences, lost) + _weakly_verified(ended)
     if complete and len(design.subjects) == 1 and not design.greedy_models():
         notes += map(_lead_on_one_goal, leads_on_one_goal(verified))
+    if complete:
+        verdict = _verdict(arms, differences, winner)
+    elif stopped:
+        verdict = f"Stopped with no winner. {stopped} Once that is mended, repeat the command."
+    else:
+        done = f"{len(ended)} of {len(wanted)} runs are done"
+        verdict = f"No winner yet: {done}. Repeat the command to go on."
     return Summary(
-        id=comparison.record.id,
+        id=comparison.id,
         complete=complete,
         stopped=stopped,
         repeats=design.repeats,
         seed=design.seed,
         winner=winner,
-        verdict=_verdict(arms, differences, winner)
-        if complete
-        else _unfinished(len(ended), len(wanted), stopped),
+        verdict=verdict,
         notes=notes,
         arms=arms,
         differences=differences,
-        goals=_goal_rows(comparison, ended),
-        runs=[_run_row(t, run) for t in comparison.trials for run in comparison.runs(t)],
-        record=str(comparison.record.path),
+        goals=_goal_rows(design, ended),
+        runs=comparison.runs(),
+        record=str(comparison.record),
     )
 
 
-def _all_lost(ended: Ended, wanted: int) -> str | None:
-    if wanted and sum(run.standing == "outage" for _, run in ended) == wanted:
-        return f"Every run was lost to the provider. {ended[-1][1].reason}"
-    return None
+def _tally(comparison: Comparison, arm: Arm, ended: Sequence[Figures]) -> Tally:
+    every = [run for run in comparison.runs() if run.arm == arm.name]
+    own = [run for run in ended if run.arm == arm.name]
+    runs = {run.run_id: run for run in own if run.standing == "counted"}
 
+    def total(figure: str) -> int:
+        return sum(getattr(run, figure) for run in runs.values())
 
-def _outcomes(arm: Arm, ended: Ended) -> Outcomes:
-    outcomes: dict[str, dict[int, Figures]] = {}
-    for trial, run in ended:
-        if trial.arm == arm and run.standing == "counted" and trial.subject.goal.checks:
-            outcomes.setdefault(trial.subject.name, {})[trial.repeat] = run
-    return outcomes
+    def share(figure: str, of: str) -> Rate:
+        return Rate(total(figure), total(of), total(figure) / total(of) if total(of) else None)
 
+    def rate(figure: str) -> Rate:
+        by_goal = _by_goal(comparison.design, arm, own, figure)
+        if goals := [list(repeats.values()) for repeats in by_goal.values()]:
+            return Rate(sum(map(sum, goals)), sum(map(len, goals)), *clustered_rate(goals))
+        return Rate(0, 0)
 
-def _verified(outcomes: Outcomes) -> Verified:
-    return {
-        goal: {repeat: run.verified for repeat, run in runs.items()}
-        for goal, runs in outcomes.items()
-    }
-
-
-def _tally(comparison: Comparison, arm: Arm, outcomes: Outcomes, ended: Ended) -> Tally:
-    own = [run for trial, run in ended if trial.arm == arm]
-    counted = {run.run_id: run for run in own if run.standing == "counted"}
-    every = (run for t in comparison.trials if t.arm == arm for run in comparison.runs(t))
-    return tally(
-        arm,
-        outcomes,
-        counted=list(counted.values()),
-        uncounted=[run for run in every if run.run_id not in counted],
-        outages=len(own) - len(counted),
+    return Tally(
+        arm=arm.name,
+        model=every[0].model if every else arm.model,
+        protocol=arm.protocol,
         unsupported=comparison.unsupported().get(arm),
+        runs=len(runs),
+        verified=rate("verified"),
+        verified_at_first_finish=rate("verified_at_first_finish"),
+        first_try_valid=share("first_try_valid", of="actions_asked"),
+        cached_after_first_step=share("later_cached_tokens", of="later_prompt_tokens"),
+        repairs=total("repairs"),
+        leaked_calls=total("leaked_calls"),
+        retries=total("retries"),
+        restarts=total("restarts"),
+        steps=total("steps"),
+        usage=sum((run.usage for run in runs.values()), Usage()),
+        seconds=round(total("seconds"), 3),
+        statuses=dict(Counter(run.status for run in runs.values()).most_common()),
+        outages=len(own) - len(runs),
+        provider_faults=sum(run.provider_faults for run in every),
+        uncounted_usage=sum((run.usage for run in every if run.run_id not in runs), Usage()),
     )
 
 
-def _goal_rows(comparison: Comparison, ended: Ended) -> list[GoalRow]:
-    runs: dict[tuple[str, Arm], list[Figures]] = {}
-    for trial, run in ended:
-        runs.setdefault((trial.subject.name, trial.arm), []).append(run)
+def _by_goal(design: Design, arm: Arm, ended: Sequence[Figures], figure: str) -> Verified:
+    """A figure of the arm's counted runs, on the goals that have checks."""
+    checked = {subject.name for subject in design.subjects if subject.goal.checks}
+    goals: dict[str, dict[int, bool]] = {}
+    for run in ended:
+        if run.arm == arm.name and run.standing == "counted" and run.goal in checked:
+            goals.setdefault(run.goal, {})[run.repeat] = getattr(run, figure)
+    return goals
+
+
+def _goal_rows(design: Design, ended: Sequence[Figures]) -> list[GoalRow]:
+    runs = defaultdict(list)
+    for run in ended:
+        runs[run.goal, run.arm].append(run)
     return [
         GoalRow(
             subject.name,
             bool(subject.goal.checks),
-            {arm.name: _cell(runs.get((subject.name, arm), [])) for arm in comparison.design.arms},
+            {arm.name: _score(runs[subject.name, arm.name]) for arm in design.arms},
         )
-        for subject in comparison.design.subjects
+        for subject in design.subjects
     ]
 
 
-def _cell(runs: list[Figures]) -> Cell:
+def _score(runs: list[Figures]) -> Score:
     outages = sum(run.standing == "outage" for run in runs)
-    return Cell(sum(run.verified for run in runs), len(runs) - outages, outages)
-
-
-def _run_row(trial: Trial, run: Figures) -> dict[str, Any]:
-    return {
-        "goal": trial.subject.name,
-        "arm": trial.arm.name,
-        "protocol": trial.arm.protocol,
-        "repeat": trial.repeat,
-        "seed": trial.seed,
-        **asdict(run),
-    }
+    return Score(sum(run.verified for run in runs), len(runs) - outages, outages)
 
 
 def _verdict(arms: Sequence[Tally], differences: Sequence[Difference], winner: str | None) -> str:
@@ -196,14 +237,8 @@ def p_text(pair: Difference) -> str:
     return "p < 0.001" if pair.adjusted_p_value < 0.001 else f"p = {pair.adjusted_p_value:.3f}"
 
 
-def _unfinished(done: int, total: int, stopped: str | None) -> str:
-    if stopped:
-        return f"Stopped with no winner. {stopped} Once that is mended, repeat the command."
-    return f"No winner yet: {done} of {total} runs are done. Repeat the command to go on."
-
-
 def _notes(
-    design: Design, arms: Sequence[Tally], differences: Sequence[Difference], last_outage: str
+    design: Design, arms: Sequence[Tally], differences: Sequence[Difference], lost: list[Figures]
 ) -> list[str]:
     found = [
         f"{arm.arm} is unsupported, so it has no result. {arm.unsupported} "
@@ -211,17 +246,18 @@ def _notes(
         for arm in arms
         if arm.unsupported
     ]
-    if lost := [f"{arm.outages} of {arm.arm}" for arm in arms if arm.outages]:
+    if lost:
+        counts = ", ".join(f"{arm.outages} of {arm.arm}" for arm in arms if arm.outages)
         found.append(
-            f"Runs lost to provider outages are left out of the figures: {', '.join(lost)}. "
-            f"Repeat the command to try them again. The last: {last_outage}"
+            f"Runs lost to provider outages are left out of the figures: {counts}. "
+            f"Repeat the command to try them again. The last: {lost[-1].reason}"
         )
     if any(pair.adjusted_p_value >= ALPHA and not pair.spans_zero for pair in differences):
         found.append(
             "An interval that leaves out zero is not enough for a winner. That also takes p below "
             f"{ALPHA}, which is exact and allows for the number of pairs."
         )
-    found += warnings(design)
+    found += design.warnings()
     if any(arm.usage.tokens_estimated or arm.usage.cost_estimated for arm in arms):
         found.append("~ marks an estimate, where the server reported no figure.")
     if any(arm.runs and arm.usage.cost is None for arm in arms):
@@ -229,35 +265,15 @@ def _notes(
     return found
 
 
-def warnings(design: Design) -> list[str]:
-    """What is worth knowing before the first run."""
-    found = []
-    if unchecked := [subject.name for subject in design.subjects if not subject.goal.checks]:
-        names = _some(unchecked)
-        found.append(
-            f"Goals with no checks cannot be verified, and are left out of the rates: {names}."
-        )
-    if design.repeats > 1 and (greedy := design.greedy_models()):
-        found.append(
-            f"Repeats cannot differ for {', '.join(greedy)} short of a restart: at temperature 0 "
-            "the seed has no effect. Add --temperature 0.7, or use --repeats 1."
-        )
-    return found
-
-
-def _weakly_verified(ended: Ended) -> list[str]:
+def _weakly_verified(ended: Sequence[Figures]) -> list[str]:
     """Goals on which a verified run need not be a right one."""
-    verified = [(trial.subject.name, run) for trial, run in ended if run.verified]
+    verified = [run for run in ended if run.verified]
     weak = {
-        "do not look at content": [name for name, run in verified if run.evidence == "existence"],
-        "passed before the first step": [name for name, run in verified if run.already_met],
+        "do not look at content": [run.goal for run in verified if run.evidence == "existence"],
+        "passed before the first step": [run.goal for run in verified if run.already_met],
     }
     return [
-        f"Verified says little where the checks {why}: {_some(list(dict.fromkeys(goals)))}."
+        f"Verified says little where the checks {why}: {some_goals(list(dict.fromkeys(goals)))}."
         for why, goals in weak.items()
         if goals
     ]
-
-
-def _some(goals: Sequence[str]) -> str:
-    return ", ".join(goals[:_NAMED_GOALS]) + ", ..." * (len(goals) > _NAMED_GOALS)

@@ -1,57 +1,61 @@
-"""What `runner serve` offers: a confined folder, the tools that work in it, and goals."""
+"""What `runner serve` offers: a confined folder, the tools that work in it, goals and files."""
 
-import sys
-from collections.abc import Mapping
+import base64
+import re
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import islice
+from mimetypes import guess_type
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, unquote
 
 from mcp import types
 
+from runner.charset import BinaryData, decode
 from runner.config import config_path, load_config, runs_dir_for, token_folder
 from runner.engine.launch import preview
 from runner.engine.options import Options
 from runner.engine.workspaces import own_folder, protected_paths
-from runner.errors import SetupError
-from runner.files.credentials import withheld_notice, withhold_credentials
-from runner.files.workspace import Workspace
+from runner.errors import SetupError, ToolError
 from runner.goal.builtins import BUILTIN_TOOLS
-from runner.goal.loader import Template, load_template
+from runner.goal.loader import Template, goal_files_in, load_template
 from runner.goal.model import Goal, Limits
 from runner.sandbox.commands import CommandPolicy, choose_sandbox
+from runner.sandbox.credentials import withheld_notice, withhold_credentials
+from runner.sandbox.workspace import Workspace
 from runner.steplog.events import FINISH
-from runner.steplog.folders import make_private_folder
+from runner.steplog.folders import make_private_folder, run_folders
+from runner.steplog.reader import LOG_NAME
 from runner.toolbox.loading import builtin_tools, is_confined
 from runner.toolbox.mcp.schemas import free_name, portable
 from runner.toolbox.router import Router
 from runner.toolbox.tool import Context
-from runner.views.terminal import safe
+from runner.views.terminal import tell
 from runner.wording import one_line
 
 _PAGE_CHARS = 20_000
-_GOAL_SUFFIXES = (".yaml", ".yml")
+_RESOURCES_A_PAGE = 200
+_LARGEST_RESOURCE = 16 * 1024**2
+_LOG_TYPE = "application/jsonl"
+RUN_ID = r"\w[\w.-]{0,200}"
+_URI = re.compile(rf"runner://(?:runs/(?P<run>{RUN_ID})/)?(?:log|files/(?P<path>.+))")
+URI_TEMPLATES = {
+    "runner://files/{+path}": "A file in the workspace",
+    "runner://runs/{run_id}/log": "A run's step log",
+    "runner://runs/{run_id}/files/{+path}": "A file of a run",
+}
 
 
-@dataclass(frozen=True)
 class ServedGoal:
-    template: Template
-    preview: Goal
-    """With `<name>` for each parameter that has no default."""
-
-    @classmethod
-    def of(cls, template: Template) -> "ServedGoal":
-        return cls(template, template.preview())
-
-    @property
-    def title(self) -> str:
-        return self.preview.name
-
-    @property
-    def summary(self) -> str:
-        prompt = self.preview.prompt
-        written = f'Follow the prompt "{prompt.name}".' if prompt else self.template.data["goal"]
-        return one_line(str(written), 600)
+    def __init__(self, template: Template) -> None:
+        self.template = template
+        self.preview = template.preview()
+        """With `<name>` for each parameter that has no default."""
+        self.title, prompt = self.preview.name, self.preview.prompt
+        written = f'Follow the prompt "{prompt.name}".' if prompt else template.data["goal"]
+        self.summary = one_line(str(written), 600)
 
     def tool(self, name: str) -> types.Tool:
         properties = {
@@ -115,6 +119,66 @@ class Offering:
             tell(withheld_notice(new))
         return self.workspace
 
+    def resources(self, cursor: str | None) -> types.ListResourcesResult:
+        """A page of them. Raises `ToolError`."""
+        if not re.fullmatch(r"[0-9]{0,9}", cursor or ""):
+            raise ToolError("The cursor is not one of ours. List again from the start.")
+        start = int(cursor or 0)
+        end = start + _RESOURCES_A_PAGE
+        rest = islice(self._all_resources(), start, None)
+        page = list(islice(rest, _RESOURCES_A_PAGE))
+        next_cursor = str(end) if next(rest, None) else None
+        return types.ListResourcesResult(resources=page, next_cursor=next_cursor)
+
+    def read(self, uri: str) -> types.TextResourceContents | types.BlobResourceContents:
+        """Raises `ToolError`."""
+        workspace, path = self._locate(uri)
+        with workspace.open(path) as file:
+            data = file.read(_LARGEST_RESOURCE + 1)
+        if len(data) > _LARGEST_RESOURCE:
+            raise ToolError(
+                f"{uri} is over {_LARGEST_RESOURCE >> 20} MB. Page through it with a tool."
+            )
+        kind = _LOG_TYPE if path == LOG_NAME else guess_type(path)[0]
+        if kind != "application/pdf":  # A PDF can pass for text.
+            with suppress(BinaryData):
+                text, kind = decode(data).text, kind or "text/plain"
+                return types.TextResourceContents(uri=uri, text=text, mime_type=kind)
+        blob = base64.b64encode(data).decode()
+        return types.BlobResourceContents(uri=uri, blob=blob, mime_type=kind)
+
+    def _all_resources(self) -> Iterator[types.Resource]:
+        for entry in self.files().entries(recursive=True):
+            if entry.kind == "file":
+                name, uri = entry.path.encode(errors="replace").decode(), file_uri(entry.path)
+                kind = guess_type(name)[0]
+                yield types.Resource(uri=uri, name=name, size=entry.size, mime_type=kind)
+        for folder in reversed(run_folders(self.runs_dir)):
+            name = f"{folder.name}/{LOG_NAME}"
+            yield types.Resource(uri=log_uri(folder.name), name=name, mime_type=_LOG_TYPE)
+
+    def _locate(self, uri: str) -> tuple[Workspace, str]:
+        named = _URI.fullmatch(uri)
+        if not named or not (named["run"] or named["path"]):
+            raise ToolError(f"There is no such resource. Use one of: {', '.join(URI_TEMPLATES)}.")
+        path = unquote(named["path"] or LOG_NAME, errors="surrogateescape")
+        if not named["run"]:
+            return self.files(), path
+        folder: Path = self.runs_dir / named["run"]
+        root = folder / "files" if named["path"] else folder
+        if not ((folder / LOG_NAME).is_file() and root.is_dir()):
+            raise ToolError(f'There is no such resource for a run called "{folder.name}".')
+        return Workspace(root), path
+
+
+def log_uri(run_id: str) -> str:
+    return f"runner://runs/{run_id}/log"
+
+
+def file_uri(path: str, run_id: str | None = None) -> str:
+    owner = f"runs/{run_id}/" if run_id else ""
+    return f"runner://{owner}files/{quote(path, errors='surrogateescape')}"
+
 
 def offering_for(folder: Path | None, goals_dir: Path | None, options: Options) -> Offering:
     Limits().overridden(options.limits)  # A bad flag is refused now, not at the first call.
@@ -144,12 +208,6 @@ def offering_for(folder: Path | None, goals_dir: Path | None, options: Options) 
     )
 
 
-def tell(message: str) -> None:
-    """Stdout may be the protocol's."""
-    with suppress(OSError):
-        print(safe(message), file=sys.stderr, flush=True)
-
-
 def _root(named: Path | None, runs_dir: Path) -> Path:
     if named is None:
         named = runs_dir / "served"
@@ -175,15 +233,9 @@ def _goals_in(folder: Path) -> dict[str, ServedGoal]:
     if not folder.is_dir():
         raise SetupError(f"--goals: {folder} is not a folder. Name the one with your goal files.")
     goals: dict[str, ServedGoal] = {}
-    for path in sorted(folder.iterdir()):
-        if (
-            path.suffix.lower() not in _GOAL_SUFFIXES
-            or path.match(".*")
-            or path.match("*.recipe.*")
-        ):
-            continue
+    for path in goal_files_in(folder):
         try:
-            served = ServedGoal.of(load_template(path))
+            served = ServedGoal(load_template(path))
         except SetupError as error:
             tell(f"Left out: {error}")
             continue

@@ -15,11 +15,12 @@ from runner.errors import SetupError
 from runner.goal.model import Goal
 from runner.models.endpoint import embedded_spec
 from runner.result import Result, result_of
-from runner.serve.offering import tell
+from runner.serve.offering import RUN_ID
 from runner.steplog.events import Event
 from runner.steplog.folders import new_run_id, status_of
 from runner.steplog.reader import LOG_NAME, read_state
 from runner.views.lines import Narrator
+from runner.views.terminal import tell
 from runner.views.tracing import traced
 
 Report = Callable[[float, float | None, str], Awaitable[None]]
@@ -131,15 +132,10 @@ class Runs:
 
     def _from_log(self, run_id: str) -> Result | Handle:
         folder = self._runs_dir / run_id
-        if not (
-            re.fullmatch(r"\w[\w.-]{0,200}", run_id, re.ASCII) and (folder / LOG_NAME).is_file()
-        ):
-            known = run_id in self._runs
-            raise SetupError(
-                f"Run {run_id} was cancelled before it began."
-                if known
-                else f'There is no run "{run_id}". Give the run_id that the goal returned.'
-            )
+        if not (re.fullmatch(RUN_ID, run_id, re.ASCII) and (folder / LOG_NAME).is_file()):
+            if run_id in self._runs:
+                raise SetupError(f"Run {run_id} was cancelled before it began.")
+            raise SetupError(f'There is no run "{run_id}". Give the run_id that the goal returned.')
         state = read_state(folder)
         if status_of(folder, state) == "running":
             return Handle(run_id, f"step {state.step_count}")

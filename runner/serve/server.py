@@ -1,33 +1,47 @@
-"""Answer MCP requests for an `Offering`'s tools, prompts and resources."""
+"""The MCP server for an `Offering`, over stdio, or over HTTP behind its guards."""
 
-import base64
-import mimetypes
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import asyncio
+import hmac
+import ipaddress
+import os
+import secrets
+import socket
+import sys
+from collections.abc import AsyncIterator, Iterator
+from contextlib import (
+    AbstractContextManager,
+    contextmanager,
+    nullcontext,
+    redirect_stdout,
+)
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from itertools import islice
-from pathlib import Path
-from typing import Any
-from urllib.parse import quote, unquote
+from typing import Any, cast
 
+import uvicorn
+from filelock import FileLock
 from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
+from mcp.server.stdio import stdio_server
+from mcp.server.transport_security import TransportSecuritySettings
+from starlette.datastructures import Headers
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
 
-from runner.charset import BinaryData, decode
+from runner.atomic import replacing
+from runner.config import token_folder
 from runner.errors import SetupError, ToolError, did_you_mean
-from runner.files.workspace import Workspace
 from runner.result import Result
-from runner.serve.offering import Offering
+from runner.sandbox.workspace import Workspace
+from runner.serve.offering import URI_TEMPLATES, Offering, file_uri, log_uri
 from runner.serve.runs import Handle, Runs
 from runner.steplog.events import Call
-from runner.steplog.folders import run_folders
-from runner.steplog.reader import LOG_NAME
 from runner.threads import in_thread
 from runner.toolbox.mcp.schemas import free_name
+from runner.views.terminal import take_stdin, tell
 
-Request = ServerRequestContext[Any]
-
+_Request = ServerRequestContext[Any]
 _LINKED_FILES = 20
 _RUN_ARGUMENT = {
     "type": "object",
@@ -35,16 +49,7 @@ _RUN_ARGUMENT = {
     "required": ["run_id"],
 }
 
-LARGEST = 16 * 1024**2
-_PAGE = 200
-_LOG_TYPE = "application/jsonl"
-_URI = re.compile(r"runner://(?:runs/(?P<run>\w[\w.-]{0,200})/)?(?:log|files/(?P<path>.+))")
-
-TEMPLATES = {
-    "runner://files/{+path}": "A file in the workspace",
-    "runner://runs/{run_id}/log": "A run's step log",
-    "runner://runs/{run_id}/files/{+path}": "A file of a run",
-}
+TOKEN_VARIABLE = "RUNNER_SERVE_TOKEN"
 
 
 def server_for(offering: Offering, runs: Runs) -> Server[Any]:
@@ -72,7 +77,7 @@ class _Handlers:
         self._status = free_name("run_status", self._goals)
         self._cancel = free_name("cancel_run", self._goals)
 
-    async def list_tools(self, request: Request, params: object) -> types.ListToolsResult:
+    async def list_tools(self, request: _Request, params: object) -> types.ListToolsResult:
         builtins = [
             types.Tool(
                 name=name,
@@ -99,7 +104,7 @@ class _Handlers:
         return types.ListToolsResult(tools=builtins + goals + ([status, cancel] if goals else []))
 
     async def call_tool(
-        self, request: Request, params: types.CallToolRequestParams
+        self, request: _Request, params: types.CallToolRequestParams
     ) -> types.CallToolResult:
         name, arguments, offering = params.name, params.arguments or {}, self._offering
         if name in self._specs:
@@ -137,35 +142,35 @@ class _Handlers:
         )
 
     async def list_resources(
-        self, request: Request, params: types.PaginatedRequestParams | None
+        self, request: _Request, params: types.PaginatedRequestParams | None
     ) -> types.ListResourcesResult:
         cursor = params.cursor if params else None
         with _as_protocol_error():
-            return await in_thread(lambda: listing(self._offering, cursor))
+            return await in_thread(lambda: self._offering.resources(cursor))
 
     async def list_templates(
-        self, request: Request, params: object
+        self, request: _Request, params: object
     ) -> types.ListResourceTemplatesResult:
         templates = [
             types.ResourceTemplate(uri_template=template, name=name)
-            for template, name in TEMPLATES.items()
+            for template, name in URI_TEMPLATES.items()
         ]
         return types.ListResourceTemplatesResult(resource_templates=templates)
 
     async def read_resource(
-        self, request: Request, params: types.ReadResourceRequestParams
+        self, request: _Request, params: types.ReadResourceRequestParams
     ) -> types.ReadResourceResult:
         with _as_protocol_error():
-            contents = await in_thread(lambda: read(self._offering, params.uri))
+            contents = await in_thread(lambda: self._offering.read(params.uri))
         return types.ReadResourceResult(contents=[contents])
 
-    async def list_prompts(self, request: Request, params: object) -> types.ListPromptsResult:
+    async def list_prompts(self, request: _Request, params: object) -> types.ListPromptsResult:
         return types.ListPromptsResult(
             prompts=[served.prompt(name) for name, served in self._goals.items()]
         )
 
     async def get_prompt(
-        self, request: Request, params: types.GetPromptRequestParams
+        self, request: _Request, params: types.GetPromptRequestParams
     ) -> types.GetPromptResult:
         if params.name not in self._goals:
             near = did_you_mean(params.name, self._goals)
@@ -203,64 +208,141 @@ def _as_protocol_error() -> Iterator[None]:
         raise MCPError(types.INVALID_PARAMS, str(error)) from None
 
 
-def log_uri(run_id: str) -> str:
-    return f"runner://runs/{run_id}/log"
+@dataclass(frozen=True)
+class Address:
+    host: str
+    port: int
+    token: str = field(repr=False)
+
+    @property
+    def is_loopback(self) -> bool:
+        try:
+            return ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host == "localhost"
+
+    @property
+    def url_host(self) -> str:
+        return f"[{self.host}]" if ":" in self.host else self.host
 
 
-def file_uri(path: str, run_id: str | None = None) -> str:
-    owner = f"runs/{run_id}/" if run_id else ""
-    return f"runner://{owner}files/{quote(path, errors='surrogateescape')}"
+def address_for(host: str | None, port: int | None, token_env: str | None) -> Address:
+    token = os.environ.get(token_env or TOKEN_VARIABLE, "").strip()
+    address = Address((host or "127.0.0.1").strip("[]"), 8000 if port is None else port, token)
+    if not 0 <= address.port < 2**16:
+        raise SetupError(f"--port: {port} is no port. Give a number from 0 to 65535.")
+    if token_env and not token:
+        # The name is not repeated: it may be the token itself, given by mistake.
+        raise SetupError("--token-env: that variable is empty. Name one that holds the token.")
+    if token:
+        return address
+    if not address.is_loopback:
+        raise SetupError(
+            f"--host: others could reach {host}, so it needs a bearer token. "
+            f"Put a long random one in {TOKEN_VARIABLE}."
+        )
+    return replace(address, token=_stored_token())
 
 
-def listing(offering: Offering, cursor: str | None) -> types.ListResourcesResult:
-    if not re.fullmatch(r"[0-9]{0,9}", cursor or ""):
-        raise ToolError("The cursor is not one of ours. List again from the start.")
-    start = int(cursor or 0)
-    found = list(islice(_everything(offering), start, start + _PAGE + 1))
-    next_cursor = str(start + _PAGE) if len(found) > _PAGE else None
-    return types.ListResourcesResult(resources=found[:_PAGE], next_cursor=next_cursor)
+def _stored_token() -> str:
+    """Made once, so that a client's settings outlast a restart. Only its place is ever shown."""
+    file = token_folder() / "serve-token"
+    try:
+        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with FileLock(file.with_suffix(".lock")):
+            if not (file.exists() and file.read_bytes().strip()):
+                with replacing(file, mode=0o600) as new:
+                    new.write(secrets.token_hex(32).encode())
+            token = os.fsdecode(file.read_bytes().strip())
+    except OSError as error:
+        raise SetupError(
+            f"{file}: cannot keep a token here: {error.strerror}. Put one in {TOKEN_VARIABLE}."
+        ) from None
+    tell(f'Clients must send "Authorization: Bearer TOKEN", with the token in {file}')
+    return token
 
 
-def _everything(offering: Offering) -> Iterator[types.Resource]:
-    for entry in offering.files().entries(recursive=True):
-        if entry.kind == "file":
-            name = entry.path.encode(errors="replace").decode()
-            yield types.Resource(
-                uri=file_uri(entry.path), name=name, size=entry.size, mime_type=_type_of(name)
-            )
-    for folder in reversed(run_folders(offering.runs_dir)):
-        name = f"{folder.name}/{LOG_NAME}"
-        yield types.Resource(uri=log_uri(folder.name), name=name, mime_type=_LOG_TYPE)
+async def serve_on(offering: Offering, address: Address | None, wait: float) -> None:
+    runs = Runs(offering.options, offering.runs_dir, wait)
+    server = server_for(offering, runs)
+    try:
+        if address:
+            await _over_http(server, address, offering)
+        else:
+            await _over_stdio(server, offering)
+    finally:
+        await runs.stop()
 
 
-def read(offering: Offering, uri: str) -> types.TextResourceContents | types.BlobResourceContents:
-    """Raises `ToolError`."""
-    workspace, path = _locate(offering, uri)
-    with workspace.open(path) as file:
-        data = file.read(LARGEST + 1)
-    if len(data) > LARGEST:
-        raise ToolError(f"{uri} is over {LARGEST // 1024**2} MB. Page through it with a tool.")
-    kind = _LOG_TYPE if path == LOG_NAME else _type_of(path)
-    if kind != "application/pdf":  # A PDF can pass for text.
-        with suppress(BinaryData):
-            text = decode(data).text
-            return types.TextResourceContents(uri=uri, text=text, mime_type=kind or "text/plain")
-    return types.BlobResourceContents(uri=uri, blob=base64.b64encode(data).decode(), mime_type=kind)
+async def _over_stdio(server: Server[Any], offering: Offering) -> None:
+    tell(f"Serving {offering.workspace.root} over stdio")
+    async with stdio_server(stdin=cast(Any, _stdin_lines())) as (reading, writing):
+        with redirect_stdout(sys.stderr):  # A goal's tool may print.
+            await server.run(reading, writing, server.create_initialization_options())
 
 
-def _locate(offering: Offering, uri: str) -> tuple[Workspace, str]:
-    named = _URI.fullmatch(uri)
-    if not named or not (named["run"] or named["path"]):
-        raise ToolError(f"There is no such resource. Use one of: {', '.join(TEMPLATES)}.")
-    path = unquote(named["path"] or LOG_NAME, errors="surrogateescape")
-    if not named["run"]:
-        return offering.files(), path
-    folder: Path = offering.runs_dir / named["run"]
-    root = folder / "files" if named["path"] else folder
-    if not ((folder / LOG_NAME).is_file() and root.is_dir()):
-        raise ToolError(f'There is no such resource for a run called "{folder.name}".')
-    return Workspace(root), path
+async def _stdin_lines() -> AsyncIterator[str]:
+    """The SDK's own reader cannot be interrupted, so a signal would not end the server."""
+    # Never closed, since closing would wait for the thread that reads it.
+    wire = os.fdopen(take_stdin(), encoding="utf-8", errors="replace", closefd=False)
+    while line := await in_thread(wire.readline):
+        yield line
 
 
-def _type_of(path: str) -> str | None:
-    return mimetypes.guess_type(path)[0]
+async def _over_http(server: Server[Any], address: Address, offering: Offering) -> None:
+    routes = server.streamable_http_app(transport_security=_rebinding_guard(address))
+    app = _behind_token(routes, address.token)
+    config = uvicorn.Config(app, log_level="critical", timeout_graceful_shutdown=1, ws="none")
+    web = _SignalFreeServer(config)
+    with _listen(address) as listener:
+        url = f"http://{address.url_host}:{listener.getsockname()[1]}/mcp"
+        tell(f"Serving {offering.workspace.root} at {url}")
+        serving = asyncio.create_task(web.serve([listener]))
+        try:
+            await asyncio.shield(serving)
+        finally:
+            web.should_exit = True
+            await serving
+
+
+class _SignalFreeServer(uvicorn.Server):
+    def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
+        return nullcontext()  # The command handles them, as it does for a run.
+
+
+def _listen(address: Address) -> socket.socket:
+    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+    try:
+        return socket.create_server((address.host, address.port), family=family)
+    except (OSError, TypeError) as error:
+        raise SetupError(
+            f"Cannot listen on {address.url_host}:{address.port}: {error}. "
+            "Choose another --port or --host."
+        ) from None
+
+
+def _rebinding_guard(address: Address) -> TransportSecuritySettings:
+    """Off loopback, the names that clients use are unknown, and the token keeps pages out."""
+    names = ("127.0.0.1", "localhost", "[::1]", address.url_host)
+    hosts = [name + port for name in names for port in ("", ":*")]
+    return TransportSecuritySettings(
+        allowed_hosts=hosts,
+        allowed_origins=[f"http://{host}" for host in hosts],
+        validate_host=address.is_loopback,
+    )
+
+
+def _behind_token(app: ASGIApp, token: str) -> ASGIApp:
+    expected = os.fsencode(token)
+
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "lifespan":
+            scheme, _, given = Headers(scope=scope).get("authorization", "").partition(" ")
+            matches = hmac.compare_digest(given.strip().encode("latin-1"), expected)
+            if not (matches and scheme.lower() == "bearer"):
+                challenge = {"WWW-Authenticate": "Bearer"}
+                refusal = PlainTextResponse("Send the bearer token.", 401, challenge)
+                return await refusal(scope, receive, send)
+        return await app(scope, receive, send)
+
+    return guarded

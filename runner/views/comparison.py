@@ -1,8 +1,7 @@
 """A comparison's progress and results on the terminal, and its results as one HTML page."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
@@ -12,11 +11,10 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Column, Table
 from rich.text import Text
 
-from runner.compare.comparison import Observer
+from runner.compare.comparison import Figures, Observer
 from runner.compare.design import Trial
-from runner.compare.figures import Figures, Rate, Tally
 from runner.compare.statistics import Difference
-from runner.compare.summary import Cell, Summary, p_text
+from runner.compare.summary import Rate, Score, Summary, Tally, p_text
 from runner.engine.frontend import Watcher
 from runner.steplog.events import Decided, Event, ProviderFault
 from runner.views.html import render, write_page
@@ -102,14 +100,15 @@ def evidence_text(pair: Difference) -> str:
     return f"goals won {pair.first_better}, lost {pair.second_better}, tied {tied}; {p_text(pair)}"
 
 
-def cell_text(cell: Cell, has_checks: bool) -> str:
+def cell_text(cell: Score, has_checks: bool) -> str:
     if not cell.runs:
         return "outage" if cell.outages else NOTHING
     return f"{cell.verified}/{cell.runs}" if has_checks else "no checks"
 
 
 def tokens_text(arm: Tally, tokens: int) -> str:
-    return f"{'~' * arm.usage.tokens_estimated}{tokens / arm.runs:,.0f}"
+    mark = "~" if arm.usage.tokens_estimated else ""
+    return f"{mark}{tokens / arm.runs:,.0f}"
 
 
 def time_text(arm: Tally) -> str:
@@ -124,7 +123,8 @@ def cost_text(arm: Tally, shared_by: int) -> str:
         return NOTHING
     cost = arm.usage.cost / shared_by
     digits = max(2, 2 - math.floor(math.log10(cost))) if cost else 0
-    return f"{'~' * arm.usage.cost_estimated}${cost:,.{digits}f}"
+    mark = "~" if arm.usage.cost_estimated else ""
+    return f"{mark}${cost:,.{digits}f}"
 
 
 _SECTIONS: dict[str, dict[str, Callable[[Tally], str]]] = {
@@ -184,7 +184,7 @@ def sections(arms: list[Tally]) -> dict[str, dict[str, list[str]]]:
 
 
 @dataclass(frozen=True)
-class Bar:
+class SpendingBar:
     arm: str
     length: float
     """As a share of the longest bar."""
@@ -204,10 +204,10 @@ def write_comparison(summary: Summary, path: Path) -> None:
     write_page(path, page)
 
 
-def _spending(arms: list[Tally]) -> dict[str, list[Bar]]:
-    def bars(total: Callable[[Tally], float], text: Callable[[Tally], str]) -> list[Bar]:
+def _spending(arms: list[Tally]) -> dict[str, list[SpendingBar]]:
+    def bars(total: Callable[[Tally], float], text: Callable[[Tally], str]) -> list[SpendingBar]:
         longest = max((total(arm) / arm.runs for arm in arms), default=0) or 1
-        return [Bar(arm.arm, total(arm) / arm.runs / longest, text(arm)) for arm in arms]
+        return [SpendingBar(arm.arm, total(arm) / arm.runs / longest, text(arm)) for arm in arms]
 
     return {
         "Time": bars(lambda arm: arm.seconds, time_text),
@@ -223,7 +223,7 @@ class ComparisonProgress(Observer):
     def __init__(self) -> None:
         self._console = console(stderr=True)
         doing = Column(no_wrap=True, overflow="ellipsis", ratio=1)
-        self.bar = Progress(
+        self._bar = Progress(
             BarColumn(bar_width=20),
             MofNCompleteColumn(),
             TimeElapsedColumn(),
@@ -233,7 +233,7 @@ class ComparisonProgress(Observer):
             transient=True,
             refresh_per_second=2,
         )
-        self._task = self.bar.add_task("", total=None)
+        self._task = self._bar.add_task("", total=None)
         self._said: set[str] = set()
         self._count = self._doing = ""
 
@@ -245,19 +245,19 @@ class ComparisonProgress(Observer):
 
     def remaining(self, left: int, total: int) -> None:
         self._count = f"[{total - left + 1:>{len(str(total))}}/{total}]"
-        self.bar.update(self._task, completed=total - left, total=total)
+        self._bar.update(self._task, completed=total - left, total=total)
         # Only now, since a model that is being fetched shows a bar of its own.
         if self._console.is_terminal:
-            self.bar.start()
+            self._bar.start()
 
     def trial_began(self, trial: Trial) -> Watcher:
         self._doing = safe(f"{trial.subject.name}, {trial.arm.name}")
-        self.bar.update(self._task, description=self._doing)
+        self._bar.update(self._task, description=self._doing)
         return traced(self)
 
     def event(self, event: Event) -> None:
         if isinstance(event, Decided):
-            self.bar.update(self._task, description=f"{self._doing}, step {event.step}")
+            self._bar.update(self._task, description=f"{self._doing}, step {event.step}")
         elif isinstance(event, ProviderFault):
             self.notice(event.message)
 
@@ -269,12 +269,6 @@ class ComparisonProgress(Observer):
         line.append(f" ({counted(figures.steps, 'step')}, {duration(figures.seconds)})", "dim")
         self._console.print(line)
 
-
-@contextmanager
-def watching_comparison() -> Iterator[ComparisonProgress]:
-    progress = ComparisonProgress()
-    try:
-        yield progress
-    finally:
-        if progress.bar.live.is_started:
-            progress.bar.stop()
+    def close(self) -> None:
+        if self._bar.live.is_started:
+            self._bar.stop()

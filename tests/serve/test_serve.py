@@ -18,8 +18,7 @@ from runner.engine.options import Options
 from runner.serve import offering
 from runner.serve.offering import offering_for
 from runner.serve.runs import Runs
-from runner.serve.server import server_for
-from runner.serve.transports import endpoint_for
+from runner.serve.server import address_for, server_for
 from tests.support.mcp_servers import (
     client_with_stored_token,
     results,
@@ -257,7 +256,7 @@ def test_http_wants_a_token_by_default_and_keeps_it_private():
     stored, said = token_folder() / "serve-token", Path("server-output.txt").read_text()
     assert str(stored) in said and stored.read_text() not in said
     assert stored.stat().st_mode & 0o777 == 0o600
-    assert endpoint_for(None, None, None).token == stored.read_text()
+    assert address_for(None, None, None).token == stored.read_text()
 
 
 def test_a_key_that_arrives_while_a_folder_is_served_is_withheld(capsys):
@@ -308,7 +307,7 @@ def test_http_wants_its_token_and_its_own_host_and_our_client_sends_headers(monk
 )
 def test_unsafe_or_bad_address_is_refused(host, port, token_env, complaint):
     with pytest.raises(SetupError, match=complaint):
-        endpoint_for(host, port, token_env)
+        address_for(host, port, token_env)
 
 
 @pytest.mark.parametrize(
