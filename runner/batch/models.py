@@ -6,17 +6,18 @@ import threading
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from runner.batch.database import Store, patiently
-from runner.batch.records import RoundSettings
+from runner.batch.queue import Store, patiently
+from runner.batch.records import SHARED_OPTIONS, RoundSettings
 from runner.engine.frontend import Watcher
 from runner.engine.options import Options
-from runner.engine.plan import plan_for
+from runner.engine.plan import Plan, is_bare, plan_for
 from runner.engine.run import Stop
 from runner.errors import SetupError
 from runner.goal.model import Goal
-from runner.models.choice import PRESETS, ModelChoice
+from runner.models.choice import ModelChoice
 from runner.models.connect import open_model
 from runner.models.endpoint import embedded_spec, resolve
 from runner.models.interface import (
@@ -48,7 +49,8 @@ class Models:
         self._open: dict[ModelChoice, Model] = {}
         self._opening = asyncio.Lock()
 
-    async def get(self, choice: ModelChoice, *, needs_price: bool) -> Model:
+    async def get(self, plan: Plan, settings: RoundSettings) -> Model:
+        choice = plan.choice
         key = replace(choice, context=None)
         if (spec := embedded_spec(choice)) is not None:
             if not self._may_embed:
@@ -61,21 +63,21 @@ class Models:
                 for notice in self._open[key].notices:
                     self._watcher.notice(notice)
         model = self._open[key]
-        if needs_price and not model.priced:
+        if ("cost" in settings.budget or plan.limits.cost is not None) and not model.priced:
             raise SetupError(
                 f"There is a limit on cost, but the price of {model.name} is not known. Give it "
                 "in dollars for a million tokens with --price INPUT,OUTPUT."
             )
         return model
 
-    async def for_row(self, choice: ModelChoice, *, needs_price: bool) -> Model:
+    async def for_row(self, plan: Plan, settings: RoundSettings) -> Model:
         """As `get`, at the moment when a row needs it, which a row with a recipe may never do."""
-        if choice not in self._refusals:
+        if plan.choice not in self._refusals:
             try:
-                return await self.get(choice, needs_price=needs_price)
+                return await self.get(plan, settings)
             except SetupError as error:
-                self._refusals[choice] = str(error)
-        raise Unopened(self._refusals[choice])
+                self._refusals[plan.choice] = str(error)
+        raise Unopened(self._refusals[plan.choice])
 
 
 class Unopened(SetupError, NoAccess):
@@ -84,37 +86,26 @@ class Unopened(SetupError, NoAccess):
 
 def options_under(settings: RoundSettings, own: Options, goal: Goal) -> Options:
     """A worker's own flags win. It sends a key to a batch's server only if told that it may."""
-    own_model = own.model or os.environ.get("RUNNER_MODEL")
-    options = replace(
-        own,
-        model=own_model or settings.model,
-        protocol=own.protocol or settings.protocol,
-        seed=settings.seed if own.seed is None else own.seed,
-        price=own.price or (settings.price if own_model in (None, settings.model) else None),
-        limits={**settings.limits, **own.limits},
-        yes=own.yes or settings.yes,
-        coaching=settings.coaching if own.coaching is None else own.coaching,
-        cross_check=settings.cross_check if own.cross_check is None else own.cross_check,
-        cross_check_model=own.cross_check_model or settings.cross_check_model,
-        no_model=settings.no_model,
-    )
-    names_a_provider = (own_model or "").partition(":")[0].lower() in (*PRESETS, "local")
-    if settings.no_model or own.base_url or os.environ.get("RUNNER_BASE_URL"):
-        return options
-    if names_a_provider and own_model != settings.model:
-        return options
+    own = replace(own, model=own.model or os.environ.get("RUNNER_MODEL") or None)
+    asked, unset = settings.options, Options()
+    taken = {n: getattr(asked, n) for n in SHARED_OPTIONS if getattr(own, n) == getattr(unset, n)}
+    options = replace(replace(own, **taken), limits={**asked.limits, **own.limits})
+    has_other_model = own.model not in (None, asked.model)
+    if has_other_model:
+        options = replace(options, price=own.price)
+    has_own_server = own.base_url or os.environ.get("RUNNER_BASE_URL")
+    if asked.no_model or has_own_server or (has_other_model and not is_bare(own.model)):
+        return replace(options, base_url=own.base_url, api_key_env=own.api_key_env)
 
     allowed = {own.api_key_env, *own.allow_env}
-    variable = own.api_key_env or settings.api_key_env
-    options = replace(options, base_url=settings.base_url, api_key_env=variable)
-    if settings.base_url and not variable:
+    if options.base_url and not options.api_key_env:
         # A provider's usual key also goes to a server on this machine.
         for model in {options.model, options.cross_check_model or options.model}:
             choice = plan_for(goal, replace(options, model=model)).choice
             endpoint = resolve(choice)
             if endpoint.authorization and not (endpoint.is_providers_own or choice.api_key_env):
-                _require_allowed(endpoint.key_env, allowed, settings.base_url)
-    _require_allowed(variable, allowed, settings.base_url or options.model)
+                _require_allowed(endpoint.key_env, allowed, options.base_url)
+    _require_allowed(options.api_key_env, allowed, options.base_url or options.model)
     return options
 
 
@@ -126,7 +117,7 @@ def _require_allowed(variable: str | None, allowed: set[str | None], receiver: s
         )
 
 
-class Meter:
+class Shift:
     """What one worker has spent in one round of a batch, and whether it may go on."""
 
     def __init__(self, batch: str, settings: RoundSettings, store: Store) -> None:
@@ -142,8 +133,8 @@ class Meter:
 
     async def check_budget(self) -> None:
         if self.settings.budget and not self.withdrawal:
-            batch = await patiently(lambda: self.store.batch(self.batch))
-            if reason := batch.overspent:
+            overspent = partial(self.store.overspent, self.batch, self.settings.budget)
+            if reason := await patiently(overspent):
                 self.withdraw(reason)
 
     def note(self, usage: Usage) -> None:
@@ -165,8 +156,8 @@ class Meter:
 class MeteredModel:
     """A `Model`. Once the worker withdraws, it ends each run as interrupted, to be resumed."""
 
-    def __init__(self, model: Model, meter: Meter) -> None:
-        self._model, self._meter = model, meter
+    def __init__(self, model: Model, shift: Shift) -> None:
+        self._model, self._shift = model, shift
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._model, name)
@@ -178,24 +169,25 @@ class MeteredModel:
         on_text: Callable[[str], None] | None = None,
         on_fault: Callable[[Fault], None] | None = None,
     ) -> Reply:
-        meter = self._meter
-        await meter.check_budget()
-        if meter.withdrawal:
-            raise Stop("interrupted", meter.withdrawal)
+        shift = self._shift
+        await shift.check_budget()
+        if shift.withdrawal:
+            raise Stop("interrupted", shift.withdrawal)
         try:
             reply = await self._model.complete(request, on_text=on_text, on_fault=on_fault)
         except ModelError as error:
-            if not meter.settings.models_differ and await self._would_befall_every_row(error):
-                meter.withdraw(str(error))
+            if not shift.settings.models_differ and await self._would_befall_every_row(error):
+                shift.withdraw(str(error))
                 raise Stop("interrupted", str(error)) from None
-            meter.failures += not isinstance(error, ContextOverflow)
-            if meter.failures >= FAILURES_IN_A_ROW:
-                meter.withdraw(f"{meter.failures} rows in turn got no reply. The last: {error}")
+            if not isinstance(error, ContextOverflow):
+                shift.failures += 1
+            if shift.failures >= FAILURES_IN_A_ROW:
+                shift.withdraw(f"{shift.failures} rows in turn got no reply. The last: {error}")
             raise
-        meter.failures = 0
-        meter.note(reply.usage)
-        if meter.settings.budget:  # Otherwise the next heartbeat is soon enough.
-            await patiently(meter.book)
+        shift.failures = 0
+        shift.note(reply.usage)
+        if shift.settings.budget:  # Otherwise the next heartbeat is soon enough.
+            await patiently(shift.book)
         return reply
 
     async def _would_befall_every_row(self, error: ModelError) -> bool:
@@ -203,7 +195,7 @@ class MeteredModel:
         if not isinstance(error, NoAccess):
             return isinstance(error, Unsupported)
         try:
-            self._meter.note((await self._model.complete(_BLAND)).usage)
+            self._shift.note((await self._model.complete(_BLAND)).usage)
         except ModelError as second:
             return isinstance(second, NoAccess)
         return False

@@ -4,20 +4,14 @@ import asyncio
 import os
 import pickle
 import signal
-import socket
 import sys
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from sqlalchemy import URL
-
-from runner.batch.database import Store, connected, parse_url, shown
-from runner.batch.folder import BatchFolder
-from runner.batch.models import Models
-from runner.batch.progress import WorkerView
-from runner.batch.queue import Queue
-from runner.batch.worker import OwnBatch, Worker
+from runner.batch.queue import open_queue, parse_url, shown
+from runner.batch.results import WorkerView
+from runner.batch.worker import Worker, WorkerSpec
 from runner.config import runs_dir_for
 from runner.engine.frontend import Watcher
 from runner.engine.options import Options
@@ -26,32 +20,21 @@ from runner.errors import SetupError
 from runner.goal.model import Goal
 from runner.models.choice import PRESETS
 from runner.models.endpoint import embedded_spec, resolve
-from runner.protocols import protocol_named
 from runner.threads import in_thread
+from runner.views.terminal import take_stdin
 from runner.wording import counted
 
+_USUAL_CONCURRENCY = 4
 _ROWS_A_PROCESS = 8
 """With fewer at a time, a process mostly waits for the model, and another would gain nothing."""
 _STOP_SECONDS = 20
 
 
-@dataclass(frozen=True)
-class WorkerSpec:
-    """All that a process needs to be a worker."""
-
-    url: URL
-    options: Options
-    concurrency: int
-    own: OwnBatch | None = None
-
-
-def default_concurrency(*, embedded: bool) -> int:
-    """The embedded model is already using every core for one row."""
-    return 1 if embedded else 4
-
-
-def shares(concurrency: int, processes: int | None) -> list[int]:
+def shares(concurrency: int | None, processes: int | None, *, embedded: bool = False) -> list[int]:
     """How many rows at a time each process takes."""
+    if embedded:  # It is loaded once, and already uses every core for one row.
+        return [concurrency or processes or 1]
+    concurrency = concurrency or max(_USUAL_CONCURRENCY, processes or 1)
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     count = min(processes, concurrency) if processes else min(cores, concurrency // _ROWS_A_PROCESS)
     return [len(range(at, concurrency, count)) for at in range(count)] or [concurrency]
@@ -64,10 +47,9 @@ async def serve(
     url = parse_url(db)
     _check_flags(options)
     embedded = is_local(options.model or os.environ.get("RUNNER_MODEL"))
-    concurrency = concurrency or max(default_concurrency(embedded=embedded), processes or 1)
-    own, *others = shares(concurrency, 1 if embedded else processes)
+    own, *others = shares(concurrency, processes, embedded=embedded)
     spec = WorkerSpec(url, replace(options, runs_dir=runs_dir_for(options.runs_dir)), own)
-    async with _working(spec, watcher, is_child=False), children(spec, others):
+    async with _working(spec, watcher), children(spec, others):
         await asyncio.Event().wait()
 
 
@@ -88,7 +70,7 @@ async def children(spec: WorkerSpec, concurrencies: list[int]) -> AsyncIterator[
             )
             started.append(child)
             assert child.stdin
-            child.stdin.write(pickle.dumps(replace(spec, concurrency=concurrency)))
+            child.stdin.write(pickle.dumps(replace(spec, concurrency=concurrency, is_child=True)))
         yield
     finally:
         await asyncio.gather(*map(_stop, started))
@@ -105,15 +87,13 @@ async def _stop(child: asyncio.subprocess.Process) -> None:
 
 
 def child_main() -> None:
-    parent = os.dup(0)
-    with open(os.devnull) as nothing:  # noqa: PTH123
-        os.dup2(nothing.fileno(), 0)  # No tool may wait on the parent's pipe.
+    parent = take_stdin()
 
     async def work() -> None:
         with os.fdopen(parent, "rb", closefd=False) as pipe:
             spec: WorkerSpec = pickle.load(pipe)
         # The command tells of its own batch.
-        async with _working(spec, Watcher() if spec.own else WorkerView(), is_child=True):
+        async with _working(spec, Watcher() if spec.own else WorkerView()):
             stopped = asyncio.create_task(in_thread(lambda: os.read(parent, 1)))
             with suppress(NotImplementedError):
                 asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopped.cancel)
@@ -126,21 +106,9 @@ def child_main() -> None:
 
 
 @asynccontextmanager
-async def _working(spec: WorkerSpec, watcher: Watcher, *, is_child: bool) -> AsyncIterator[None]:
+async def _working(spec: WorkerSpec, watcher: Watcher) -> AsyncIterator[None]:
     async with AsyncExitStack() as stack:
-        engine = stack.enter_context(connected(spec.url))
-        folder = BatchFolder(runs_dir_for(spec.options.runs_dir))
-        worker = Worker(
-            id=f"{socket.gethostname()}-{os.getpid()}-{os.urandom(2).hex()}",
-            options=replace(spec.options, runs_dir=folder.runs_dir),
-            concurrency=spec.concurrency,
-            folder=folder,
-            store=Store(engine),
-            queue=Queue(engine),
-            models=Models(stack, spec.concurrency, watcher, may_embed=not is_child),
-            watcher=watcher,
-            own=spec.own,
-        )
+        worker = Worker(spec, stack.enter_context(open_queue(spec.url)), stack, watcher)
         async with worker.working():
             watcher.notice(
                 f"Worker {worker.id} is ready for {counted(spec.concurrency, 'row')} at a time "
@@ -152,7 +120,6 @@ async def _working(spec: WorkerSpec, watcher: Watcher, *, is_child: bool) -> Asy
 def _check_flags(options: Options) -> None:
     """A mistake is better found now than when the first row comes."""
     plan = plan_for(Goal(goal="Any."), options)
-    protocol_named(plan.protocol)
     provider = (options.model or "").partition(":")[0]
     is_complete = options.model and (options.base_url or provider in PRESETS)
     if is_complete and embedded_spec(plan.choice) is None:

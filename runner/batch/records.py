@@ -1,45 +1,72 @@
-"""What passes through the database, as JSON. Each is validated when it is read.
+"""What a batch stores: records in the database, as JSON, and files in the runs folder.
 
-Stored queues hold these keys: add one only with a default, and rename one only under an alias.
+A record is validated when it is read. Stored queues hold these keys: add one only with a default,
+and rename one only under an alias.
 """
 
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal, TypeVar
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
 
+from filelock import FileLock, Timeout
 from pydantic import Field, StringConstraints, TypeAdapter
+
+from runner.engine.options import Options
+from runner.errors import SetupError
+from runner.steplog.folders import make_private_folder
 
 Name = Annotated[str, StringConstraints(pattern=r"^[0-9a-z][0-9a-z-]{0,99}$")]
 """Safe as the name of a file."""
 
 T = TypeVar("T")
-_adapters: dict[type, TypeAdapter[Any]] = {}
+_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
+
+SHARED_OPTIONS = (
+    "model",
+    "base_url",
+    "api_key_env",
+    "protocol",
+    "seed",
+    "price",
+    "limits",
+    "yes",
+    "coaching",
+    "cross_check",
+    "cross_check_model",
+    "no_model",
+)
+"""Those that a batch may set for its workers. None holds a key, or loosens a worker's guards."""
 
 
 @dataclass(frozen=True, slots=True)
 class RoundSettings:
-    """What the submitting command asks of every worker. It holds no key."""
+    """What the submitting command asks of every worker."""
 
     round: Name
     """New each time that the command is run."""
-    model: str | None = None
+    options: Options
     models_differ: bool = False
     """The rows name their own models, so one that cannot be used is only its row's fault."""
-    base_url: str | None = None
-    api_key_env: str | None = None
-    protocol: str | None = None
-    seed: int | None = None
-    price: tuple[float, float] | None = None
-    limits: dict[str, str] = field(default_factory=dict)
-    yes: bool = False
-    coaching: Literal["auto"] | bool | None = None
-    cross_check: bool | None = None
-    cross_check_model: str | None = None
-    no_model: bool = False
     budget: dict[str, float] = field(default_factory=dict)
+
+    def stored(self) -> dict[str, Any]:
+        own = {"round": self.round, "models_differ": self.models_differ, "budget": self.budget}
+        return own | {name: getattr(self.options, name) for name in SHARED_OPTIONS}
+
+    @classmethod
+    def from_stored(cls, stored: object) -> "RoundSettings":
+        """Raises `ValueError`."""
+        data = parse(dict, stored)
+        options = {name: data[name] for name in SHARED_OPTIONS if name in data}
+        return parse(cls, data | {"options": options})
 
 
 @dataclass(frozen=True, slots=True)
-class Job:
+class RowJob:
     batch: Name
     key: Name
     """Stands for all that the row's run depends on."""
@@ -89,7 +116,7 @@ def parse(kind: type[T], data: object) -> T:
     return parsed
 
 
-def dump(record: RoundSettings | Job | Outcome) -> dict[str, Any]:
+def dump(record: RowJob | Outcome) -> dict[str, Any]:
     data = _adapter(type(record)).dump_python(record, by_alias=True)
     # A model can send half a character, which no database stores.
     return {
@@ -98,7 +125,36 @@ def dump(record: RoundSettings | Job | Outcome) -> dict[str, Any]:
     }
 
 
-def _adapter(kind: type) -> TypeAdapter[Any]:
-    if kind not in _adapters:
-        _adapters[kind] = TypeAdapter(kind)
-    return _adapters[kind]
+class BatchFolder:
+    """What batches keep in the runs folder."""
+
+    def __init__(self, runs_dir: Path) -> None:
+        self.runs_dir = runs_dir.resolve()
+        self.home = self.runs_dir / ".batches"
+        self.shipped_files = self.home / "files"
+        try:
+            make_private_folder(self.home)
+            self.mark = self._mark()
+            """The same for every process that reaches this folder, and for no other."""
+        except OSError as error:
+            raise SetupError(
+                f"{runs_dir}: cannot keep runs here: {error.strerror}. Name another --runs-dir."
+            ) from None
+
+    def _mark(self) -> str:
+        file = self.home / "mark"
+        with FileLock(self.home / "mark.lock"):
+            if not file.exists() or not file.stat().st_size:
+                file.write_text(os.urandom(8).hex())
+            return file.read_text()
+
+    @contextmanager
+    def sole_submitter(self, name: str) -> Iterator[None]:
+        try:
+            held = FileLock(self.home / f"{name}.lock").acquire(timeout=0)
+        except Timeout:
+            raise SetupError(
+                "Another process is running this batch. Wait for it to end, or stop it."
+            ) from None
+        with held:
+            yield

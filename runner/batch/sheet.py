@@ -1,26 +1,19 @@
-"""A batch's sheets: its rows, the match of their columns to a goal, and the sheet of results."""
+"""A batch's sheet of rows, the match of its columns to a goal, and the key of each row."""
 
-import csv
-import hashlib
-import io
 import json
-import os
-import re
-import shutil
 import sqlite3
 import threading
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import closing
 from difflib import get_close_matches
 from pathlib import Path
-from tempfile import NamedTemporaryFile, TemporaryFile
-from typing import Any, BinaryIO, NamedTuple
+from tempfile import NamedTemporaryFile
+from typing import Any, NamedTuple
 
-from runner.atomic import keep_old, replacing
 from runner.batch.records import PENDING, Outcome, dump, parse
+from runner.batch.shipping import Shipper, digest, require_no_secrets
 from runner.errors import SetupError, ToolError
-from runner.formats.tables import JsonText, Record, Tables, as_json, plain
-from runner.formats.tables.formulas import bom_for_new, inert
+from runner.formats.tables import JsonText, Record, Tables, plain
 from runner.formats.tables.notes import Note, cause
 from runner.formats.tables.settings import Settings, settings_for
 from runner.goal.loader import Template
@@ -39,13 +32,8 @@ _SCHEMA = """
     CREATE TABLE copies (content PRIMARY KEY, count);
 """
 
-ADDED = ("status", "answer", "steps", "tokens", "cost", "run_id", "reason", "evidence", "recipe")
-_DELIMITERS = {".csv": ",", ".tsv": "\t", ".jsonl": None, ".ndjson": None}
 
-Cell = str | int | None
-
-
-class Row(NamedTuple):
+class SheetRow(NamedTuple):
     number: int
     """From 1."""
     line: int
@@ -55,7 +43,7 @@ class Row(NamedTuple):
     outcome: Outcome
 
 
-class Sheet:
+class RowSheet:
     """Kept in a temporary SQLite file, so that memory does not grow with the number of rows."""
 
     def __init__(self, path: Path, columns: list[str], file: str = "") -> None:
@@ -69,7 +57,7 @@ class Sheet:
             self._db.executescript(_SCHEMA)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Sheet, (self.path, self.columns, self._file)
+        return RowSheet, (self.path, self.columns, self._file)
 
     def share(self, file: Path) -> None:
         """Copy the rows to a file. A sheet that is then sent to another process reads that."""
@@ -92,16 +80,16 @@ class Sheet:
         return int(self._run("SELECT count(*) FROM rows")[0][0])
 
     @property
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[SheetRow]:
         last = 0
         while page := self._select("number > ?", last):
             yield from page
             last = page[-1].number
 
-    def find(self, key: str) -> Row | None:
+    def find(self, key: str) -> SheetRow | None:
         return next(iter(self._select("key = ?", key)), None)
 
-    def set_key(self, row: Row, content: str) -> None:
+    def set_key(self, row: SheetRow, content: str) -> None:
         """`content` stands for all that the row's run depends on. Equal rows run once each."""
         self._run("INSERT OR IGNORE INTO copies VALUES (?, 0)", content)
         self._run("UPDATE copies SET count = count + 1 WHERE content = ?", content)
@@ -116,15 +104,17 @@ class Sheet:
 
     def awaited(self, after: int = 0, *, unqueued: bool = False) -> dict[str, int]:
         """The keys and numbers of the next rows that have not ended, a page at most."""
-        wanted = "outcome IS NULL AND number > ?" + " AND NOT is_queued" * unqueued
+        wanted = "outcome IS NULL AND number > ?"
+        if unqueued:
+            wanted += " AND NOT is_queued"
         query = f"SELECT key, number FROM rows WHERE {wanted} ORDER BY number LIMIT {PAGE}"
         return dict(self._run(query, after))
 
-    def _select(self, condition: str, value: object) -> list[Row]:
+    def _select(self, condition: str, value: object) -> list[SheetRow]:
         columns = "number, line, cells, problem, key, outcome"
         query = f"SELECT {columns} FROM rows WHERE {condition} ORDER BY number LIMIT {PAGE}"
         return [
-            Row(
+            SheetRow(
                 number,
                 line,
                 [JsonText(*cell) if isinstance(cell, list) else cell for cell in json.loads(cells)],
@@ -145,7 +135,7 @@ class Sheet:
             ) from None
 
 
-def read_sheet(path: Path, names: Collection[str] = (), settings: Settings = _NONE) -> Sheet:
+def read_sheet(path: Path, names: Collection[str] = (), settings: Settings = _NONE) -> RowSheet:
     """`names` are the columns that are hoped for. They tell the header from a title above it.
 
     `book.xlsx#May` names one sheet of a workbook. `settings` go by the file's name alone.
@@ -164,7 +154,7 @@ def read_sheet(path: Path, names: Collection[str] = (), settings: Settings = _NO
             said = {str(file): settings_for(settings, file.name, str(path)[len(str(file)) + 1 :])}
             with Tables(Path(), [], instead={str(file): source}, settings=said) as tables:
                 table = tables.text_rows(str(path), names)
-                sheet = Sheet(path, table.columns)
+                sheet = RowSheet(path, table.columns)
                 sheet.extend(table.rows)
     except OSError as error:
         raise SetupError(f"{path}: cannot read the rows: {error.strerror}. Check --rows.") from None
@@ -192,7 +182,7 @@ def _question(note: Note, name: str) -> str:
 class Binding:
     """Raises `SetupError` if a parameter that has no default has no column either."""
 
-    def __init__(self, template: Template, sheet: Sheet, constants: Mapping[str, str]) -> None:
+    def __init__(self, template: Template, sheet: RowSheet, constants: Mapping[str, str]) -> None:
         template.preview(constants)
         self.template, self.sheet, self.constants = template, sheet, constants
         found = {name: self._columns_for(name) for name in template.parameters}
@@ -202,7 +192,7 @@ class Binding:
             if name not in self._columns and name not in constants:
                 raise self._missing(name)
 
-    def goal_for(self, row: Row) -> Goal:
+    def goal_for(self, row: SheetRow) -> Goal:
         """Raises `SetupError` for a row that cannot be run."""
         if row.problem:
             raise SetupError(row.problem)
@@ -252,105 +242,42 @@ class Binding:
         )
 
 
-def check_target(path: Path, sources: Iterable[Path]) -> None:
-    """Refuse, before any row is paid for, a place that cannot or must not take the results."""
-    if any(path.exists() and source.exists() and path.samefile(source) for source in sources):
-        raise SetupError(f"-o: {path} is an input of this batch. Name another file.")
-    if path.suffix.lower() not in _DELIMITERS:
-        raise SetupError(f"-o: cannot tell the format of {path}. End it in .csv, .tsv or .jsonl.")
-    full = path.resolve()
-    nearest = next(folder for folder in full.parents if folder.exists())
-    if full.is_dir() or not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise SetupError(f"-o: cannot write a file at {path}. Name another place.")
-    if full.exists() and not (os.access(full, os.W_OK) and full.stat().st_mode & 0o222):
-        raise SetupError(f"-o: {path} is read-only. Name another file.")
+class Manifest:
+    """A goal and a sheet, checked and named before anything runs."""
 
-
-class ResultsFile:
-    """It is replaced whole or not at all. Content that this batch did not write is kept first."""
-
-    def __init__(self, path: Path, batch: str, home: Path, say: Callable[[str], None]) -> None:
-        self._path, self._home, self._say = path, home, say
-        self._last_written = home / f"{batch}.results"
-        """Holds the hash of what this batch wrote last."""
-
-    def write(self, sheet: Sheet) -> None:
-        target = self._path.resolve()
-        try:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            with TemporaryFile() as content:
-                _render(content, sheet, self._path.name)
-                fingerprint = _fingerprint(content)
-                self._keep_others_content(target, fingerprint)
-                content.seek(0)
-                with replacing(target) as file:
-                    shutil.copyfileobj(content, file)
-            self._last_written.write_bytes(fingerprint)
-        except OSError as error:
-            raise SetupError(
-                f"{self._path}: cannot write the results: {error.strerror}. They are safe in the "
-                "queue: mend that or name another file, and run the command again."
-            ) from None
-
-    def _keep_others_content(self, target: Path, new: bytes) -> None:
-        if not (target.is_file() and target.stat().st_size):
-            return
-        own = self._last_written.read_bytes() if self._last_written.exists() else b""
-        with target.open("rb") as old:
-            if _fingerprint(old) in (own, new):
-                return
-        self._say(f"Replacing {self._path}. Its old content is in {keep_old(target, self._home)}")
-
-
-def _fingerprint(file: io.BufferedIOBase) -> bytes:
-    file.seek(0)
-    return hashlib.file_digest(file, "sha256").digest()
-
-
-def _render(file: BinaryIO, sheet: Sheet, name: str) -> None:
-    header, delimiter = _header(sheet.columns), _DELIMITERS[Path(name).suffix.lower()]
-
-    def lines() -> Iterable[list[Cell]]:
-        return ([*row.cells, *_cells(row.outcome)] for row in sheet.rows)
-
-    text = io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="")
-    if delimiter:
-        cells = (cell for part in ([header], lines()) for line in part for cell in line)
-        file.write(bom_for_new(name, all(str(cell).isascii() for cell in cells)))
-        writer = csv.writer(text, delimiter=delimiter)
-        writer.writerow(map(inert, header))
-        writer.writerows([inert("" if c is None else str(c)) for c in line] for line in lines())
-    else:
-        keys = [f"{n}_{at + 1}" if n in header[:at] else n for at, n in enumerate(header)]
-        for line in lines():
-            data = as_json(dict(zip(keys, line, strict=True)))
-            # Some readers split lines at these.
-            text.write(re.sub("[\x85\u2028\u2029]", lambda c: f"\\u{ord(c[0]):04x}", data) + "\n")
-    text.detach()
-
-
-def _header(columns: list[str]) -> list[str]:
-    """The input keeps its names, so ours give way."""
-    taken, header = set(map(plain, columns)), list(columns)
-    for name in ADDED:
-        while plain(name) in taken:
-            name = f"result_{name}"
-        header.append(name)
-    return header
-
-
-def _cells(outcome: Outcome) -> list[Cell]:
-    cost = None
-    if outcome.cost is not None:
-        cost = JsonText(f"{outcome.cost:.8f}".rstrip("0").rstrip("."))
-    return [
-        outcome.status,
-        outcome.answer,
-        outcome.steps,
-        outcome.tokens,
-        cost,
-        outcome.run_id,
-        outcome.reason,
-        outcome.evidence,
-        outcome.recipe,
-    ]
+    def __init__(
+        self,
+        template: Template,
+        rows: Path,
+        constants: Mapping[str, str],
+        *,
+        exclude: Iterable[Path],
+        travels: bool,
+    ) -> None:
+        """`travels` says whether other machines are to work on it."""
+        settings = template.preview(constants).tables
+        self.sheet = sheet = read_sheet(rows, template.parameters, settings)
+        self.binding = Binding(template, sheet, constants)
+        self.shipper = Shipper(exclude)
+        self.travels = travels
+        self.work = digest([template.data, str(rows.resolve()), constants])
+        """Stands for the batch. Its rows may be edited: each has a key of its own."""
+        self.models_differ = False
+        first = None
+        for row in sheet.rows:
+            try:
+                goal = self.binding.goal_for(row)
+                shipment = self.shipper.ship(goal)
+                if travels:
+                    shipment.require_small()
+            except SetupError as error:
+                sheet.set_outcome(row.number, Outcome("invalid", f"{rows}:{row.line}: {error}"))
+                continue
+            first = first or goal
+            self.models_differ |= goal.model != first.model
+            sheet.set_key(row, digest(shipment.record))
+        if first is None:
+            raise SetupError(f"No row can be run. {next(sheet.rows).outcome.reason}")
+        self.sample = first
+        if travels:
+            require_no_secrets(first)

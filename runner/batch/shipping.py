@@ -18,7 +18,7 @@ from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from typing import Any
 
-from runner.batch.records import Job
+from runner.batch.records import RowJob
 from runner.errors import SetupError
 from runner.files.globs import covers
 from runner.files.inputs import find_input, landing_name, walk_input
@@ -157,7 +157,7 @@ def require_no_secrets(goal: Goal) -> None:
             )
 
 
-def unship(job: Job, folder: Path, fetch: Callable[[str], bytes]) -> Goal:
+def unship(job: RowJob, folder: Path, fetch: Callable[[str], bytes]) -> Goal:
     """The job's goal, with its files unpacked under `folder`."""
     if job.goal is None:
         raise SetupError("This row was queued without --db, so it carries no goal.")

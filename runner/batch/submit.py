@@ -3,51 +3,55 @@
 import asyncio
 import os
 import re
-import socket
 import threading
 import time
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack, closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
-from sqlalchemy import URL, Engine
+from sqlalchemy import URL
 
-from runner.batch.database import FAULTS, Store, connected, parse_url, patiently, shown, sqlite_url
-from runner.batch.folder import BatchFolder
-from runner.batch.models import Models
-from runner.batch.processes import WorkerSpec, children, default_concurrency, shares
-from runner.batch.progress import BatchView, Totals
-from runner.batch.queue import Queue
-from runner.batch.records import PENDING, RoundSettings
-from runner.batch.sheet import ResultsFile, check_target
-from runner.batch.shipping import digest
-from runner.batch.tracker import Halt, Manifest, Tracker
-from runner.batch.worker import OwnBatch, Worker
+from runner.batch.processes import children, shares
+from runner.batch.queue import FAULTS, Queue, open_queue, parse_url, patiently, shown, sqlite_url
+from runner.batch.records import PENDING, BatchFolder, Outcome, RoundSettings, RowJob, job_id
+from runner.batch.results import BatchTotals, BatchView, ResultsFile, check_target
+from runner.batch.sheet import PAGE, Manifest
+from runner.batch.shipping import MAX_RETURN_BYTES, digest, pack, unpack
+from runner.batch.worker import OwnBatch, Worker, WorkerSpec
 from runner.config import runs_dir_for
-from runner.engine.delivery import usable_out
+from runner.engine.delivery import deliver, usable_out
+from runner.engine.frontend import Watcher
+from runner.engine.journal import Journal
 from runner.engine.options import Options
-from runner.engine.plan import Plan, is_local, plan_for
+from runner.engine.plan import is_local, plan_for
 from runner.engine.workspaces import sandbox_for
-from runner.errors import SetupError
-from runner.files.credentials import withheld_notice
+from runner.errors import SetupError, ToolError
 from runner.goal.loader import Template
 from runner.goal.recipe import load_recipe
+from runner.goal.record import from_record
 from runner.models.choice import hint_for_unused_keys, public_url
-from runner.protocols import protocol_named
+from runner.sandbox.credentials import withheld_notice
+from runner.sandbox.workspace import Workspace
+from runner.steplog.events import Status
+from runner.steplog.folders import locked
+from runner.steplog.reader import LOG_NAME, read_log
 from runner.threads import in_thread
 from runner.toolbox.loading import python_tools
 
 _POLL_SECONDS = 0.25
 _SAVE_SECONDS = 30
 _LONELY_SECONDS = 3
+_ROWS_AT_ONCE = 100
+_NAMED_ROWS = 10
 _ROWS_WORTH_A_PROCESS = 200
 """Starting one costs as much CPU time as some eighty rows."""
 _VARIABLE = re.compile("[A-Z_][A-Z0-9_]*")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class BatchRequest:
     """The flags of `runner batch`."""
 
     template: Template
@@ -66,10 +70,141 @@ class Request:
     work: bool = True
 
 
+@dataclass(frozen=True)
+class Halt:
+    status: Status
+    reason: str
+
+
+@dataclass
+class Tracker:
+    """Queues a batch's rows, and collects what comes back."""
+
+    batch: str
+    settings: RoundSettings
+    manifest: Manifest
+    queue: Queue
+    runs_dir: Path
+    out: Path | None
+    watcher: Watcher
+
+    def __post_init__(self) -> None:
+        self.sheet, self.store = self.manifest.sheet, self.queue.store
+        self.uncopied = 0
+        """How many rows succeeded, but did not get their outputs to `out`."""
+        self._queued_up_to = 0
+        # A collection goes on in its thread after Ctrl-C, while the last one begins.
+        self._collecting = threading.Lock()
+
+    def take_stock(self, *, retry_failed: bool) -> None:
+        """Keep the results of earlier rounds, and drop queued rows that the sheet no longer has."""
+        unfinished = self.queue.unfinished(self.batch)
+        self.queue.remove([job for job in unfinished if not self.sheet.find(job.partition("/")[2])])
+        last = 0
+        while awaited := self._awaited(last):
+            failed = []
+            for job, outcome in self.queue.outcomes(list(awaited), pending=True).items():
+                if outcome is PENDING:
+                    self.sheet.set_queued(awaited[job])
+                elif retry_failed and not outcome.ok:
+                    failed.append(job)
+                else:
+                    self._enter(awaited[job], outcome)
+            self.queue.remove(failed)
+            last = max(awaited.values())
+
+    def queue_more(self) -> bool:
+        """A part at a time, so that work begins at once. Says whether there was any."""
+        unqueued = self.sheet.awaited(self._queued_up_to, unqueued=True)
+        part = dict(islice(unqueued.items(), _ROWS_AT_ONCE))
+        if part:
+            self.queue.add([self._job(key, number) for key, number in part.items()])
+            self._queued_up_to = max(part.values())
+        return bool(part)
+
+    def collect(self, *, everything: bool = False) -> list[tuple[int, Outcome]]:
+        """The rows that have ended since the last time. They run in order, so few need a look."""
+        entered: list[tuple[int, Outcome]] = []
+        last = 0
+        with self._collecting:
+            while awaited := self._awaited(last):
+                ended = self.queue.outcomes(list(awaited))
+                entered += [self._enter(awaited[job], outcome) for job, outcome in ended.items()]
+                if len(ended) < PAGE / 4 and not everything:
+                    break
+                last = max(awaited.values())
+        return entered
+
+    def halt(self, workers: dict[str, dict[str, str]]) -> Halt | None:
+        """Set once every worker has withdrawn, and the last row in hand has been put down."""
+        reasons = [withdrawals.get(self.settings.round) for withdrawals in workers.values()]
+        if not reasons or not all(reasons) or self.queue.holders(self.batch):
+            return None
+        if reason := self.store.overspent(self.batch, self.settings.budget):
+            return Halt("limit", reason)
+        return Halt("model_error", " ".join(dict.fromkeys(map(str, reasons))))
+
+    def _awaited(self, after: int) -> dict[str, int]:
+        return {job_id(self.batch, key): row for key, row in self.sheet.awaited(after).items()}
+
+    def _job(self, key: str, number: int) -> RowJob:
+        job, manifest = RowJob(self.batch, key, number, os.urandom(8).hex()), self.manifest
+        if not (manifest.travels and (row := self.sheet.find(key))):
+            return job
+        shipment = manifest.shipper.ship(manifest.binding.goal_for(row))
+        for name, files in shipment.archives.items():
+            if not self.store.has_archive(name):
+                self.store.put_archive(name, pack(files))
+        return replace(job, goal=shipment.record, archives=list(shipment.archives))
+
+    def _enter(self, number: int, outcome: Outcome) -> tuple[int, Outcome]:
+        try:
+            self._fetch_files(outcome)
+        except (SetupError, ToolError, OSError) as error:
+            outcome = replace(outcome, reason=f"{outcome.reason} {error}".lstrip())
+            if self.out and outcome.ok:
+                self.uncopied += 1
+                if self.uncopied <= _NAMED_ROWS:
+                    self.watcher.notice(f"Row {number}: {error}")
+        self.sheet.set_outcome(number, outcome)
+        return number, outcome
+
+    def _fetch_files(self, outcome: Outcome) -> None:
+        if not outcome.run_id:
+            return
+        run = self.runs_dir / outcome.run_id
+        if outcome.archive and not run.exists():
+            unpack(self.store.archive(outcome.archive), run, MAX_RETURN_BYTES)
+        if not (self.out and outcome.ok):
+            return
+        files, out = run / "files", self.out / outcome.run_id
+        if outcome.files_left and not any(path.is_file() for path in files.rglob("*")):
+            raise SetupError("Nothing was copied: its files were too large to leave the worker.")
+        if (run / LOG_NAME).is_file() and files.is_dir():
+            self._deliver(run, out)
+        elif out.is_dir():
+            self.watcher.notice(
+                f"Some runs are gone, so their earlier copies in {self.out} are left as they are."
+            )
+        else:
+            raise SetupError(
+                f"Nothing was copied: the files of run {run.name} were pruned or deleted. "
+                "--fresh runs the rows again."
+            )
+
+    def _deliver(self, run: Path, out: Path) -> None:
+        """Copy a finished run's outputs as `runner run --out` would."""
+        with locked(run):
+            past = read_log(run)
+            past.state.out, goal = str(out), from_record(past.state.started.goal)
+            with closing(Journal(run, Workspace(run / "files"), self.watcher, past)) as journal:
+                deliver(goal, journal, succeeded=True, says_count=False)
+
+
 class Submission:
     """Making one checks all that can be checked without a database or a model."""
 
-    def __init__(self, request: Request, view: BatchView) -> None:
+    def __init__(self, request: BatchRequest, view: BatchView) -> None:
         self.request, self.view = request, view
         self.tracker: Tracker | None = None
         self.halt: Halt | None = None
@@ -95,93 +230,82 @@ class Submission:
             raise SetupError('--no-model: the goal has no "recipe". `runner save` writes one.')
         load_recipe(self.manifest.sample)
         self._plan = plan_for(self.manifest.sample, self._options)
-        protocol_named(self._plan.protocol)
         for remark in self.manifest.binding.remarks():
             view.notice(remark)
         if withheld := self.manifest.shipper.withheld:
             view.notice(withheld_notice(sorted(withheld)))
 
-    @property
-    def totals(self) -> Totals:
-        return Totals.of(row.outcome for row in self.manifest.sheet.rows)
-
     async def run(self) -> None:
         """However this ends, the results so far are written."""
-        sheet, options = self.manifest.sheet, self._options
+        request, manifest, options = self.request, self.manifest, self._options
         async with AsyncExitStack() as stack:
             folder = BatchFolder(self._runs_dir)
             # A result that was not cross-checked cannot stand in for one that is to be.
-            checking = filter(None, [options.cross_check_model or options.cross_check])
+            checking = filter(None, [options.cross_check_model or options.cross_check is True])
             model = digest([self._plan.choice.model, self._plan.protocol, options.seed, *checking])
-            stack.enter_context(folder.sole_submitter(f"{self.manifest.work}-{model}"))
-            url = self._url or sqlite_url(folder.home / f"{self.manifest.work}.sqlite")
-            tracker = self._open_tracker(folder, stack.enter_context(connected(url)), model)
-            tracker.take_stock(retry_failed=self.request.retry_failed)
-            totals = self.totals
-            self.view.begin(tracker.batch, totals, (row.outcome for row in sheet.rows))
-            to_do = totals.count(PENDING.status)
-            own_share, *others = self._shares(to_do)
-            worker = await self._worker(tracker, own_share, stack) if to_do else None
-            self.tracker = tracker
-            self._results = ResultsFile(
-                self.request.output, tracker.batch, folder.home, self.view.say
+            stack.enter_context(folder.sole_submitter(f"{manifest.work}-{model}"))
+            url = self._url or sqlite_url(folder.home / f"{manifest.work}.sqlite")
+            queue, settings = stack.enter_context(open_queue(url)), self._settings()
+            batch = self._open_batch(queue, model, settings)
+            tracker = Tracker(
+                batch, settings, manifest, queue, folder.runs_dir, self._out, self.view
             )
+            tracker.take_stock(retry_failed=request.retry_failed)
+            self.view.begin(batch, manifest.sheet)
+            to_do = BatchTotals.of(manifest.sheet).count(PENDING.status)
+            own_share, *others = self._shares(to_do)
+            worker = await self._worker(tracker, url, own_share, stack) if to_do else None
+            self.tracker = tracker
+            self._results = ResultsFile(request.output, batch, folder.home)
             stack.callback(self._wind_up, tracker)
             if to_do:
                 tracker.queue_more()
-                tracker.queue.open(tracker.batch, self.request.rows_a_second)
+                queue.open(batch, request.rows_a_second)
                 if worker:
-                    await self._set_to_work(worker, url, others, stack)
+                    await self._set_to_work(worker, others, stack)
                 await self._follow(tracker)
 
-    def _shares(self, to_do: int) -> list[int]:
-        """How many rows at a time this process takes, and each of its children."""
-        request, choice, goal = self.request, self._plan.choice, self.manifest.sample
-        models = (choice.model or "local", self._options.cross_check_model)
-        embedded = any(map(is_local, models)) and not self._options.no_model
-        usual = max(default_concurrency(embedded=embedded), request.processes or 1)
-        concurrency = request.concurrency or usual
-        # A user's tools and servers may count on being in one process, or on having the terminal.
-        has_own_code = goal.tool_files or goal.mcp or self._options.mcp_config
-        gains = to_do >= _ROWS_WORTH_A_PROCESS and not has_own_code
-        if embedded or not (request.processes or gains):
-            return [concurrency]
-        return shares(concurrency, request.processes)
+    def _settings(self) -> RoundSettings:
+        options, choice = self._options, self._plan.choice
+        # A model that the goal names travels with each row, for which it may differ.
+        is_chosen = options.model or os.environ.get("RUNNER_MODEL")
+        is_goals = choice.model == self.manifest.sample.model and not is_chosen
+        # Anything else is a key, typed where its variable's name belongs.
+        is_variable = _VARIABLE.fullmatch(choice.api_key_env or "")
+        planned = replace(
+            options,
+            model=None if is_goals else choice.model,
+            base_url=choice.base_url and public_url(choice.base_url),
+            api_key_env=choice.api_key_env if is_variable else None,
+            protocol=self._plan.protocol,
+            price=choice.price,
+        )
+        models_differ = is_goals and self.manifest.models_differ
+        return RoundSettings(os.urandom(8).hex(), planned, models_differ, self.request.budget)
 
-    async def _set_to_work(
-        self, worker: Worker, url: URL, others: list[int], stack: AsyncExitStack
-    ) -> None:
-        if others:
-            copy = worker.folder.home / f"{worker.id}.rows"
-            stack.callback(copy.unlink, missing_ok=True)
-            self.manifest.sheet.share(copy)
-            spec = WorkerSpec(url, worker.options, worker.concurrency, worker.own)
-            await stack.enter_async_context(children(spec, others))
-        await stack.enter_async_context(worker.working())
-
-    def _open_tracker(self, folder: BatchFolder, engine: Engine, model: str) -> Tracker:
-        store, queue, work = Store(engine), Queue(engine), self.manifest.work
-        earlier = store.earlier_batches(work)
+    def _open_batch(self, queue: Queue, model: str, settings: RoundSettings) -> str:
+        earlier = queue.store.earlier_batches(self.manifest.work)
         batch = next((batch for batch, used in earlier if used == model), None)
         if batch and self.request.fresh:
             queue.close(batch)
             batch = None
         elif earlier and not batch and self.request.retry_failed:
             batch = earlier[0][0]  # The failures go to another model.
-        settings = _settings(self.request, self._plan, self.manifest)
-        return Tracker(
-            batch=store.open_batch(batch, work, model, settings),
-            settings=settings,
-            manifest=self.manifest,
-            store=store,
-            queue=queue,
-            folder=folder,
-            out=self._out,
-            watcher=self.view,
-        )
+        return queue.store.open_batch(batch, self.manifest.work, model, settings)
+
+    def _shares(self, to_do: int) -> list[int]:
+        """How many rows at a time this process takes, and each of its children."""
+        request, goal, options = self.request, self.manifest.sample, self._options
+        models = (self._plan.choice.model or "local", options.cross_check_model)
+        embedded = any(map(is_local, models)) and not options.no_model
+        # A user's tools and servers may count on being in one process, or on having the terminal.
+        has_own_code = goal.tool_files or goal.mcp or options.mcp_config
+        gains = to_do >= _ROWS_WORTH_A_PROCESS and not has_own_code
+        processes = request.processes if gains else request.processes or 1
+        return shares(request.concurrency, processes, embedded=embedded)
 
     async def _worker(
-        self, tracker: Tracker, concurrency: int, stack: AsyncExitStack
+        self, tracker: Tracker, url: URL, concurrency: int, stack: AsyncExitStack
     ) -> Worker | None:
         """This process's own worker, with its model open, if it is to have one."""
         request, choice, goal = self.request, self._plan.choice, self.manifest.sample
@@ -192,13 +316,15 @@ class Submission:
             return None
         if not (choice.model or goal.recipe) and (hint := hint_for_unused_keys()):
             self.view.notice(hint)
-        models = Models(stack, concurrency, self.view)
+        takes_ahead = not (request.db or request.rows_a_second)
+        own = OwnBatch(tracker.batch, tracker.settings, self.manifest.binding, takes_ahead)
+        spec = WorkerSpec(url, self._options, concurrency, own)
+        worker = Worker(spec, tracker.queue, stack, self.view)
         try:
             sandbox_for(goal, unsafe=self._options.unsafe_no_sandbox)
             python_tools(goal)
-            needs_price = "cost" in request.budget or self._plan.limits.cost is not None
             if not (tracker.settings.models_differ or goal.recipe):
-                await models.get(choice, needs_price=needs_price)
+                await worker.models.get(self._plan, tracker.settings)
         except SetupError as error:
             if not request.db:
                 raise
@@ -206,24 +332,15 @@ class Submission:
                 raise SetupError(f"{error} To leave the rows to workers, add --no-work.") from None
             self.view.notice(f"The rows are left to the workers: {error}")
             return None
-        own = OwnBatch(
-            tracker.batch,
-            tracker.settings,
-            self.manifest.binding,
-            takes_ahead=not (request.db or request.rows_a_second),
-        )
-        return Worker(
-            # The same name in every round, so DBOS frees at once what a killed one held.
-            id=f"{socket.gethostname()}-{digest([tracker.folder.mark, tracker.batch])[:8]}",
-            options=self._options,
-            concurrency=concurrency,
-            folder=tracker.folder,
-            store=tracker.store,
-            queue=tracker.queue,
-            models=models,
-            watcher=self.view,
-            own=own,
-        )
+        return worker
+
+    async def _set_to_work(self, worker: Worker, others: list[int], stack: AsyncExitStack) -> None:
+        if others:
+            copy = worker.folder.home / f"{worker.id}.rows"
+            stack.callback(copy.unlink, missing_ok=True)
+            self.manifest.sheet.share(copy)
+            await stack.enter_async_context(children(worker.spec, others))
+        await stack.enter_async_context(worker.working())
 
     async def _follow(self, tracker: Tracker) -> None:
         saved = staffed = time.monotonic()
@@ -255,27 +372,3 @@ class Submission:
     def _save(self) -> None:
         with self._saving:
             self._results.write(self.manifest.sheet)
-
-
-def _settings(request: Request, plan: Plan, manifest: Manifest) -> RoundSettings:
-    options, choice, goals_model = request.options, plan.choice, manifest.sample.model
-    # A model that the goal names travels with each row, for which it may differ.
-    is_goals = choice.model == goals_model and not (options.model or os.environ.get("RUNNER_MODEL"))
-    return RoundSettings(
-        round=os.urandom(8).hex(),
-        model=None if is_goals else choice.model,
-        models_differ=is_goals and manifest.models_differ,
-        base_url=choice.base_url and public_url(choice.base_url),
-        # Anything else is a key, typed where its variable's name belongs.
-        api_key_env=choice.api_key_env if _VARIABLE.fullmatch(choice.api_key_env or "") else None,
-        protocol=plan.protocol,
-        seed=options.seed,
-        price=choice.price,
-        limits={name: str(value) for name, value in options.limits.items()},
-        yes=options.yes,
-        coaching=options.coaching,
-        cross_check=options.cross_check,
-        cross_check_model=options.cross_check_model,
-        no_model=options.no_model,
-        budget=request.budget,
-    )

@@ -8,18 +8,19 @@ import socket
 import threading
 import time
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
-from runner.batch.database import FAULTS, OUTAGES, Store, patiently
-from runner.batch.folder import BatchFolder
-from runner.batch.models import Meter, MeteredModel, Models, options_under
-from runner.batch.queue import Queue
-from runner.batch.records import Job, Outcome, RoundSettings
+from sqlalchemy import URL
+
+from runner.batch.models import MeteredModel, Models, Shift, options_under
+from runner.batch.queue import FAULTS, OUTAGES, Queue, patiently
+from runner.batch.records import BatchFolder, Outcome, RoundSettings, RowJob
 from runner.batch.sheet import Binding
 from runner.batch.shipping import MAX_RETURN_BYTES, digest, pack_run, unship
+from runner.config import runs_dir_for
 from runner.engine.frontend import Caller, Watcher
 from runner.engine.launch import start
 from runner.engine.options import Options
@@ -35,7 +36,6 @@ from runner.threads import in_thread
 from runner.views.tracing import traced
 
 _CREATED = len("20260102-030405")
-
 _BEATS = 10
 """In one timeout."""
 
@@ -51,37 +51,48 @@ class OwnBatch:
     """Whether to take rows before there is a slot for them, which saves waiting for the queue."""
 
 
-@dataclass(kw_only=True)
-class Worker:
-    id: str
+@dataclass(frozen=True)
+class WorkerSpec:
+    """All that a process needs to be a worker."""
+
+    url: URL
     options: Options
     concurrency: int
-    folder: BatchFolder
-    store: Store
-    queue: Queue
-    models: Models
-    watcher: Watcher
     own: OwnBatch | None = None
+    is_child: bool = False
 
-    def __post_init__(self) -> None:
-        self._slots = asyncio.Semaphore(self.concurrency)
-        self._meters: dict[str, Meter] = {}
+
+class Worker:
+    def __init__(
+        self, spec: WorkerSpec, queue: Queue, stack: AsyncExitStack, watcher: Watcher
+    ) -> None:
+        """`stack` closes the models."""
+        self.spec, self.own, self.watcher = spec, spec.own, watcher
+        self.queue, self.store = queue, queue.store
+        self.folder = BatchFolder(runs_dir_for(spec.options.runs_dir))
+        self.options = replace(spec.options, runs_dir=self.folder.runs_dir)
+        self.models = Models(stack, spec.concurrency, watcher, may_embed=not spec.is_child)
+        self.id = f"{socket.gethostname()}-{os.getpid()}-{os.urandom(2).hex()}"
+        if spec.own and not spec.is_child:
+            # The same name in every round, so DBOS frees at once what a killed one held.
+            self.id = f"{socket.gethostname()}-{digest([self.folder.mark, spec.own.id])[:8]}"
+        self._only_batch = spec.own.id if spec.own else None
+        self._timeout = _worker_timeout()
+        self._loop = asyncio.get_running_loop()
+        self._slots = asyncio.Semaphore(spec.concurrency)
+        self._shifts: dict[str, Shift] = {}
         """By round."""
         self._tasks: dict[str, asyncio.Task[Outcome]] = {}
+        self._reporting = threading.Lock()
         self._leaving = False
 
     @asynccontextmanager
     async def working(self) -> AsyncIterator[None]:
         """On the way out, rows in hand are interrupted and go back to the queue."""
-        only_batch = self.own.id if self.own else None
-        heartbeat = Heartbeat(
-            self.id, only_batch, self.store, self.queue, self._meters, self._tasks, self.watcher
-        )
-        self._heartbeat = heartbeat
-        await patiently(heartbeat.report)
+        await patiently(self._report)
         try:
-            async with self.queue.serving(self.id, only_batch, self._take, self._room):
-                with heartbeat.beating():
+            async with self.queue.serving(self.id, self._only_batch, self._take, self._room):
+                with self._beating():
                     try:
                         yield
                     finally:
@@ -91,18 +102,19 @@ class Worker:
                         await asyncio.gather(*self._tasks.values(), return_exceptions=True)
         finally:
             with suppress(*FAULTS):  # Then the others take over once the heartbeat has run out.
-                await in_thread(heartbeat.sign_off)
+                await in_thread(self._sign_off)
 
     def _room(self, batch: str, held: int) -> int:
-        meters = list(self._meters.values())
-        if self._leaving or any(meter.batch == batch and meter.withdrawal for meter in meters):
+        shifts = list(self._shifts.values())
+        if self._leaving or any(shift.batch == batch and shift.withdrawal for shift in shifts):
             return 0
+        slots = self.spec.concurrency
         if not (self.own and self.own.takes_ahead):
-            return self.concurrency - held
+            return slots - held
         # Rows are cheaper to take several at a time.
-        return 0 if held > self.concurrency * 1.5 else self.concurrency * 2 - held
+        return 0 if held > slots * 1.5 else slots * 2 - held
 
-    async def _take(self, job: Job) -> Outcome:
+    async def _take(self, job: RowJob) -> Outcome:
         while stale := self._tasks.get(job.id):  # Lost while this process slept, and now back.
             stale.cancel()
             await asyncio.sleep(0.05)
@@ -120,10 +132,10 @@ class Worker:
             del self._tasks[job.id]
 
     def _look_for_more(self, batch: str) -> None:
-        if not self._leaving and len(self._tasks) <= self.concurrency:
+        if not self._leaving and len(self._tasks) <= self.spec.concurrency:
             self.queue.look_now(batch)
 
-    async def _work(self, job: Job) -> Outcome:
+    async def _work(self, job: RowJob) -> Outcome:
         try:
             async with self._slots:
                 result = await self._run(job)
@@ -135,35 +147,30 @@ class Worker:
             return Outcome("error", str(error))
         except Exception as error:
             return Outcome("error", f"{type(error).__name__}: {error}")
-        await self._heartbeat.hand_back(job.id)
+        await self._hand_back(job.id)
         raise asyncio.CancelledError
 
-    async def _run(self, job: Job) -> Result | None:
+    async def _run(self, job: RowJob) -> Result | None:
         """None if this worker cannot go on with the batch."""
-        meter = await self._meter_for(job.batch)
-        await meter.check_budget()
-        if meter.withdrawal:
+        shift = await self._shift_for(job.batch)
+        await shift.check_budget()
+        if shift.withdrawal:
             return None
-        goal = await self._goal_for(job)
+        goal, settings = await self._goal_for(job), shift.settings
         try:
-            options = (
-                self.options if self.own else options_under(meter.settings, self.options, goal)
-            )
+            options = self.options if self.own else options_under(settings, self.options, goal)
             plan = plan_for(goal, options)
             sandbox_for(goal, unsafe=options.unsafe_no_sandbox)
-            needs_price = "cost" in meter.settings.budget or plan.limits.cost is not None
-            opened = None
             if not (goal.recipe or options.no_model):
-                opened = await self.models.get(plan.choice, needs_price=needs_price)
+                await self.models.get(plan, settings)
         except SetupError as error:
-            if meter.settings.models_differ:
+            if settings.models_differ:
                 raise
-            meter.withdraw(str(error))
+            shift.withdraw(str(error))
             return None
 
         async def metered() -> Model:
-            model = opened or await self.models.for_row(plan.choice, needs_price=needs_price)
-            return MeteredModel(model, meter)
+            return MeteredModel(await self.models.for_row(plan, settings), shift)
 
         caller = Caller(traced(self.watcher), model_opener=metered)
         # The ids follow from the job and the runs folder, so workers that share one find each
@@ -177,14 +184,14 @@ class Worker:
                 return result
         return await start(goal, options, caller, run_id=run.name)
 
-    async def _meter_for(self, batch: str) -> Meter:
+    async def _shift_for(self, batch: str) -> Shift:
         if self.own:
             settings = self.own.settings
         else:
-            settings = (await patiently(lambda: self.store.batch(batch))).settings
-        return self._meters.setdefault(settings.round, Meter(batch, settings, self.store))
+            settings = await patiently(lambda: self.store.settings(batch))
+        return self._shifts.setdefault(settings.round, Shift(batch, settings, self.store))
 
-    async def _goal_for(self, job: Job) -> Goal:
+    async def _goal_for(self, job: RowJob) -> Goal:
         if not self.own:
             return await patiently(
                 lambda: unship(job, self.folder.shipped_files, self.store.archive)
@@ -194,7 +201,7 @@ class Worker:
             return binding.goal_for(row)
         raise SetupError(f"This row is not in {binding.sheet.path}.")
 
-    async def _outcome(self, job: Job, result: Result) -> Outcome:
+    async def _outcome(self, job: RowJob, result: Result) -> Outcome:
         outcome = Outcome(
             status=result.status,
             reason=result.reason,
@@ -219,68 +226,33 @@ class Worker:
         await patiently(lambda: self.store.put_archive(name, data))
         return replace(outcome, archive=name)
 
-
-async def _go_on(folder: Path, options: Options, caller: Caller) -> Result | None:
-    """None if the run never began, is damaged, or is still locked by a worker that hangs."""
-    try:
-        state = read_state(folder)
-        if state.ended and state.ended.status != "interrupted":
-            return result_of(folder, state)
-        return await resume(folder, options, caller)
-    except SetupError:
-        return None
-
-
-def worker_timeout() -> float:
-    """The seconds of silence after which a worker is taken for dead."""
-    text = os.environ.get("RUNNER_WORKER_TIMEOUT", "").strip() or "20"
-    with suppress(ValueError):
-        if 0 < float(text) < math.inf:
-            return float(text)
-    raise SetupError(f"RUNNER_WORKER_TIMEOUT is {text!r}. Set it to a number of seconds above 0.")
-
-
-@dataclass
-class Heartbeat:
-    worker: str
-    only_batch: str | None
-    store: Store
-    queue: Queue
-    meters: dict[str, Meter]
-    tasks: dict[str, asyncio.Task[Outcome]]
-    watcher: Watcher
-
-    def __post_init__(self) -> None:
-        self._timeout = worker_timeout()
-        self._loop = asyncio.get_running_loop()
-        self._reporting = threading.Lock()
-
-    def report(self) -> None:
+    def _report(self) -> None:
+        """The heartbeat. DBOS has none, and does not notice that a worker has died."""
         with self._reporting:
-            meters = dict(self.meters)
-            for meter in meters.values():
-                meter.book()
-            left = {name: meter.withdrawal for name, meter in meters.items() if meter.withdrawal}
-            self.store.beat(self.worker, self._timeout, self.only_batch, left)
+            shifts = dict(self._shifts)
+            for shift in shifts.values():
+                shift.book()
+            left = {name: shift.withdrawal for name, shift in shifts.items() if shift.withdrawal}
+            self.store.beat(self.id, self._timeout, self._only_batch, left)
 
-    async def hand_back(self, job: str) -> None:
+    async def _hand_back(self, job: str) -> None:
         """Say why first, and keep trying: nobody else frees a row that a living worker holds."""
         while True:
             with suppress(*OUTAGES):
-                await patiently(self.report)
-                await patiently(lambda: self.queue.hand_back(self.worker, job))
+                await patiently(self._report)
+                await patiently(lambda: self.queue.hand_back(self.id, job))
                 break
-        for meter in self.meters.values():
-            if meter.withdrawal and not self.only_batch:
-                self.watcher.notice(f"Leaving batch {meter.batch} to others. {meter.withdrawal}")
+        for shift in self._shifts.values():
+            if shift.withdrawal and not self._only_batch:
+                self.watcher.notice(f"Leaving batch {shift.batch} to others. {shift.withdrawal}")
 
-    def sign_off(self) -> None:
-        self.report()
-        self.queue.hand_back(self.worker)
-        self.store.sign_off([self.worker])
+    def _sign_off(self) -> None:
+        self._report()
+        self.queue.hand_back(self.id)
+        self.store.sign_off([self.id])
 
     @contextmanager
-    def beating(self) -> Iterator[None]:
+    def _beating(self) -> Iterator[None]:
         """In a thread, so that a row that keeps the event loop busy does not look like death."""
         stopping = threading.Event()
         thread = threading.Thread(target=self._beat_until, args=(stopping,), daemon=True)
@@ -295,7 +267,7 @@ class Heartbeat:
         trusted_from = 0.0
         while not stopping.wait(self._timeout / _BEATS):
             try:
-                self.report()
+                self._report()
                 self._rejoin_new_rounds()
                 self._review_rows(may_take_over=time.monotonic() > trusted_from)
             except (*FAULTS, SetupError):
@@ -305,15 +277,15 @@ class Heartbeat:
 
     def _rejoin_new_rounds(self) -> None:
         """Whoever runs the command again may have mended what made this worker leave."""
-        for name, meter in list(self.meters.items()):
-            if meter.withdrawal and self.store.batch(meter.batch).settings.round != name:
-                del self.meters[name]
+        for name, shift in list(self._shifts.items()):
+            if shift.withdrawal and self.store.settings(shift.batch).round != name:
+                del self._shifts[name]
 
     def _review_rows(self, *, may_take_over: bool) -> None:
-        in_hand = dict(self.tasks)
+        in_hand = dict(self._tasks)
         holders = self.queue.holders()
         for job, task in in_hand.items():
-            if holders.get(job) != self.worker:
+            if holders.get(job) != self.id:
                 self._loop.call_soon_threadsafe(task.cancel)
         dead = set(holders.values()) - self.store.living_workers().keys()
         if dead and may_take_over and self.queue.take_over_from(dead):
@@ -321,3 +293,23 @@ class Heartbeat:
             self.watcher.notice(
                 f"No word from {', '.join(sorted(dead))}. Its rows are queued again."
             )
+
+
+async def _go_on(folder: Path, options: Options, caller: Caller) -> Result | None:
+    """None if the run never began, is damaged, or is still locked by a worker that hangs."""
+    try:
+        state = read_state(folder)
+        if state.ended and state.ended.status != "interrupted":
+            return result_of(folder, state)
+        return await resume(folder, options, caller)
+    except SetupError:
+        return None
+
+
+def _worker_timeout() -> float:
+    """The seconds of silence after which a worker is taken for dead."""
+    text = os.environ.get("RUNNER_WORKER_TIMEOUT", "").strip() or "20"
+    with suppress(ValueError):
+        if 0 < float(text) < math.inf:
+            return float(text)
+    raise SetupError(f"RUNNER_WORKER_TIMEOUT is {text!r}. Set it to a number of seconds above 0.")

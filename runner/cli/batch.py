@@ -73,12 +73,12 @@ def batch(
         raise SetupError("--no-work leaves the rows to workers, which need --db. Give it too.")
     rows_a_second, caps = _rate(rate), _budget(budget)
 
-    from runner.batch.progress import BatchView
-    from runner.batch.submit import Request, Submission
+    from runner.batch.results import BatchView
+    from runner.batch.submit import BatchRequest, Submission
     from runner.cli.driving import until_interrupted
     from runner.goal.loader import load_template
 
-    request = Request(
+    request = BatchRequest(
         template=load_template(goal),
         rows=rows,
         output=output,
@@ -113,7 +113,7 @@ def worker(
     _check_set_up(concurrency, processes)
 
     from runner.batch.processes import serve
-    from runner.batch.progress import WorkerView
+    from runner.batch.results import WorkerView
     from runner.cli.driving import until_interrupted
 
     options = (flags or ModelFlags()).options()
@@ -122,24 +122,27 @@ def worker(
 
 
 def _conclude(submission: "Submission", *, as_json: bool) -> int:
+    from runner.batch.results import BatchTotals
     from runner.result import EXIT_CODES
-    from runner.views.terminal import print_json
+    from runner.views.terminal import print_json, tell
 
-    tracker, halt, say = submission.tracker, submission.halt, submission.view.say
+    tracker, halt = submission.tracker, submission.halt
     if tracker is None:
         return EXIT_CODES["interrupted"]
-    totals, output = submission.totals, submission.request.output
-    say(f"{totals} The results are in {output}.")
+    totals, output = BatchTotals.of(tracker.sheet), submission.request.output
+    tell(f"{totals} The results are in {output}.")
     if is_stopped := totals.count("pending"):
         code = EXIT_CODES[halt.status if halt else "interrupted"]
         again = "Leave out --fresh" if submission.request.fresh else "Run the command again"
-        say(f"Stopped. {halt.reason + ' ' if halt else ''}{again} to go on.")
+        tell(f"Stopped. {halt.reason + ' ' if halt else ''}{again} to go on.")
     else:
-        code = 2 if tracker.uncopied else 0 if totals.succeeded == totals.rows else 1
+        code = 0 if totals.succeeded == totals.rows else 1
+        if tracker.uncopied:
+            code = 2
         if totals.succeeded + totals.count("invalid") < totals.rows:
-            say("To run the failed rows again, add --retry-failed.")
+            tell("To run the failed rows again, add --retry-failed.")
     if tracker.uncopied:
-        say(
+        tell(
             f"--out: the outputs of {counted(tracker.uncopied, 'row')} could not be copied to "
             f'{tracker.out}. The column "reason" says why.'
         )

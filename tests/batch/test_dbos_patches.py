@@ -1,4 +1,4 @@
-"""These fail when a new DBOS no longer works as runner/batch/dbos_patches.py needs it to."""
+"""These fail when a new DBOS no longer works as the patches in runner/batch/queue.py need."""
 
 import asyncio
 import base64
@@ -8,17 +8,14 @@ from pathlib import Path
 import pytest
 from dbos import DBOSPortableJSONSerializer, _serialization
 
-from runner.batch.database import connected, sqlite_url
-from runner.batch.dbos_patches import refuse_pickle
-from runner.batch.queue import Queue
-from runner.batch.records import Job
+from runner.batch.queue import open_queue, sqlite_url
+from runner.batch.records import RowJob
 
 
 @pytest.mark.parametrize("read", ["deserialize_value", "deserialize_args"])
 def test_neither_a_pickled_job_nor_a_pickled_result_is_loaded(read):
-    refuse_pickle()
     pickled = base64.b64encode(pickle.dumps({})).decode()
-    with pytest.raises(ValueError, match="Only JSON"):
+    with open_queue(sqlite_url(Path("queue.db"))), pytest.raises(ValueError, match="Only JSON"):
         getattr(_serialization, read)(pickled, "py_pickle", DBOSPortableJSONSerializer())
 
 
@@ -38,8 +35,7 @@ def test_a_worker_takes_no_more_rows_than_it_has_room_for():
                     await polls_when_full.acquire()
             return await asyncio.to_thread(queue.holders)
 
-    with connected(sqlite_url(Path("queue.db"))) as engine:
-        queue = Queue(engine)
-        queue.add(Job("batch", f"key-{row}", row, "ticket") for row in range(5))
+    with open_queue(sqlite_url(Path("queue.db"))) as queue:
+        queue.add(RowJob("batch", f"key-{row}", row, "ticket") for row in range(5))
         queue.open("batch", None)
         assert list(asyncio.run(take(queue)).values()) == ["worker"] * 2

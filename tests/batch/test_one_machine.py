@@ -230,3 +230,17 @@ def test_a_mistake_is_refused_before_anything_runs(batch, flags, places, cause):
     assert (ended.code, server.requests) == (2, [])
     assert cause in ended.err
     assert not Path("results.csv").exists()
+
+
+def test_a_row_that_may_be_a_total_stops_the_batch_until_the_goal_says_what_it_is(batch):
+    rows = "code,n\na,10\nb,20\nc,30\nKaikki,60\n"
+    with ScriptedServer(solve) as server:
+        write_batch("")
+        Path("rows.csv").write_text(rows)
+        refused = batch(*model_flags(server))
+        assert (refused.code, server.requests) == (2, [])
+        assert '"skip": ["Kaikki"]' in refused.err
+        write_batch("", tables={"rows.csv": {"skip": ["Kaikki"]}})
+        Path("rows.csv").write_text(rows)
+        assert batch(*model_flags(server)).code == 0
+    assert column("answer") == list("abc")

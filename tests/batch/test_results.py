@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 from runner.batch.records import Outcome
-from runner.batch.sheet import ResultsFile, read_sheet
+from runner.batch.results import ResultsFile
+from runner.batch.sheet import read_sheet
 from tests.batch.helpers import results
 
 
@@ -12,7 +13,7 @@ def written(rows, answer, name="results.csv"):
     Path("rows").write_text(rows, encoding="utf-8")
     sheet = read_sheet(Path("rows"))
     sheet.set_outcome(1, Outcome("finished", answer=answer))
-    ResultsFile(Path(name), "batch", Path(), print).write(sheet)
+    ResultsFile(Path(name), "batch", Path()).write(sheet)
     return Path(name).read_text(encoding="utf-8")
 
 

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from runner.batch import shipping
-from runner.batch.records import Job
+from runner.batch.records import RowJob
+from runner.batch.sheet import Manifest
 from runner.batch.shipping import pack, unpack
-from runner.batch.tracker import Manifest
 from runner.errors import SetupError
 from runner.goal.loader import load_template
 from tests.batch.helpers import write_batch
@@ -44,7 +44,7 @@ def test_a_recipe_and_a_python_check_travel_with_what_they_import():
     Path("steps.recipe.yaml").write_text("calls: []\n")
     write_batch("a", recipe="steps.recipe.yaml", checks=[{"python": "rules/mine.py:fits"}])
     shipment = shipping.Shipper([]).ship(load_template("goal.yaml").resolve({"code": "a"}))
-    job = Job("batch", "key", 1, "ticket", shipment.record, list(shipment.archives))
+    job = RowJob("batch", "key", 1, "ticket", shipment.record, list(shipment.archives))
     goal = shipping.unship(job, Path("far").resolve(), lambda name: pack(shipment.archives[name]))
     assert (goal.folder / goal.recipe).read_text() == "calls: []\n"
     [check] = goal.check_files

@@ -4,6 +4,7 @@ import os
 import pickle
 import signal
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import psycopg
@@ -152,9 +153,25 @@ def test_rows_outlast_a_stopped_worker_and_a_database_restart(worker, spawn, db,
 def test_a_worker_sends_no_providers_key_to_a_batchs_own_server_unasked(role, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     models = {"model": "plain", role: "openai:gpt"}
-    settings = RoundSettings("round", base_url="http://127.0.0.1:9/v1", **models)
+    settings = RoundSettings("round", Options(base_url="http://127.0.0.1:9/v1", **models))
     with pytest.raises(SetupError, match="--api-key-env OPENAI_API_KEY"):
         options_under(settings, Options(), Goal(goal="Any."))
+
+
+def test_a_batch_cannot_loosen_a_workers_guards_and_stores_no_header():
+    asked_for = Options(seed=7, unsafe_no_sandbox=True, headers={"X-Key": KEY})
+    stored = RoundSettings("round", asked_for).stored()
+    assert KEY not in str(stored)
+    altered = stored | {"unsafe_no_sandbox": True, "allow_env": ["HOME"], "mcp_config": "mcp.json"}
+    assert RoundSettings.from_stored(altered).options == Options(seed=7)
+
+
+def test_a_workers_own_flags_win_even_when_they_are_zero_or_false():
+    limits = {"steps": "5", "retries": "1"}
+    asked_for = Options(model="m", price=(1, 2), seed=7, coaching=True, yes=True, limits=limits)
+    own = Options(model="other", seed=0, coaching=False, limits={"steps": "9"})
+    options = options_under(RoundSettings("round", asked_for), own, Goal(goal="Any."))
+    assert options == replace(own, yes=True, limits={"steps": "9", "retries": "1"})
 
 
 class Marker:
