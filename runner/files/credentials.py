@@ -15,7 +15,7 @@ from typing import IO, TYPE_CHECKING
 
 from runner.errors import SetupError, ToolError
 from runner.files.inputs import is_private
-from runner.files.paths import Area, Protected, ancestors, quoted
+from runner.files.paths import Area, Protected, ancestors, cache_folder, quoted
 
 if TYPE_CHECKING:
     from kingfisher_sdk import Scanner
@@ -137,8 +137,6 @@ def _is_worth_scanning(text: bytes) -> bool:
 @cache
 def _scanner() -> "Scanner":
     from kingfisher_sdk import Rules, Scanner
-
-    from runner.sandbox.packages import cache_folder
 
     own_rules = Path(__file__).with_name("credential_rules.yaml")
     return Scanner(Rules([own_rules], cache_dir=cache_folder() / "credential-rules"), base64=False)

@@ -4,9 +4,10 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from runner.errors import ToolError
+from runner.files.confined import ConfinedFiles, Entry
 from runner.files.paths import Area, ancestors
 
 if TYPE_CHECKING:
@@ -18,25 +19,6 @@ _MAX_STARS = 8
 # pathspec lets a pattern match all that lies below its match, so `!docs` would bring back
 # `docs/a.log`. Git judges each entry alone, and so does a pattern and path that end in this.
 _END = "\0"
-
-
-class _Entry(Protocol):
-    @property
-    def path(self) -> str: ...
-    @property
-    def kind(self) -> str: ...
-
-
-Entry = TypeVar("Entry", bound=_Entry, covariant=True)
-
-
-class _Listable(Protocol[Entry]):
-    """A `Workspace`, which cannot be named here because its commands use this module."""
-
-    area: Area
-
-    def stat(self, path: str) -> Entry | None: ...
-    def entries(self, path: str) -> Iterator[Entry]: ...
 
 
 class IgnoreRules:
@@ -90,7 +72,7 @@ def _compile(lines: list[str], for_folders: bool) -> "GitIgnoreSpec":
 
 
 def visible_entries(
-    workspace: _Listable[Entry],
+    workspace: ConfinedFiles,
     path: str = ".",
     recursive: bool = True,
     *,

@@ -71,6 +71,14 @@ class Place:
             parent.close()
 
 
+def cache_folder() -> Path:
+    """Where the runner keeps what it can fetch or build again."""
+    from platformdirs import user_cache_path
+
+    chosen = os.environ.get("RUNNER_CACHE_DIR")
+    return Path(chosen).expanduser().absolute() if chosen else user_cache_path("goal-runner")
+
+
 def quoted(path: str) -> str:
     """A path as an error shows it: short, safe for a terminal, and fit to be copied into JSON."""
     short = spelt_out(path if len(path) <= 120 else f"{path[:80]}...{path[-30:]}")

@@ -16,9 +16,9 @@ from runner.errors import SetupError, ToolError
 from runner.files import tree as trees
 from runner.files.archive import EMPTY_ID, Archive, blocks, id_of, weight
 from runner.files.carry import Source, Target, carry
+from runner.files.confined import ConfinedFiles
 from runner.files.paths import Area, Found, ancestors
 from runner.files.tree import SKIPPED, Change, Node, Sighting, Tree
-from runner.files.workspace import Workspace
 
 __all__ = ["LARGE_FILE_BYTES", "Change", "Node", "Snapshot", "SnapshotStore", "node_of_file"]
 
@@ -48,7 +48,11 @@ class SnapshotStore:
     """
 
     def __init__(
-        self, folder: Path, workspace: Workspace | None = None, *, max_file_bytes: int | None = None
+        self,
+        folder: Path,
+        workspace: ConfinedFiles | None = None,
+        *,
+        max_file_bytes: int | None = None,
     ) -> None:
         self.max_file_bytes = max_file_bytes
         self.archive = Archive(folder)
@@ -134,7 +138,7 @@ class SnapshotStore:
         self.archive.refresh()
         return b"".join(self.archive.content(digest))
 
-    def restore(self, snapshot_id: str, *, into: Workspace | None = None) -> list[str]:
+    def restore(self, snapshot_id: str, *, into: ConfinedFiles | None = None) -> list[str]:
         """Make a workspace match a snapshot, and return the paths that had to stay different.
 
         Those are files with no stored copy, then or now, and the folders that hold one.
@@ -287,7 +291,7 @@ class SnapshotStore:
         last = {path: after for path, _, after in steps}
         return [Change(p, first[p], last[p]) for p in sorted(last) if first[p] != last[p]]
 
-    def _require_workspace(self) -> Workspace:
+    def _require_workspace(self) -> ConfinedFiles:
         if self._workspace is None:
             raise ValueError("This snapshot store was opened without a workspace.")
         return self._workspace
