@@ -9,7 +9,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from runner.checks.typed_answers import TypedAnswer
+from runner.checks.predicates import TypedAnswer
 from runner.engine import launch, resuming
 from runner.engine.delivery import stale_on_error
 from runner.engine.frontend import Caller, Watcher

@@ -8,12 +8,11 @@ from runner.errors import SetupError
 from runner.files.changes import FileChanges, summarize
 from runner.files.snapshots import SnapshotStore
 from runner.models.interface import Usage
-from runner.steplog.events import Status
+from runner.steplog.events import Evidence, Status, evidence_of
 from runner.steplog.folders import SNAPSHOTS, files_of
 from runner.steplog.reader import LOG_NAME
 from runner.steplog.state import RunState
 from runner.steplog.timeline import own_changes
-from runner.steplog.verdict import Evidence, evidence_of
 
 EXIT_CODES: dict[Status, int] = {
     "verified": 0,

@@ -1,4 +1,4 @@
-"""The predicates on a text: `contains`, `lacks`, `equals`, `matches`, `schema` and `near`."""
+"""What a text or an answer must be: `contains`, `equals`, `schema` and the rest, or a type."""
 
 import json
 import re
@@ -8,9 +8,13 @@ from decimal import Decimal
 from itertools import islice, permutations
 from typing import Any
 
+import pydantic
+
+from runner.errors import SetupError
 from runner.goal.check import Check
 from runner.goal.model import Goal
 from runner.goal.patterns import search
+from runner.steplog.events import CheckResult
 from runner.wording import clip, one_line
 
 _GAPS = " \u00a0\u202f\u2009'’"
@@ -26,7 +30,6 @@ _NUMBER = re.compile(
 _SCALES = {"k": 10**3, "thousand": 10**3, "million": 10**6, "billion": 10**9, "bn": 10**9}
 _ACCOUNTING = re.compile(r"\([^\w()-]*[0-9][^A-Za-z()-]*\)\W*|[^\w-]*[0-9][^A-Za-z-]*[0-9][-−]")
 _MOST_NUMBERS = 10_000
-
 _LONGEST_SCHEMA = 1500
 _ONE_SCHEMA = ("items", "additionalProperties", "additionalItems")
 _NAMED_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions")
@@ -206,3 +209,38 @@ def _are_choices(values: list[Any]) -> bool:
         set(re.findall(r"\w+", str(value).casefold())) for value in values if value is not None
     ]
     return len(words) > 1 and not any(one <= other for one, other in permutations(words[:100], 2))
+
+
+class TypedAnswer:
+    def __init__(self, output_type: Any) -> None:
+        try:
+            self._adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(output_type)
+            self.schema = self._adapter.json_schema()
+        except (pydantic.PydanticUserError, TypeError) as error:
+            raise SetupError(
+                f"output_type: JSON cannot describe {output_type!r}. "
+                "Use a pydantic model, a dataclass, or a type such as int or list[str]."
+            ) from error
+
+    def read(self, answer: str) -> Any:
+        """Raises `pydantic.ValidationError`. Text comes bare, and any other value as JSON."""
+        try:
+            return self._adapter.validate_python(answer)
+        except pydantic.ValidationError as as_text:
+            try:
+                return self._adapter.validate_json(answer)
+            except pydantic.ValidationError as as_json:
+                raise as_text if self.schema.get("type") == "string" else as_json from None
+
+    def failures(self, answer: str) -> list[CheckResult]:
+        """A right type proves nothing of the result, so a pass is no check."""
+        try:
+            self.read(answer)
+        except pydantic.ValidationError as error:
+            faults = [
+                f"{'.'.join(map(str, fault['loc'])) or 'answer'}: {fault['msg']}."
+                for fault in error.errors()[:5]
+            ]
+            problem = f"The answer has the wrong form. {' '.join(faults)}"
+            return [CheckResult("answer", "answer", False, problem, detail=problem)]
+        return []

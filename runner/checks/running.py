@@ -17,7 +17,7 @@ from runner.checks.predicates import Failed, in_words, require_predicates
 from runner.errors import ToolError
 from runner.goal.model import Check, Goal
 from runner.goal.starting_files import require_starting_file
-from runner.steplog.verdict import CheckResult, Evidence
+from runner.steplog.events import CheckResult, Evidence
 from runner.threads import in_thread
 from runner.wording import counted
 

@@ -19,7 +19,7 @@ from runner.formats.tables import Rows, Tables, is_table
 from runner.formats.tables.names import quoted
 from runner.formats.tables.notes import worded
 from runner.goal.model import Check, Goal, locate
-from runner.steplog.verdict import Evidence
+from runner.steplog.events import Evidence
 from runner.wording import counted, one_line
 
 Query = Callable[[str], Rows]

@@ -8,9 +8,8 @@ from runner.files.workspace import Workspace
 from runner.formats.sketches import Profile
 from runner.models.interface import Message, Request
 from runner.protocols.interface import Protocol
-from runner.steplog.events import ToolSpec
+from runner.steplog.events import CheckResult, ToolSpec
 from runner.steplog.state import RunState, Step
-from runner.steplog.verdict import CheckResult
 
 
 class Coach:

@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 from pydantic import TypeAdapter
 
-from runner.coaching.closing import closing_line
+from runner.coaching.routes import closing_line
 from runner.formats.sketches import Profile
 from runner.models.interface import Message
 from runner.protocols.interface import Protocol, Turn

@@ -11,13 +11,13 @@ from itertools import islice
 from pathlib import PurePosixPath
 
 from runner.checks.files import unmade_output
-from runner.coaching.closing import stated_columns
+from runner.coaching.routes import stated_columns
 from runner.errors import ToolError
 from runner.files.changes import FileChanges
 from runner.files.workspace import Workspace
 from runner.formats.tables import Tables, is_table, plain
+from runner.steplog.events import CheckResult
 from runner.steplog.state import RunState
-from runner.steplog.verdict import CheckResult
 
 _LEAD_IN = r"(?:like|such as|e\.g\.,?|for example,?|becomes)"
 _COLUMN_EXAMPLE = re.compile(rf"(\w+) \({_LEAD_IN} ([^(),]{{1,40}})\)")

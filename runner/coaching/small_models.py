@@ -4,7 +4,7 @@ import zlib
 from dataclasses import replace
 from types import MappingProxyType
 
-from runner.coaching import closing, examples, expectations, kinds
+from runner.coaching import examples, expectations, routes
 from runner.coaching.coach import Coach
 from runner.models.interface import RESAMPLING, Message, Request
 from runner.steplog.events import Replied
@@ -22,10 +22,10 @@ class SmallModelCoach(Coach):
     # Made to open a JSON string, the model mostly takes the first choice.
     choice_sampling = MappingProxyType({"stop": ["\n"], "max_tokens": 16})
 
-    kind_of = staticmethod(kinds.kind_of)
+    kind_of = staticmethod(routes.kind_of)
     listed = staticmethod(examples.worth_listing)
     examples = staticmethod(examples.worked_examples)
-    closing = staticmethod(closing.closing_line)
+    closing = staticmethod(routes.closing_line)
     objections = staticmethod(expectations.unmet)
 
     def reminder(self, state: RunState, step: Step) -> str:

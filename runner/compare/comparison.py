@@ -21,11 +21,10 @@ from runner.models.connect import open_model
 from runner.models.interface import Model, Usage
 from runner.protocols.native import LEAKED
 from runner.result import result_of
-from runner.steplog.events import Configured, RunEnded
+from runner.steplog.events import Configured, Evidence, RunEnded
 from runner.steplog.folders import locked, make_private_folder, new_run_id
 from runner.steplog.reader import read_log
 from runner.steplog.state import RunState, Step
-from runner.steplog.verdict import Evidence
 
 FORMAT = 1
 _START_ANEW = "Add --fresh to start the comparison anew."

@@ -5,8 +5,7 @@ from contextlib import AsyncExitStack, closing, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from runner.checks.predicates import answer_schema
-from runner.checks.typed_answers import TypedAnswer
+from runner.checks.predicates import TypedAnswer, answer_schema
 from runner.coaching import Coach
 from runner.engine.frontend import Caller, Watcher
 from runner.engine.journal import Journal

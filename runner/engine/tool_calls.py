@@ -6,10 +6,9 @@ from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
 
-from runner.engine.approvals import answer_to, needs_approval, refusal_of
+from runner.engine.questions import answer_to, needs_approval, refusal_of, settled_by_user
 from runner.engine.run import Run
 from runner.engine.side_questions import consult
-from runner.engine.table_questions import settled_by_user
 from runner.errors import ToolError
 from runner.files.changes import FileChanges, summarize
 from runner.files.names import spelt_out

@@ -3,15 +3,14 @@
 import json
 from collections.abc import Sequence
 
+from runner.checks.predicates import TypedAnswer
 from runner.checks.running import run_checks
-from runner.checks.typed_answers import TypedAnswer
+from runner.engine.questions import unsettled
 from runner.engine.run import Run, Stop
 from runner.engine.side_questions import consult
-from runner.engine.table_questions import unsettled
 from runner.files.changes import summarize
 from runner.goal.model import Check
-from runner.steplog.events import AlreadyMet, Call, Checked
-from runner.steplog.verdict import CheckResult
+from runner.steplog.events import AlreadyMet, Call, Checked, CheckResult
 from runner.threads import in_thread
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from runner.goal.sections import Many, Section, Word, WorkspacePath
-from runner.steplog.verdict import CheckKind
+from runner.steplog.events import CheckKind
 
 CheckFunction = Callable[..., Any]
 """`f(workspace, answer)`, plain or async. True passes; False or a sentence fails."""

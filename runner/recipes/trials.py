@@ -25,9 +25,8 @@ from runner.formats import is_document
 from runner.goal.recipe import Recipe
 from runner.recipes.finished_run import FinishedRun, Made, Unsavable, paths_of
 from runner.recipes.goal_file import GoalFile
-from runner.steplog.events import CallFinished
+from runner.steplog.events import CallFinished, CheckResult
 from runner.steplog.reader import read_state
-from runner.steplog.verdict import CheckResult
 from runner.wording import one_line
 
 _FRACTION = re.compile(r"(\d+\.\d+)")

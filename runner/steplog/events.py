@@ -1,8 +1,9 @@
 """The events of a run. Each is one line of `steps.jsonl`; docs/log-format.md is the contract."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, get_args
 
 from runner.files.changes import FileChanges
 from runner.formats.effects import TablePreview
@@ -10,15 +11,19 @@ from runner.formats.sketches import Profile
 from runner.formats.tables.notes import Note, notes_from
 from runner.formats.tables.settings import TableSettings
 from runner.models.interface import ErrorCause, Message, Usage
-from runner.steplog.verdict import CheckResult
 from runner.wording import one_line
 
+CheckKind = Literal[
+    "file", "answer", "command", "unchanged", "absent", "called",
+    "table", "sql", "each", "kept", "changed", "python",
+]  # fmt: skip
+Evidence = Literal["content", "agreement", "judged", "existence", "none"]
+"""The grounds for a result, strongest first."""
 FORMAT = 2
 READABLE_FORMATS = (1, 2)
 FINISH = "finish"
 GIVE_UP = "give_up"
 NO_MODEL = "none"
-
 Status = Literal[
     "verified",
     "finished",
@@ -33,6 +38,34 @@ Status = Literal[
     "interrupted",
 ]
 Scope = Literal["files", "sandbox", "anywhere"]
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    kind: CheckKind
+    subject: str
+    """For people only: a command's text may give the expected value away."""
+    passed: bool
+    problem: str = ""
+    """For the model: names the subject, never an expected value. Empty when passed."""
+    hint: str | None = None
+    detail: str = ""
+    """For people only: the whole reason for a failure, with expected values and any output."""
+    evidence: Evidence | None = None
+    """What it proves when it passes. Format 1 lacks it."""
+    proven: str = ""
+    """What a pass shows and leaves open, as a sentence for people."""
+
+
+def evidence_of(results: Iterable[CheckResult]) -> Evidence:
+    """The strongest ground among the checks that passed."""
+    grounds = {
+        # Format 1 does not say whether a `file` check had a predicate, so it counts for less.
+        result.evidence or ("content" if result.kind in ("answer", "command") else "existence")
+        for result in results
+        if result.passed
+    }
+    return next((ground for ground in get_args(Evidence) if ground in grounds), "none")
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ _TRAITS: dict[str, dict[str, Any]] = {
     "ask_user": {"asks_person": True},
 }
 _CLOSING = re.compile(r"(?m)^Reply with (?:a line of plan|one JSON action).*\Z")
+_COMMAND_RESULT = re.compile(r"(?s)Exit status (-?\d+)\n(?:\(no output\))?(.*)")
 _NEXT_DIFFERENCE = re.compile(
     r"(?<=\.) (?=Solutions \d and \d differ|Solution \d (?:ended|changed))"
 )
@@ -26,6 +27,10 @@ def upgraded(event: dict[str, Any]) -> dict[str, Any]:
         case {"event": "restarted", "text": str(text)} if "closing" not in event:
             closing = "".join(_CLOSING.findall(text))
             return event | {"text": text.removesuffix(closing).rstrip(), "closing": closing}
+        case {"event": "call_finished", "structured": None, "output": str(output)}:
+            if command := _COMMAND_RESULT.fullmatch(output):
+                details = {"exit_code": int(command[1]), "printed": command[2]}
+                return event | {"structured": details}
         case {"event": "cross_checked", "solutions": [_, *_]} if "differences" not in event:
             sentences = _NEXT_DIFFERENCE.split(str(event.get("detail", "")))
             return event | {"differences": list(filter(None, sentences))}

@@ -10,9 +10,9 @@ from runner.files.globs import covers
 from runner.formats.effects import TablePreview
 from runner.result import Result
 from runner.steplog import events as ev
+from runner.steplog.events import CheckResult, Evidence
 from runner.steplog.reader import read_state
 from runner.steplog.state import RunState
-from runner.steplog.verdict import CheckResult, Evidence
 from runner.views.screen import Line, change_lines, check_name
 from runner.views.terminal import duration, status_style, usage_text
 from runner.wording import counted, one_line

@@ -19,10 +19,10 @@ from runner.formats.effects import TablePreview
 from runner.models.interface import Message, Usage
 from runner.result import Result, result_of
 from runner.steplog import events as ev
+from runner.steplog.events import CheckKind, CheckResult
 from runner.steplog.folders import SNAPSHOTS, files_of, status_of
 from runner.steplog.reader import read_log
 from runner.steplog.state import RunState, Step
-from runner.steplog.verdict import CheckKind, CheckResult
 from runner.views import outcome
 from runner.views.html import Highlighter, render
 from runner.views.lines import as_text, program_argument

@@ -12,7 +12,7 @@ from runner.goal.record import mask_url
 from runner.history.diffs import FileDiff, file_diffs
 from runner.models.interface import Usage
 from runner.steplog import events as ev
-from runner.steplog.verdict import CheckResult
+from runner.steplog.events import CheckResult
 from runner.views.lines import as_text, asks_in_brief, program_argument
 from runner.views.outcome import NAMED_IN_LOG
 from runner.views.terminal import duration

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from runner.files.changes import FileChanges
 from runner.formats.effects import TablePreview
-from runner.steplog.verdict import CheckResult
+from runner.steplog.events import CheckResult
 from runner.views.terminal import console, safe
 from runner.wording import counted, one_line
 

@@ -8,7 +8,7 @@ from runner.checks.running import baseline, run_checks
 from runner.errors import ToolError
 from runner.goal import patterns
 from runner.sandbox.commands import CommandPolicy, choose_sandbox
-from runner.steplog.verdict import CheckResult, evidence_of
+from runner.steplog.events import CheckResult, evidence_of
 from tests.support.parts import require
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from runner import Workspace, resume
-from runner.coaching.kinds import kind_of
+from runner.coaching.routes import kind_of
 from tests.support.running import cli, last_told, play
 from tests.support.scripted import ScriptedServer, action
 

@@ -5,10 +5,10 @@ import asyncio
 import pytest
 
 from runner import Context, Goal, SetupError, Workspace, resume, tool
-from runner.engine.approvals import preview
 from runner.engine.frontend import Approval, Caller
 from runner.engine.launch import start
 from runner.engine.options import Options
+from runner.engine.questions import preview
 from runner.steplog.events import Call
 from runner.toolbox.loading import builtin_tools
 from runner.toolbox.router import Router

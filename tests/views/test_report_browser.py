@@ -9,7 +9,7 @@ from runner.formats.effects import TablePreview
 from runner.models.interface import Usage
 from runner.steplog import events as ev
 from runner.steplog.codec import to_data
-from runner.steplog.verdict import CheckResult
+from runner.steplog.events import CheckResult
 from runner.views.html import write_page
 from runner.views.report import report_page
 from tests.support.browser import browser_page, scrolls_sideways
