@@ -76,6 +76,11 @@ def _spelled(pattern: str) -> str:
     return re.sub(r"(?<![^/])\*\*(?=[^/*])", "**/*", pattern).replace("\\", "\\\\")
 
 
+def user_path(name: str | os.PathLike[str], folder: Path = Path()) -> Path:
+    """A path as a person writes it: from `folder`, unless it is absolute or starts with `~`."""
+    return folder / os.path.expanduser(name)  # noqa: PTH111 (pathlib's raises for an unknown user)
+
+
 def is_absolute(path: str) -> bool:
     """On any system, since goal files travel."""
     return bool(re.match(r"[/\\]|~(/|\\|$)|[A-Za-z]:[/\\]", path))
