@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test quick lint
 
 demo: $(VENV)/installed-local
 	$(BIN)/runner run demo --model local
@@ -12,6 +12,9 @@ demo: $(VENV)/installed-local
 test: $(VENV)/installed-dev
 	$(BIN)/python -m pytest -q -n auto --dist worksteal -m "not real_model"
 	$(BIN)/python -m pytest -q -m real_model
+
+quick: $(VENV)/installed-dev
+	$(BIN)/python -m pytest -q -n auto --dist worksteal -m "not real_model and not slow"
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

@@ -15,7 +15,7 @@ from tests.support.parts import require
 from tests.support.running import ROOT, cli, events, model_flags, write_goal
 from tests.support.scripted import ScriptedServer, action
 
-pytestmark = pytest.mark.timeout(600)
+pytestmark = [pytest.mark.timeout(600), pytest.mark.slow]
 
 SOLUTION = [
     "```sql save_as=totals.csv\nSELECT region, sum(amount) AS total FROM sales GROUP BY 1\n```",
@@ -54,11 +54,13 @@ def wheel(source, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def python(tmp_path_factory):
-    """One environment for both installs, since the dependencies take most of the time."""
+def python(wheel, tmp_path_factory):
+    """An environment with the newest versions that the project allows, as a new user gets."""
     folder = tmp_path_factory.mktemp("environment")
     venv.create(folder, symlinks=True)
-    return folder / "bin" / "python"
+    python = folder / "bin" / "python"
+    pip("--python", python, "install", "--no-compile", f"{wheel}[documents]", "pytest")
+    return python
 
 
 @pytest.fixture
@@ -88,7 +90,7 @@ def test_installed_command_runs_a_bundled_example(origin, python, request):
     target, runner = request.getfixturevalue(origin), python.with_name("runner")
     pip("--python", python, "uninstall", "--yes", "goal-runner")
     assert not runner.exists()
-    pip("--python", python, "install", "--no-compile", "-c", ROOT / "constraints.txt", target)
+    pip("--python", python, "install", "--no-compile", target)
     # A user's own `tools` folder must not be taken for ours.
     Path("tools").mkdir()
     Path("tools/files.py").write_text("raise SystemExit('the wrong tools')")
@@ -111,6 +113,11 @@ def test_installed_command_runs_a_bundled_example(origin, python, request):
     home = call(python, "-c", "import runner; print(runner.__file__)").stdout.strip()
     assert Path(home).is_relative_to(python.parents[1])
     assert "[local]" in call(runner, "run", "starter", expect=2).stderr
+
+
+def test_each_promised_format_works_on_the_newest_versions(python, source):
+    tests = "tests/formats/test_promised_formats.py"
+    call(python, "-m", "pytest", "-q", "--noconftest", tests, cwd=source)
 
 
 TOOL_THAT_LISTS_IMPORTS = '''
