@@ -26,7 +26,7 @@ from dbos._serialization import DBOSDefaultSerializer
 from sqlalchemy.dialects import postgresql, sqlite
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
-from runner.batch.records import PENDING, Outcome, RoundSettings, RowJob, dump, parse
+from runner.batch.records import Outcome, RoundSettings, RowJob, dump, parse
 from runner.errors import SetupError
 from runner.models.choice import public_url
 from runner.steplog.folders import new_run_id
@@ -280,6 +280,7 @@ class Queue:
         self._client.delete_queue(batch)
 
     def add(self, jobs: Iterable[RowJob]) -> None:
+        """DBOS leaves a job that it already has as it is."""
         with self._engine.begin() as db:
             for job in jobs:
                 options = EnqueueOptions(
@@ -311,10 +312,9 @@ class Queue:
         rows = self._list(status="PENDING", queue_name=batch)
         return {row.workflow_id: row.executor_id for row in rows}
 
-    def outcomes(self, ids: list[str], *, pending: bool = False) -> dict[str, Outcome]:
-        """Of the jobs among these that have ended. With `pending`, also of those still queued."""
-        statuses = _ENDED + _OPEN if pending else _ENDED
-        rows = self._list(workflow_ids=ids, status=statuses, load_output=True) if ids else []
+    def outcomes(self, ids: list[str]) -> dict[str, Outcome]:
+        """Of the jobs among these that have ended."""
+        rows = self._list(workflow_ids=ids, status=_ENDED, load_output=True)
         return {row.workflow_id: _outcome(row) for row in rows}
 
     def _list(self, *, load_output: bool = False, **filters: Any) -> list[Any]:
@@ -370,8 +370,6 @@ class Queue:
 
 
 def _outcome(row: Any) -> Outcome:
-    if row.status in _OPEN:
-        return PENDING
     if row.status == _GIVEN_UP:
         return Outcome("error", f"{_MAX_TAKEOVERS + 1} workers in turn died while on this row.")
     try:

@@ -25,9 +25,7 @@ _NONE: Settings = {}
 _SCHEMA = """
     PRAGMA journal_mode = OFF;
     PRAGMA cache_size = -500;
-    CREATE TABLE rows (
-        number INTEGER PRIMARY KEY, line, cells, problem, key UNIQUE, outcome, is_queued DEFAULT 0
-    );
+    CREATE TABLE rows (number INTEGER PRIMARY KEY, line, cells, problem, key UNIQUE, outcome);
     CREATE INDEX awaited ON rows (number) WHERE outcome IS NULL;
     CREATE TABLE copies (content PRIMARY KEY, count);
 """
@@ -99,14 +97,9 @@ class RowSheet:
     def set_outcome(self, number: int, outcome: Outcome) -> None:
         self._run("UPDATE rows SET outcome = ? WHERE number = ?", json.dumps(dump(outcome)), number)
 
-    def set_queued(self, number: int) -> None:
-        self._run("UPDATE rows SET is_queued = 1 WHERE number = ?", number)
-
-    def awaited(self, after: int = 0, *, unqueued: bool = False) -> dict[str, int]:
+    def awaited(self, after: int = 0) -> dict[str, int]:
         """The keys and numbers of the next rows that have not ended, a page at most."""
         wanted = "outcome IS NULL AND number > ?"
-        if unqueued:
-            wanted += " AND NOT is_queued"
         query = f"SELECT key, number FROM rows WHERE {wanted} ORDER BY number LIMIT {PAGE}"
         return dict(self._run(query, after))
 

@@ -5,6 +5,7 @@ import os
 import re
 import threading
 import time
+from collections.abc import Iterator
 from contextlib import AsyncExitStack, closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -100,40 +101,26 @@ class Tracker:
         """Keep the results of earlier rounds, and drop queued rows that the sheet no longer has."""
         unfinished = self.queue.unfinished(self.batch)
         self.queue.remove([job for job in unfinished if not self.sheet.find(job.partition("/")[2])])
-        last = 0
-        while awaited := self._awaited(last):
-            failed = []
-            for job, outcome in self.queue.outcomes(list(awaited), pending=True).items():
-                if outcome is PENDING:
-                    self.sheet.set_queued(awaited[job])
-                elif retry_failed and not outcome.ok:
-                    failed.append(job)
-                else:
-                    self._enter(awaited[job], outcome)
-            self.queue.remove(failed)
-            last = max(awaited.values())
+        for page in self._ended_pages(everything=True):
+            failed = {job for job, _, outcome in page if retry_failed and not outcome.ok}
+            self.queue.remove(list(failed))
+            for job, number, outcome in page:
+                if job not in failed:
+                    self._enter(number, outcome)
 
     def queue_more(self) -> bool:
         """A part at a time, so that work begins at once. Says whether there was any."""
-        unqueued = self.sheet.awaited(self._queued_up_to, unqueued=True)
-        part = dict(islice(unqueued.items(), _ROWS_AT_ONCE))
+        part = dict(islice(self.sheet.awaited(self._queued_up_to).items(), _ROWS_AT_ONCE))
         if part:
             self.queue.add([self._job(key, number) for key, number in part.items()])
             self._queued_up_to = max(part.values())
         return bool(part)
 
     def collect(self, *, everything: bool = False) -> list[tuple[int, Outcome]]:
-        """The rows that have ended since the last time. They run in order, so few need a look."""
-        entered: list[tuple[int, Outcome]] = []
-        last = 0
+        """The rows that have ended since the last time."""
         with self._collecting:
-            while awaited := self._awaited(last):
-                ended = self.queue.outcomes(list(awaited))
-                entered += [self._enter(awaited[job], outcome) for job, outcome in ended.items()]
-                if len(ended) < PAGE / 4 and not everything:
-                    break
-                last = max(awaited.values())
-        return entered
+            pages = self._ended_pages(everything=everything)
+            return [self._enter(number, outcome) for page in pages for _, number, outcome in page]
 
     def halt(self, workers: dict[str, dict[str, str]]) -> Halt | None:
         """Set once every worker has withdrawn, and the last row in hand has been put down."""
@@ -144,8 +131,17 @@ class Tracker:
             return Halt("limit", reason)
         return Halt("model_error", " ".join(dict.fromkeys(map(str, reasons))))
 
-    def _awaited(self, after: int) -> dict[str, int]:
-        return {job_id(self.batch, key): row for key, row in self.sheet.awaited(after).items()}
+    def _ended_pages(self, *, everything: bool) -> Iterator[list[tuple[str, int, Outcome]]]:
+        """The job, number and outcome of rows that have ended. They run in order, so unless
+        `everything` is wanted, the search stops at a page on which few have."""
+        last = 0
+        while awaited := self.sheet.awaited(last):
+            numbers = {job_id(self.batch, key): number for key, number in awaited.items()}
+            ended = self.queue.outcomes(list(numbers))
+            yield [(job, numbers[job], outcome) for job, outcome in ended.items()]
+            if len(ended) < PAGE / 4 and not everything:
+                return
+            last = max(awaited.values())
 
     def _job(self, key: str, number: int) -> RowJob:
         job, manifest = RowJob(self.batch, key, number, os.urandom(8).hex()), self.manifest

@@ -50,7 +50,7 @@ def query(db, text, *values):
 
 
 @pytest.mark.parametrize("disk", ["shared", "separate"])
-def test_a_killed_workers_rows_are_taken_over_and_each_row_ends_once(worker, spawn, db, disk):
+def test_a_killed_workers_rows_are_taken_over_and_each_row_ends_once(worker, batch, db, disk):
     codes = [f"{number:03}" for number in range(12)]
     write_batch(codes)
     flags = ["--concurrency", 2, "--api-key-env", "KEY", "--runs-dir"]
@@ -61,6 +61,8 @@ def test_a_killed_workers_rows_are_taken_over_and_each_row_ends_once(worker, spa
         headers = server.headers[next(i for i, r in enumerate(server.requests) if r is request)]
         if headers["Authorization"] == "Bearer key-of-doomed" and position(request)[1] == 2:
             cut_off.append(position(request)[0])
+            if len(cut_off) == 2:
+                doomed.kill()
             return Stall()
         wait_until(lambda: len(cut_off) == 2 or "doomed" in headers["Authorization"])
         return solve(request)
@@ -68,10 +70,7 @@ def test_a_killed_workers_rows_are_taken_over_and_each_row_ends_once(worker, spa
     with ScriptedServer(model) as server:
         doomed = worker("doomed", *flags, KEY="key-of-doomed", RUNNER_WORKER_TIMEOUT="4")
         survivor = worker("survivor", *flags, KEY="key-of-survivor", RUNNER_WORKER_TIMEOUT="10")
-        submitter = spawn(*COMMAND, *model_flags(server), "--db", db, "--no-work")
-        wait_until(lambda: len(cut_off) == 2)
-        doomed.kill()
-        assert submitter.wait(60) == 0
+        assert batch(*model_flags(server), "--db", db, "--no-work").code == 0
 
     assert column("answer") == codes
     assert "Its rows are queued again" in survivor.said
