@@ -39,6 +39,7 @@ def test_processes_share_the_concurrency_exactly(monkeypatch, concurrency, proce
     assert shares(concurrency, processes) == expected
 
 
+@pytest.mark.slow
 def test_a_killed_commands_children_hand_their_rows_back_and_end(batch, spawn):
     rows = "abcdefgh"  # More than the first process can take ahead.
     write_batch(rows)
@@ -57,6 +58,7 @@ def test_a_killed_commands_children_hand_their_rows_back_and_end(batch, spawn):
     assert "Traceback" not in first.said
 
 
+@pytest.mark.slow
 def test_a_worker_of_two_processes_follows_the_batchs_flags_and_stops_as_one(batch, spawn):
     write_batch("ab")
     queue, both = Path("queue.db").resolve(), threading.Barrier(2)

@@ -41,6 +41,7 @@ def test_a_model_that_cannot_be_opened_fails_only_the_rows_that_need_it(batch):
     assert "missing.gguf" in column("reason")[2]
 
 
+@pytest.mark.slow
 def test_a_worker_with_no_model_runs_a_shipped_recipe(batch, spawn):
     write_recipe_batch("ab")
     database = ["--db", f"sqlite:///{Path('queue.db').resolve()}"]

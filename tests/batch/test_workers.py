@@ -50,6 +50,7 @@ def query(db, text, *values):
 
 
 @pytest.mark.parametrize("disk", ["shared", "separate"])
+@pytest.mark.slow
 def test_a_killed_workers_rows_are_taken_over_and_each_row_ends_once(worker, batch, db, disk):
     codes = [f"{number:03}" for number in range(12)]
     write_batch(codes)
@@ -84,6 +85,7 @@ def test_a_killed_workers_rows_are_taken_over_and_each_row_ends_once(worker, bat
         assert Path("workspace", run, "files/code.txt").read_text() == code
 
 
+@pytest.mark.slow
 def test_a_job_carries_its_files_and_tools_but_no_key(batch, worker, db, monkeypatch):
     Path("data").mkdir()
     Path("data/a.txt").write_text("first")
@@ -131,6 +133,7 @@ def test_a_job_carries_its_files_and_tools_but_no_key(batch, worker, db, monkeyp
     assert "py_pickle" not in stored
 
 
+@pytest.mark.slow
 def test_rows_outlast_a_stopped_worker_and_a_database_restart(worker, spawn, db, postgres):
     write_batch("abc")
     with ScriptedServer(lambda r: Stall() if position(r) == ("b", 1) else solve(r)) as server:
@@ -178,6 +181,7 @@ class Marker:
         return Path.touch, (Path("unpickled").resolve(),)
 
 
+@pytest.mark.slow
 def test_a_pickled_result_is_never_loaded(batch, db):
     write_batch("ab")
     with ScriptedServer(solve) as server:
@@ -190,6 +194,7 @@ def test_a_pickled_result_is_never_loaded(batch, db):
     assert not Path("unpickled").exists()
 
 
+@pytest.mark.slow
 def test_a_wrong_password_is_named_as_the_cause_but_not_shown(batch, db):
     write_batch("a")
     ended = batch("--db", db.replace(PASSWORD, "mistyped-9"))
@@ -198,6 +203,7 @@ def test_a_wrong_password_is_named_as_the_cause_but_not_shown(batch, db):
     assert "mistyped" not in ended.err
 
 
+@pytest.mark.slow
 def test_a_secret_written_in_the_goal_is_kept_out_of_the_queue(batch, db):
     write_batch("a", mcp={"wiki": {"command": "wiki", "env": {"WIKI_TOKEN": "abc123"}}})
     ended = batch("--db", db)
