@@ -78,6 +78,7 @@ class Bindings:
     parameters: Mapping[str, str]
     aliases: Mapping[str, str] = field(default_factory=dict)
     consult: Consult | None = None
+    leaves: Sequence[str] | None = None
 
 
 class Actor(typing.Protocol):
