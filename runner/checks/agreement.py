@@ -1,26 +1,30 @@
-"""Compare two solutions by meaning: tables by values, and numbers within rounding."""
+"""Compare two results by meaning: tables by values, and numbers within rounding."""
 
 import hashlib
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Iterable, Sequence
 from datetime import datetime, time
 from decimal import Decimal
 from io import BufferedReader
 from itertools import zip_longest
-from typing import cast
+from typing import NamedTuple, TypeVar, cast
 
 from runner.errors import ToolError
 from runner.files.workspace import Workspace
 from runner.formats.tables import Tables, is_table
+from runner.formats.tables.settings import Settings
 from runner.formats.textfile import TextFile
 from runner.wording import counted, one_line
 
 Value = Decimal | str
 Table = dict[str, list[Value]]
+T = TypeVar("T")
 
 _NUMBER = re.compile(r"(?<![\w.-])-?(?:\d{1,3}(?:,\d{3})+|0|[1-9]\d*)(?:\.\d+)?(?![\w-]|\.\d)")
 _SENTENCE = re.compile(r"(?:[^\W\d_]+[,;:'’-]?\s+){5}[^\W\d_]+[^\n]*[.!?]|[^\n]{12}[。！？]")
+_PARTLY_READ = ("other_table", "which_table", "json_rows")
 _SHORT_ANSWER_WORDS = 8
 _NOISE = Decimal("0.005")
 _LIST_MARK = re.compile(r"[,;\n&/]|\b(?:and|or)\b")
@@ -28,6 +32,45 @@ _CHANGES_THE_SENSE = {"no", "not", "thousand", "million", "billion", "k", "m"}
 _ASKS_FOR_ORDER = re.compile(
     r"(?i)\b(sort|rank|alphabet|(in|by) \w* ?order|ordered|\w+st( \w+)? first)"
 )
+
+
+class _SheetContent(NamedTuple):
+    table: Table
+    rest: list[Value]
+    """What the reader leaves out of the table, such as the figures in a row of totals."""
+
+
+def same_number(first: Decimal, second: Decimal, within: Decimal | None = None) -> bool:
+    """Unless `within` is given, 12.34 and 12.35 count as the same: that is a matter of rounding."""
+    if within is None:
+        places = min(max(min(decimals(first), decimals(second)), 2), 6)
+        within = min(Decimal(10) ** -places, max(abs(first) / 50, _NOISE))
+    return abs(first - second) <= within
+
+
+def rounds_to(exact: Decimal, written: Decimal) -> bool:
+    """30.85 may be written as 30.9 or 31. To write 2.4 as 2 says something else."""
+    is_rough = not decimals(written) and abs(written) < 10
+    half_a_unit = Decimal(10) ** -decimals(written) / 2
+    return same_number(exact, written, Decimal(0) if is_rough else half_a_unit)
+
+
+def decimals(number: Decimal) -> int:
+    return -int(number.as_tuple().exponent)
+
+
+def same_lines(first: str, second: str) -> bool:
+    """In any order, as a query need not give its rows in the same order twice."""
+    one, other = (_pieces("\n".join(sorted(text.splitlines()))) for text in (first, second))
+    return _same_row(one, other)
+
+
+def _pieces(text: str) -> list[Value]:
+    return [*_NUMBER.split(text), *_figures(text)]
+
+
+def _figures(text: str) -> list[Decimal]:
+    return [Decimal(found.replace(",", "")) for found in _NUMBER.findall(text)]
 
 
 def is_prose(text: str) -> bool:
@@ -51,7 +94,7 @@ def answer_difference(first: str, second: str) -> str | None:
     words, numbers, items = [], [], []
     for text in (first, second):
         rest = _NUMBER.sub(" ", text).casefold().strip()
-        numbers.append([Decimal(found.replace(",", "")) for found in _NUMBER.findall(text)])
+        numbers.append(_figures(text))
         words.append(re.findall(r"\w[\w-]*", rest))
         items.append(len(_LIST_MARK.findall(rest)))
     fewer, more = sorted(map(set, words), key=len)
@@ -75,7 +118,8 @@ def file_difference(
             return f"{path} is only in the {'first' if digests[0] else 'second'}"
         try:
             if is_table(path):
-                found = _table_difference(_table(first, path), _table(second, path), task)
+                sheets = (_sheets(side, path, first.tables) for side in (first, second))
+                found = _sheets_difference(*sheets, task=task)
             else:
                 found = _text_difference(first, second, path)
         except ToolError:
@@ -93,13 +137,54 @@ def _digest(workspace: Workspace, path: str) -> str:
         return ""
 
 
+def _sheets(workspace: Workspace, path: str, settings: Settings) -> dict[str, _SheetContent]:
+    """By their titles. Any other file of rows has one, with no title."""
+    found = {}
+    with Tables(workspace.root, [path], settings=settings) as tables:
+        for title in tables.text_rows(path).sheets or [""]:
+            name = f"{path}#{title}" if title else path
+            text = tables.text_rows(name)
+            if title and not text.columns:
+                continue
+            deque(text, maxlen=0)
+            beside = text.layout.outside if text.layout else []
+            rest: list[Value] = [*_figures(" ".join(" ".join(line.cells) for line in beside))]
+            table = tables.rows(name)
+            if any(note.kind in _PARTLY_READ for note in table.notes):
+                whole = " ".join(TextFile(workspace, path).lines()).replace(",", " ")
+                rest = [*sorted(re.findall(r"[^\W\d_]+", whole)), *sorted(_figures(whole))]
+            rows = [list(map(_value, row)) for row in table]
+            cells = {c.casefold(): [row[at] for row in rows] for at, c in enumerate(table.columns)}
+            found[title] = _SheetContent(cells, rest)
+    return found
+
+
+def _sheets_difference(
+    first: dict[str, _SheetContent], second: dict[str, _SheetContent], task: str
+) -> str | None:
+    if len(first) != len(second):
+        return f"has the sheets {', '.join(first)} against {', '.join(second)}"
+    for (title, one), other in zip(first.items(), _paired(first, second), strict=True):
+        found = _table_difference(one.table, other.table, task)
+        if not found and not _same_row(one.rest, other.rest):
+            found = "differs in a total, or in other lines beside its table"
+        if found:
+            return f"{found}, in the sheet {title}" if len(first) > 1 else found
+    return None
+
+
+def _paired(first: dict[str, T], second: dict[str, T]) -> list[T]:
+    """The second's values in the first's order: by name, and the others by position."""
+    own = [name for name in second if name not in first]
+    return [second[name if name in second else own.pop(0)] for name in first]
+
+
 def _table_difference(first: Table, second: Table, task: str) -> str | None:
     """The order of rows, and the names of columns, count only if the task speaks of them."""
-    columns, other_columns = list(first), list(second)
-    own = [name for name in other_columns if name not in first]
-    if len(columns) != len(other_columns) or (own and "column" in task.casefold()):
-        return f"has the columns {', '.join(columns)} against {', '.join(other_columns)}"
-    paired = [second[name if name in second else own.pop(0)] for name in columns]
+    is_renamed = first.keys() != second.keys()
+    if len(first) != len(second) or (is_renamed and "column" in task.casefold()):
+        return f"has the columns {', '.join(first)} against {', '.join(second)}"
+    paired = _paired(first, second)
     rows, other_rows = (list(map(list, zip(*t, strict=True))) for t in (first.values(), paired))
     if _ASKS_FOR_ORDER.search(task) and not all(map(_same_row, rows, other_rows)):
         orders = zip(map(_direction, first.values()), map(_direction, paired), strict=True)
@@ -115,13 +200,6 @@ def _table_difference(first: Table, second: Table, task: str) -> str | None:
             shown = [one_line(", ".join(map(str, cells)), 120) for cells in (row, other)]
             return f"has the row ({shown[0]}) against ({shown[1]})"
     return None
-
-
-def _table(workspace: Workspace, path: str) -> Table:
-    with Tables(workspace.root, [path], settings=workspace.tables) as tables:
-        found = tables.rows(path)
-        rows = [list(map(_value, row)) for row in found]
-        return {name.casefold(): [row[at] for row in rows] for at, name in enumerate(found.columns)}
 
 
 def _direction(column: list[Value]) -> int:
@@ -150,14 +228,11 @@ def _text_difference(first: Workspace, second: Workspace, path: str) -> str | No
     return None
 
 
-def _same_row(first: list[Value] | list[Decimal], second: list[Value] | list[Decimal]) -> bool:
-    return len(first) == len(second) and all(map(same_number, first, second))
+def _same_row(first: Sequence[Value], second: Sequence[Value]) -> bool:
+    return len(first) == len(second) and all(map(_same_value, first, second))
 
 
-def same_number(first: Value, second: Value) -> bool:
-    """Numbers may be one unit apart in the last place that both give, from the cents on."""
+def _same_value(first: Value, second: Value) -> bool:
     if isinstance(first, str) or isinstance(second, str):
         return first == second
-    places = min(-int(number.as_tuple().exponent) for number in (first, second))
-    gap = abs(first - second)
-    return gap <= Decimal(10) ** -min(max(places, 2), 6) and gap <= max(abs(first) / 50, _NOISE)
+    return same_number(first, second)

@@ -10,6 +10,7 @@ from typing import Any
 
 import pydantic
 
+from runner.checks.agreement import same_number
 from runner.errors import SetupError
 from runner.goal.check import Check
 from runner.goal.model import Goal
@@ -133,7 +134,8 @@ def _require_near(check: Check, text: str, subject: str) -> None:
     if _ACCOUNTING.fullmatch(text.strip()[:200]):
         value = -abs(value)
     is_percentage = (written[0]["scale"] or "").lower().startswith(("%", "per"))
-    if any(abs(meant - wanted) <= tolerance for meant in (value, value / 100)[: 1 + is_percentage]):
+    meanings = [value, value / 100] if is_percentage else [value]
+    if any(same_number(meant, wanted, tolerance) for meant in meanings):
         return
     if re.fullmatch(r"[1-9][0-9]{0,2}[.,][0-9]{3}", written[0]["digits"]):
         advice = f"It was read as {value:f}: use a decimal point, and no thousands mark."

@@ -2,30 +2,25 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from decimal import Decimal, InvalidOperation
-from functools import partial
-from pathlib import Path, PurePosixPath
-from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
 
 from runner.checks.files import Files, selects
 from runner.checks.predicates import Failed
+from runner.checks.queries import Queries, is_input, is_result, querying
 from runner.errors import SetupError, ToolError
 from runner.files.globs import covers, is_glob
 from runner.files.snapshots import LARGE_FILE_BYTES
-from runner.formats.tables import Rows, Tables, is_table
+from runner.formats.tables import Rows, as_text, is_table
 from runner.formats.tables.names import quoted
 from runner.formats.tables.notes import worded
+from runner.formats.tables.results import NoColumn
 from runner.goal.model import Check, Goal, locate
 from runner.steplog.events import Evidence
 from runner.wording import counted, one_line
 
-Query = Callable[[str], Rows]
-_QUOTED = re.compile(
-    r"""(?i)(?P<clause>\b(?:from|join)\s+)?(?:"(?P<name>(?:[^"]|"")+)"|'(?P<text>(?:[^']|'')*)')"""
-)
 _MOST_VALUES = 20
 _NOT_CSV = re.compile(rb'\s*(```|\[\s*[{\[]|\{\s*"|\|.*\n\|[ :]*-)')  # a fence, JSON or Markdown
 
@@ -59,53 +54,50 @@ def _require_select(sql: str, where: str) -> None:
 
 def check_sql(goal: Goal, check: Check, files: Files) -> tuple[str, Evidence]:
     """What the query has shown, and how much that is worth. Raises `Failed`."""
+    from runner.formats.tables.sql import Query
+
     sql = check.subject.strip()
-    names = list(dict.fromkeys(_table_names(sql)))
-    results = [name for name in names if not _is_input(goal, files, name)]
-    about = f"A check on {_joined(results)}" if results else "A check on the tables"
+    query = Query(sql)
+    names = [name.removeprefix("./") for name in query.tables]
+    results = [name for name in names if "." in name and not is_input(goal, files, name)]
+    about = f"A check on {_joined(results) or 'the tables'}"
     try:
         for name in filter(is_table, results):
             _require_table_file(name, files)  # A query alone would settle for a similar name.
-        with _querying(goal, files, names) as query:
-            found = query(sql)
-            # For a model's sake, a missing column may be taken for text. A check must not guess.
-            if guess := [n for n in found.notes if n.kind in ("name_as_text", "near_column")]:
-                raise ToolError(worded(guess[0]))
-            _require_clean_csv(found, files)
-            rows = found.head(2)
+        with querying(goal, files, names, [one.value for one in query.literals]) as queries:
+            return queries.either_way(lambda: _require_true(goal, files, queries, sql, about))
     except Failed as failure:
         failure.detail += f" The query: {sql}"
         raise
     except ToolError as error:
         # The database's message may quote the query, and with it an expected value.
-        missing = re.match(r'(?:No column |(?=.* is no column))"(.*?)"', str(error))
-        cause = f"it needs a column `{missing[1]}`" if missing else "check the columns' values"
+        cause = "check the columns' values"
+        if isinstance(error, NoColumn):
+            cause = f"it needs a column `{error.name}`"
         raise Failed(f"{about} could not run: {cause}.", f"{error}\nThe query: {sql}") from None
+
+
+def _require_true(
+    goal: Goal, files: Files, queries: Queries, sql: str, about: str
+) -> tuple[str, Evidence]:
+    found = queries.beyond_doubt(sql)
+    # For a model's sake, a missing column may be taken for text. A check must not guess.
+    if guesses := [note for note in found.notes if note.kind in ("name_as_text", "near_column")]:
+        raise NoColumn(worded(guesses[0]), guesses[0].values[0])
+    _require_clean_csv(found, files)
+    values = [value for row in found.head(2) for value in row]
     is_blind = found.sources and all(
-        path in files.starting and not _is_result(goal, path) for path in found.sources
+        path in files.starting and not is_result(goal, path) for path in found.sources
     )
-    blind = " It reads only starting files, as they were, so it says nothing of the result."
-    if len(rows) == 1 and len(rows[0]) == 1 and rows[0][0] is True:
+    blind = "It reads only starting files, as they were, so it says nothing of the result."
+    if len(values) == 1 and values[0] is True:
         proven = f"This query is true: {one_line(sql, 300)}"
-        return (f"{proven}.{blind}", "existence") if is_blind else (proven, "content")
-    advice = f'\n{blind.strip()} Name a file that is to change under "changed".' if is_blind else ""
-    if len(rows) != 1 or len(rows[0]) != 1:
-        gave = "several values" if rows else "no row"
-    else:
-        gave = {"None": "NULL", "False": "false"}.get(
-            str(rows[0][0]), one_line(str(rows[0][0]), 80)
-        )
-    raise Failed(
-        f"{about} failed: the values are not right.", f"This gave {gave}, not true: {sql}{advice}"
-    )
-
-
-def _table_names(sql: str) -> Iterator[str]:
-    """The quoted names that stand where a table does. Elsewhere, 'a.csv' is a value."""
-    for found in _QUOTED.finditer(sql):
-        name = (found["name"] or "").replace('""', '"') or found["text"].replace("''", "'")
-        if found["clause"] or (found["name"] and is_table(name)):
-            yield name.removeprefix("./")
+        return (f"{proven}. {blind}", "existence") if is_blind else (proven, "content")
+    gave = "several values" if values else "no row"
+    if len(values) == 1:
+        gave = "NULL" if values[0] is None else one_line(as_text(values[0]), 80)
+    advice = f' {blind} Name a file that is to change under "changed".' if is_blind else ""
+    raise Failed(f"{about} failed: the values are not right.", f"It gave {gave}, not true.{advice}")
 
 
 def _require_table_file(name: str, files: Files) -> None:
@@ -138,16 +130,23 @@ def check_table(goal: Goal, check: Check, files: Files) -> str:
     path = check.subject
     _require_table_file(path, files)
     try:
-        with _querying(goal, files, [path]) as query:
-            head = query(f"select * from {quoted(path)} limit 0")
-            _require_clean_csv(head, files)
-            header = head.columns
-            named = _columns(check, header)
-            ((rows,),) = query(f"select count(*) from {quoted(path)}")
-            found = f"{path} has {counted(rows, 'row')}" if rows else f"{path} has no rows"
-            faults = [*_value_faults(check, named, query)] if rows else []
+        with querying(goal, files, [path]) as queries:
+            return queries.either_way(lambda: _require_shape(goal, check, files, queries))
     except ToolError as error:
         raise Failed(f"{path} cannot be read as a table. {one_line(str(error), 300)}") from None
+
+
+def _require_shape(goal: Goal, check: Check, files: Files, queries: Queries) -> str:
+    path = check.subject
+    head = queries.as_read(f"select * from {quoted(path)} limit 0")
+    _require_clean_csv(head, files)
+    header = head.columns
+    named = _columns(check, header)
+    rows = _count(queries, path)
+    found = f"{path} has {counted(rows, 'row')}" if rows else f"{path} has no rows"
+    if any(note.kind == "left_out" for note in head.notes):
+        found += " apart from totals"
+    faults = [*_value_faults(check, named, queries.as_read)] if rows else []
     try:
         require_count(goal, check, files, rows, found)
     except Failed as failure:
@@ -173,6 +172,11 @@ def check_table(goal: Goal, check: Check, files: Files) -> str:
     return f"{path} has {listed}.{also} Its values were not checked{further}."
 
 
+def _count(queries: Queries, name: str) -> int:
+    ((rows,),) = queries.beyond_doubt(f"select count(*) from {quoted(name)}")
+    return int(rows)
+
+
 def _columns(check: Check, header: list[str]) -> dict[str, str]:
     """Each column that the check names, as the table spells it."""
     spelled = {_folded(name): name for name in header}
@@ -187,7 +191,9 @@ def _columns(check: Check, header: list[str]) -> dict[str, str]:
     return {name: spelled[_folded(name)] for name in wanted}
 
 
-def _value_faults(check: Check, named: dict[str, str], query: Query) -> Iterator[Failed]:
+def _value_faults(
+    check: Check, named: dict[str, str], query: Callable[[str], Rows]
+) -> Iterator[Failed]:
     path, table = check.subject, quoted(check.subject)
     # Text of spaces is as empty as NULL, and spaces round a value do not make it another.
     cell = {name: f"nullif(trim({quoted(named[name])}::VARCHAR), '')" for name in named}
@@ -261,82 +267,10 @@ def _size_of(goal: Goal, check: Check, files: Files, pattern: str) -> tuple[int,
     if paths != [pattern] and not (check.table and is_glob(pattern) and all(map(is_table, paths))):
         return len(paths), "file"
     try:
-        with _querying(goal, files, [pattern]) as query:
-            return sum(
-                query(f"select count(*) from {quoted(p)}").head(1)[0][0] for p in paths
-            ), "row"
+        with querying(goal, files, [pattern]) as queries:
+            return sum(_count(queries, path) for path in paths), "row"
     except ToolError as error:
         raise Failed(f"The rows of {pattern} could not be counted.", str(error)) from None
-
-
-def _is_result(goal: Goal, path: str) -> bool:
-    """Whether a check names the file as one that the run is to change."""
-    names = (name for check in goal.checks for name in (check.table, check.changed) if name)
-    return any(covers(name, path) or name.startswith(f"{path}#") for name in names)
-
-
-def _is_input(goal: Goal, files: Files, name: str) -> bool:
-    paths = (path for path in files.starting if covers(name, path) or name.startswith(f"{path}#"))
-    return any(not _is_result(goal, path) for path in paths)
-
-
-class _Sources(Mapping[str, Path]):
-    """Where a query reads each file: a result in the workspace, an input as it was at the start.
-
-    An input is compared only when a query opens it, and copied only if it has changed.
-    """
-
-    def __init__(self, goal: Goal, files: Files, names: list[str], scratch: Path) -> None:
-        self._files, self._scratch = files, scratch
-        self._inputs = {path for path in files.starting if not _is_result(goal, path)}
-        # A glob of inputs stands for the inputs, so a file added beside them changes nothing.
-        closed = [name for name in names if is_glob(name) and _is_input(goal, files, name)]
-        named = [name for check in goal.checks for name in (check.file, check.each) if name]
-        named += [name for name in names if name not in closed]
-        present = [
-            entry.path
-            for entry in files.workspace.entries(recursive=True)
-            if entry.kind == "file"
-            and (
-                not any(selects(name, entry.path) for name in closed)
-                or any(selects(name, entry.path) for name in named)
-                or _is_result(goal, entry.path)
-            )
-        ]
-        self._real: dict[str, Path | None] = dict.fromkeys(sorted({*present, *self._inputs}))
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._real)
-
-    def __len__(self) -> int:
-        return len(self._real)
-
-    def __getitem__(self, path: str) -> Path:
-        self._real[path] = real = self._real[path] or self._find(path)
-        return real
-
-    def _find(self, path: str) -> Path:
-        files, entry = self._files, self._files.entry(path)
-        if path not in self._inputs:
-            return files.workspace.root / files.require_file(path, named=False).path
-        if entry and entry.kind == "file" and files.digest(entry) == files.starting[path]:
-            return files.workspace.root / entry.path
-        if not files.start or path not in files.stored:
-            reason = "No copy of it was kept, so it cannot be read as it was."
-            raise Failed(f"{path} must stay as it was at the start.", reason)
-        copy = Path(mkdtemp(dir=self._scratch), PurePosixPath(path).name)
-        copy.write_bytes(files.start[0].read(files.stored[path]))
-        return copy
-
-
-@contextmanager
-def _querying(goal: Goal, files: Files, names: list[str]) -> Iterator[Query]:
-    """`names` are the tables that the queries will name."""
-    with TemporaryDirectory(prefix="runner-check-") as scratch:
-        sources = _Sources(goal, files, names, Path(scratch))
-        root, settings = files.workspace.root, files.workspace.tables
-        with Tables(root, [], instead=sources, settings=settings) as tables:
-            yield partial(tables.query, doubts=False)
 
 
 def _folded(name: str) -> str:

@@ -3,10 +3,11 @@
 import calendar
 import re
 from contextlib import suppress
-from decimal import ROUND_HALF_UP, Decimal
+from decimal import Decimal
 from itertools import islice
 from typing import Any
 
+from runner.checks.agreement import decimals, rounds_to
 from runner.engine.drift import spaced_words
 from runner.engine.recipe_actor import Mismatch, output_of
 from runner.errors import ToolError
@@ -24,11 +25,6 @@ def numbers_in(text: str) -> set[Decimal]:
     """`1,250` may be one number or two cells, so it counts as both."""
     found = _NUMBER.findall(text) + _NUMBER.findall(text.replace(",", " "))
     return {Decimal(number.replace(",", "")) for number in found if len(number) < 25}
-
-
-def rounds_to(exact: Decimal, rounded: Decimal) -> bool:
-    has_decimals = rounded != rounded.to_integral_value()
-    return exact == rounded or (has_decimals and exact.quantize(rounded, ROUND_HALF_UP) == rounded)
 
 
 def series_of(name: str) -> str:
@@ -79,10 +75,7 @@ class Facts:
         said, words = numbers_in(answer), spaced_words(answer)
 
         def is_said(text: str) -> bool:
-            numbers = numbers_in(text)
-            is_rounded = any(
-                rounds_to(n, s) or (s == round(n) and n > 9) for n in numbers for s in said
-            )
+            is_rounded = any(rounds_to(n, s) for n in numbers_in(text) for s in said)
             is_named = any(c in words for c in self.cells if c in spaced_words(text))
             return is_rounded or is_named or spaced_words(text) in words
 
@@ -91,12 +84,9 @@ class Facts:
             return {"answer": True}
         for spelling in _NUMBER.findall(answer):
             number = Decimal(spelling.replace(",", ""))
-            is_known = any(rounds_to(n, number) or (number == round(n) and n > 9) for n in given)
-            if not (
-                is_known
-                or numbers_in(spelling) <= given | self.given_numbers
-                or number in self.given_numbers
-            ):
+            is_computed = any(rounds_to(n, number) for n in given)
+            is_repeated = numbers_in(spelling) <= given | self.given_numbers
+            if not (is_computed or is_repeated or number in self.given_numbers):
                 return None
         if any(cell in words and cell not in shown for cell in self.cells):
             return None
@@ -115,5 +105,5 @@ class Facts:
             if not all(map(is_said, lines)):
                 return None
         if rounded := [s for s in said - given if any(0 < abs(s - n) < 1 for n in given)]:
-            keys["decimals"] = max(-int(number.as_tuple().exponent) for number in rounded)
+            keys["decimals"] = max(map(decimals, rounded))
         return keys

@@ -10,6 +10,7 @@ from datetime import datetime
 from decimal import Decimal
 from pathlib import PurePosixPath
 
+from runner.checks.agreement import rounds_to, same_lines
 from runner.engine.drift import DATE, spaced_words
 from runner.engine.recipe_actor import details_of
 from runner.errors import SetupError
@@ -17,10 +18,10 @@ from runner.formats.tables import is_table
 from runner.goal.recipe import Recipe, RecipeStep
 from runner.recipes import alterations
 from runner.recipes.alterations import Alteration
-from runner.recipes.answers import Facts, numbers_in, rounds_to, series_of
+from runner.recipes.answers import Facts, numbers_in, series_of
 from runner.recipes.finished_run import FinishedRun, Made, Unsavable, paths_of
 from runner.recipes.parameters import NUMBER, Parameter, bound, literals, uses
-from runner.recipes.trials import Played, Trials, file_difference, same_output
+from runner.recipes.trials import Played, Trials, file_difference
 from runner.steplog.events import CallFinished
 from runner.wording import one_line
 
@@ -174,7 +175,7 @@ async def unmoved_by_inputs(
             continue
         has_run = True
         still = {path for path in still if not file_difference(wanted, found, path)}
-        is_answer_still = is_answer_still and same_output(wanted.output, found.output)
+        is_answer_still = is_answer_still and same_lines(wanted.output, found.output)
         figures &= numbers_in(_text_of(found))
     # A program that fails on every other input does read them, and a failure is no wrong result.
     if not has_run:

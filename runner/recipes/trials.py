@@ -2,14 +2,12 @@
 
 import filecmp
 import json
-import re
 import shutil
 import zipfile
 import zlib
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from decimal import Decimal
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -29,7 +27,6 @@ from runner.steplog.events import CallFinished, CheckResult
 from runner.steplog.reader import read_state
 from runner.wording import one_line
 
-_FRACTION = re.compile(r"(\d+\.\d+)")
 _MADE_UP = {"str": "other", "int": 1, "float": 1.5, "bool": False, "date": "2001-02-03"}
 
 
@@ -93,7 +90,8 @@ class Trials:
             return None
         builtins = {spec.name for spec in self._run.state.config.tools if spec.origin == "builtin"}
         unneeded = ["inputs", "files", "read_only", "approve", "mcp", "prompt", "cross_check"]
-        unneeded += ["tool_files"] * all(step.tool in builtins for step in recipe.steps)
+        if all(step.tool in builtins for step in recipe.steps):
+            unneeded.append("tool_files")
         keys = dict.fromkeys(unneeded) | {"goal": "Prove the recipe.", "checks": checks}
 
         async def consult(
@@ -148,16 +146,9 @@ def difference(wanted: Played, found: Played, *, exactly: Collection[str] = ()) 
     for path in sorted(paths_of(wanted.changes) | paths_of(found.changes)):
         if differs := file_difference(wanted, found, path, exactly=path in exactly):
             return f"{differs}."
-    if not same_output(wanted.output, found.output):
+    if not agreement.same_lines(wanted.output, found.output):
         return f'It gave "{one_line(found.output, 80)}", not "{one_line(wanted.output, 80)}".'
     return None
-
-
-def same_output(first: str, second: str) -> bool:
-    """A query need not give its rows in the same order twice."""
-    one, other = (_FRACTION.split("\n".join(sorted(text.splitlines()))) for text in (first, second))
-    numbers = zip(map(Decimal, one[1::2]), map(Decimal, other[1::2]), strict=True)
-    return one[::2] == other[::2] and all(agreement.same_number(a, b) for a, b in numbers)
 
 
 def file_difference(

@@ -204,3 +204,85 @@ def test_a_parameter_stays_data_in_a_query(begin, value):
     query = """select /* ${{ v }} */ "${{ v }}" = '${{ v }}' and length(${{ v }}) = ${{ n }} -- it's
         from (select ${{ v }} as "${{ v }}")"""
     assert begin({"sql": query}, params={"v": value, "n": len(value)})().passed
+
+
+BY_REGION = "region,amount\nNorth,{}\nSouth,{}\nEast,{}\nWest,{}\n"
+SALES_ROWS = "region,amount\nWest,1\nNorth,1\nSouth,2\nEast,3\nWest,5\n"
+
+
+def test_a_verdict_that_rests_on_a_doubt_about_an_input_fails_and_names_it(begin):
+    unsure = {"sales.csv": "item,amount\ntea,1\nbun,2\njam,3\nall,6\n"}
+    checks = [{"sql": ADDS_UP}, {"table": "t.csv", "rows": {"same_as": "sales.csv"}}]
+    made = {"t.csv": "item,total\nall,6\ntea,1\nbun,2\njam,3\n"}
+    for result in begin(checks, unsure)(made):
+        assert "sales.csv: Line 5 'all 6' may be a total" in result.problem
+        assert "`tables` key" in result.detail
+
+
+def test_what_the_user_said_of_an_input_settles_its_doubt(begin, workspace):
+    workspace.tables = {"sales.csv": {"skip": ["all"]}}
+    check = begin({"sql": ADDS_UP}, {"sales.csv": "item,amount\ntea,1\nbun,2\njam,3\nall,6\n"})
+    assert [check({"t.csv": f"total\n{n}\n"}).passed for n in (6, 12)] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("cells", "query", "cause"),
+    [
+        (("01/03/2026", "02/03/2026"), "select max(month(x)) = 3", "day or month first"),
+        (("01/03/2026", "02/03/2026"), "select min(x) < '2026'", "day or month first"),
+        (("01/03/2026", "02/03/2026"), "select max(year(x)) = 2026", ""),
+        (("01/03/2026", "02/03/2026"), "select count(distinct x) = 2", ""),
+        (("5", "12", "7", "30", "about 9"), "select count(x) = 5", ""),
+        (("5", "12", "7", "30", "about 9"), "select sum(x) = 54", "no number"),
+    ],
+)
+def test_a_doubt_about_a_column_counts_where_its_readings_differ(begin, cells, query, cause):
+    text = "name,x\n" + "".join(f"n{at},{cell}\n" for at, cell in enumerate(cells))
+    result = begin({"sql": f'{query} from "in.csv"'}, {"in.csv": text})()
+    assert cause in result.problem if cause else result.passed
+
+
+@pytest.mark.parametrize("amounts", [(1, 2, 3, 6), (100.25, 200.5, 50.12, 350.87)])
+def test_a_last_row_of_a_result_that_happens_to_equal_the_sum_is_a_row(begin, amounts):
+    north, south, east, west = amounts
+    rows = f"West,1\nNorth,{north}\nWest,{west - 1:.2f}\nSouth,{south}\nEast,{east}\n"
+    checks = [{"sql": ADDS_UP}, {"table": "t.csv", "rows": 4}, {"table": "t.csv", "rows": 3}]
+    check = begin(checks, {"sales.csv": f"region,amount\n{rows}"})
+    made = BY_REGION.replace("amount", "total").format(*amounts)
+    assert [result.passed for result in check({"t.csv": made})] == [True, True, False]
+
+
+@pytest.mark.parametrize("label", ["Total", "Grand total", "All regions"])
+def test_a_total_row_in_a_result_counts_only_for_a_query_that_names_it(begin, label):
+    named = f"select total = 12 from \"t.csv\" where region = '{label}'"
+    none = f"select count(*) = 0 from \"t.csv\" where region = '{label}'"
+    checks = [{"sql": ADDS_UP}, {"table": "t.csv", "rows": 4}, {"sql": named}, {"sql": none}]
+    check = begin(checks, {"sales.csv": SALES_ROWS})
+    parts = "region,total\nWest,6\nNorth,1\nSouth,2\nEast,3\n"
+    right, wrong = (check({"t.csv": f"{parts}{label},{total}\n"}) for total in (12, 15))
+    assert [result.passed for result in right] == [True, True, True, False]
+    assert not any(result.passed for result in wrong)
+
+
+def test_a_date_that_was_copied_into_a_result_is_read_as_in_its_input(begin):
+    days = {"in.csv": "day,n\n01/03/2026,1\n02/03/2026,2\n25/04/2026,3\n03/01/2026,4\n"}
+    invented = 'select count(*) = 0 from (from "t.csv" except from "in.csv")'
+    check = begin(
+        [{"sql": invented}, {"sql": 'select bool_and(month(day) = 3) from "t.csv"'}], days
+    )
+    right, wrong = "day,n\n01/03/2026,1\n02/03/2026,2\n", "day,n\n03/01/2026,4\n"
+    assert [result.passed for result in check({"t.csv": right})] == [True, True]
+    assert [result.passed for result in check({"t.csv": wrong})] == [True, False]
+
+
+def test_rows_that_are_only_copied_pass_whatever_is_in_doubt(begin):
+    rows = "day,n\n01/03/2026,1\n02/03/2026,20\n03/03/2026,5\n04/03/2026,tbc 4\n"
+    invented = 'select count(*) = 0 from (from "t.csv" except from "in.csv")'
+    check = begin([{"sql": invented}, {"table": "t.csv", "unique": "day"}], {"in.csv": rows})
+    assert all(result.passed for result in check({"t.csv": rows.replace("02/03/2026,20\n", "")}))
+
+
+@pytest.mark.parametrize("table", ['"t.csv"', "'t.csv'", '"sales.csv", "t.csv"', "t"])
+def test_a_column_that_a_query_lacks_is_named(begin, table):
+    check = begin({"sql": f"select sum(profit) = 4217 from {table}"}, SALES)
+    assert check({"t.csv": RIGHT}).problem.endswith("it needs a column `profit`.")

@@ -2,6 +2,7 @@
 
 import json
 
+import openpyxl
 import pytest
 
 from runner import Workspace
@@ -134,3 +135,55 @@ def test_a_model_that_only_says_that_it_saved_a_file_is_found_out():
 def test_a_check_on_the_route_binds_only_the_first_solution():
     keys = KEYS | {"checks": [{"called": "query_tables"}]}
     assert play([*sql("sum(amount)"), *PYTHON], keys)[0].evidence == "agreement"
+
+
+def compared(folder, name, *contents):
+    sides = [folder / "a", folder / "b"]
+    for side, content in zip(sides, contents, strict=True):
+        side.mkdir()
+        if isinstance(content, str):
+            (side / name).write_text(content)
+            continue
+        book = openpyxl.Workbook()
+        for title, rows in content.items():
+            sheet = book.create_sheet(title)
+            for row in rows:
+                sheet.append(row)
+        book.save(side / name)
+    return file_difference(*map(Workspace, sides), [name])
+
+
+PARTS = "k,note,n\na,x,2\nb,y,1\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "second", "agree"),
+    [
+        ("t.csv", PARTS + "Total,,3\n", PARTS + "TOTAL,,3.00\n", True),
+        ("t.csv", PARTS + "Total,,3\n", PARTS + "Total,,4\n", False),
+        ("t.csv", PARTS + "Total,,3\n", PARTS, False),
+        ("t.csv", PARTS + "\nwho,owes\nAda,5\nBo,6\n", PARTS + "\nwho,owes\nAda,5\nBo,7\n", False),
+        ("t.json", '{"sum": 3, "rows": [{"n": 3}]}', '{"sum": 4, "rows": [{"n": 3}]}', False),
+        ("t.json", '{"sum": 3, "rows": [{"n": 3}]}', '{"rows":[{"n":3}],\n"sum":3.0}', True),
+    ],
+)
+def test_what_lies_beside_a_table_is_compared_too(tmp_path, name, first, second, agree):
+    assert (compared(tmp_path, name, first, second) is None) == agree
+
+
+ROWS = [["k", "n"], ["a", 2], ["b", 1]]
+
+
+@pytest.mark.parametrize(
+    ("other", "agree"),
+    [
+        ({"Sums": [["n"], [3]], "Rows": ROWS}, True),
+        ({"Rows": ROWS, "Summary": [["n"], [3]]}, True),
+        ({"Rows": ROWS, "Sums": [["n"], [4]]}, False),
+        ({"Rows": [*ROWS, ["Total", 3]], "Sums": [["n"], [3]]}, False),
+        ({"Rows": ROWS}, False),
+    ],
+)
+def test_every_sheet_of_a_workbook_is_compared(tmp_path, other, agree):
+    book = {"Rows": ROWS, "Sums": [["n"], [3]]}
+    assert (compared(tmp_path, "t.xlsx", book, other) is None) == agree
