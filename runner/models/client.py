@@ -1,11 +1,15 @@
 """A model behind an OpenAI-compatible server, and what has been learned about that server."""
 
+import asyncio
 import math
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import AsyncIterator, Callable, Sequence
+from concurrent.futures import Future
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from runner.models import chat, responses
-from runner.models.backoff import Backoff, Timeouts
 from runner.models.choice import (
     ANTHROPIC,
     DEEPSEEK,
@@ -13,16 +17,19 @@ from runner.models.choice import (
     OLLAMA,
     OPENAI,
     OPENROUTER,
+    Endpoint,
     ModelChoice,
+    embedded_spec,
     named_for_images,
+    resolve,
+    secret_values,
 )
-from runner.models.endpoint import Endpoint
-from runner.models.failures import USE_TEXT, Refusal, TransientError, diagnose
+from runner.models.failures import USE_TEXT, Backoff, Refusal, Timeouts, TransientError, diagnose
 from runner.models.interface import (
     RESAMPLING,
-    ContextOverflow,
     Fault,
     Message,
+    Model,
     ModelError,
     Reply,
     Request,
@@ -30,10 +37,12 @@ from runner.models.interface import (
     Usage,
 )
 from runner.models.json_values import Json, as_count, as_dict, as_text, image_urls
-from runner.models.server_quirks import ServerFacts, ToolWatch
+from runner.models.server_quirks import ServerFacts, ToolWatch, ask_ollama, require_whole_prompt
 from runner.models.transcript import BYTES_PER_TOKEN, Transcript, Transcripts, encode
-from runner.models.transport import Assembler, Transport
 from runner.threads import in_thread
+
+if TYPE_CHECKING:
+    from runner.models.transport import Transport
 
 _SHORTEST_USEFUL_REPLY = 256
 _OTHER_NAME = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
@@ -41,15 +50,71 @@ _OTHER_NAME = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "
 OnText = Callable[[str], None]
 OnFault = Callable[[Fault], None]
 
-_SMALLEST_WINDOW = 504  # a lower count is made up, or is what a cache left over
-_MARGIN = 0.85
+
+@asynccontextmanager
+async def open_model(choice: ModelChoice) -> AsyncIterator[Model]:
+    """A model that any number of runs on this event loop can share. Raises `SetupError`."""
+    timeouts = Timeouts.from_environment()
+    async with AsyncExitStack() as stack:
+        spec = embedded_spec(choice)
+        if spec is None:
+            endpoint = resolve(choice)
+        else:
+            endpoint, window = await stack.enter_async_context(_embedded(spec, choice))
+            choice = replace(choice, context=window)
+
+        # This imports the SDK, which a mistyped flag should not have to wait for.
+        from runner.models.transport import Transport
+
+        transport = Transport(endpoint)
+        stack.push_async_callback(transport.close)
+        facts = await ask_ollama(endpoint, transport) if endpoint.is_ollama else ServerFacts()
+        yield ServedModel(endpoint, transport, choice, timeouts, facts)
+
+
+@asynccontextmanager
+async def _embedded(spec: str, choice: ModelChoice) -> AsyncIterator[tuple[Endpoint, int]]:
+    """Holds the embedded server in a daemon thread, so that Ctrl-C need not wait for a download."""
+    from runner.models.local.server import serve_local
+
+    started: Future[tuple[Endpoint, int]] = Future()
+    started.set_running_or_notify_cancel()
+    released = threading.Event()
+
+    def hold() -> None:
+        try:
+            with serve_local(spec, context=choice.context, parallel=choice.parallel) as local:
+                endpoint = Endpoint(
+                    name=local.name,
+                    model=local.name,
+                    provider=EMBEDDED,
+                    url=local.base_url.rstrip("/"),
+                    authorization=f"Bearer {local.api_key}",
+                    secrets=(local.api_key, *secret_values(choice)),
+                    prepare=local.prepare,
+                )
+                started.set_result((endpoint, min(local.context, choice.context or local.context)))
+                released.wait()
+        except BaseException as error:
+            if started.done():
+                raise
+            started.set_exception(error)
+
+    thread = threading.Thread(target=hold, name="embedded-model", daemon=True)
+    thread.start()
+    try:
+        yield await asyncio.wrap_future(started)
+    finally:
+        released.set()
+        if started.done():
+            await asyncio.to_thread(thread.join)
 
 
 class ServedModel:
     def __init__(
         self,
         endpoint: Endpoint,
-        transport: Transport,
+        transport: "Transport",
         choice: ModelChoice,
         timeouts: Timeouts,
         facts: ServerFacts,
@@ -59,7 +124,7 @@ class ServedModel:
         self._transport = transport
         self._stall = timeouts.stall
         self._default_sampling = facts.sampling
-        self._meter = Meter(endpoint, choice.price)
+        self._billing = _Billing(endpoint, choice.price)
         self._tool_watch = ToolWatch(endpoint, transport)
         self._transcripts = Transcripts()
         self._backoff = Backoff(endpoint.url, timeouts.call, may_recover=provider is not EMBEDDED)
@@ -76,9 +141,9 @@ class ServedModel:
         )
         self.name = endpoint.name
         known = min(filter(None, (choice.context, facts.window)), default=None)
-        self.context = known or facts.assumed_window or self._meter.window
+        self.context = known or facts.assumed_window or self._billing.window
         self.schema_style = provider.schema_style
-        self.priced = self._meter.priced
+        self.priced = self._billing.priced
         self.takes_images = provider is not EMBEDDED and named_for_images(endpoint.model)
         if facts.takes_images is not None:
             self.takes_images = facts.takes_images
@@ -165,15 +230,13 @@ class ServedModel:
         on_text: OnText | None,
         stall: float,
     ) -> Json:
-        transcript = self._transcript(request, use_responses)
-        assembler: Assembler
+        transcript, post = self._transcript(request, use_responses), self._transport.post
         if use_responses:
-            data, assembler = transcript.request(sent, "input"), responses.ResponseStream(on_text)
-            body = await self._transport.post(responses.PATH, data, assembler, stall)
+            data = transcript.request(sent, "input")
+            body = await post(responses.PATH, data, responses.ResponseStream(on_text), stall)
             return responses.as_chat_body(body)
-        last = self._dialect.cached_end(request)
-        data, assembler = transcript.request(sent, "messages", last), chat.ChatStream(on_text)
-        return await self._transport.post(chat.PATH, data, assembler, stall)
+        data = transcript.request(sent, "messages", self._dialect.cached_end(request))
+        return await post(chat.PATH, data, chat.ChatStream(on_text), stall)
 
     def _transcript(self, request: Request, use_responses: bool) -> Transcript:
         dialect, has_tools = self._dialect, bool(request.tools)
@@ -190,11 +253,12 @@ class ServedModel:
     def _reply(self, request: Request, body: Json, use_responses: bool) -> Reply:
         message, finish_reason = chat.read_reply(body, self._endpoint.url)
         transcript = self._transcript(request, use_responses)
-        usage = self._meter.usage(as_dict(body.get("usage")), request, transcript, message)
+        usage = self._billing.usage(as_dict(body.get("usage")), request, transcript, message)
         reply = Reply(message, finish_reason, usage)
         if request.tools:
             self._tool_watch.check_reply(request, body, reply)
-        self._meter.require_whole_prompt(body, request, transcript)
+        if self._endpoint.provider is not EMBEDDED:
+            require_whole_prompt(self._endpoint, body, request, transcript)
         return reply
 
     def _fields(self, request: Request, use_responses: bool, *, stream: bool) -> Json:
@@ -252,9 +316,8 @@ class ServedModel:
             return "needs the Responses API, which is used from now on"
         # Each reply lowers the credit, so some room is left for the next.
         limit, name = refusal.affordable_tokens() * 4 // 5, self._token_limit_name(used_responses)
-        if name not in self._refused and _SHORTEST_USEFUL_REPLY <= limit < sent.get(
-            name, limit + 1
-        ):
+        is_lower = limit < sent.get(name, math.inf)
+        if is_lower and limit >= _SHORTEST_USEFUL_REPLY and name not in self._refused:
             self._affordable = limit
             return f"is short of credit, so its replies are limited to {limit:,} tokens from now on"
         parameter = refusal.refused_parameter(sent)
@@ -287,7 +350,9 @@ def _notices(endpoint: Endpoint, choice: ModelChoice, facts: ServerFacts) -> lis
     return []
 
 
-class Meter:
+class _Billing:
+    """The tokens and the cost of each reply."""
+
     def __init__(self, endpoint: Endpoint, price: tuple[float, float] | None) -> None:
         self._endpoint = endpoint
         self._price = price
@@ -325,42 +390,6 @@ class Meter:
             listing = self._listing(prompt, completion, cached, written)
             cost = listing[0] if listing else None
         return Usage(prompt, completion, cached, cost, estimated, cost_estimated=cost is not None)
-
-    def require_whole_prompt(self, body: Json, request: Request, sent: Transcript) -> None:
-        """Raises `ContextOverflow` if the server counted too few tokens to have read it all."""
-        reported = as_dict(body.get("usage"))
-        counted = as_count(reported.get("prompt_tokens")) or 0
-        if counted < _SMALLEST_WINDOW or self._endpoint.provider is EMBEDDED:
-            return
-        # Some servers leave what they had cached out of the count, and report it apart.
-        details = as_dict(reported.get("prompt_tokens_details"))
-        apart = [reported.get(f"cache_{use}_input_tokens") for use in ("read", "creation")]
-        if (as_count(details.get("cached_tokens")) or 0) > counted:
-            apart.append(details["cached_tokens"])
-        if (
-            counted + sum(as_count(tokens) or 0 for tokens in apart)
-            >= _MARGIN * sent.fewest_tokens()
-        ):
-            return
-        # Others do not report it, so a count that fits a warm cache proves nothing.
-        messages = request.messages
-        replies = (
-            at for at in reversed(range(len(messages))) if messages[at]["role"] == "assistant"
-        )
-        after_system = int(messages[0]["role"] == "system")
-        latest = next(replies, after_system)
-        fits_latest = (
-            _MARGIN * sent.fewest_tokens(latest) <= counted <= 2 * sent.estimated_tokens(latest)
-        )
-        fits_cache = fits_latest or counted >= _MARGIN * sent.fewest_tokens(after_system)
-        is_window_size = -counted % 512 <= 4
-        if is_window_size or not fits_cache:
-            raise ContextOverflow(
-                f"The server cut the prompt: about {sent.estimated_tokens():,} tokens were sent to "
-                f"{self._endpoint.name}, and it read {counted:,}. Its reply is not used. Give the "
-                "model a larger window on the server, or set --limit context=TOKENS.",
-                counted,
-            )
 
     def _listing(
         self, prompt: int, completion: int, cached: int, written: int

@@ -1,22 +1,26 @@
-"""What llama.cpp and Ollama do without a word, and what they say of themselves when asked."""
+"""What llama.cpp, Ollama and their like do without a word, and what they say when asked."""
 
 import asyncio
 import json
 import os
 import re
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from runner.models.choice import EMBEDDED, GENERIC
-from runner.models.endpoint import Endpoint
+from runner.models.choice import EMBEDDED, GENERIC, Endpoint
 from runner.models.failures import USE_TEXT
-from runner.models.interface import Reply, Request, Unsupported
+from runner.models.interface import ContextOverflow, Reply, Request, Unsupported
 from runner.models.json_values import Json, as_count, as_dict, as_dicts, as_text
-from runner.models.transcript import count_words
-from runner.models.transport import Transport
+from runner.models.transcript import Transcript, count_words
+
+if TYPE_CHECKING:
+    from runner.models.transport import Transport
 
 _OLLAMA_WINDOW = 4096
 _OLLAMA_SAMPLING = {"temperature": 0.7, "top_p": 0.9}
 _LOAD_SECONDS = 120
+_SMALLEST_WINDOW = 504  # a lower count is made up, or is what a cache left over
+_MARGIN = 0.85
 _PARAMETER = re.compile(r"^\s*(temperature|top_p|num_ctx)\s+(\d{1,9}(?:\.\d+)?)\s*$", re.M)
 
 
@@ -30,7 +34,7 @@ class ServerFacts:
     takes_images: bool | None = None
 
 
-async def ask_ollama(endpoint: Endpoint, transport: Transport) -> ServerFacts:
+async def ask_ollama(endpoint: Endpoint, transport: "Transport") -> ServerFacts:
     """Its /v1 drops old messages silently, and samples at 1.0 whatever the model's own settings."""
     facts = ServerFacts(sampling=dict(_OLLAMA_SAMPLING))
     model = {"model": endpoint.model}
@@ -73,7 +77,7 @@ def _loaded_window(running: Json, name: str) -> int:
 class ToolWatch:
     """Notices a llama.cpp server that throws `tools` away and answers 200."""
 
-    def __init__(self, endpoint: Endpoint, transport: Transport) -> None:
+    def __init__(self, endpoint: Endpoint, transport: "Transport") -> None:
         self._endpoint = endpoint
         self._transport = transport
         self._lock = asyncio.Lock()
@@ -104,3 +108,40 @@ class ToolWatch:
             f"The server drops the tools sent to {self._endpoint.name}: {evidence}. {USE_TEXT} "
             "Or serve the model with a tool-aware chat template."
         )
+
+
+def require_whole_prompt(
+    endpoint: Endpoint, body: Json, request: Request, sent: Transcript
+) -> None:
+    """Raises `ContextOverflow` if the server counted too few tokens to have read it all."""
+    reported = as_dict(body.get("usage"))
+    counted = as_count(reported.get("prompt_tokens")) or 0
+    if counted < _SMALLEST_WINDOW:
+        return
+    # Some servers leave what they had cached out of the count, and report it apart.
+    apart = sum(
+        as_count(reported.get(f"cache_{use}_input_tokens")) or 0 for use in ("read", "creation")
+    )
+    cached = as_count(as_dict(reported.get("prompt_tokens_details")).get("cached_tokens")) or 0
+    if cached > counted:
+        apart += cached
+    if counted + apart >= _MARGIN * sent.fewest_tokens():
+        return
+    is_window_size = -counted % 512 <= 4
+    if is_window_size or not _fits_a_warm_cache(counted, request, sent):
+        raise ContextOverflow(
+            f"The server cut the prompt: about {sent.estimated_tokens():,} tokens were sent to "
+            f"{endpoint.name}, and it read {counted:,}. Its reply is not used. Give the "
+            "model a larger window on the server, or set --limit context=TOKENS.",
+            counted,
+        )
+
+
+def _fits_a_warm_cache(counted: int, request: Request, sent: Transcript) -> bool:
+    """Other servers leave it out without a word: the system prompt, or all but the last turn."""
+    roles = [message["role"] for message in request.messages]
+    after_system = 1 if roles[0] == "system" else 0
+    latest = max((at for at, role in enumerate(roles) if role == "assistant"), default=after_system)
+    if _MARGIN * sent.fewest_tokens(latest) <= counted <= 2 * sent.estimated_tokens(latest):
+        return True
+    return counted >= _MARGIN * sent.fewest_tokens(after_system)

@@ -14,8 +14,7 @@ import httpx2
 import openai
 
 from runner.errors import SetupError
-from runner.models.choice import OPENAI, public_url
-from runner.models.endpoint import Endpoint
+from runner.models.choice import OPENAI, Endpoint, public_url
 from runner.models.failures import CHECK_URL, Refusal, TransientError, unreachable_remedy
 from runner.models.interface import ModelError
 from runner.models.json_values import Json, as_dict, parse_json

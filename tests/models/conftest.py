@@ -3,9 +3,9 @@ import os
 
 import pytest
 
-from runner.models import backoff
+from runner.models import failures
 from runner.models.choice import ModelChoice
-from runner.models.connect import open_model
+from runner.models.client import open_model
 from runner.models.interface import Request
 from tests.support.scripted import ScriptedServer
 
@@ -18,8 +18,8 @@ def clean_environment(monkeypatch):
             ("OPENAI_", "OLLAMA_", "RUNNER_MODEL")
         ):
             monkeypatch.delenv(name)
-    monkeypatch.setattr(backoff, "FIRST_WAIT", 0.001)
-    monkeypatch.setattr(backoff, "LONGEST_WAIT", 0.01)
+    monkeypatch.setattr(failures, "FIRST_WAIT", 0.001)
+    monkeypatch.setattr(failures, "LONGEST_WAIT", 0.01)
 
 
 class Chat:

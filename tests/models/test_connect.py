@@ -9,9 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runner.errors import SetupError
-from runner.models.choice import ModelChoice, hint_for_unused_keys, parse_headers, secret_values
-from runner.models.connect import open_model
-from runner.models.endpoint import resolve
+from runner.models.choice import (
+    ModelChoice,
+    hint_for_unused_keys,
+    parse_headers,
+    resolve,
+    secret_values,
+)
+from runner.models.client import open_model
 from runner.models.interface import ModelError, Request
 from runner.models.local.server import LocalEndpoint
 from tests.support.scripted import ScriptedServer, Status

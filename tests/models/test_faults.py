@@ -5,9 +5,9 @@ from email.utils import formatdate
 
 import pytest
 
-from runner.models import backoff, transport
+from runner.models import failures, transport
 from runner.models.choice import ModelChoice
-from runner.models.connect import open_model
+from runner.models.client import open_model
 from runner.models.interface import ContextOverflow, ModelError, Request, Unsupported
 from tests.support.scripted import Cut, Events, Reset, Stall, Status, tool_call
 
@@ -77,7 +77,7 @@ def test_nonsense_retry_after_is_ignored(chat, value):
 def test_server_that_has_worked_is_waited_for_longer_but_only_for_one_outage(chat):
     talk = chat(["ok", Status(500)])
     talk.ask()
-    for attempts in (backoff.PATIENT_ATTEMPTS, backoff.ATTEMPTS):
+    for attempts in (failures.PATIENT_ATTEMPTS, failures.ATTEMPTS):
         before = len(talk.server.requests)
         with pytest.raises(ModelError, match=f"HTTP 500.*after {attempts} attempts"):
             talk.ask()

@@ -1,7 +1,6 @@
 import pytest
 
-from runner.models.choice import ModelChoice
-from runner.models.endpoint import resolve
+from runner.models.choice import ModelChoice, resolve
 from runner.models.interface import ContextOverflow, ModelError, Unsupported
 from tests.support.scripted import Events, Status, tool_call
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from runner.models import responses
 from runner.models.chat import ChatStream, read_reply
 from runner.models.choice import ModelChoice
-from runner.models.connect import open_model
+from runner.models.client import open_model
 from runner.models.failures import Refusal, TransientError
 from runner.models.interface import ModelError, Request
 from runner.models.transcript import Transcripts

@@ -6,8 +6,7 @@ from pathlib import Path
 import pytest
 
 from runner.errors import SetupError
-from runner.models.choice import ModelChoice
-from runner.models.endpoint import resolve
+from runner.models.choice import ModelChoice, resolve
 from runner.models.interface import ContextOverflow
 from tests.support.running import play
 from tests.support.scripted import action

@@ -1,15 +1,20 @@
 """From a model's name to a GGUF file on this machine."""
 
 import ctypes
+import errno
+import logging
 import math
 import os
+import shutil
 import sys
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import httpx2
 import platformdirs
 from filelock import FileLock, Timeout
 
@@ -20,7 +25,14 @@ DEFAULT_CONTEXT = 8192
 _WORKING_GB = 0.5  # The server itself, and its buffers for one batch.
 
 
-class Source(NamedTuple):
+Report = Callable[[int, int], None]
+
+
+class NotServed(SetupError):
+    """The hub refuses the file, lacks it or cannot be reached."""
+
+
+class Repository(NamedTuple):
     """A repository on the hub at one commit, so that a later push changes nobody's model."""
 
     repo: str
@@ -29,22 +41,22 @@ class Source(NamedTuple):
     """What a token of the window takes: layers x key-value heads x head size x 2 x 2 bytes."""
 
 
-SMOLLM3 = Source("HuggingFaceTB/SmolLM3-3B", "fcdab600285a1a9288ed2b08a38e2499bb9cca79", 73_728)
-SMOLLM2 = Source(
+SMOLLM3 = Repository("HuggingFaceTB/SmolLM3-3B", "fcdab600285a1a9288ed2b08a38e2499bb9cca79", 73_728)
+SMOLLM2 = Repository(
     "HuggingFaceTB/SmolLM2-1.7B-Instruct", "31b70e2e869a7173562077fd711b654946d38674", 196_608
 )
-SMOLLM2_135M = Source(
+SMOLLM2_135M = Repository(
     "HuggingFaceTB/SmolLM2-135M-Instruct", "12fd25f77366fa6b3b4b768ec3050bf629380bac", 23_040
 )
-GRANITE = Source(
+GRANITE = Repository(
     "ibm-granite/granite-3.3-2b-instruct", "707f574c62054322f6b5b04b6d075f0a8f05e0f0", 81_920
 )
-QWEN3 = Source("Qwen/Qwen3-4B-GGUF", "bc640142c66e1fdd12af0bd68f40445458f3869b", 147_456)
+QWEN3 = Repository("Qwen/Qwen3-4B-GGUF", "bc640142c66e1fdd12af0bd68f40445458f3869b", 147_456)
 
 
 @dataclass(frozen=True)
 class Preset:
-    source: Source
+    source: Repository
     max_context: int
     memory_gb: float  # To convert it, and to run it with the default window and a full cache.
     gguf: str | None = None  # None: the repository holds a checkpoint that needs converting.
@@ -153,23 +165,18 @@ def _converted_path(name: str) -> Path:
 def _ready(name: str) -> Path | None:
     preset = PRESETS[name]
     if preset.gguf:
-        from runner.models.local.hub import cached
-
         # One that was downloaded from the main branch is not fetched a second time.
         repo, commit, _ = preset.source
-        return cached(repo, commit, preset.gguf) or cached(repo, "main", preset.gguf)
+        return _cached(repo, commit, preset.gguf) or _cached(repo, "main", preset.gguf)
     path = _converted_path(name)
     return path if os.access(path, os.R_OK) else None
 
 
 def _fetch(name: str) -> Path:
-    from runner.models.local.hub import download, say
-
     preset = PRESETS[name]
-    repo, commit, _ = preset.source
     require_memory(name)
     if preset.gguf:
-        return download(repo, commit, preset.gguf)
+        return _download(preset.source, preset.gguf)
     target = _converted_path(name)
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -177,12 +184,12 @@ def _fetch(name: str) -> Path:
         try:
             held = lock.acquire(blocking=False)
         except Timeout:
-            say(f"Waiting for another process that is preparing {name}.")
+            print(f"Waiting for another process that is preparing {name}.", file=sys.stderr)
             held = lock.acquire()
         with held:
             if not target.exists():
                 checkpoint = {
-                    file: download(repo, commit, file) for file in preset.checkpoint_files
+                    file: _download(preset.source, file) for file in preset.checkpoint_files
                 }
                 _convert(checkpoint, target, preset.quant)
     except OSError as error:
@@ -193,19 +200,97 @@ def _fetch(name: str) -> Path:
     return target
 
 
+def _cached(repo: str, revision: str, filename: str) -> Path | None:
+    """The file, if it was downloaded whole before. Never touches the network."""
+    from huggingface_hub import try_to_load_from_cache
+
+    found = try_to_load_from_cache(repo, filename, revision=revision)
+    return Path(found) if isinstance(found, str) else None
+
+
+def _download(source: Repository, filename: str) -> Path:
+    """The file's place in the hub's cache, where it appears only once it is complete."""
+    from huggingface_hub import constants, hf_hub_download
+    from huggingface_hub.utils.tqdm import tqdm
+
+    repo, commit, _ = source
+    if path := _cached(repo, commit, filename):
+        return path
+    # The client logs each retry and advises on tokens; our own messages cover what matters.
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    size = _size_on_hub(source, filename)
+
+    class Reporter(tqdm):
+        def __init__(self, *_: Any, initial: int = 0, **__: Any) -> None:
+            super().__init__(disable=True)  # type: ignore[no-untyped-call]
+            self.done = initial
+
+        def update(self, n: float | None = 1) -> None:
+            self.done += int(n or 0)
+            report(self.done, size)
+
+    try:
+        require_space(Path(constants.HF_HUB_CACHE), size, "HF_HOME")
+        with _progress(f"Downloading {repo}/{filename} ({size / 1e6:,.0f} MB)") as report:
+            return Path(hf_hub_download(repo, filename, revision=commit, tqdm_class=Reporter))
+    except (OSError, RuntimeError, httpx2.HTTPError) as error:
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EACCES, errno.EROFS):
+            remedy = f"Make room in {constants.HF_HUB_CACHE}, or set HF_HOME to another folder."
+        else:
+            remedy = "Check the connection and run the command again."
+        raise SetupError(f"The download of {repo} broke off: {_brief(error)}. {remedy}") from error
+
+
+def _size_on_hub(source: Repository, filename: str) -> int:
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    repo, commit, _ = source
+    try:
+        url = hf_hub_url(repo, filename, revision=commit)
+        return get_hf_file_metadata(url, timeout=20).size or 0
+    except (OSError, httpx2.HTTPError) as error:
+        response = getattr(error, "response", None)
+        if response is not None and response.is_client_error and response.status_code != 429:
+            raise NotServed(
+                f"The Hugging Face hub does not serve {filename} of {repo} at commit "
+                f"{commit[:12]}, to which this preset is pinned ({_brief(error)}). Choose another "
+                "preset, or download a GGUF file yourself and name it with --model local:FILE.gguf."
+            ) from error
+        raise NotServed(
+            f"Cannot download {repo} from the Hugging Face hub: {_brief(error)}. The first run "
+            "needs a connection to it; without one, name a file with --model local:FILE.gguf."
+        ) from error
+
+
+def _brief(error: Exception) -> str:
+    response = getattr(error, "response", None)
+    if response is not None:
+        return f"HTTP {response.status_code}"
+    return str(error).partition("\n")[0].rstrip(". ") or type(error).__name__
+
+
+def require_space(folder: Path, size: int, variable: str) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    free = shutil.disk_usage(folder).free
+    if free < size:
+        raise SetupError(
+            f"{folder}: the model needs {size / 1e6:,.0f} MB and {free / 1e6:,.0f} MB are free. "
+            f"Make room, or set {variable} to a folder on another disk."
+        )
+
+
 def _convert(checkpoint: dict[str, Path], target: Path, quant: str) -> None:
     """The target appears only when whole, so an interrupted conversion just starts again."""
     from safetensors import SafetensorError
 
     from runner.models.local.convert import convert
-    from runner.models.local.hub import progress, require_space
 
     size = sum(file.stat().st_size for file in checkpoint.values())
     partial = target.with_suffix(".partial")
     partial.unlink(missing_ok=True)
     require_space(target.parent, size * 3 // 5, "RUNNER_CACHE_DIR")
     try:
-        with progress(f"Converting to {target.name}, once") as report:
+        with _progress(f"Converting to {target.name}, once") as report:
             convert(checkpoint, partial, report, quant)
         with partial.open("rb+") as written:
             os.fsync(written.fileno())
@@ -226,3 +311,25 @@ def _checked_file(path: Path) -> Path:
         if file.read(4) != b"GGUF":
             raise SetupError(f"{path}: not a GGUF model. Download the file again, whole.")
     return path.absolute()
+
+
+@contextmanager
+def _progress(label: str) -> Iterator[Report]:
+    """Gives a function to call with (done, total). It draws a bar, or a few lines in a pipe."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    shown = -1
+
+    def line_every_tenth(done: int, total: int) -> None:
+        nonlocal shown
+        if (tenths := 10 * done // max(total, 1)) > shown:
+            shown = tenths
+            print(f"{label}: {10 * tenths}%", file=sys.stderr)
+
+    if not sys.stderr.isatty():
+        yield line_every_tenth
+        return
+    with Progress(console=Console(stderr=True)) as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

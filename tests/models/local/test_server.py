@@ -15,12 +15,10 @@ from runner import Goal
 from runner.coaching.examples import worked_examples
 from runner.errors import SetupError
 from runner.models.choice import ModelChoice
-from runner.models.connect import open_model
+from runner.models.client import open_model
 from runner.models.interface import Request
-from runner.models.local import saved_prompts
-from runner.models.local.hub import NotServed
 from runner.models.local.server import serve_local
-from runner.models.local.weights import find_weights
+from runner.models.local.weights import NotServed, find_weights
 from runner.protocols import protocol_named
 from runner.protocols.prompt import system_prompt
 from runner.toolbox.loading import python_tools
@@ -207,7 +205,7 @@ def test_each_opening_keeps_its_own_saved_prompt(tmp_path, monkeypatch):
 
     assert asyncio.run(cached("Owls", "Yaks")) == [False, False]
     assert asyncio.run(cached("Owls", "Eels", "Yaks")) == [True, False, True]
-    monkeypatch.setattr(saved_prompts, "MAX_FILES", 2)
+    monkeypatch.setattr("runner.models.local.server.MAX_SAVED_PROMPTS", 2)
     assert asyncio.run(cached("Yaks")) == [True]
     assert len(list((tmp_path / "prompts").iterdir())) == 2
 

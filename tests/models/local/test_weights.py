@@ -15,9 +15,8 @@ import safetensors.numpy
 
 from runner.errors import SetupError
 from runner.models.local import weights
-from runner.models.local.hub import require_space
 from runner.models.local.server import server_settings, usable_cores
-from runner.models.local.weights import PRESETS, find_weights
+from runner.models.local.weights import PRESETS, find_weights, require_space
 
 CONFIG = {
     "vocab_size": 2,
@@ -50,7 +49,9 @@ class Hub(BaseHTTPRequestHandler):
     def do_HEAD(self):
         self.server.requests += 1
         body = self.server.files.get(self.path)
-        self.send_response(403 if body is None else 200)
+        self.send_response(404 if body is None else 200)
+        if body is None:
+            self.send_header("X-Error-Code", "RevisionNotFound")
         self.send_header("Content-Length", str(len(body or b"")))
         self.send_header("ETag", hashlib.sha256(body or b"").hexdigest())
         self.send_header("X-Repo-Commit", self.path.split("/")[4])
@@ -106,6 +107,13 @@ def test_a_preset_is_fetched_aloud_then_needs_no_hub(hub, tmp_path):
 def test_a_preset_that_is_already_gguf_is_only_downloaded(hub):
     hub.files[QWEN] = b"GGUF"
     assert hub.find("qwen3-4b").stdout == "qwen3-4b\n"
+
+
+def test_a_pin_that_the_hub_does_not_know_is_named_with_a_way_on(hub):
+    error = hub.find("qwen3-4b").stderr
+    assert f"at commit {weights.QWEN3.commit[:12]}, to which this preset is pinned" in error
+    assert "--model local:FILE.gguf" in error
+    assert "Traceback" not in error and "connection" not in error
 
 
 def test_the_default_comes_in_shards_with_added_tokens(hub, tmp_path):
