@@ -38,7 +38,7 @@ def sandbox_for(goal: Goal, *, unsafe: bool, has_own_tools: bool = False) -> str
     if not (uses_one or needs_sandbox(goal) or has_own_tools or goal.tool_files):
         return None
     from runner.sandbox.commands import NoSandbox, choose_sandbox
-    from runner.sandbox.packages import installed
+    from runner.sandbox.project import installed
 
     try:
         sandbox = choose_sandbox(unsafe=unsafe)

@@ -17,8 +17,8 @@ from typing import IO, Any
 
 from runner.files.workspace import Workspace
 from runner.sandbox import execution
-from runner.sandbox.packages import installed
-from runner.sandbox.process import CommandPolicy, CommandResult, Job, join_lines
+from runner.sandbox.commands import CommandJob, CommandPolicy, CommandResult, join_lines
+from runner.sandbox.project import installed
 from runner.sandbox.supervisor import program
 from runner.sandbox.supervisor.program import MAX_MESSAGE_BYTES, Channel
 
@@ -59,7 +59,7 @@ async def run_program(
     policy = workspace.commands or (CommandPolicy("none") if unconfined_ok else None)
     talk = _Conversation(can_ask=answer is not None)
 
-    def work(job: Job) -> CommandResult:
+    def work(job: CommandJob) -> CommandResult:
         packages = installed(job.policy.packages)
         talk.opening = {
             "module": module,
@@ -92,7 +92,7 @@ async def run_program(
         talk.answers.put(b"")
         await asyncio.gather(running, return_exceptions=True)
     _compile_later(talk.uncompiled)
-    if talk.fault and talk.fault not in result.output:
+    if talk.fault and result.stopped_for != talk.fault:
         return ProgramResult(1, join_lines(result.output, f"[Stopped: {talk.fault}]"))
     return ProgramResult(result.exit_code, result.output, result.timed_out, talk.reply)
 
@@ -107,7 +107,7 @@ class _Conversation:
         self.reply: Any = None
         self.uncompiled: list[str] = []
         self.fault: str | None = None
-        self._kinds = [["reply"], ["uncompiled"], *[["ask"]] * can_ask]
+        self._kinds = {"reply", "uncompiled", "ask"} if can_ask else {"reply", "uncompiled"}
         self._loop = asyncio.get_running_loop()
         self._waited: tuple[float, float | None] = (0, None)
 
@@ -140,7 +140,7 @@ class _Conversation:
     def _parse(self, line: bytes) -> dict[str, Any] | None:
         with suppress(ValueError, RecursionError):
             message = json.loads(line)
-            if isinstance(message, dict) and list(message) in self._kinds:
+            if isinstance(message, dict) and len(message) == 1 and message.keys() <= self._kinds:
                 return message
         self.fault = "it sent the runner a message that was too long, malformed or not expected."
         return None

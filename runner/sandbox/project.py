@@ -1,58 +1,46 @@
-"""The user's own environment, for a command: their folders, packages, `.venv` and repository.
+"""The user's own environment, for a command: their folders, their `.venv` and their packages."""
 
-The real `.git` stays protected. The view has its history, refs and index, but none of its
-remotes, credentials, hooks or logs, and no version of a protected file or of one with a key in it.
-"""
-
-import io
+import hashlib
 import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterator, Sequence
+import sys
+import sysconfig
+import tempfile
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import accumulate, islice
+from importlib.util import find_spec
+from itertools import islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
+from runner.errors import SetupError
 from runner.files.copies import rebased
-from runner.files.credentials import has_credential_name, holds_key
 from runner.files.folder import Folder
-from runner.files.paths import Area
+from runner.files.paths import Area, cache_folder
 from runner.sandbox.access import link_chain, python_parts
-from runner.sandbox.packages import installed
-from runner.sandbox.process import Job
+from runner.sandbox.commands import CommandJob
 
-_SETTINGS = {
-    "core": "repositoryformatversion|filemode|autocrlf|eol|ignorecase|symlinks|sparsecheckout",
-    "extensions": "objectformat|refstorage",
-}
-# A copy's files have other inodes, and a submodule's own `.git` is protected.
-_OWN_SETTINGS = (
-    "[core]\nbare = false\ntrustctime = false\ncheckStat = minimal\n"
-    "[diff]\nignoreSubmodules = all\nautoRefreshIndex = true\n"
+_NAME = r"[A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?"
+_VERSION = r"(?:[<>]=?|[=!~]=) *\d[\w.*+!]*"
+_REQUIREMENT = re.compile(
+    rf"(?P<name>{_NAME})(?:\[{_NAME}(?:, *{_NAME})*\])? *(?:{_VERSION}(?: *, *{_VERSION})*)?", re.A
 )
-_SECONDS = 30
-_QUICK_HISTORY_BYTES = 10 * 1024**2
-_BATCH_BYTES = 32 * 1024**2
+# pip takes a name with one of these endings for a file.
+_ARCHIVE = re.compile(r".*\.(whl|zip|tar|t[gbxl]z|tar\.\w+)", re.I)
+# What an installer needs to find its index; a provider's key is none of these.
+_INHERITED = re.compile(
+    r"(PIP|UV)_(\w*INDEX\w*|FIND_LINKS|CERT|CLIENT_CERT|CONFIG_FILE|TRUSTED_HOST|\w*CACHE\w*)"
+    r"|\w+_PROXY|SSL_CERT_\w+|\w+_CA_BUNDLE|XDG_\w+|PATH|HOME|TMPDIR|TEMP|NETRC"
+    r"|SYSTEMROOT|USERPROFILE|\w*APPDATA",
+    re.I,
+)
+_INSTALL_SECONDS = 900
 
 
-class _History(NamedTuple):
-    """A repository's objects without the `secret` ones, as of one `state` of its refs and index."""
-
-    state: object
-    objects: TemporaryDirectory[str]
-    secret: set[bytes]
-
-
-_histories: WeakKeyDictionary[Area, _History] = WeakKeyDictionary()
-
-
-def equipped(area: Area, job: Job, unlisted: Sequence[str] = (), *, use_venv: bool = True) -> Job:
-    """A job with all that it may use. Git is told to pass over the `unlisted` paths."""
+def equipped(area: Area, job: CommandJob, *, use_venv: bool = True) -> CommandJob:
+    """A job with all that it may use."""
     root, policy = area.root, job.policy
     here = root if policy.sandbox == "bubblewrap" else job.folder
     # What lies in the workspace is shown with it, and so without what is protected there.
@@ -60,7 +48,9 @@ def equipped(area: Area, job: Job, unlisted: Sequence[str] = (), *, use_venv: bo
     readable, variables = [*job.readable, *named], dict(job.environment)
     path = [rebased(str(folder), root, here) for folder in policy.path]
     if isinstance(job.command, str):
-        on_path = [*(folder.parent for folder in policy.path), *[root / ".venv"] * use_venv]
+        on_path = [folder.parent for folder in policy.path]
+        if use_venv:
+            on_path.append(root / ".venv")
         venvs = [v for v in map(_VirtualEnvironment, [*on_path, *policy.read]) if v.works]
         for venv in venvs:
             readable += venv.base_interpreter(root)
@@ -77,7 +67,6 @@ def equipped(area: Area, job: Job, unlisted: Sequence[str] = (), *, use_venv: bo
             variables["PYTHONPATH"] = os.pathsep.join(modules)
         path += [str(folder / "bin") for folder in packages]
         readable += packages
-        job = _with_git(area, job, unlisted)
     return replace(job, readable=readable, environment=variables | {"PATH": os.pathsep.join(path)})
 
 
@@ -85,26 +74,6 @@ def _is_inside(path: Path, workspace: Path) -> bool:
     """Whether a path passes through the workspace, where the model could redirect it by a link."""
     steps = (path, *path.parents)
     return any(Path(os.path.realpath(step)).is_relative_to(workspace) for step in steps)
-
-
-def _with_git(area: Area, job: Job, unlisted: Sequence[str]) -> Job:
-    view, dot_git = job.scratch / "git", area.root / ".git"
-    in_place, mounts = job.folder == area.root, job.policy.sandbox == "bubblewrap"
-    if in_place and not mounts:
-        return job
-    objects = make_view(area, view, wanted="git" in job.command, unlisted=unlisted)
-    if objects is None:
-        return job
-    pointer = (job.scratch if in_place else job.folder) / ".git"
-    pointer.write_bytes(b"gitdir: " + bytes(view))
-    place = dot_git if in_place and dot_git.is_dir() else view
-    lent = [(view, place), (objects, place / "objects")]
-    if in_place and place == view:
-        lent.append((pointer, dot_git))
-    if not mounts:
-        shutil.rmtree(view / "objects")
-        (view / "objects").symlink_to(objects)
-    return replace(job, lent=[*job.lent, *lent])
 
 
 class _VirtualEnvironment:
@@ -158,123 +127,66 @@ class _VirtualEnvironment:
         return ""
 
 
-def make_view(area: Area, view: Path, *, wanted: bool, unlisted: Sequence[str]) -> Path | None:
-    """Fill `view`, and return the folder that must be shown as its `objects`.
+def _check_requirements(packages: Sequence[str]) -> None:
+    for package in packages:
+        match = _REQUIREMENT.fullmatch(package)
+        if not match or _ARCHIVE.fullmatch(match["name"]) or _ARCHIVE.fullmatch(package):
+            raise SetupError(
+                f"packages: {package!r} is not a package's name. Write a name with an optional "
+                'version, such as "pillow>=10". Options, paths and URLs are not accepted.'
+            )
 
-    Returns None if there is no view. One that takes long to make is made only if it is `wanted`.
+
+def installed(packages: Sequence[str], python_version: str = "") -> list[Path]:
+    """The folders to add to the module path of a Python, by default the running one.
+
+    They are installed once, into a cached folder that sandboxes may read.
     """
-    if not (area.own_folder and shutil.which("git") and (area.root / ".git").exists()):
-        return None
-    with suppress(OSError, ValueError, subprocess.SubprocessError):
-        own, common = _folders(area.root / ".git")
-        _copy_state(own, common, view, unlisted)
-        (alternates := view / "objects/info/alternates").write_bytes(bytes(common / "objects"))
-        staged = _git(view, "ls-files", "--stage", "-z").split(b"\0")[:-1]
-        state = (
-            _git(view, "rev-parse", "--all"),
-            (view / "HEAD").read_bytes(),
-            staged,
-            area.protected,
+    if not packages:
+        return []
+    from filelock import FileLock
+
+    _check_requirements(packages)
+    version = python_version or sysconfig.get_python_version()
+    key = "\n".join([version, sysconfig.get_platform(), *sorted(set(packages))])
+    folder = cache_folder() / "packages" / hashlib.sha256(key.encode()).hexdigest()[:20]
+    try:
+        if not folder.is_dir():
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(folder.with_suffix(".lock")):
+                if not folder.is_dir():
+                    _install(packages, version, folder)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise SetupError(f"packages: they could not be installed in {folder}: {error}") from error
+    return [folder.resolve()]
+
+
+def _install(packages: Sequence[str], version: str, folder: Path) -> None:
+    """Wheels only, since building from source would run a package's code with the user's rights."""
+    if find_spec("pip"):
+        line = [sys.executable, "-I", "-m", "pip", "install", "--no-input"]
+        line += ["--disable-pip-version-check"]
+    elif uv := shutil.which("uv"):
+        line = [uv, "pip", "install", "--compile-bytecode", "--python", sys.executable]
+    else:
+        raise SetupError("packages: installing them needs pip or uv. Install one of the two.")
+    if version != sysconfig.get_python_version():
+        line += ["--python-version", version]
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix="draft-") as draft:
+        done = subprocess.run(
+            [*line, "--quiet", "--only-binary", ":all:", "--target", "site", "--", *packages],
+            cwd=draft,
+            env={name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=_INSTALL_SECONDS,
         )
-        if area not in _histories or _histories[area].state != state:
-            if not wanted and Area(common / "objects").size() > _QUICK_HISTORY_BYTES:
-                return None
-            _histories[area] = _history(area, view, staged, state)
-        history = _histories[area]
-        # Or they would be reported as deleted.
-        tracked = (entry.partition(b"\t")[2] for entry in staged)
-        if hidden := b"\0".join(path for path in tracked if area.hides(os.fsdecode(path))):
-            _git(view, "update-index", "--skip-worktree", "-z", "--stdin", send=hidden)
-        if history.secret:
-            empty = _git(view, "hash-object", "-w", "--stdin").strip()
-            updates = (b"update refs/replace/%s %s\n" % (name, empty) for name in history.secret)
-            _git(view, "update-ref", "--stdin", send=b"".join(updates))
-        alternates.unlink()
-        return Path(history.objects.name)
-    return None
-
-
-def _folders(dot_git: Path) -> tuple[Path, Path]:
-    """A linked worktree keeps its HEAD and index apart from the rest."""
-    own = dot_git.resolve()
-    if own.is_file():
-        own = (own.parent / own.read_text().removeprefix("gitdir:").strip()).resolve()
-    common = own / "commondir"
-    return own, (own / common.read_text().strip()).resolve() if common.exists() else own
-
-
-def _copy_state(own: Path, common: Path, view: Path, unlisted: Sequence[str]) -> None:
-    for name in ("objects/info", "info"):
-        (view / name).mkdir(parents=True)
-    shutil.copy2(own / "HEAD", view)
-    shutil.copytree(common / "refs", view / "refs")
-    if (common / "reftable").is_dir():
-        shutil.copytree(common / "reftable", view / "reftable")
-    shared = ("packed-refs", "shallow", "info/exclude", "info/attributes")
-    for folder, patterns in ((own, ("index", "sharedindex.*")), (common, shared)):
-        for file in (file for pattern in patterns for file in folder.glob(pattern)):
-            shutil.copy2(file, view / file.relative_to(folder))
-    with (view / "info/exclude").open("ab") as exclude:
-        exclude.writelines(
-            b"\n/" + re.sub(rb"[][*?\\]", rb"\\\g<0>", os.fsencode(p)) for p in unlisted
-        )
-    config = (common / "config").read_text(errors="replace")
-    lines = [
-        f"[{section}]\n{line}\n"
-        for section, keys in _SETTINGS.items()
-        for line in re.findall(rf"^\s*((?:{keys}) *= *\w+)\s*$", config, re.I | re.M)
-    ]
-    (view / "config").write_text("".join(lines) + _OWN_SETTINGS)
-
-
-def _history(area: Area, view: Path, staged: list[bytes], state: object) -> _History:
-    """Only what the refs and the index reach is packed: a dropped commit may hold a key too."""
-    every = ("--objects", "--no-object-names", "--missing=allow-any", "--all", "--indexed-objects")
-    names = _git(view, "rev-list", *every).split()
-    listing = _git(view, "cat-file", "--batch-check", send=b"\n".join(names))
-    sizes = {name: int(size) for name, size in re.findall(rb"(\w+) blob (\d+)", listing)}
-    # One content may have had several paths, of which `rev-list` would give only the first.
-    changes = ("--all", "--raw", "-m", "-z", "--no-abbrev", "--no-renames", "--format=")
-    versions = re.findall(rb" (\w+) [A-Z]\0([^\0]+)\0", _git(view, "log", *changes))
-    versions += [(entry.split()[1], entry.partition(b"\t")[2]) for entry in staged]
-    closed = {
-        path for path in {path for _, path in versions} if _is_closed(area, os.fsdecode(path))
-    }
-    secret = {name for name, path in versions if path in closed and sizes.get(name)}
-    secret |= {name for name, content in _contents(view, sizes) if holds_key(io.BytesIO(content))}
-
-    empty = _git(view, "hash-object", "-w", "--stdin").strip()
-    shown = b"".join(name + b"\n" for name in [*names, empty] if name not in secret)
-    objects = TemporaryDirectory(prefix="runner-history-")
-    (packs := Path(objects.name, "pack")).mkdir()
-    _git(view, "pack-objects", "-q", "--window=0", str(packs / "pack"), send=shown)
-    return _History(state, objects, secret)
-
-
-def _is_closed(area: Area, path: str) -> bool:
-    return area.hides(path) or (has_credential_name(path) and not area.is_named(path))
-
-
-def _contents(view: Path, sizes: dict[bytes, int]) -> Iterator[tuple[bytes, bytes]]:
-    """Each blob, read in batches that fit in memory."""
-    batches: dict[int, list[bytes]] = {}
-    for name, end in zip(sizes, accumulate(sizes.values()), strict=True):
-        batches.setdefault(end // _BATCH_BYTES, []).append(name)
-    for batch in batches.values():
-        output = io.BytesIO(_git(view, "cat-file", "--batch", send=b"\n".join(batch)))
-        for name in batch:
-            output.readline()
-            yield name, output.read(sizes[name] + 1)[:-1]
-
-
-def _git(view: Path, *arguments: str, send: bytes = b"") -> bytes:
-    """Outside the sandbox, but with only the view's own settings, which name no program."""
-    return subprocess.run(
-        [str(shutil.which("git")), f"--git-dir={view}", f"--work-tree={view.parent}", *arguments],
-        cwd=view.parent,
-        env={"GIT_CONFIG_NOSYSTEM": "1"},
-        input=send,
-        capture_output=True,
-        check=True,
-        timeout=_SECONDS,
-    ).stdout
+        if done.returncode:
+            said = re.sub(r"://[^/\s]*@", "://", "\n".join(done.stderr.strip().splitlines()[-3:]))
+            raise SetupError(
+                f"packages: {', '.join(packages)} could not be installed:\n{said}\nCheck the names "
+                f"and the network. Each package needs a wheel for Python {version}."
+            )
+        Path(draft, "site").rename(folder)

@@ -1,12 +1,14 @@
 """A confined folder in which commands can run too: what a tool is given to work in."""
 
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from runner.files.confined import ConfinedFiles
 
 if TYPE_CHECKING:
-    from runner.sandbox.process import CommandPolicy, CommandResult
+    from runner.sandbox.commands import CommandPolicy, CommandResult
 
 
 class Workspace(ConfinedFiles):
@@ -20,6 +22,20 @@ class Workspace(ConfinedFiles):
 
     async def run(self, command: str) -> "CommandResult":
         """Run a shell command in this folder, confined by the operating system."""
-        from runner.sandbox.execution import run_in_workspace
+        from runner.sandbox.execution import in_thread, run_command
 
-        return await run_in_workspace(self, command)
+        return await in_thread(self, self.commands, command, partial(run_command, self))
+
+
+async def run_on_copy(
+    workspace: Workspace,
+    command: str,
+    *,
+    extra_files: Mapping[str, str] = {},
+    extra_inputs: Sequence[Path] = (),
+) -> "CommandResult":
+    """Run a command on a copy that is then thrown away, with extra files laid over the model's."""
+    from runner.sandbox.execution import in_thread, run_check
+
+    work = partial(run_check, workspace, files=extra_files, inputs=extra_inputs)
+    return await in_thread(workspace, workspace.commands, command, work)

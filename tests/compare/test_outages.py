@@ -1,15 +1,15 @@
 import pytest
 
-from runner.models import backoff
+from runner.models import failures
 from tests.compare.replies import finish, is_task
 from tests.support.scripted import ScriptedServer, Status, action
 
 
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
-    monkeypatch.setattr(backoff, "FIRST_WAIT", 0.001)
-    monkeypatch.setattr(backoff, "ATTEMPTS", 2)
-    monkeypatch.setattr(backoff, "PATIENT_ATTEMPTS", 2)
+    monkeypatch.setattr(failures, "FIRST_WAIT", 0.001)
+    monkeypatch.setattr(failures, "ATTEMPTS", 2)
+    monkeypatch.setattr(failures, "PATIENT_ATTEMPTS", 2)
 
 
 def test_outages_stay_out_of_the_rates_and_are_tried_again(goals, compare):

@@ -8,7 +8,6 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -17,9 +16,9 @@ from runner.errors import SetupError, ToolError
 from runner.files import copies
 from runner.files.snapshots import SnapshotStore
 from runner.files.workspace import Workspace
-from runner.sandbox import access, commands, execution, process
+from runner.sandbox import access, commands, execution
 from runner.sandbox.commands import CommandPolicy, choose_sandbox, why_unusable
-from runner.sandbox.execution import run_on_copy
+from runner.sandbox.workspace import run_on_copy
 from tests.support.parts import require
 
 
@@ -186,9 +185,9 @@ def test_network_is_closed_unless_granted_and_unix_sockets_always(make, tmp_path
         assert attempts(make(network=True), *ways) == [connect]
 
 
-@pytest.mark.parametrize("landlock_version", [3, process.NEWEST_LANDLOCK])
+@pytest.mark.parametrize("landlock_version", [3, commands.NEWEST_LANDLOCK])
 def test_process_outside_is_out_of_reach(make, monkeypatch, landlock_version):
-    monkeypatch.setattr(process, "NEWEST_LANDLOCK", landlock_version)
+    monkeypatch.setattr(commands, "NEWEST_LANDLOCK", landlock_version)
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE, start_new_session=True) as other:
         own = "import subprocess; p = subprocess.Popen(['sleep', '60']); p.kill(); p.wait()"
         refused = [
@@ -401,12 +400,13 @@ def test_read_only_paths_survive_a_command_whose_other_changes_count(make, root,
     assert not (root / "in/new.csv").exists()
 
 
-def test_read_only_holds_in_a_workspace_too_large_to_copy(make, root, monkeypatch, sandbox):
+@pytest.mark.parametrize("guard", [{"read_only": ["in/a"]}, {"own_folder": True}])
+def test_command_is_refused_where_no_copy_can_be_made(make, root, monkeypatch, guard):
     monkeypatch.setattr(copies, "MAX_BYTES", 1)
     (root / "in").mkdir()
     (root / "in/a").write_text("kept")
-    with pytest.raises(ToolError, match="too large") if sandbox == "landlock" else nullcontext():
-        assert run(make(read_only=["in/a"]), "echo x > in/a; rm in/a; mv in out").exit_code
+    with pytest.raises(ToolError, match=r"too large.*smaller folder"):
+        run(make(**guard), "echo x > in/a; rm in/a; mv in out")
     assert (root / "in/a").read_text() == "kept"
 
 
@@ -415,7 +415,7 @@ def test_both_versions_are_kept_of_a_file_that_the_user_edits_meanwhile(make, ro
 
     def execute(job):
         (root / "notes.txt").write_text("the user's")
-        return process.execute(job)
+        return commands.execute(job)
 
     monkeypatch.setattr(execution, "execute", execute)
     result = run(make(protected=[root / "missing"]), "printf command > notes.txt")
@@ -424,18 +424,63 @@ def test_both_versions_are_kept_of_a_file_that_the_user_edits_meanwhile(make, ro
     assert "Both versions are kept" in result.output and other.name in result.output
 
 
-def test_bulky_ignored_folder_is_lent_until_a_command_changes_it(make, root, monkeypatch):
+def test_bulky_folder_is_lent_until_a_command_changes_it(make, root, monkeypatch):
     monkeypatch.setattr(copies, "BULKY_ENTRIES", 1)
-    (root / "build").mkdir()
-    for name, text in {"build/a": "a", "build/b": "", "build/.env": "SECRET"}.items():
+    (root / "node_modules").mkdir()
+    for name, text in {
+        "node_modules/a": "a",
+        "node_modules/b": "",
+        "node_modules/.env": "SECRET",
+    }.items():
         (root / name).write_text(text)
-    (root / ".gitignore").write_text("build/")
     workspace = make(own_folder=True, protected=[root / "missing"])
-    assert "SECRET" not in run(workspace, "cat b*/.env 2>&-").output
-    result = run(workspace, "stat -c %i b*/a")
-    assert result.stdout == f"{(root / 'build/a').stat().st_ino}\n"
-    assert run(workspace, "echo 1 >> log; for f in b*/a; do echo x > $f; done").exit_code == 0
-    assert ((root / "build/a").read_text(), (root / "log").read_text()) == ("x\n", "1\n")
+    assert "SECRET" not in run(workspace, "cat n*/.env 2>&-").output
+    result = run(workspace, "stat -c %i n*/a")
+    assert result.stdout == f"{(root / 'node_modules/a').stat().st_ino}\n"
+    assert run(workspace, "echo 1 >> log; for f in n*/a; do echo x > $f; done").exit_code == 0
+    assert ((root / "node_modules/a").read_text(), (root / "log").read_text()) == ("x\n", "1\n")
+
+
+def test_search_finds_the_data_in_what_could_be_lent(make, root, monkeypatch):
+    monkeypatch.setattr(copies, "BULKY_ENTRIES", 1)
+    monkeypatch.setattr(copies, "BULKY_BYTES", 3)
+    (root / "exports").mkdir()
+    for name in ("exports/a.csv", "exports/b.csv", "large.csv"):
+        (root / name).write_text("paid")
+    (root / ".gitignore").write_text("exports/")
+    workspace = make(own_folder=True, read_only=["*.csv"])
+    assert run(workspace, "grep -rl paid . | wc -l").output == "3\n"
+
+
+@pytest.fixture
+def crowded(make, root, monkeypatch, sandbox):
+    """A user's folder with room in a copy for one of its two large files."""
+    if sandbox != "bubblewrap":
+        pytest.skip("Only a mount can lend a file unnoticed.")
+    monkeypatch.setattr(copies, "BULKY_BYTES", 50)
+    monkeypatch.setattr(copies, "MAX_BYTES", 150)
+    (root / "films").mkdir()
+    for name in ("films/a.mov", "films/b.mov"):
+        (root / name).write_text("x" * 100)
+    return make(own_folder=True)
+
+
+def test_folder_too_large_to_copy_is_still_worked_on_as_a_copy(crowded, root, tmp_path):
+    (tmp_path / "elsewhere").write_text("kept")
+    os.link(tmp_path / "elsewhere", root / "notes")
+    result = run(crowded, "cat films/* | wc -c > notes; echo x > .env")
+    assert (root / "notes").read_text() == "200\n" and "protected" in result.output
+    assert (tmp_path / "elsewhere").read_text() == "kept"
+    assert sorted(path.name for path in root.iterdir()) == ["films", "notes"]
+
+
+def test_large_file_can_be_changed_by_naming_it_and_otherwise_fails_aloud(crowded, root):
+    assert run(crowded, "mv films/a.mov films/c.mov").exit_code == 0
+    assert run(crowded, "cat films/b.mov films/c.mov | wc -c").output == "200\n"
+    for command in ("rm films/*", "mv films old"):
+        result = run(crowded, command)
+        assert result.exit_code and "b.mov" in result.output.splitlines()[-1], command
+        assert [file.read_text() for file in root.glob("*/*.mov")] == ["x" * 100] * 2
 
 
 def test_model_cannot_slip_its_own_files_under_a_check_as_an_environment(make, root):

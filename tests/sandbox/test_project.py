@@ -11,7 +11,7 @@ import pytest
 
 from runner import SetupError, Workspace, run
 from runner.sandbox.commands import CommandPolicy
-from runner.sandbox.packages import installed
+from runner.sandbox.project import installed
 from tests.support.parts import require
 from tests.support.running import last_told, write_goal
 from tests.support.scripted import ScriptedServer, action
@@ -90,6 +90,30 @@ def test_git_does_not_give_away_a_protected_file_that_was_committed(shell, root)
         "git --no-replace-objects show HEAD:.env; git cat-file --batch --batch-all-objects"
     )
     assert "SECRET 1" not in result.output
+
+
+def test_long_history_is_there_for_a_program_that_runs_git(shell, root, monkeypatch):
+    monkeypatch.setattr("runner.sandbox.git_view._QUICK_HISTORY_BYTES", 0)
+    commit(root, {"release.sh": "git log --format=%s 2>&- || echo unknown"})
+    result = shell("sh release.sh >> version")
+    assert (result.exit_code, result.output, (root / "version").read_text()) == (0, "", "First\n")
+
+
+def test_repository_that_cannot_be_shown_says_so(shell, root):
+    commit(root, {"a.txt": ""})
+    (root / ".git/index").write_text("damaged")
+    result = shell("git status")
+    assert result.exit_code and "the repository is damaged" in result.output
+
+
+def test_project_is_tested_and_inspected_but_not_committed(shell, root):
+    commit(root, {"test_a.py": "def test_a(): pass\n", ".gitignore": ".pytest_cache/"})
+    result = shell(
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python -m pytest -q && echo >> test_a.py && git status -s"
+    )
+    assert "1 passed" in result.output and result.output.endswith("\n M test_a.py\n")
+    assert shell("git -c user.name=A -c user.email=a@example.test commit -am Second").exit_code
+    assert git(root, "log", "--format=%s") == "First\n"
 
 
 def test_environment_outside_can_be_granted(shell, tmp_path):

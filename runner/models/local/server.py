@@ -21,8 +21,9 @@ from typing import IO, Any
 import httpx2
 
 from runner.errors import SetupError
+from runner.files.paths import cache_folder
 from runner.models.interface import Request
-from runner.models.local.weights import DEFAULT_CONTEXT, Weights, cache_dir, find_weights
+from runner.models.local.weights import DEFAULT_CONTEXT, Weights, find_weights
 
 CHILD = Path(__file__).with_name("child.py")
 
@@ -197,7 +198,7 @@ def _prompt_folder() -> Path | None:
     """Private, since a saved state holds the conversation. None if switched off or unusable."""
     if os.environ.get("RUNNER_PROMPT_CACHE") == "0":
         return None
-    folder = cache_dir().absolute() / "prompts"
+    folder = cache_folder() / "prompts"
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError:

@@ -15,10 +15,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import httpx2
-import platformdirs
 from filelock import FileLock, Timeout
 
 from runner.errors import SetupError, did_you_mean
+from runner.files.paths import cache_folder
 
 EXTRA_MODULES = ("xllamacpp", "huggingface_hub", "gguf", "safetensors", "ml_dtypes")
 DEFAULT_CONTEXT = 8192
@@ -97,11 +97,6 @@ PRESETS = {
 DEFAULT_PRESET = "smollm3"
 
 
-def cache_dir() -> Path:
-    chosen = os.environ.get("RUNNER_CACHE_DIR")
-    return Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("goal-runner")
-
-
 def find_weights(spec: str) -> Weights:
     """The weights for "" (the default), a preset or a file; fetched and converted if need be."""
     if not all(find_spec(module) for module in EXTRA_MODULES):
@@ -159,7 +154,9 @@ def _preset(name: str) -> Weights:
 
 
 def _converted_path(name: str) -> Path:
-    return cache_dir() / "models" / f"{name.removesuffix('-q4')}-{PRESETS[name].quant.lower()}.gguf"
+    return (
+        cache_folder() / "models" / f"{name.removesuffix('-q4')}-{PRESETS[name].quant.lower()}.gguf"
+    )
 
 
 def _ready(name: str) -> Path | None:

@@ -1,9 +1,12 @@
 """The process that confines one command, watches it and ends it. Standard library only."""
 
+import ctypes
+import os
+from functools import cache
 from typing import TypedDict
 
 
-class Plan(TypedDict):
+class CommandPlan(TypedDict):
     sandbox: str
     wrapper: list[str]
     command: list[str]
@@ -21,3 +24,17 @@ class Plan(TypedDict):
     processes: int
     runner_pid: int
     newest_landlock: int
+
+
+@cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None, use_errno=True)
+
+
+def call(function: str, *arguments: int | bytes | None) -> int:
+    """Make a Linux call that Python has no wrapper for."""
+    values = [ctypes.c_long(value) if isinstance(value, int) else value for value in arguments]
+    result: int = getattr(_libc(), function)(*values)
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from runner.sandbox.supervisor import Plan
-from runner.sandbox.supervisor.kernel import call
+from runner.sandbox.supervisor import CommandPlan, call
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _EXECUTE, _WRITE, _READ, _LIST = 1, 2, 4, 8
@@ -35,7 +34,7 @@ def version() -> int:
     raise OSError("needs Linux 6.2 or later, with Landlock enabled")
 
 
-def restrict(plan: Plan, *, scoped: bool) -> None:
+def restrict(plan: CommandPlan, *, scoped: bool) -> None:
     handled = struct.pack("QQQ", _EVERYTHING, 0, _SCOPE_SOCKETS_AND_SIGNALS if scoped else 0)
     ruleset = call("syscall", _CREATE_RULESET, handled, len(handled), 0)
     holes = {Path(hole) for hole in plan["holes"]}

@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from runner.sandbox.supervisor import Plan, kernel, landlock, process_tree, seccomp
+from runner.sandbox.supervisor import CommandPlan, landlock, processes, seccomp
 
 _CHECK_SECONDS = 0.2
 _COULD_NOT_START, _KILLED = 126, 137
@@ -22,11 +22,11 @@ _LIFELINE = 0
 
 def main() -> NoReturn:
     plan_file = Path(sys.argv[2])
-    plan: Plan = json.loads(plan_file.read_text())
+    plan: CommandPlan = json.loads(plan_file.read_text())
     if sys.platform == "linux":
-        kernel.adopt_orphans()
+        processes.adopt_orphans()
     if plan["sandbox"] == "landlock":
-        kernel.drop_privileges()  # Here, so that acting for the command lends it no rights.
+        processes.drop_privileges()  # Here, so that acting for the command lends it no rights.
     signals = _signal_pipe()
     ours, theirs = socket.socketpair()
     leader = os.fork()
@@ -38,7 +38,7 @@ def main() -> NoReturn:
         listeners = socket.recv_fds(ours, 1, 1)[1]
         outcome = _watch(plan, leader, signals, listeners)
     finally:
-        process_tree.end_all(leader)
+        processes.end_all(leader)
     if isinstance(outcome, str):
         plan_file.with_name("verdict").write_text(outcome)
     if _is_orphan(plan, patience=0.1 if isinstance(outcome, str) else 0):
@@ -46,7 +46,7 @@ def main() -> NoReturn:
     os._exit(_KILLED if isinstance(outcome, str) else outcome)
 
 
-def _is_orphan(plan: Plan, patience: float = 0) -> bool:
+def _is_orphan(plan: CommandPlan, patience: float = 0) -> bool:
     """A dying runner's pipe closes a moment before its children get a new parent."""
     time.sleep(patience)
     return os.getppid() != plan["runner_pid"]
@@ -62,7 +62,7 @@ def _signal_pipe() -> int:
     return reader
 
 
-def _become_command(plan: Plan, supervisor: socket.socket) -> NoReturn:
+def _become_command(plan: CommandPlan, supervisor: socket.socket) -> NoReturn:
     try:
         os.setsid()
         os.dup2(plan["input"], 0)
@@ -85,9 +85,9 @@ def _become_command(plan: Plan, supervisor: socket.socket) -> NoReturn:
         os._exit(_COULD_NOT_START)
 
 
-def _wrapper(plan: Plan) -> list[str]:
+def _wrapper(plan: CommandPlan) -> list[str]:
     if os.geteuid() == 0:
-        kernel.freeze_device_modes()
+        processes.freeze_device_modes()
     reader, writer = os.pipe()
     os.write(writer, seccomp.for_bubblewrap(network=plan["network"]))
     os.close(writer)
@@ -95,9 +95,9 @@ def _wrapper(plan: Plan) -> list[str]:
     return [*plan["wrapper"], "--seccomp", str(reader)]
 
 
-def _enter_landlock(plan: Plan, supervisor: socket.socket) -> None:
+def _enter_landlock(plan: CommandPlan, supervisor: socket.socket) -> None:
     scoped = min(landlock.version(), plan["newest_landlock"]) >= landlock.FIRST_WITH_SCOPES
-    kernel.die_with_parent()
+    processes.die_with_parent()
     landlock.restrict(plan, scoped=scoped)
     listener = seccomp.install(seccomp.for_landlock(network=plan["network"], scoped=scoped))
     socket.send_fds(supervisor, [b"."], [listener])
@@ -110,7 +110,7 @@ def _limit(which: int, value: int) -> None:
         resource.setrlimit(which, (value, value))
 
 
-def _watch(plan: Plan, leader: int, signals: int, listeners: list[int]) -> int | str:
+def _watch(plan: CommandPlan, leader: int, signals: int, listeners: list[int]) -> int | str:
     """The command's exit status, or the reason why it has to stop."""
     poll = select.poll()
     for fd in (_LIFELINE, signals, *listeners):
@@ -137,12 +137,12 @@ def _reap(leader: int) -> int | None:
     return None
 
 
-def _excess(plan: Plan) -> str | None:
+def _excess(plan: CommandPlan) -> str | None:
     if _is_orphan(plan):
         return "it was interrupted."
-    members = process_tree.descendants()
+    members = processes.descendants()
     if len(members) > plan["processes"]:
         return f"it ran over {plan['processes']} processes at once."
-    if process_tree.use_more_than(members, plan["memory_mb"] * 1024**2):
+    if processes.use_more_than(members, plan["memory_mb"] * 1024**2):
         return f"it used over {plan['memory_mb']} MB of memory."
     return None

@@ -15,8 +15,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from runner.sandbox.supervisor import process_tree
-from runner.sandbox.supervisor.kernel import call
+from runner.sandbox.supervisor import call, processes
 
 _ARCHITECTURES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}
 # The numbers on x86-64 and on ARM64.
@@ -176,7 +175,7 @@ def _require_family(sender: int, target: int) -> None:
     """A signal may go to the command's own processes, threads and groups."""
     if target == -1:
         raise PermissionError
-    members = process_tree.descendants()
+    members = processes.descendants()
     if target <= 0:
         allowed = (-target or os.getpgid(sender)) in {member.group for member in members}
     else:
