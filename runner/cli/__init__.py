@@ -15,10 +15,10 @@ if TYPE_CHECKING:
 # For each group: the command, its module in this package, and its line in `runner --help`.
 _COMMANDS = {
     "Do a chore": [
-        ("do", "doing", "Do what a sentence says, on copies of the files that you name."),
-        ("continue", "doing", "Follow the last run up with a further request."),
-        ("apply", "applying", "Carry a run's changes back to where its inputs came from."),
-        ("save", "doing", "Keep a run as a goal with a recipe, which needs no model."),
+        ("do", "running", "Do what a sentence says, on copies of the files that you name."),
+        ("continue", "running", "Follow the last run up with a further request."),
+        ("apply", "history", "Carry a run's changes back to where its inputs came from."),
+        ("save", "running", "Keep a run as a goal with a recipe, which needs no model."),
     ],
     "Work on a goal": [
         ("init", "goals", "Write a goal file to start from."),
@@ -31,11 +31,11 @@ _COMMANDS = {
     "Look back": [
         ("runs", "reading", "List the runs, or prune old ones."),
         ("log", "reading", "Show a run step by step."),
-        ("report", "report", "Write a run as one HTML page."),
+        ("report", "reading", "Write a run as one HTML page."),
         ("diff", "history", "Show what a run, or one step, changed."),
         ("undo", "history", "Put the files back as they were after a step."),
-        ("fork", "history", "Start a new run from a step of another."),
-        ("replay", "history", "Check that a run's recorded replies still have the same effect."),
+        ("fork", "running", "Start a new run from a step of another."),
+        ("replay", "reading", "Check that a run's recorded replies still have the same effect."),
     ],
     "Many runs": [
         ("compare", "compare", "Compare protocols and models on the same goals."),
@@ -60,9 +60,9 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = 0
     except (SetupError, OSError) as error:
-        from runner.views.terminal import safe
+        from runner.views.terminal import tell
 
-        print(safe(str(error)), file=sys.stderr)
+        tell(str(error))
         code = 2
     sys.exit(code)
 
@@ -91,7 +91,8 @@ def build_app() -> "App":
     for title, commands in _COMMANDS.items():
         group = Group.create_ordered(title)
         for order, (name, module, summary) in enumerate(commands):
-            target = f"runner.cli.{module}:{name}{'_' * iskeyword(name)}"
+            function = f"{name}_" if iskeyword(name) else name
+            target = f"runner.cli.{module}:{function}"
             app.command(target, name=name, help=summary, group=group, sort_key=order)
     return app
 

@@ -5,16 +5,16 @@ import os
 import signal
 import sys
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
+from contextlib import closing, contextmanager, redirect_stdout, suppress
 from typing import Literal, TypeVar
 
-from runner.cli.applying import apply_after
+from runner.cli.history import apply_after
 from runner.config import runs_dirs
 from runner.engine.frontend import Caller
 from runner.history.applying import finish_interrupted
 from runner.result import EXIT_CODES, Result
-from runner.views.progress import person_at_terminal, watching
-from runner.views.terminal import print_json, safe
+from runner.views.progress import Progress, TerminalPerson
+from runner.views.terminal import is_attended, print_json, say, tell
 from runner.views.tracing import traced
 
 T = TypeVar("T")
@@ -64,11 +64,13 @@ def drive(
     apply: bool | Literal["offer"] = False,
 ) -> int:
     """Show one run's progress, print its answer or JSON, and give the exit code."""
-    for note in (note for place in runs_dirs(None) for note in finish_interrupted(place)):
-        print(safe(note), file=sys.stderr)
-    with watching() as progress, _stdout_kept_clear():
+    for place in runs_dirs(None):
+        for note in finish_interrupted(place):
+            tell(note)
+    person = TerminalPerson() if is_attended() else None
+    with closing(Progress()) as progress, _stdout_kept_clear():
         try:
-            result = until_interrupted(lambda: work(Caller(traced(progress), person_at_terminal())))
+            result = until_interrupted(lambda: work(Caller(traced(progress), person)))
         except KeyboardInterrupt:
             if progress.result is None:
                 raise
@@ -76,7 +78,7 @@ def drive(
     if as_json:
         print_json(result.to_dict())
     elif result.ok and result.answer:
-        print(safe(result.answer))
+        say(result.answer)
     if apply and result.ok:
         sys.stdout.flush()
         with redirect_stdout(sys.stderr):

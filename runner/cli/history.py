@@ -1,16 +1,19 @@
-"""`runner diff`, `undo`, `apply`, `fork` and `replay`."""
+"""`runner diff`, `apply` and `undo`, and the offer to apply that follows `runner do`."""
 
 import os
 import sys
-from dataclasses import asdict, replace
+from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from runner.cli.flags import AsJson, RunFlags, RunName, RunsDir, Settings, pairs
-from runner.config import name_to_type, state_runs_dir
+from runner.cli.flags import AsJson, RunName, RunsDir
+from runner.config import name_to_type
 from runner.engine.run_lookup import named_run
-from runner.views.terminal import print_json, safe
+from runner.history import applying
+from runner.result import Result
+from runner.views.terminal import confirmed, is_attended, print_json, safe, say, tell
 from runner.wording import counted
 
 if TYPE_CHECKING:
@@ -50,7 +53,7 @@ def diff(
     outside = [shot for shot in state.snapshots if shot.cause == "outside" and step is None]
     theirs = {path for shot in outside for path in shot.changed} & {found.path for found in diffs}
     if as_json:
-        print_json([asdict(found) for found in diffs])
+        print_json([{"path": one.path, "change": one.change, "text": one.text} for one in diffs])
     else:
         for found in diffs:
             _show_patch(found.text)
@@ -77,6 +80,57 @@ def _show_patch(text: str) -> None:
         print(f"\x1b[{colour}m{line}\x1b[0m" if colour else line)
 
 
+def apply(
+    run: RunName = None,
+    /,
+    *,
+    force: Annotated[
+        bool, Parameter(help="Apply a run that did not succeed.", show_default=False)
+    ] = False,
+    runs_dir: RunsDir = None,
+    as_json: AsJson = False,
+) -> int:
+    folder = named_run(runs_dir, run, changes_files=True)
+    _remark(*applying.finish_interrupted(folder.parent, but=folder))
+    applied = applying.apply(folder, force=force)
+    if as_json:
+        changes = asdict(applied.summary)
+        print_json({"run_id": folder.name, "already": applied.already, "changes": changes})
+        _remark(*applied.notes)
+    else:
+        _show_applied(folder, applied)
+    return 0
+
+
+def _show_applied(folder: Path, applied: applying.Applied) -> None:
+    summary = applied.summary
+    lines = [f"{'moved':>8}  {old} -> {new}" for old, new in summary.moved]
+    for verb in ("created", "modified", "deleted"):
+        lines += [f"{verb:>8}  {path}" for path in getattr(summary, verb)]
+    for line in lines[:_LISTED_PATHS]:
+        say(line)
+    _remark(*applied.notes)
+    if applied.changes:
+        print(f"Applied {counted(len(lines) or len(applied.changes), 'change')}.")
+        say(f"To take this back: runner undo {name_to_type(folder)}")
+    else:
+        state = "is already applied" if applied.already else "has no changes to apply"
+        say(f"Run {folder.name} {state}.")
+
+
+def apply_after(result: Result, *, ask: bool, may_ask: bool) -> None:
+    """Apply a run that has just succeeded, or with `ask` offer to."""
+    folder = result.log.parent
+    if ask:
+        if not result.changes or not result.workspace.is_relative_to(folder):
+            return
+        if not (may_ask and is_attended() and confirmed("Apply these changes to your files?")):
+            command = f"runner apply {name_to_type(folder)}"
+            say(f"Your files are as they were. To apply these changes: {command}")
+            return
+    _show_applied(folder, applying.apply(folder))
+
+
 def undo(
     run: RunName = None,
     /,
@@ -89,7 +143,7 @@ def undo(
     ] = False,
     runs_dir: RunsDir = None,
 ) -> int:
-    from runner.history import applying, undoing
+    from runner.history import undoing
 
     folder = named_run(runs_dir, run, changes_files=True)
     _remark(*applying.finish_interrupted(folder.parent, but=folder))
@@ -102,21 +156,21 @@ def undo(
             else "What was applied has already been taken back."
         )
         if to is None:
-            print(safe(f"To apply it again: runner apply {name_to_type(folder)}"))
+            say(f"To apply it again: runner apply {name_to_type(folder)}")
             return 0
     undone = undoing.undo(folder, to or "0", force=force)
     _list(undone.changes)
     if undone.changes:
-        print(safe(f"Put back {counted(len(undone.changes), 'path')} in {undone.workspace}."))
-        print(safe(f"To undo this: runner undo {name_to_type(folder)} --to {undone.way_back}"))
+        say(f"Put back {counted(len(undone.changes), 'path')} in {undone.workspace}.")
+        say(f"To undo this: runner undo {name_to_type(folder)} --to {undone.way_back}")
     elif undone.theirs or undone.unstored:
         print("There is no stored change of the run's to take back.")
     elif not undone.blocked:
         print("The files are already in that state.")
     if undone.blocked:
-        print(safe(f"Not put back, for want of a stored copy: {_some(undone.blocked)}"))
+        say(f"Not put back, for want of a stored copy: {_some(undone.blocked)}")
     if undone.caveat:
-        print(safe(undone.caveat))
+        say(undone.caveat)
     _remark(
         undone.theirs
         and f"Your own changes were kept: {_some(undone.theirs)}. --force takes them back too.",
@@ -128,59 +182,15 @@ def undo(
 
 def _list(changes: "list[Change]") -> None:
     for path, _, after in changes[:_LISTED_PATHS]:
-        print(safe(f"{'restored' if after else 'removed':>8}  {path}"))
+        say(f"{'restored' if after else 'removed':>8}  {path}")
 
 
 def _some(paths: list[str]) -> str:
     more = len(paths) - _LISTED_PATHS
-    return ", ".join(paths[:_LISTED_PATHS]) + f" and {more:,} more" * (more > 0)
-
-
-def fork(
-    run: RunName = None,
-    /,
-    *,
-    at: Annotated[int | None, Parameter(help="The last step to keep; else the latest.")] = None,
-    hint: Annotated[
-        str | None, Parameter(help="Tell the model this at that point.", allow_leading_hyphen=True)
-    ] = None,
-    flags: RunFlags | None = None,
-    params: Settings = (),
-    as_json: AsJson = False,
-) -> int:
-    from runner.cli.driving import drive
-    from runner.history import forking
-
-    options, given = (flags or RunFlags()).options(), pairs("--set", params)
-    parent = named_run(options.runs_dir, run, changes_files=True)
-    if parent.parent == state_runs_dir():
-        options = replace(options, runs_dir=options.runs_dir or parent.parent)
-    return drive(
-        lambda caller: forking.fork(parent, options, caller, at=at, hint=hint, params=given),
-        as_json=as_json,
-    )
-
-
-def replay(run: RunName = None, /, *, runs_dir: RunsDir = None, as_json: AsJson = False) -> int:
-    from runner.cli.driving import until_interrupted
-    from runner.history import replaying
-
-    folder = named_run(runs_dir, run)
-    outcome = until_interrupted(lambda: replaying.replay(folder))
-    if as_json:
-        print_json({"run_id": folder.name, "same": not outcome.difference, **asdict(outcome)})
-    elif outcome.difference:
-        print(safe(f"Run {folder.name} differs at step {outcome.steps}: {outcome.difference}"))
-    else:
-        print(
-            f"Run {safe(folder.name)} replays the same: {counted(outcome.steps, 'step')}, "
-            f"{counted(outcome.replies, 'reply', 'replies')} parsed, "
-            f"{counted(outcome.calls_made, 'file call')} made again, "
-            f"{counted(outcome.calls_from_record, 'other result')} taken from the record."
-        )
-    return 1 if outcome.difference else 0
+    listed = ", ".join(paths[:_LISTED_PATHS])
+    return f"{listed} and {more:,} more" if more > 0 else listed
 
 
 def _remark(*remarks: object) -> None:
     for remark in filter(None, remarks):
-        print(safe(str(remark)), file=sys.stderr)
+        tell(str(remark))

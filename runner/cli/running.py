@@ -1,11 +1,44 @@
-"""`runner run` and `runner resume`."""
+"""The commands that start a run or go on with one, and `runner save`, which keeps it."""
 
+import os
+import re
+import shlex
 import sys
-from typing import Annotated
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from runner.cli.flags import Apply, AsJson, GoalName, RunFlags, RunName, Settings, pairs
+from runner.cli.flags import (
+    Apply,
+    AsJson,
+    GoalName,
+    Repeated,
+    RunFlags,
+    RunName,
+    RunsDir,
+    Settings,
+    pairs,
+)
+from runner.errors import SetupError, did_you_mean
+from runner.views.terminal import print_json, say, tell
+from runner.wording import counted
+
+if TYPE_CHECKING:
+    from runner.goal.model import Goal
+
+_MOST_STDIN_BYTES = 16_000_000
+
+Text = Annotated[str, Parameter(help="What is wanted, in plain words.")]
+Checks = Annotated[
+    tuple[str, ...],
+    Repeated,
+    Parameter(name="--check", help="A check in YAML, such as '{table: totals.csv, rows: 4}'."),
+]
+Tools = Annotated[
+    tuple[str, ...], Repeated, Parameter(name="--tool", help="A further built-in tool to offer.")
+]
 
 
 def run(
@@ -21,10 +54,9 @@ def run(
     from runner.engine.delivery import stale_on_error
     from runner.engine.launch import start
     from runner.goal.loader import load_as_typed
-    from runner.views.terminal import safe
 
     options = (flags or RunFlags()).options()
-    with stale_on_error(goal, options, lambda note: print(safe(note), file=sys.stderr)):
+    with stale_on_error(goal, options, tell):
         loaded = load_as_typed(goal, pairs("--set", params))
         return drive(lambda caller: start(loaded, options, caller), as_json=as_json, apply=apply)
 
@@ -52,3 +84,187 @@ def resume(
     return drive(
         lambda caller: resuming.resume(folder, options, caller, response, given), as_json=as_json
     )
+
+
+def fork(
+    run: RunName = None,
+    /,
+    *,
+    at: Annotated[int | None, Parameter(help="The last step to keep; else the latest.")] = None,
+    hint: Annotated[
+        str | None, Parameter(help="Tell the model this at that point.", allow_leading_hyphen=True)
+    ] = None,
+    flags: RunFlags | None = None,
+    params: Settings = (),
+    as_json: AsJson = False,
+) -> int:
+    from runner.cli.driving import drive
+    from runner.config import state_runs_dir
+    from runner.engine.run_lookup import named_run
+    from runner.history import forking
+
+    options, given = (flags or RunFlags()).options(), pairs("--set", params)
+    parent = named_run(options.runs_dir, run, changes_files=True)
+    if parent.parent == state_runs_dir():
+        options = replace(options, runs_dir=options.runs_dir or parent.parent)
+    return drive(
+        lambda caller: forking.fork(parent, options, caller, at=at, hint=hint, params=given),
+        as_json=as_json,
+    )
+
+
+def do(
+    text: Text,
+    /,
+    *paths: Annotated[
+        str, Parameter(help="Files and folders to work on; - is stdin.", allow_leading_hyphen=True)
+    ],
+    checks: Checks = (),
+    tools: Tools = (),
+    apply: Apply = False,
+    flags: RunFlags | None = None,
+    params: Settings = (),
+    as_json: AsJson = False,
+) -> int:
+    from runner.cli.driving import drive
+    from runner.config import runs_dirs
+    from runner.engine.launch import start
+    from runner.engine.setup import default_tools_and
+
+    options = (flags or RunFlags()).options()
+    options = replace(options, runs_dir=runs_dirs(options.runs_dir)[-1])
+    offered = default_tools_and(tools, options) if tools else []
+    goal = _goal(text, paths, checks, offered, pairs("--set", params))
+    if not (paths or options.workspace):
+        _point_out_files(text)
+    return drive(
+        lambda caller: start(goal, options, caller), as_json=as_json, apply=apply or "offer"
+    )
+
+
+def continue_(
+    text: Text,
+    /,
+    *,
+    run: RunName = None,
+    checks: Checks = (),
+    tools: Tools = (),
+    apply: Apply = False,
+    flags: RunFlags | None = None,
+    as_json: AsJson = False,
+) -> int:
+    from runner.cli.driving import drive
+    from runner.engine.run_lookup import named_run
+    from runner.goal.loader import parse_check
+    from runner.history.forking import follow_up
+
+    options, parsed = (flags or RunFlags()).options(), [parse_check(check) for check in checks]
+    parent = named_run(options.runs_dir, run, changes_files=True)
+    return drive(
+        lambda caller: follow_up(parent, text, options, caller, checks=parsed, tools=tools),
+        as_json=as_json,
+        apply=apply or "offer",
+    )
+
+
+def save(
+    run: RunName = None,
+    /,
+    *,
+    output: Annotated[
+        Path, Parameter(alias="-o", help="The goal file to write. The recipe goes beside it.")
+    ],
+    force: Annotated[
+        bool, Parameter(help="Replace files that are there, keeping copies.", show_default=False)
+    ] = False,
+    unsafe_no_sandbox: Annotated[
+        bool, Parameter(help="Where there is no sandbox, prove it without one.", show_default=False)
+    ] = False,
+    runs_dir: RunsDir = None,
+    as_json: AsJson = False,
+) -> None:
+    from runner.cli.driving import until_interrupted
+    from runner.engine.run_lookup import named_run
+    from runner.recipes import saving
+
+    folder = named_run(runs_dir, run, changes_files=True)
+    saved = until_interrupted(
+        lambda: saving.save(folder, output, force=force, unsafe_no_sandbox=unsafe_no_sandbox)
+    )
+    if as_json:
+        print_json(vars(saved) | {"goal": str(saved.goal), "recipe": str(saved.recipe)})
+        return
+    settings = (f"{name}={value or 'FILE'}" for name, value in saved.params.items())
+    again = ["runner", "run", str(saved.goal), *(w for one in settings for w in ("--set", one))]
+    lines = [
+        f"Saved {saved.goal} and {saved.recipe} ({counted(saved.steps, 'step')}).",
+        "The recipe gave the same result on the run's starting files.",
+        *saved.notes,
+        f"To run it again: {shlex.join(again)} {'--apply' if saved.changes_inputs else '--out .'}",
+    ]
+    say("\n".join(lines))
+
+
+def _goal(
+    text: str,
+    paths: tuple[str, ...],
+    checks: tuple[str, ...],
+    tools: list[str],
+    params: dict[str, str],
+) -> "Goal":
+    from runner.files.inputs import find_input, neighbours
+    from runner.goal.diagnostics import Origin
+    from runner.goal.loader import parse_check
+    from runner.goal.model import build
+    from runner.goal.source import STDIN, Draft
+    from runner.goal.writing import literal
+
+    if not text.strip() or os.path.isfile(text):  # noqa: PTH113 (never raises)
+        raise SetupError(
+            'Say what is wanted first, then name the files: runner do "Total it by region" '
+            "sales.csv. For a goal file, use `runner run`."
+        )
+    inputs = [path for path in dict.fromkeys(paths) if path != "-"]
+    for path in inputs:
+        if not (path and find_input(Path.cwd(), path)):
+            if path.startswith("-"):
+                raise SetupError(f"Unknown option: {path}. See `runner do --help`.")
+            remedy = did_you_mean(path, neighbours(Path(), path))
+            remedy = remedy or " If it is part of the request, put all of that in quotes."
+            raise SetupError(f'"{path}" is not a file or folder.{remedy}')
+    keys: dict[str, Any] = {
+        "name": "do",
+        "goal": text if params else literal(text),
+        "inputs": list(map(literal, inputs)),
+        "files": {STDIN: literal(_stdin())} if "-" in paths else {},
+        "checks": [parse_check(check) for check in checks],
+        "tools": tools,
+        "cross_check": True,
+    }
+    draft = Draft({k: v for k, v in keys.items() if v}, None, Path.cwd(), Origin("runner do"))
+    return build(draft, draft.complete_values(params))
+
+
+def _stdin() -> str:
+    from runner.charset import BinaryData, decode
+
+    data = sys.stdin.buffer.read(_MOST_STDIN_BYTES + 1) if sys.stdin else b""
+    remedy = "Save it as a file, and name that."
+    if len(data) > _MOST_STDIN_BYTES:
+        raise SetupError(f"-: stdin holds over 16 MB. {remedy}")
+    if not data:
+        raise SetupError("-: stdin is empty. Check the command that feeds it.")
+    try:
+        return decode(data).text
+    except BinaryData:
+        raise SetupError(f"-: stdin is not text. {remedy}") from None
+
+
+def _point_out_files(text: str) -> None:
+    """Say so if the text names something in this folder, which the run was not given."""
+    names = [word.rstrip(".") for word in re.findall(r"[\w./~-]+", text) if word.strip("./")]
+    names += [path.name for path in Path().iterdir() if " " in path.name and path.name in text]
+    if missed := list(filter(os.path.exists, dict.fromkeys(names))):
+        command = shlex.join(["runner", "do", text, *missed])
+        note = f"This run has no inputs, so it cannot see {', '.join(missed)}. Use: {command}"
+        tell(note)

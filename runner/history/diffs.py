@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -24,11 +24,24 @@ class FileDiff:
     path: str
     change: str
     """`added`, `modified` or `deleted`."""
-    text: str
-    """Any remarks, each a line that starts with "# ", then any unified diff. It is not escaped."""
+    remarks: Sequence[str] = ()
+    """What a patch cannot say, such as a workbook's changed cells."""
+    patch: str = ""
+
+    @property
+    def text(self) -> str:
+        """Each remark as a line that starts with "# ", then the patch. It is not escaped."""
+        return "".join(f"# {_quoted(self.path)}: {one}\n" for one in self.remarks) + self.patch
+
+    @property
+    def hunks(self) -> str:
+        """The patch without the two lines that name the file."""
+        return self.patch.split("\n", 2)[-1]
 
 
-def file_diffs(store: SnapshotStore, before_id: str, after_id: str) -> list[FileDiff]:
+def file_diffs(
+    store: SnapshotStore, before_id: str, after_id: str, only: Container[str] | None = None
+) -> list[FileDiff]:
     """One for each path that differs, sorted, but none for a folder that comes with its files."""
     changes = store.changes(before_id, after_id)
     holders = {change.path.rpartition("/")[0] for change in changes}
@@ -36,6 +49,7 @@ def file_diffs(store: SnapshotStore, before_id: str, after_id: str) -> list[File
         _file_diff(store, change)
         for change in changes
         if change.path not in holders or (change.before and change.after)
+        if only is None or change.path in only
     ]
 
 
@@ -50,8 +64,7 @@ def _file_diff(store: SnapshotStore, change: Change) -> FileDiff:
         else:
             remark, patch = _content(store, path, old, new, verb)
             remarks += filter(None, [remark])
-    head = "".join(f"# {_quoted(path)}: {remark}\n" for remark in remarks)
-    return FileDiff(path, verb, head + patch)
+    return FileDiff(path, verb, remarks, patch)
 
 
 def _about_the_entry(before: Node | None, after: Node | None, verb: str) -> Iterator[str]:

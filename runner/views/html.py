@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING
 
 from runner.atomic import replacing
 from runner.errors import SetupError
-from runner.views.screen import LONGEST_HIGHLIGHTED
-from runner.views.terminal import duration, safe
+from runner.views.terminal import LONGEST_HIGHLIGHTED, duration, safe
 from runner.wording import counted
 
 if TYPE_CHECKING:

@@ -1,27 +1,31 @@
 """How a run came out, in words: what was proven, what was not, and what became of the files."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from runner.config import name_to_type
 from runner.errors import SetupError
+from runner.files.credentials import withheld_notice
 from runner.files.globs import covers
+from runner.files.snapshots import SnapshotStore
 from runner.formats.effects import TablePreview
+from runner.formats.tables.workbooks import is_editable
+from runner.history.diffs import file_diffs
 from runner.result import Result
 from runner.steplog import events as ev
 from runner.steplog.events import CheckResult, Evidence
+from runner.steplog.folders import SNAPSHOTS
 from runner.steplog.reader import read_state
 from runner.steplog.state import RunState
-from runner.views.screen import Line, change_lines, check_name
-from runner.views.terminal import duration, status_style, usage_text
+from runner.views.lines import change_lines
+from runner.views.rows import NAMED_IN_LOG, check_name
+from runner.views.terminal import Line, duration, status_style, usage_text
 from runner.wording import counted, one_line
 
-NAMED_IN_LOG = 50
-"""The most paths that one event lists."""
 _LISTED_PATHS = 8
 _LISTED_STARTING_FILES = 20
 _SHOWN_TABLES = 2
+_SHOWN_CELLS = 6
 _ORDINALS = ("first", "second", "third")
 _WEAK_GROUNDS: dict[Evidence, str] = {
     "judged": "only a model's opinion vouches for the content",
@@ -55,7 +59,9 @@ def findings(result: Result, state: RunState) -> Iterator[Line]:
             when = f"At step {state.checked.step}: " if state.checked and is_stale else ""
             yield Line("failed", when + (check.detail or check.problem), "red")
         elif not is_stale:
-            label = "opinion" if check.evidence == "judged" else "proven" if result.ok else "passed"
+            label = "proven" if result.ok else "passed"
+            if check.evidence == "judged":
+                label = "opinion"
             # Format 1 does not say what a check has shown.
             yield Line(label, check.proven or f"This check passed: {check_name(check)}.")
     yield from caveats(result, state, checks)
@@ -77,6 +83,9 @@ def caveats(result: Result, state: RunState, checks: Sequence[CheckResult]) -> I
     if result.already_met:
         words = "The checks already passed before the first step, so they do not show that the "
         yield Line("caution", words + "work was done.", "yellow")
+    if withheld := state.started.withheld:
+        yield Line("withheld", withheld_notice(withheld), "yellow")
+    yield from _answers_about_tables(state)
     if second := state.cross_check:
         yield from _agreement(second)
     if result.recipe == "used":
@@ -104,6 +113,12 @@ def _unseen(result: Result, checks: Sequence[CheckResult]) -> list[str]:
     return [path for path in written if not any(covers(name, path) for name in named)]
 
 
+def _answers_about_tables(state: RunState) -> Iterator[Line]:
+    for answer in (answer for step in state.steps for answer in step.answers if answer.tables):
+        tables = one_line(", ".join(answer.tables), 160)
+        yield Line("answered", f"{tables}: read as you chose: {one_line(answer.text, 160)}")
+
+
 def _agreement(second: ev.CrossChecked) -> Iterator[Line]:
     match second.verdict:
         case "skipped":
@@ -117,9 +132,13 @@ def _agreement(second: ev.CrossChecked) -> Iterator[Line]:
             yield Line("outvoted", f"{words} {second.detail}".strip(), "yellow")
 
 
-def differences(detail: str) -> list[str]:
-    """The reason for a dispute, with one pair of solutions in each entry."""
-    return re.split(r"(?<=\.) (?=Solutions \d and \d differ|Solution \d ended)", detail)
+def reason_of(state: RunState) -> str:
+    """Why the run ended. A dispute has a line for each pair of solutions."""
+    if state.ended is None:
+        return ""
+    if state.ended.status == "disputed" and state.cross_check:
+        return "\n".join(state.cross_check.differences)
+    return state.ended.reason
 
 
 def _was_undone(state: RunState) -> bool:
@@ -152,13 +171,11 @@ def ending(
     if result.retries:
         figures.insert(1, counted(result.retries, "retry", "retries"))
     status, but = status or result.status, reservation(result)
-    headline = ", ".join(figures) + f"; {but}" * bool(but)
+    headline = "; ".join(filter(None, [", ".join(figures), but]))
     yield Line("", "")
     yield Line(status, headline, "bold yellow" if but else status_style(status), wraps=True)
-    if result.reason:
-        reason = "\n".join(differences(result.reason))
-        # A reason may hold a command to copy, which a line break would spoil.
-        yield Line("note" if result.ok else "why", reason, wraps="`runner" not in reason)
+    if reason := reason_of(state) or result.reason:
+        yield Line("note" if result.ok else "why", reason, wraps=True)
     for line in findings(result, state):
         if line.text not in result.reason:
             yield line._replace(wraps=True)
@@ -169,7 +186,8 @@ def _files(result: Result, state: RunState, folded: bool) -> Iterator[Line]:
     rest = f", which `runner log {name_to_type(result.log.parent)}` lists"
     most = (_LISTED_PATHS, _LISTED_STARTING_FILES) if folded else (None, None)
     tables = final_tables(state)[: _SHOWN_TABLES if folded else None]
-    yield from change_lines(result.changes, tables, *most, rest=rest)
+    cells = dict(_changed_cells(result, state))
+    yield from change_lines(result.changes, tables, *most, rest=rest, cells=cells)
     if result.status == "disputed" and state.cross_check:
         yield Line("files", f"solution 1: {result.workspace}")
         answers = [result.answer, *(other.answer for other in state.cross_check.solutions)]
@@ -180,3 +198,18 @@ def _files(result: Result, state: RunState, folded: bool) -> Iterator[Line]:
             yield Line("answers", "\n".join(told))
     else:
         yield Line("files", f"{result.workspace}{'' if result.changes else ' (unchanged)'}", "dim")
+
+
+def _changed_cells(result: Result, state: RunState) -> Iterator[tuple[str, list[str]]]:
+    """The first differences of a few changed workbooks, between the start and now."""
+    books = list(filter(is_editable, result.changes.modified))[:_SHOWN_TABLES]
+    if not books:
+        return
+    folder = result.log.parent
+    with suppress(SetupError, OSError):  # The snapshots may be gone.
+        store = SnapshotStore(folder / SNAPSHOTS)
+        for diff in file_diffs(store, state.snapshots[0].id, state.snapshot_id, only=books):
+            lines = [one_line(remark, 120) for remark in diff.remarks[:_SHOWN_CELLS]]
+            if diff.remarks[_SHOWN_CELLS:]:
+                lines.append(f"(and more, which `runner diff {name_to_type(folder)}` shows)")
+            yield diff.path, lines

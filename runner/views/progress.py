@@ -2,22 +2,20 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from runner.config import name_to_type
 from runner.engine.frontend import Approval, Watcher
 from runner.result import Result
 from runner.steplog import events as ev
-from runner.steplog.events import Call
 from runner.steplog.reader import read_state
 from runner.steplog.state import RunState
 from runner.threads import in_thread
 from runner.views.lines import Narrator
 from runner.views.outcome import ending
-from runner.views.screen import Line, Screen
-from runner.views.terminal import console, safe, speaks_utf8
+from runner.views.terminal import Line, Screen, console, is_attended, safe, speaks_utf8
 from runner.wording import counted
 
 if TYPE_CHECKING:
@@ -43,7 +41,9 @@ class Progress(Watcher):
             self._state = RunState()
         if self._state:
             self._state.apply(event)
-        self._show(self._narrator.lines(event))
+        lines = list(self._narrator.lines(event))
+        if not (isinstance(event, ev.Asked) and is_attended()):  # Their prompt shows it.
+            self._show(lines)
         self._reply = ""
         if isinstance(event, ev.Asked | ev.Answered):
             self._asking = isinstance(event, ev.Asked)
@@ -52,12 +52,11 @@ class Progress(Watcher):
         elif isinstance(event, ev.CallStarted):
             self._spin(f"running {event.tool}")
         elif isinstance(event, ev.Consulted):
-            self._spin(f"asking the model: {counted(len(self._narrator.asks), 'answer')} so far")
+            answers = self._narrator.writer.asks[event.call_id]
+            self._spin(f"asking the model: {counted(len(answers), 'answer')} so far")
         else:
             is_busy = isinstance(event, ev.Decided) or (self._state and self._state.plays_recipe)
             self._spin("working" if is_busy else "waiting for the model")
-        if isinstance(event, ev.Asked) and not (self._screen.console and sys.stdin.isatty()):
-            self._show([Line("asked", event.text, "yellow")])
 
     def text(self, piece: str) -> None:
         if console := self._screen.console:
@@ -98,20 +97,11 @@ class Progress(Watcher):
             self._spinner.update(label)
 
 
-@contextmanager
-def watching() -> Iterator[Progress]:
-    progress = Progress()
-    try:
-        yield progress
-    finally:
-        progress.close()
-
-
 class TerminalPerson:
     def __init__(self) -> None:
         self._console = console(stderr=True)
 
-    async def approve(self, call: Call, preview: str) -> Approval:
+    async def approve(self, call: ev.Call, preview: str) -> Approval:
         for line in safe(preview).split("\n"):
             self._console.print(line, style=_DIFF_STYLES.get(line[:1]), soft_wrap=True)
         while True:
@@ -146,8 +136,3 @@ def _next_line() -> bytes:
         return os.read(sys.stdin.fileno(), 65536)
     except OSError:  # The terminal is gone.
         raise EOFError from None
-
-
-def person_at_terminal() -> TerminalPerson | None:
-    attached = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
-    return TerminalPerson() if attached else None

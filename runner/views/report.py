@@ -2,13 +2,12 @@
 
 import json
 import math
-import re
 from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
-from itertools import chain
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, get_args
 
@@ -17,6 +16,7 @@ from runner.files.changes import FileChanges
 from runner.files.snapshots import SnapshotStore
 from runner.formats.effects import TablePreview
 from runner.models.interface import Message, Usage
+from runner.protocols.text import describe
 from runner.result import Result, result_of
 from runner.steplog import events as ev
 from runner.steplog.events import CheckKind, CheckResult
@@ -25,23 +25,40 @@ from runner.steplog.reader import read_log
 from runner.steplog.state import RunState, Step
 from runner.views import outcome
 from runner.views.html import Highlighter, render
-from runner.views.lines import as_text, program_argument
-from runner.views.report_rows import (
-    STATUSES,
+from runner.views.lines import holds_figures
+from runner.views.rows import (
     Block,
-    Changes,
-    changes_between,
-    cost_text,
-    diff_runs,
+    Diffs,
+    as_text,
+    check_name,
+    program_argument,
     settings_of,
+    task_of,
 )
-from runner.views.report_timeline import timeline_of
-from runner.views.screen import is_number
+from runner.views.terminal import cost_text, status_tone
+from runner.views.timeline import Timeline, diffs_between
 from runner.wording import clip
 
 LONGEST_TEXT = 200_000
 TEXT_BUDGET = 8_000_000
 """Characters for all of the timeline's replies, arguments, results and diffs."""
+_LINE_KINDS = {"+": "added", "-": "removed", " ": "same"}
+_VERDICTS = {
+    "verified": "{who} finished, and every check passed.",
+    "finished": "{who} finished. The goal has no checks to prove its work.",
+    "failed": "The checks kept failing.",
+    "gave_up": "{who} said that it cannot be done.",
+    "disputed": "Independent solutions did not agree.",
+    "stalled": "{who} made no progress.",
+    "unparsable": "{who}'s replies could not be used.",
+    "model_error": "The provider failed for good.",
+    "limit": "A budget ran out.",
+    "waiting": "The run needs an approval or an answer.",
+    "interrupted": "The run was stopped.",
+    "running": "The run was still going when this report was written.",
+    "dead": "The run's process is gone, and it logged no end. Go on with `runner resume {run}`.",
+}
+"""What to say when the log gives no reason."""
 _DEEPEST_TYPE = 3
 _NOT_WANTED = {"hint", "inputs", "timeout", *get_args(CheckKind)} - {"answer"}
 
@@ -88,7 +105,7 @@ class Side:
     result: Result
     program: Block | None
     tables: list[TablePreview]
-    changes: Changes
+    changes: Diffs
 
 
 def report_page(folder: Path) -> str:
@@ -97,17 +114,16 @@ def report_page(folder: Path) -> str:
     status = status_of(folder, state)
     configs = [event for event in log.events if isinstance(event, ev.Configured)]
     first_config = next((c for c in configs if c.model != ev.NO_MODEL), configs[0])
-    timeline = timeline_of(log.events, state, store, status)
+    timeline = Timeline(log.events, state, store, status)
     result, changes = result_of(folder, state), _net_changes(folder, state)
     checks, reservation = outcome.latest_checks(result, state), outcome.reservation(result)
-    rows = [row for entry in timeline for row in entry.rows]
-    lengths = [len(text) for row in rows for text in row.texts()]
+    lengths = [len(text) for text in timeline.texts()]
     limit = _text_limit(lengths + [len(file.text) for file in changes.files])
     return render(
         "report.html",
         state=state,
         status=status,
-        tone="warn" if reservation else STATUSES[status][0],
+        tone="warn" if reservation else status_tone(status),
         verdict=_verdict(state, status, reservation),
         caveats=list(outcome.caveats(result, state, checks)),
         tables=outcome.final_tables(state),
@@ -118,22 +134,22 @@ def report_page(folder: Path) -> str:
             for attempt in step.attempts
         ),
         began=_moment(state.started.time),
-        task=str(state.started.goal.get("goal") or state.started.prompt),
+        task=task_of(state.started),
         cost=cost_text(state.usage),
         checks=list(_check_lines(state, checks)),
         changes=changes,
         first_config=first_config,
         example=[_example_turn(message) for message in first_config.example],
         settings=_settings(folder, state),
-        chart=chart_of(state.steps[1:], {e.number for e in timeline if e.has_error}),
-        timeline=timeline,
-        irreversible=[e for e in timeline if any(row.is_irreversible for row in e.rows)],
+        chart=chart_of(state.steps[1:], {e.number for e in timeline.entries if e.has_error}),
+        timeline=timeline.entries,
         tools=_tool_cards(configs, state),
         fit=partial(clip, limit=limit),
         is_cut=max(lengths, default=0) > limit,
-        diff_runs=diff_runs,
+        diff_runs=_diff_runs,
         highlight=Highlighter(),
-        is_number=is_number,
+        holds_figures=holds_figures,
+        check_name=check_name,
     )
 
 
@@ -149,21 +165,24 @@ def _text_limit(lengths: list[int]) -> int:
 
 
 def _verdict(state: RunState, status: str, reservation: str) -> str:
-    if status == "dead":
-        return f"{STATUSES[status][1]} Go on with `runner resume {state.started.run_id}`."
     if reservation and status == "verified":
         return f"Every check passed, but {reservation}."
-    reason = state.ended.reason if state.ended else ""
-    if not reason and state.plays_recipe:
-        return STATUSES[status][1].replace("The model", "The recipe")
-    return "\n".join(outcome.differences(reason)) or STATUSES[status][1]
+    who = "The recipe" if state.plays_recipe else "The model"
+    return outcome.reason_of(state) or _VERDICTS[status].format(who=who, run=state.started.run_id)
 
 
-def _net_changes(folder: Path, state: RunState) -> Changes:
+def _diff_runs(text: str) -> Iterator[tuple[str, str]]:
+    """Neighbouring lines of one kind, joined, so that a long diff needs few elements."""
+    lines = text.removesuffix("\n").split("\n")
+    for kind, run in groupby(lines, key=lambda line: _LINE_KINDS.get(line[:1], "remark")):
+        yield kind, "\n".join(run) + "\n"
+
+
+def _net_changes(folder: Path, state: RunState) -> Diffs:
     first = state.snapshots[0].id if state.snapshots else ""
     logged = (state.ended and state.ended.changes) or FileChanges()
     named = [*logged.modified, *logged.deleted, *chain(*logged.moved), *logged.created]
-    return changes_between(SnapshotStore(folder / SNAPSHOTS), first, state.snapshot_id, named)
+    return diffs_between(SnapshotStore(folder / SNAPSHOTS), first, state.snapshot_id, named)
 
 
 def _sides(folder: Path, state: RunState) -> Iterator[Side]:
@@ -254,12 +273,13 @@ def _tool_cards(configs: list[ev.Configured], state: RunState) -> dict[str, Tool
 
 
 def _card(anchor: str, spec: ev.ToolSpec, config: ev.Configured, state: RunState) -> ToolCard:
-    listed = re.search(rf"^(?:- )?({re.escape(spec.name)}\(.*(?:\n  .*)*)", config.system, re.M)
+    described = describe(spec)
+    listed = described if described in config.system else ""
     properties = spec.parameters.get("properties")
     return ToolCard(
         anchor,
         spec,
-        listed[1] if listed else "",
+        listed,
         [
             _parameter(spec, name, schema, is_listed=bool(listed))
             for name, schema in (properties.items() if isinstance(properties, dict) else ())

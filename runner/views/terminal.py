@@ -1,11 +1,13 @@
-"""Text from users, models and tools stays text on a terminal."""
+"""Labelled lines on a terminal or in a pipe, where text from users, models and tools stays text."""
 
 import codecs
 import os
 import re
 import sys
+import textwrap
+from collections.abc import Iterable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TextIO
 
 from runner.models.interface import Usage
 
@@ -16,14 +18,72 @@ if TYPE_CHECKING:
 # Control codes, line separators, the marks that reorder text, and halves of characters.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
-STATUS_STYLES = {
-    "verified": "green",
-    "finished": "green",
-    "running": "cyan",
-    "waiting": "yellow",
-    "interrupted": "yellow",
-    "limit": "yellow",
+_QUOTED_COMMAND = re.compile("`[^`]*`")
+LONGEST_HIGHLIGHTED = 20_000
+INDENT = " " * 11
+
+Tone = Literal["plain", "good", "info", "warn", "bad"]
+STYLES: dict[Tone, str] = {"good": "green", "info": "cyan", "warn": "yellow", "bad": "red"}
+_STATUS_TONES: dict[str, Tone] = {
+    "verified": "good",
+    "finished": "good",
+    "running": "info",
+    "waiting": "warn",
+    "interrupted": "warn",
+    "limit": "warn",
 }
+
+
+class Line(NamedTuple):
+    label: str
+    """Empty for a line at the margin, and a space for one that goes on under the last label."""
+    text: str
+    style: str = ""
+    language: str | None = None
+    """The text is a program, to be highlighted."""
+    wraps: bool = False
+    """The text is prose, which a terminal may break between words."""
+
+    def __str__(self) -> str:
+        return self.head + self.body
+
+    @property
+    def head(self) -> str:
+        return f"{self.label:>9}  " if self.label else ""
+
+    @property
+    def body(self) -> str:
+        indent = INDENT if self.label else ""
+        return safe(self.text).rstrip("\n").replace("\n", f"\n{indent}")
+
+
+class Screen:
+    def __init__(self, *, stderr: bool = False) -> None:
+        self._stream = sys.stderr if stderr else sys.stdout
+        self.console = console(stderr=stderr) if self._stream.isatty() else None
+
+    def show(self, lines: Iterable[Line]) -> None:
+        for line in lines:
+            if not self.console:
+                self._stream.write(f"{line}\n")
+            elif line.language and len(line.text) <= LONGEST_HIGHLIGHTED:
+                from rich.syntax import Syntax
+
+                code = Syntax("", line.language, theme="ansi_dark").highlight(line.body)
+                code.rstrip()
+                self.console.print(line.head, code, sep="", soft_wrap=True)
+            else:
+                fitted = _wrapped(line, self.console.width) if line.wraps else line
+                self.console.print(str(fitted), style=line.style, soft_wrap=True)
+        self._stream.flush()
+
+
+def _wrapped(line: Line, columns: int) -> Line:
+    """A line break would spoil a command to copy, so the wrapper is not shown its spaces."""
+    width = max(columns - max(len(line.head), len(INDENT)), 20)
+    wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
+    text = _QUOTED_COMMAND.sub(lambda found: found[0].replace(" ", "\0"), safe(line.text))
+    return line._replace(text="\n".join(map(wrapper.fill, text.split("\n"))).replace("\0", " "))
 
 
 def safe(text: str) -> str:
@@ -35,6 +95,20 @@ def tell(message: str) -> None:
     """Print to stderr. Long work outlives a closed pipe or terminal."""
     with suppress(OSError):
         print(safe(message), file=sys.stderr, flush=True)
+
+
+def confirmed(question: str) -> bool:
+    """Ask the person at the terminal. What they typed before the question is no answer to it."""
+    with suppress(ImportError):
+        import termios
+
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def is_attended() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
 
 
 def take_stdin() -> int:
@@ -58,6 +132,10 @@ def speaks_utf8(stream: TextIO) -> bool:
     return codecs.lookup(stream.encoding or "utf-8").name == "utf-8"
 
 
+def say(message: str) -> None:
+    print(safe(message))
+
+
 def print_json(value: Any) -> None:
     from runner.steplog.codec import to_json
 
@@ -66,14 +144,25 @@ def print_json(value: Any) -> None:
     print(_UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", line), flush=True)
 
 
+def status_tone(status: str) -> Tone:
+    return _STATUS_TONES.get(status, "bad")
+
+
 def status_style(status: str) -> str:
-    return f"bold {STATUS_STYLES.get(status, 'red')}"
+    return f"bold {STYLES[status_tone(status)]}"
+
+
+def tokens_text(usage: Usage) -> str:
+    """Estimates are marked with a tilde."""
+    return f"{'~' if usage.tokens_estimated else ''}{usage.total_tokens:,} tokens"
+
+
+def cost_text(usage: Usage) -> str:
+    return "" if usage.cost is None else f"{'~' if usage.cost_estimated else ''}${usage.cost:,.4f}"
 
 
 def usage_text(usage: Usage) -> str:
-    """Estimates are marked with a tilde."""
-    tokens = f"{'~' * usage.tokens_estimated}{usage.total_tokens:,} tokens"
-    return f"{tokens}, {'~' * usage.cost_estimated}${usage.cost:.4f}" if usage.cost else tokens
+    return f"{tokens_text(usage)}, {cost_text(usage)}" if usage.cost else tokens_text(usage)
 
 
 def duration(seconds: float) -> str:

@@ -1,7 +1,10 @@
 """Scripted runs that hold each thing the views must show."""
 
+from pathlib import Path
+
 from tests.support.running import play
 from tests.support.scripted import action
+from tests.support.workbooks import case
 
 SALES = "region,amount\nNorth,10\nSouth,5.5\nNorth,2\n東京,7\nWest,1\n"
 TOTALS = 'select region, sum(amount) as total\nfrom "sales.csv"\ngroup by 1 order by 1'
@@ -42,3 +45,20 @@ def cross_checked(*factors):
     for factor in factors:
         replies += [query(TOTALS.replace("sum(amount)", f"sum(amount) * {factor}")), FINISH]
     return totals(replies, cross_check=True, tools=["query_tables"])
+
+
+def doubted():
+    """Step 1 stops at a doubt, and step 2 waits for an answer about the dates."""
+    rows = [f"n{n},0{n}/09/2026,{'n/k' if n == 2 else n}" for n in range(1, 6)]
+    files = {"pay.csv": "\n".join(["name,day,pay", *rows])}
+    sums = (f'select {what} as n from "pay.csv"' for what in ("sum(pay)", "max(month(day))"))
+    return totals([*map(query, sums)], files=files, cross_check=False)
+
+
+def edited_workbook():
+    """Its folder also holds a credential."""
+    Path("mine").mkdir()
+    case("rich.xlsx").rename("mine/rich.xlsx")
+    Path("mine/.env").write_text("A=b\n")
+    edit = action("edit_table", sql="UPDATE \"mine/rich.xlsx\" SET qty = 10 WHERE item = 'tea'")
+    return play([edit, FINISH], {"inputs": ["mine"], "cross_check": False})[0]

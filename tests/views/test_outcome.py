@@ -1,10 +1,12 @@
 """The terminal says what was done, what was proven and what was not."""
 
+import html
+import shutil
 from pathlib import Path
 
 import pytest
 
-from runner import run, save
+from runner import resume, run, save
 from runner.steplog.reader import read_log
 from runner.views.lines import Narrator
 from runner.views.progress import Progress
@@ -139,4 +141,30 @@ def test_a_recipe_is_told_as_one_and_so_is_its_failure(live):
     Path("sales.csv").write_text(runs.SALES.replace("amount", "price"))
     with ScriptedServer([runs.query(runs.TOTALS.replace("amount", "price")), FINISH]) as server:
         steps, ending = live(run("chore.yaml", model="scripted", base_url=server.url))
-    assert "recipe  failed" in steps and "so the model did the work" in ending
+    assert "recipe  The recipe failed" in steps and "so the model did the work" in ending
+
+
+def test_a_doubt_a_question_and_its_answer_are_told_alike_on_the_terminal_and_the_page(live):
+    waiting = runs.doubted()
+    with ScriptedServer([FINISH]) as server:
+        result = resume(waiting, answer="2", model="another", base_url=server.url)
+    steps, ending = live(result)
+    page = html.unescape(report_page(result.log.parent))
+    for shown in (steps, page):
+        assert "Stopped at a doubt" in shown and "'n/k' is no number" in shown
+        assert "Asked how to read a table" in shown and "  2) 01/09/2026 is 9 January" in shown
+    for shown in (ending, page):
+        assert "pay.csv: read as you chose: 01/09/2026 is 9 January" in shown
+    assert "to_number" not in steps + ending and "to_number" in page
+    assert 'pay.csv: {"dates": "mdy"}' in cli("log").stdout
+
+
+def test_the_ending_and_the_page_name_changed_cells_and_withheld_files(live):
+    result = runs.edited_workbook()
+    ending = live(result)[1]
+    assert "changed  mine/rich.xlsx\n             Orders!B2: 2 -> 10\n" in ending
+    outcome = html.unescape(report_page(result.log.parent)).partition('id="prompts"')[0]
+    assert "Orders!B2: 2 -> 10" in outcome
+    assert all('as credentials: "mine/.env"' in shown for shown in (ending, outcome))
+    shutil.rmtree(result.log.parent / "snapshots")
+    assert "changed  mine/rich.xlsx\n    files" in live(result)[1]

@@ -233,3 +233,11 @@ def test_a_page_written_again_keeps_its_mode_and_leaves_no_draft(tmp_path):
     write_page(page, "né")
     assert (page.read_bytes(), page.stat().st_mode & 0o777) == ("né".encode(), 0o600)
     assert list(tmp_path.iterdir()) == [page]
+
+
+def test_a_run_that_changed_its_model_after_several_steps_has_a_report():
+    replies = [action("list_files"), action("read_files", paths=["a.txt"]), WRITE]
+    result, _ = play(replies, {"approve": ["write_file"], "files": {"a.txt": "old\n"}})
+    with ScriptedServer([DONE]) as server:
+        resume(result, approve=True, model="second", base_url=server.url)
+    assert "Changed from here on Model second" in words(page_of(result), 'id="step-3"')

@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 
 from runner.steplog import events as ev
 from runner.views.lines import Narrator
-from runner.views.screen import Line
-from runner.views.terminal import print_json, safe
+from runner.views.terminal import Line, Screen, print_json, safe
 
 ANY_TEXT = st.text(st.characters(max_codepoint=0xFF) | st.sampled_from("\u202e\u2028\udce9箱😀"))
 
@@ -52,7 +51,7 @@ def test_a_restart_says_why_and_what_was_put_back(detail):
         ev.SnapshotTaken(step=4, id="1", cause="restart", changed=["a.txt"], skipped=[]),
         ev.Restarted(step=9, reason="The checks kept failing.", text=""),
     )
-    for part in ("restarted  attempt 2", "kept repeating", "restored", "a.txt", "attempt 3"):
+    for part in ("restarted  Attempt 2", "kept repeating", "restored", "a.txt", "Attempt 3"):
         assert part in shown
     assert ("Try another way." in shown) == (detail != "brief")
 
@@ -62,3 +61,12 @@ def test_a_compaction_says_whether_steps_left_or_texts_were_cut():
     cut = ev.Compacted(step=2, first_kept=1, summary="", window=4096, text_chars=1200)
     assert "steps before 5" in told("brief", dropped)
     assert "1,200 characters" in told("brief", cut) and "steps before" not in told("brief", cut)
+
+
+def test_prose_is_wrapped_but_never_inside_a_command_to_copy(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "50")
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    command = "`runner resume 20260102-150405-abcdef --limit steps=60`"
+    Screen().show([Line("why", f"{'It ran out. ' * 5}Go on with {command} now.", wraps=True)])
+    lines = [line.strip() for line in capsys.readouterr().out.splitlines()]
+    assert command in lines and len(lines) > 3
