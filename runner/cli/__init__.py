@@ -38,10 +38,10 @@ _COMMANDS = {
         ("replay", "reading", "Check that a run's recorded replies still have the same effect."),
     ],
     "Many runs": [
-        ("compare", "compare", "Compare protocols and models on the same goals."),
-        ("batch", "batch", "Run a goal once for each row of a sheet."),
-        ("worker", "batch", "Work on the rows in a shared queue."),
-        ("serve", "serve", "Offer the tools and goals as an MCP server."),
+        ("compare", "many", "Compare protocols and models on the same goals."),
+        ("batch", "many", "Run a goal once for each row of a sheet."),
+        ("worker", "many", "Work on the rows in a shared queue."),
+        ("serve", "many", "Offer the tools and goals as an MCP server."),
     ],
 }
 

@@ -127,7 +127,7 @@ def report_page(folder: Path) -> str:
         verdict=_verdict(state, status, reservation),
         caveats=list(outcome.caveats(result, state, checks)),
         tables=outcome.final_tables(state),
-        sides=list(_sides(folder, state)),
+        sides=list(_sides(folder, log.events, state)),
         model_seconds=sum(
             attempt.reply.seconds
             for step in state.steps[state.inherited + 1 :]
@@ -185,12 +185,12 @@ def _net_changes(folder: Path, state: RunState) -> Diffs:
     return diffs_between(SnapshotStore(folder / SNAPSHOTS), first, state.snapshot_id, named)
 
 
-def _sides(folder: Path, state: RunState) -> Iterator[Side]:
+def _sides(folder: Path, events: list[ev.Event], state: RunState) -> Iterator[Side]:
     if not (second := state.cross_check) or not second.solutions:
         return
     # Where the first solution was outvoted, its files are those from before the checks.
     first = RunState()
-    for event in read_log(folder).events:
+    for event in events:
         first.apply(event)
         if event == state.checked:
             break

@@ -47,7 +47,7 @@ def diffs_between(store: SnapshotStore, before: str, after: str, named: Sequence
 
 
 @dataclass
-class Entry:
+class TimelineEntry:
     step: Step | None
     """None for what happened between two steps."""
     rows: list[Row] = field(default_factory=list)
@@ -88,10 +88,10 @@ class Timeline:
     def __init__(
         self, events: list[ev.Event], state: RunState, store: SnapshotStore, status: str
     ) -> None:
-        self.entries: list[Entry] = []
+        self.entries: list[TimelineEntry] = []
         self._state, self._store = state, store
         self._writer = RowWriter()
-        self._steps: dict[int, Entry] = {}
+        self._steps: dict[int, TimelineEntry] = {}
         self._calls: dict[str, Row] = {}
         """Held back, so that calls which ran at once each sit next to their own result."""
         self._snapshot = ""
@@ -129,7 +129,7 @@ class Timeline:
             elif row.call_id is not None:
                 self._within(step, *self._call_rows(step, row.call_id), row)
             elif row.stage and _is_between_steps(event):
-                self.entries.append(Entry(None, [row]))
+                self.entries.append(TimelineEntry(None, [row]))
             elif row.stage:
                 self._within(step, row)
 
@@ -141,7 +141,7 @@ class Timeline:
             self._entry(step).rows += [*rows, _open_call_row(step, call, status)]
         if not self._state.ended:
             ending = Row("Run", "", "The log ends here", status_tone(status))
-            self.entries.append(Entry(None, [ending]))
+            self.entries.append(TimelineEntry(None, [ending]))
 
     def _call_rows(self, step: Step, call_id: str) -> list[Row]:
         """The call's own row, unless that has been placed."""
@@ -157,9 +157,9 @@ class Timeline:
             return [replace(row, label="not reversible", tone="warn", tags=tags)]
         return [row] if row else []
 
-    def _entry(self, step: Step) -> Entry:
+    def _entry(self, step: Step) -> TimelineEntry:
         if step.number not in self._steps:
-            self._steps[step.number] = Entry(step)
+            self._steps[step.number] = TimelineEntry(step)
             self.entries.append(self._steps[step.number])
         return self._steps[step.number]
 
