@@ -1,5 +1,6 @@
 """Write a file whole or not at all, and keep what it replaces."""
 
+import json
 import os
 import shutil
 import stat
@@ -57,6 +58,11 @@ def replacing(
         raise
     if durable:
         sync_folder(path.parent, dir_fd)
+
+
+def write_json(path: Path, record: object) -> None:
+    with replacing(path) as file:
+        file.write(json.dumps(record).encode())
 
 
 def inherit(fd: int, old_fd: int) -> None:

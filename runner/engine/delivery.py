@@ -3,15 +3,14 @@
 import json
 import os
 import time
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
-from runner.atomic import REPLACED, copy_into, keep_old, replacing
+from runner.atomic import REPLACED, copy_into, keep_old, write_json
 from runner.config import runs_dirs
 from runner.engine.journal import Journal
 from runner.engine.options import Options
@@ -22,13 +21,12 @@ from runner.files.carry import Carried, Source, Target, carry
 from runner.files.changes import summarize
 from runner.files.globs import covers, is_glob
 from runner.files.inputs import is_private
-from runner.files.paths import Area
+from runner.files.paths import Area, listed
 from runner.files.snapshots import node_of_file
 from runner.goal.model import Goal
 from runner.goal.recipe import Recipe
-from runner.goal.record import from_record
 from runner.steplog.state import RunState
-from runner.wording import counted, one_line
+from runner.wording import counted
 
 _RECORD = "results.json"
 _STALE = ".stale"
@@ -36,14 +34,13 @@ _NAMED_FILES = 20
 
 
 @dataclass
-class _Results:
-    """What a run wrote outside its folder, by `apply` or `--out`. The paths are full ones."""
+class _Delivery:
+    """What a recipe delivered by `--out`. The paths are full ones."""
 
     goal: str | None = None
-    digests: dict[str, str] = field(default_factory=dict)
     delivered_at: float = 0
     made: list[str] = field(default_factory=list)
-    """The new files that a recipe delivered."""
+    """The files that were new."""
     renewed: list[str] = field(default_factory=list)
     """Those of them that its next run is to make again, under the same names."""
 
@@ -61,18 +58,20 @@ def usable_out(out: Path | None) -> str | None:
 
 def deliver(goal: Goal, journal: Journal, *, succeeded: bool, says_count: bool = True) -> None:
     state, workspace, notice = journal.state, journal.workspace, journal.watcher.notice
-    out, recipe = Path(str(state.out)), _recipe(state)
+    out, recipe = Path(str(state.out)), recipe_of(state)
     due = {(out / path).as_posix() for path in _due(goal, recipe)} if recipe else set()
+    earlier = _Delivery()
+    if recipe and out.exists():
+        earlier = _last_delivery(goal.source, out, journal.folder.parent)
     if not succeeded:
         notice(f"Nothing was copied to {out}: the goal is not done. See {workspace.root}.")
-        if recipe:
-            _mark({*due, *_last_delivery(goal.source, out, journal.folder.parent).renewed}, notice)
+        _mark({*due, *earlier.renewed}, notice)
         return
-    chosen, was_there = _chosen(goal, journal, out), out.exists()
+    chosen = _chosen(goal, journal, out)
     try:
         out.mkdir(parents=True, exist_ok=True)
         places = {_inside(out, path): path for path in chosen}
-        digests, kept = _copy(journal, places, out)
+        kept = _copy(journal, places, out)
     except (OSError, ToolError) as error:
         raise SetupError(
             f"--out: cannot copy to {out}: {error}. The results are safe in {workspace.root}."
@@ -85,28 +84,32 @@ def deliver(goal: Goal, journal: Journal, *, succeeded: bool, says_count: bool =
         notice(line)
     if rest := lines[_NAMED_FILES:]:
         notice(f"The old content of the other {len(rest)} is in {journal.folder / REPLACED}")
-    results = _Results(state.started.goal["source"], digests, time.time())
     if recipe:
-        created = {(out / path).as_posix() for path in summarize(journal.own_changes()).created}
-        results.made = sorted((created | due) & digests.keys())
-        earlier = (
-            _last_delivery(goal.source, out, journal.folder.parent) if was_there else _Results()
-        )
-        # In a folder whose names come back, a file that has not come back is out of date.
-        again = (set(earlier.made) & set(results.made)) - due
-        folders = {Path(path).parent for path in again}
-        left = {p for p in earlier.made if Path(p).parent in folders and _is_undated(p, goal)}
-        _mark((due | left) - digests.keys(), notice)
-        results.renewed = [
-            path
-            for path in results.made
-            if path in again or ((path in due or not due) and _is_undated(path, goal))
-        ]
-    _save(journal.folder, results)
+        delivered = {(out / place).as_posix() for place in places}
+        _mark_left_behind(goal, journal, due, delivered, earlier)
+
+
+def _mark_left_behind(
+    goal: Goal, journal: Journal, due: set[str], delivered: set[str], earlier: _Delivery
+) -> None:
+    """Mark what a recipe has not renewed, and record what its next run is to renew."""
+    out = Path(str(journal.state.out))
+    created = {(out / path).as_posix() for path in summarize(journal.own_changes()).created}
+    made = sorted((created | due) & delivered)
+    # In a folder whose names come back, a file that has not come back is out of date.
+    again = set(earlier.made).intersection(made) - due
+    folders = {Path(path).parent for path in again}
+    left = {p for p in earlier.made if Path(p).parent in folders and _is_undated(p, goal)}
+    _mark((due | left) - delivered, journal.watcher.notice)
+    expected = due or set(made)
+    renewed = [p for p in made if p in again or (p in expected and _is_undated(p, goal))]
+    record = _Delivery(journal.state.started.goal["source"], time.time(), made, renewed)
+    with suppress(OSError):
+        write_json(journal.folder / _RECORD, asdict(record))
 
 
 def _chosen(goal: Goal, journal: Journal, out: Path) -> list[str]:
-    notice, recipe = journal.watcher.notice, _recipe(journal.state)
+    notice, recipe = journal.watcher.notice, recipe_of(journal.state)
     files = [e.path for e in journal.workspace.entries(recursive=True) if e.kind == "file"]
     for pattern in goal.outputs:
         if not any(covers(pattern, path) for path in files):
@@ -119,8 +122,7 @@ def _chosen(goal: Goal, journal: Journal, out: Path) -> list[str]:
         wanted.update(*(snapshot.skipped for snapshot in journal.state.snapshots))
         chosen = sorted(wanted.union(recipe.made(goal.params) if recipe else ()) & set(files))
     if barred := _barred(goal, journal, out, chosen):
-        names = one_line(", ".join(sorted(barred)), 300)
-        notice(f"Not copied, as they would be protected files in {out}: {names}")
+        notice(f"Not copied, as they would be protected files in {out}: {listed(sorted(barred))}")
     return [path for path in chosen if path not in barred]
 
 
@@ -155,10 +157,8 @@ def _inside(out: Path, path: str) -> str:
     return (full_path(folder).relative_to(out) / Path(path).name).as_posix()
 
 
-def _copy(
-    journal: Journal, places: Mapping[str, str], out: Path
-) -> tuple[dict[str, str], dict[Path, Path]]:
-    """Returns the digests of the copies, and where the content that they replaced is kept."""
+def _copy(journal: Journal, places: Mapping[str, str], out: Path) -> dict[Path, Path]:
+    """Returns where the content that the copies replaced is kept."""
     workspace, describe, kept = journal.workspace, journal.store.node_of, {}
     tree = {place: trees.survey(workspace.area, describe, p)[p] for place, p in places.items()}
     stale = [place + _STALE for place in tree] if journal.state.started.recipe else []
@@ -180,10 +180,10 @@ def _copy(
         with suppress(OSError):
             info = (workspace.root / path).stat()
             os.utime(out / place, ns=(info.st_atime_ns, info.st_mtime_ns))
-    return {(out / place).as_posix(): node.digest for place, node in tree.items()}, kept
+    return kept
 
 
-def _recipe(state: RunState) -> Recipe | None:
+def recipe_of(state: RunState) -> Recipe | None:
     return Recipe.model_validate(state.started.recipe) if state.started.recipe else None
 
 
@@ -229,45 +229,11 @@ def _mark(paths: Collection[str], notice: Callable[[str], None]) -> None:
             notice(f"{path} is an earlier run's result, and cannot be renamed: {error.strerror}.")
 
 
-def record_results(folder: Path, state: RunState, digests: dict[str, str]) -> None:
-    old = _load(folder)
-    _save(folder, replace(old, goal=state.started.goal["source"], digests=old.digests | digests))
-
-
-def own_earlier_results(folder: Path, state: RunState) -> dict[str, set[str]]:
-    """For a recipe's run: by path, the digests of what earlier runs wrote as that result."""
-    found, goal = defaultdict(set), from_record(state.started.goal)
-    if recipe := _recipe(state):
-        endings = tuple(f"/{path}" for path in recipe.made(goal.params))
-        for run, results in _earlier(folder.parent):
-            is_own = run.name == recipe.saved_from or results.goal == str(goal.source)
-            for path, digest in results.digests.items():
-                if is_own or path.endswith(endings):
-                    found[path].add(digest)
-    return found
-
-
-def _last_delivery(goal_file: Path | None, out: Path, runs_dir: Path) -> _Results:
-    for _, results in _earlier(runs_dir):
-        is_there = any(Path(path).is_relative_to(out) for path in results.made)
-        if results.goal == str(goal_file) and is_there:
-            return results
-    return _Results()
-
-
-def _earlier(runs_dir: Path) -> Iterator[tuple[Path, _Results]]:
-    """The latest first."""
+def _last_delivery(goal_file: Path | None, out: Path, runs_dir: Path) -> _Delivery:
     files = {file for place in (runs_dir, *runs_dirs(None)) for file in place.glob(f"*/{_RECORD}")}
     for file in sorted(files, key=os.path.getmtime, reverse=True):
-        yield file.parent, _load(file.parent)
-
-
-def _load(folder: Path) -> _Results:
-    with suppress(OSError, ValueError, TypeError):
-        return _Results(**json.loads((folder / _RECORD).read_bytes()))
-    return _Results()
-
-
-def _save(folder: Path, results: _Results) -> None:
-    with suppress(OSError), replacing(folder / _RECORD) as file:
-        file.write(json.dumps(asdict(results)).encode())
+        with suppress(OSError, ValueError, TypeError):
+            last = _Delivery(**json.loads(file.read_bytes()))
+            if last.goal == str(goal_file) and any(Path(p).is_relative_to(out) for p in last.made):
+                return last
+    return _Delivery()

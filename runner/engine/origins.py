@@ -2,28 +2,21 @@
 
 import json
 import os
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from runner.atomic import replacing
+from runner.atomic import write_json
 from runner.errors import SetupError
 from runner.files.archive import SHARED_PACKS
-from runner.files.changes import paired
 from runner.files.inputs import find_input, landing_name
-from runner.files.paths import ancestors
-from runner.files.tree import Change, Node, is_dir
 from runner.goal.record import from_record
 from runner.steplog.folders import SNAPSHOTS
 from runner.steplog.state import RunState
 
 _FILE = "origins.json"
 _RUNS_SEARCHED = 200
-
-Spread = dict[tuple[str, str], Node]
-"""A tree by home and workspace path."""
 
 
 @dataclass(frozen=True)
@@ -42,64 +35,6 @@ class Origins:
     """By snapshot, what the user had changed in it when a follow-up took in their files."""
 
 
-class Homes:
-    """The user's folder, or home, in which each path of the workspace belongs."""
-
-    def __init__(self, origins: Origins) -> None:
-        self._origins = origins
-        self.known = {top: [home] for top, home in origins.folders.items()} | origins.shared
-        """A file has one home, and a folder may have several. What it holds is in the first."""
-
-    def of(self, path: str) -> list[str]:
-        above = (self.known[up][:1] for up in reversed(ancestors(path)) if up in self.known)
-        anywhere = [self._origins.home] * self._origins.in_place
-        return self.known.get(path) or next(above, anywhere)
-
-    def follow(self, changes: list[Change], *, only_new: bool = False) -> None:
-        """A file that is renamed keeps its home, unless it joins a folder that has another."""
-        arrived = {}
-        for new, old in _renamed(changes).items():
-            top, siblings = top_of(new), self.known.get(top_of(old))
-            if not siblings or (only_new and top in self.known):
-                continue
-            home = self.of(old)[0]
-            homes = self.known.setdefault(top, [home])
-            if top not in self._origins.folders and homes[0] in siblings and home not in homes:
-                self.known[top] = homes = [*homes, home]
-            if top == new or (len(homes) > 1 and home in homes):
-                arrived[new] = [home]
-        self.known |= arrived
-
-    def spread(self, tree: Mapping[str, Node]) -> Spread:
-        """A folder is wherever something in it is."""
-        spread, filled = Spread(), {folder for path in tree for folder in ancestors(path)}
-        for path, node in tree.items():
-            homes = self.of(path) if is_dir(node) else self.of(path)[:1]
-            for home in homes if path in self.known or path not in filled else ():
-                spread |= {(home, folder): tree[folder] for folder in ancestors(path)}
-                spread[home, path] = node
-        return spread
-
-
-def top_of(path: str) -> str:
-    return path.partition("/")[0]
-
-
-def _renamed(changes: list[Change]) -> dict[str, str]:
-    """New paths and their old ones. A top-level file that was also edited is told by its name."""
-    left = {path: old.digest for path, old, _ in changes if old and old.digest}
-    arrived = {path: new.digest for path, _, new in changes if new and new.digest}
-    moves = paired(left, arrived)
-    vacated = set(moves.values())
-    gone = [p for p, _, new in changes if not new and p in left and "/" not in p]
-    gone = sorted(set(gone) - vacated, key=lambda path: -len(Path(path).stem))
-    for path in arrived.keys() - moves.keys() - left.keys():
-        if old := next((p for p in gone if Path(p).stem.lower() in Path(path).stem.lower()), None):
-            moves[path] = old
-    # A file that is written over stays where it is.
-    return {new: old for new, old in moves.items() if new not in left or new in vacated}
-
-
 def origins_of(folder: Path, state: RunState) -> Origins:
     """An older run has no note, so its inputs are looked for now."""
     try:
@@ -115,8 +50,7 @@ def origins_of(folder: Path, state: RunState) -> Origins:
 def record_origins(folder: Path, state: RunState, origins: Origins | None = None) -> None:
     if origins or state.started.workspace or state.started.goal.get("inputs"):
         (folder / SNAPSHOTS).mkdir(exist_ok=True)
-        with replacing(folder / SNAPSHOTS / _FILE) as file:
-            file.write(json.dumps(asdict(origins or find_origins(state))).encode())
+        write_json(folder / SNAPSHOTS / _FILE, asdict(origins or find_origins(state)))
 
 
 def find_origins(state: RunState) -> Origins:

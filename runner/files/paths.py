@@ -20,6 +20,7 @@ from runner.errors import SetupError, ToolError
 from runner.files.folder import MAX_DEPTH, TEMPORARY, Folder, is_folder, is_link
 from runner.files.inputs import is_private
 from runner.files.names import look, spelt_out
+from runner.wording import one_line
 
 _MAX_LINKS = 40
 _WINDOWS_ALIAS = re.compile(r".*(:.*|[. ]|~\d.*)|(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.I)
@@ -83,6 +84,11 @@ def quoted(path: str) -> str:
     """A path as an error shows it: short, safe for a terminal, and fit to be copied into JSON."""
     short = spelt_out(path if len(path) <= 120 else f"{path[:80]}...{path[-30:]}")
     return '"' + "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in short) + '"'
+
+
+def listed(paths: Iterable[str]) -> str:
+    """Paths as a message names them: each once, on a line of a readable length."""
+    return one_line(", ".join(dict.fromkeys(paths)), 500)
 
 
 def ancestors(path: str) -> list[str]:

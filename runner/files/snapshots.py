@@ -179,6 +179,11 @@ class SnapshotStore:
         """The time and attributes with which that content was last left at that path."""
         return self.archive.versions.get((path, node.digest), (Sighting("", node.digest),))[0]
 
+    def last_seen(self, path: str, node: Node) -> Sighting:
+        """The time and attributes that it has in the latest snapshot, if it is there."""
+        latest = self.archive.latest.get(path)
+        return latest if latest and latest.digest == node.digest else self.as_left(path, node)
+
     def source(self, tree: Mapping[str, Node], seen: Mapping[str, Sighting]) -> Source:
         def write(path: str, file: BinaryIO) -> None:
             file.writelines(self.archive.content(tree[path].digest))

@@ -1,35 +1,37 @@
-"""Carry a run's changes back to where its inputs came from, all or nothing, and take them back.
-
-The whole plan is written to the run's snapshots before the first file changes. An error rolls it
-back at once, and after a crash the next command finishes it.
-"""
+"""Carry a run's changes back to where its inputs came from, all or nothing, or take them back."""
 
 import posixpath
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from runner.atomic import keep_old
-from runner.engine.delivery import guarded_paths, own_earlier_results, record_results
-from runner.engine.origins import Homes, Spread, origins_of, top_of
-from runner.errors import SetupError, ToolError
-from runner.files.carry import Carried, Conflict, OnConflict, Source, Target, carry
+from runner.engine.delivery import guarded_paths
+from runner.engine.origins import origins_of
+from runner.errors import SetupError
+from runner.files.carry import Carried, Conflict
 from runner.files.changes import FileChanges, summarize
 from runner.files.inputs import is_private
-from runner.files.paths import Found, ancestors
-from runner.files.renames import PartlyChanged
-from runner.files.snapshots import SnapshotStore, node_of_file
-from runner.files.tree import Change, Node, Sighting, Tree, content, differences, is_dir
+from runner.files.paths import ancestors, listed
+from runner.files.snapshots import SnapshotStore
+from runner.files.tree import Change, Node, content, differences, is_dir
 from runner.goal.record import from_record
-from runner.history.ledger import Edit, Ledger, Transaction, Version
-from runner.history.places import Held, RealPaths, held_by_user
+from runner.history.freshness import earlier_results, has_changed, outdating
+from runner.history.ledger import Ledger, Transaction, as_setup_error, half_applied_in, holding
+from runner.history.places import (
+    Held,
+    Homes,
+    RealPaths,
+    Spread,
+    held_by_user,
+    top_of,
+)
 from runner.result import result_of
 from runner.steplog import timeline
-from runner.steplog.folders import SNAPSHOTS, locked, working_in
+from runner.steplog.folders import locked
 from runner.steplog.reader import LOG_NAME, read_log
 from runner.steplog.state import RunState
-from runner.wording import one_line
 
 
 @dataclass(frozen=True)
@@ -49,12 +51,12 @@ class Applied:
 def apply(folder: Path, *, force: bool = False) -> Applied:
     """Raises `SetupError`, changing nothing, if the user has changed what it would change.
 
-    `force` allows a run that did not succeed.
+    `force` allows a run that did not succeed, or whose inputs have changed since.
     """
     with locked(folder):
         state = read_log(folder).state
-        store, ledger = _open(folder)
-        notes = _finish(folder, store, ledger)
+        ledger = Ledger(folder)
+        notes = ledger.finish()
         if own := state.started.workspace:
             return Applied(already=True, notes=[f"This run worked in {own} itself."])
         if not (force or (state.ended and result_of(folder, state).ok)):
@@ -65,49 +67,50 @@ def apply(folder: Path, *, force: bool = False) -> Applied:
             )
         if not state.snapshots:
             return Applied()
-        with _explained():
-            return _apply(folder, state, store, ledger, notes)
+        with as_setup_error():
+            return _apply(state, ledger, notes, force)
 
 
-def _apply(
-    folder: Path, state: RunState, store: SnapshotStore, ledger: Ledger, notes: list[str]
-) -> Applied:
+def _apply(state: RunState, ledger: Ledger, notes: list[str], force: bool) -> Applied:
+    folder, store = ledger.folder, ledger.store
     held = held_by_user(folder, state)
     homes, tree = _results(folder, state, store, held)
     before, after = held.homes.spread(held.tree), homes.spread(tree)
     if barred := _leave_out_barred(before, after, folder, state):
-        notes.append(f"Left out, being protected or links that lead elsewhere: {_names(barred)}")
+        notes.append(f"Left out, being protected or links that lead elsewhere: {listed(barred)}")
     real = RealPaths(before, after)
-    base, new = real.base, {place: after[key] for place, key in real.results.items()}
-    for place, digests in own_earlier_results(folder, state).items():
-        if place in new and place not in base:
-            base |= {place: now} if (now := node_of_file(place)) and now.digest in digests else {}
-    seen = {}
-    for place, (_, path) in real.results.items():
-        latest, node = store.archive.latest.get(path), new[place]
-        is_latest = latest and latest.digest == node.digest
-        seen[place] = latest if latest and is_latest else store.as_left(path, node)
-    changed = [Path(change.path) for change in differences(base, new)]
-    with _holding(real.roots.intersection(str(up) for path in changed for up in path.parents)):
+    paths = {place: path for place, (_, path) in real.results.items()}
+    new = {place: after[key] for place, key in real.results.items()}
+    base = real.base | earlier_results(folder, state, {p: paths[p] for p in new.keys() - real.base})
+    seen = {place: store.last_seen(paths[place], node) for place, node in new.items()}
+    changes = differences(base, new)
+
+    def require_fresh(carried: Carried) -> None:
+        if force or not carried.changes:
+            return
+        untouched = (place for place, node in base.items() if node == new.get(place))
+        edited = {p: paths[p] for p in untouched if has_changed(p, base[p], seen[p])}
+        if outdated := outdating(folder, state, held, changes, edited):
+            raise SetupError(
+                f"Changed or added since the run began: {listed(outdated)}. Its result may come "
+                "from old data, so nothing was applied. Run the goal again. If the result does "
+                "not depend on those, add --force to `runner apply`."
+            )
+
+    above = {str(up) for change in changes for up in Path(change.path).parents}
+    with holding(real.roots & above):
         try:
             done = Transaction(state.snapshot_id, homes.known, [])
-            carried = _carry(
-                base, store.source(new, seen), real.roots, "refuse", store, ledger, done
-            )
+            carried = ledger.carry(base, store.source(new, seen), real.roots, done, require_fresh)
         except Conflict as conflict:
             raise SetupError(
-                f"Changed since the run began, or not seen by it: {_names(conflict.paths)}. "
+                f"Changed since the run began, or not seen by it: {listed(conflict.paths)}. "
                 "Nothing was applied. Move those away, or run the goal again on the files as they "
                 "are. To replace an earlier result and keep a copy of it, use --out."
             ) from None
     if not carried.changes:
-        return Applied(already=held.was_applied or bool(changed), notes=notes)
-    applied = Applied(carried.changes, notes=notes)
-    written = (*applied.summary.created, *applied.summary.modified)
-    record_results(folder, state, {place: new[place].digest for place in written})
-    if stale := [p for p in base if base[p] == new.get(p) and _has_changed(p, base[p], seen[p])]:
-        notes.append(f"The run worked from an earlier version of: {_names(stale)}")
-    return applied
+        return Applied(already=held.was_applied or bool(changes), notes=notes)
+    return Applied(carried.changes, notes=notes)
 
 
 def take_back(folder: Path, *, force: bool = False) -> Applied | None:
@@ -120,142 +123,37 @@ def take_back(folder: Path, *, force: bool = False) -> Applied | None:
         gone = [path for path, now, _ in carried.changes if not now and path in base]
         if (theirs := carried.replaced + gone) and not force:
             raise SetupError(
-                f"Changed since the run was applied: {_names(theirs)}. "
+                f"Changed since the run was applied: {listed(theirs)}. "
                 "Nothing was undone. Add --force to go ahead; copies of these are then kept."
             )
         for path in theirs:
             if kept := keep_old(Path(path), folder):
                 notes.append(f"Your version of {path} is kept in {kept}")
 
-    with locked(folder), _explained():
-        store, ledger = _open(folder)
+    with locked(folder), as_setup_error():
+        ledger = Ledger(folder)
         if not ledger.was_used:
             return None
-        notes, changes = _finish(folder, store, ledger), list[Change]()
+        notes, changes = ledger.finish(), list[Change]()
         while ledger.applied:
-            base, new, roots = _sides([edit.reversed() for edit in ledger.applied[-1].edits], store)
-            with _holding(roots):
+            base, new, roots = ledger.sides([edit.reversed() for edit in ledger.applied[-1].edits])
+            with holding(roots):
                 done = Transaction("", {}, [], takes_back=True)
-                carried = _carry(base, new, roots, "replace", store, ledger, done, keep_theirs)
+                carried = ledger.carry(base, new, roots, done, keep_theirs)
             changes += carried.changes
             if left := [path for path in carried.left if path in new.tree]:
-                notes.append(f"Not put back, as something of yours is in the way: {_names(left)}")
+                notes.append(f"Not put back, as something of yours is in the way: {listed(left)}")
         return Applied(changes, notes=notes)
-
-
-def is_half_applied(folder: Path) -> bool:
-    return Ledger.is_pending(folder)
 
 
 def finish_interrupted(runs_dir: Path, *, but: Path | None = None) -> list[str]:
     """Finish each `apply` or its undo that a crash cut off, and return what to tell the user."""
     notes = []
-    for folder in Ledger.pending_in(runs_dir):
+    for folder in half_applied_in(runs_dir):
         if folder.resolve() != but:
             with suppress(SetupError), locked(folder, patience=0):  # It may be under way.
-                notes += _finish(folder, *_open(folder))
+                notes += Ledger(folder).finish()
     return notes
-
-
-def _open(folder: Path) -> tuple[SnapshotStore, Ledger]:
-    store = SnapshotStore(folder / SNAPSHOTS)
-    store.archive.refresh()
-    return store, Ledger(folder)
-
-
-def _carry(
-    base: Tree,
-    new: Source,
-    roots: Collection[str],
-    on_conflict: OnConflict,
-    store: SnapshotStore,
-    ledger: Ledger,
-    transaction: Transaction,
-    first: Callable[[Carried], None] = lambda _: None,
-) -> Carried:
-    """Carry, having stored what will be replaced and recorded the plan."""
-    seen: dict[str, Sighting] = {}
-
-    def keep(found: Found) -> Node:
-        node, seen[found.path] = store.keep(found, share=True)
-        return node
-
-    def record(carried: Carried) -> None:
-        first(carried)
-        store.archive.commit()
-        store.verify(change.after for change in carried.changes)
-        for path, before, after in carried.changes:
-            root = target.root_of(path) + "/"
-            versions = Version(before, seen.get(path)), Version(after, new.seen.get(path))
-            transaction.edits.append(Edit(str(Path(root)), path.removeprefix(root), *versions))
-        if transaction.edits or transaction.takes_back:
-            ledger.begin(transaction)
-
-    target = Target.below(roots, keep)
-    try:
-        carried = carry(base, new, target, on_conflict, first=record)
-    except (OSError, ToolError, SetupError, KeyboardInterrupt) as error:
-        if not isinstance(error, PartlyChanged):
-            ledger.abandon()
-        raise
-    finally:
-        store.archive.end_writing()
-    if ledger.pending:
-        ledger.complete()
-    return carried
-
-
-def _sides(edits: list[Edit], store: SnapshotStore) -> tuple[Tree, Source, set[str]]:
-    """Recorded edits as a base, a new version and the folders that they lie in."""
-    places = {edit.change.path: edit for edit in edits}
-    base = {path: edit.old.node for path, edit in places.items() if edit.old.node}
-    tree = {path: edit.new.node for path, edit in places.items() if edit.new.node}
-    seen = {path: edit.new.seen for path, edit in places.items() if edit.new.seen}
-    return base, store.source(tree, seen), {edit.base for edit in edits}
-
-
-def _finish(folder: Path, store: SnapshotStore, ledger: Ledger) -> list[str]:
-    """Finish what a crash cut off. If that fails, take it back."""
-
-    def resume(edits: list[Edit]) -> list[str]:
-        base, new, roots = _sides(edits, store)
-        return carry(base, new, Target.below(roots, store.node_of), "resume").left
-
-    if not (pending := ledger.pending):
-        return []
-    with _holding({edit.base for edit in pending.edits}), _explained():
-        try:
-            left = resume(pending.edits)
-        except (OSError, ToolError, SetupError):
-            resume([edit.reversed() for edit in pending.edits])
-            ledger.abandon()
-            raise
-    ledger.complete()
-    what = "the undo of run" if pending.takes_back else "applying run"
-    notes = [f"Finished {what} {folder.name}, which had been cut off."]
-    return notes + [f"Left as you have changed them since: {_names(left)}"] * bool(left)
-
-
-@contextmanager
-def _explained() -> Iterator[None]:
-    try:
-        yield
-    except PartlyChanged as error:
-        raise SetupError(f"{error} Mend that, and repeat the command.") from error
-    except (OSError, ToolError) as error:
-        reason = str(error).rstrip(".")
-        raise SetupError(f"Nothing was changed: {reason}. Mend that, and try again.") from error
-
-
-@contextmanager
-def _holding(folders: set[str]) -> Iterator[None]:
-    with ExitStack() as stack:
-        for folder in map(Path, sorted(folders)):
-            if not folder.is_dir():
-                raise SetupError(f"{folder} is gone, so nothing was changed. Put it back.")
-            if folders.isdisjoint(map(str, folder.parents)):
-                stack.enter_context(working_in(folder))
-        yield
 
 
 def _results(
@@ -307,14 +205,3 @@ def _leave_out_barred(before: Spread, after: Spread, folder: Path, state: RunSta
 
 def _lies_in_a_run(path: Path, runs_dir: Path) -> bool:
     return runs_dir.joinpath(*path.relative_to(runs_dir).parts[:1], LOG_NAME).exists()
-
-
-def _has_changed(place: str, node: Node, seen: Sighting) -> bool:
-    with suppress(OSError):
-        if not node.digest or Path(place).stat().st_mtime_ns == seen.modified_ns:
-            return False
-    return content(node_of_file(place)) != content(node)
-
-
-def _names(paths: Iterable[str]) -> str:
-    return one_line(", ".join(dict.fromkeys(paths)), 500)

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -10,21 +10,83 @@ from typing import BinaryIO, NamedTuple
 from runner.atomic import copy_into
 from runner.config import name_to_type, runs_dirs
 from runner.engine.delivery import guarded_paths
-from runner.engine.origins import Homes, Spread, find_origins, origins_of, record_origins, top_of
+from runner.engine.origins import Origins, find_origins, origins_of, record_origins
 from runner.errors import SetupError, ToolError
 from runner.files.archive import EMPTY_ID, fields_of, node_of
 from runner.files.carry import Conflict, Source, Target, carry
+from runner.files.changes import paired
 from runner.files.credentials import is_credential
 from runner.files.inputs import walk_input
-from runner.files.paths import Area
+from runner.files.paths import Area, ancestors
 from runner.files.snapshots import SnapshotStore, node_of_file
-from runner.files.tree import Node, Tree, content, differences, is_dir
+from runner.files.tree import Change, Node, Tree, content, differences, is_dir
 from runner.goal.record import from_record
 from runner.history.ledger import Ledger, Transaction
 from runner.steplog.folders import SNAPSHOTS
 from runner.steplog.reader import read_log
 from runner.steplog.state import RunState
 from runner.wording import one_line
+
+Spread = dict[tuple[str, str], Node]
+"""A tree by home and workspace path."""
+
+
+class Homes:
+    """The user's folder, or home, in which each path of the workspace belongs."""
+
+    def __init__(self, origins: Origins) -> None:
+        self._origins = origins
+        self.known = {top: [home] for top, home in origins.folders.items()} | origins.shared
+        """A file has one home, and a folder may have several. What it holds is in the first."""
+
+    def of(self, path: str) -> list[str]:
+        above = (self.known[up][:1] for up in reversed(ancestors(path)) if up in self.known)
+        anywhere = [self._origins.home] * self._origins.in_place
+        return self.known.get(path) or next(above, anywhere)
+
+    def follow(self, changes: list[Change], *, only_new: bool = False) -> None:
+        """A file that is renamed keeps its home, unless it joins a folder that has another."""
+        arrived = {}
+        for new, old in _renamed(changes).items():
+            top, siblings = top_of(new), self.known.get(top_of(old))
+            if not siblings or (only_new and top in self.known):
+                continue
+            home = self.of(old)[0]
+            homes = self.known.setdefault(top, [home])
+            if top not in self._origins.folders and homes[0] in siblings and home not in homes:
+                self.known[top] = homes = [*homes, home]
+            if top == new or (len(homes) > 1 and home in homes):
+                arrived[new] = [home]
+        self.known |= arrived
+
+    def spread(self, tree: Mapping[str, Node]) -> Spread:
+        """A folder is wherever something in it is."""
+        spread, filled = Spread(), {folder for path in tree for folder in ancestors(path)}
+        for path, node in tree.items():
+            homes = self.of(path) if is_dir(node) else self.of(path)[:1]
+            for home in homes if path in self.known or path not in filled else ():
+                spread |= {(home, folder): tree[folder] for folder in ancestors(path)}
+                spread[home, path] = node
+        return spread
+
+
+def top_of(path: str) -> str:
+    return path.partition("/")[0]
+
+
+def _renamed(changes: list[Change]) -> dict[str, str]:
+    """New paths and their old ones. A top-level file that was also edited is told by its name."""
+    left = {path: old.digest for path, old, _ in changes if old and old.digest}
+    arrived = {path: new.digest for path, _, new in changes if new and new.digest}
+    moves = paired(left, arrived)
+    vacated = set(moves.values())
+    gone = [p for p, _, new in changes if not new and p in left and "/" not in p]
+    gone = sorted(set(gone) - vacated, key=lambda path: -len(Path(path).stem))
+    for path in arrived.keys() - moves.keys() - left.keys():
+        if old := next((p for p in gone if Path(p).stem.lower() in Path(path).stem.lower()), None):
+            moves[path] = old
+    # A file that is written over stays where it is.
+    return {new: old for new, old in moves.items() if new not in left or new in vacated}
 
 
 class Held(NamedTuple):
@@ -149,12 +211,8 @@ def _link_at(path: Path) -> Node:
 
 def take_in_present(folder: Path, state: RunState, root: Path) -> None:
     """Bring what the user has changed in their folders to a follow-up's files, in `root`."""
-    held, origins = held_by_user(folder, state), origins_of(folder, state)
-    if not origins.in_place:
-        now = find_origins(state)
-        folders, shared = now.folders | origins.folders, now.shared | origins.shared
-        origins = replace(origins, folders=folders, shared=shared)
-        held.homes.known = Homes(origins).known | held.homes.known
+    held, origins = held_by_user(folder, state), _origins_now(folder, state)
+    held.homes.known = Homes(origins).known | held.homes.known
     present, files = Tree(), dict[str, Path]()
     for (home, path), node in held.homes.spread(held.tree).items():
         files[path] = file = Path(home, path)
@@ -164,7 +222,7 @@ def take_in_present(folder: Path, state: RunState, root: Path) -> None:
             present[path] = found._replace(mode=node.mode) if node.digest else found
     store = SnapshotStore(folder / SNAPSHOTS)
     unstored = {p for p, _, n in store.all_changes(EMPTY_ID, held.snapshot) if n and not n.is_kept}
-    for path, file in _inputs(folder, state, held.homes, origins.home if origins.in_place else ""):
+    for path, file in present_inputs(folder, state, held.homes, is_credential):
         if path not in present and path not in unstored:
             found = node_of_file(file) or Node("folder", file.stat().st_mode & 0o777)
             files[path], present[path] = file, found
@@ -187,10 +245,24 @@ def take_in_present(folder: Path, state: RunState, root: Path) -> None:
     record_origins(folder, state, replace(origins, refreshed={held.snapshot: theirs}))
 
 
-def _inputs(folder: Path, state: RunState, homes: Homes, whole: str) -> Iterator[tuple[str, Path]]:
-    """What the inputs and the applied results hold now; or all of the folder `whole`."""
+def _origins_now(folder: Path, state: RunState) -> Origins:
+    """With what the goal's globs have come to match since the run began."""
+    origins = origins_of(folder, state)
+    if origins.in_place:
+        return origins
+    now = find_origins(state)
+    folders, shared = now.folders | origins.folders, now.shared | origins.shared
+    return replace(origins, folders=folders, shared=shared)
+
+
+def present_inputs(
+    folder: Path, state: RunState, homes: Homes, is_secret: Callable[[Path], bool]
+) -> Iterator[tuple[str, Path]]:
+    """What the inputs and the applied results hold now, by workspace path."""
+    origins = _origins_now(folder, state)
     withheld = guarded_paths(from_record(state.started.goal), folder, state)
     withheld.update(path.resolve() for path in runs_dirs(None))
-    tops = [(home, top) for top, places in homes.known.items() if "/" not in top for home in places]
-    for home, top in [(whole, "")] if whole else tops:
-        yield from walk_input(Path(home, top), top, withheld, is_credential)
+    known = Homes(origins).known | homes.known
+    tops = [(home, top) for top, places in known.items() if "/" not in top for home in places]
+    for home, top in [(origins.home, "")] if origins.in_place else tops:
+        yield from walk_input(Path(home, top), top, withheld, is_secret)

@@ -11,7 +11,7 @@ from pathlib import Path
 from runner.errors import SetupError
 from runner.files.archive import INDEX
 from runner.files.folder import Folder, is_folder
-from runner.history.applying import is_half_applied
+from runner.history.ledger import is_half_applied
 from runner.steplog.events import RunStarted
 from runner.steplog.folders import SNAPSHOTS, is_live, locked
 from runner.steplog.reader import LOG_NAME, LogReader

@@ -149,6 +149,8 @@ def test_a_result_that_does_not_come_back_is_marked_unless_its_name_dates_it(cho
 @pytest.mark.parametrize("first", [["--apply"], ["--out", "."]])
 def test_apply_replaces_a_recipes_own_result_unless_the_user_has_edited_it(chore, first, capsys):
     chore(capsys, "ann", *first)
+    for record in Path("workspace").glob("*/results.json"):  # Earlier releases kept none.
+        record.unlink()
     assert (chore(capsys, "ann bob", "--apply"), Path("count.txt").read_text()) == (0, "2")
     assert (command(capsys, "undo")[0], Path("count.txt").read_text()) == (0, "1")
     Path("count.txt").write_text("mine")

@@ -166,14 +166,57 @@ def test_it_is_all_or_nothing_wherever_it_is_cut_off(home, fault):
         assert bool(notes) == (fault is Killed)
 
 
-def test_an_input_that_changed_after_the_run_read_it_is_named(home, capsys):
-    work(home, [write("report.txt", "done"), DONE])
-    (home / "papers/list.txt").write_text("newer")
+def script(code):
+    return action("run_python", code=f"{code}\nopen('total.txt', 'w').write('3')")
+
+
+def query(sql):
+    return action("query_tables", sql=sql, save_as="total.csv")
+
+
+BY_NAME = query("SELECT sum(n) AS n FROM 'd/jan.csv'")
+BY_GLOB = query("SELECT sum(n) AS n FROM 'd/*.csv'")
+BY_BUILT_NAME = script("[open(f'd/{m}.csv') for m in ['j' + 'an']]; open('rates.json')")
+TIDYING = move("d/jan.csv", "d/old/")
+
+
+@pytest.mark.parametrize(
+    ("call", "changed", "is_outdated"),
+    [
+        (BY_NAME, "d/jan.csv", True),
+        (BY_NAME, "d/feb.csv", False),
+        (BY_NAME, "d/mar.csv", False),
+        (BY_GLOB, "d/feb.csv", True),
+        (BY_GLOB, "d/mar.csv", True),
+        (BY_GLOB, "d/~$mar.csv", False),
+        (BY_GLOB, "d/cron.log", False),
+        (BY_BUILT_NAME, "d/jan.csv", True),
+        (BY_BUILT_NAME, "d/cron.log", False),
+        (script("import os; os.listdir('d')"), "d/mar.csv", True),
+        (script("import glob; glob.glob('*.json')"), "more.json", True),
+        (write("total.txt", "3"), "rates.json", True),
+        (TIDYING, "d/feb.csv", False),
+        (TIDYING, "d/mar.csv", False),
+    ],
+)
+def test_a_result_from_old_data_is_applied_only_by_force(empty, call, changed, is_outdated, capsys):
+    data = {"d/jan.csv": b"n\n1\n", "d/feb.csv": b"n\n2\n", "d/cron.log": b"", "rates.json": b"{}"}
+    fill(empty, data)
+    keys = {"tools": ["query_tables", "run_python", "write_file", "move_file"]}
+    assert play([call, DONE], keys | {"inputs": [f"{empty}/d", f"{empty}/*.json"]})[0].ok
+    before = picture(fill(empty, {changed: b"n\n70\n"}))
     code, _, error = command(capsys, "apply")
-    assert (code, error.strip().endswith(f"earlier version of: {home}/papers/list.txt")) == (
-        0,
-        True,
-    )
+    if is_outdated:
+        assert (code, changed in error, picture(empty)) == (2, True, before)
+        code = command(capsys, "apply", "--force")[0]
+    assert (code, picture(empty) != before) == (0, True)
+    assert "already applied" in command(capsys, "apply")[1]
+
+
+def test_a_result_from_an_input_that_has_gone_is_not_applied(home, capsys):
+    work(home, [action("read_files", paths=["list.txt"]), write("report.txt", "1 line"), DONE])
+    (home / "papers/list.txt").unlink()
+    assert (command(capsys, "apply")[0], (home / "report.txt").exists()) == (2, False)
 
 
 def fill(root, texts):

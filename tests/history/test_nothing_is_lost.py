@@ -15,7 +15,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from runner import SetupError, resume
 from runner.files.snapshots import SnapshotStore
 from runner.history import applying, undoing
-from runner.history.ledger import Ledger
+from runner.history.ledger import Ledger, is_half_applied
 from runner.steplog.reader import read_state
 from tests.support.history import DONE, FILE_TOOLS, Killed, cut_off, killed, meanwhile, write
 from tests.support.running import play
@@ -108,7 +108,7 @@ class Folders(RuleBasedStateMachine):
     @rule(back=st.integers(1, 2), force=st.booleans(), crash_at=st.integers(0, 12))
     def run_is_applied_or_undone(self, back, force, crash_at):
         folder, before = self.runs[-back:][0], self._contents()
-        state, was_half_done = read_state(folder), applying.is_half_applied(folder)
+        state, was_half_done = read_state(folder), is_half_applied(folder)
         is_first_apply = not (state.started.workspace or Ledger(folder).was_used)
         with cut_off(crash_at), suppress(Killed):
             try:
