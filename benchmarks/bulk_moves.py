@@ -1,6 +1,6 @@
 """The time that `move_files` takes in a whole run, beside a script, and how soon SIGTERM ends it.
 
-Exits 1 if the time grows faster than the number of files, or if a stop leaves the move half done.
+Exits 1 unless the time is linear and near the script's, and a stop moves all the files or none.
 """
 
 import json
@@ -57,7 +57,9 @@ def main() -> int:
             sys.exit(f"Only {moved} files were moved.")
     late, moved = timed(MOVE, 5000, stop_after=seconds["move", 5000] / 3)
     print(f"SIGTERM ends the run in {late:.1f} s, with {moved} files moved")
-    return int(seconds["move", 5000] > 15 * seconds["move", 500] or moved not in (0, 5000))
+    is_linear = seconds["move", 5000] <= 15 * seconds["move", 500]
+    is_near_the_script = seconds["move", 5000] <= 1.5 * seconds["script", 5000]
+    return int(not (is_linear and is_near_the_script and moved in (0, 5000)))
 
 
 if __name__ == "__main__":

@@ -9,14 +9,12 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from runner import Goal, Workspace, run
+from runner import Workspace
 from runner.files.snapshots import SnapshotStore
 from runner.sandbox.commands import CommandPolicy, choose_sandbox
-from tests.support.scripted import ScriptedServer, action
 
 FILES = 10_000
 STEPS = 1_000
-MOVED = 5_000
 
 
 def milliseconds(work: Callable[..., object], *arguments: object, **options: object) -> float:
@@ -74,39 +72,6 @@ def long_run(base: Path) -> list[tuple[str, float, float | None]]:
     ]
 
 
-def bulk_moves(base: Path) -> list[tuple[str, float, float | None]]:
-    """Whole runs in the user's folder, by processor time, as waiting for the disk varies."""
-
-    def sort(files: int, call: str) -> float:
-        (root := Path(tempfile.mkdtemp(dir=base))).joinpath("inbox").mkdir()
-        for number in range(files):
-            (root / f"inbox/scan {number}.txt").write_text(str(number))
-        goal = Goal(goal="Sort the files.", tools=["move_files", "run_python"])
-        with ScriptedServer([call, action("finish", answer="Done.")]) as server:
-            start = sum(os.times()[:4])
-            run(
-                goal,
-                model="scripted",
-                base_url=server.url,
-                workspace=root,
-                runs_dir=base / "runs",
-                yes=True,
-            )
-        assert len(list(root.glob("sorted/*"))) == files
-        return (sum(os.times()[:4]) - start) * 1000
-
-    base.mkdir()
-    tool = action("move_files", files=["inbox/*"], into="sorted")
-    code = "import os\nfor n in os.listdir('inbox'): os.renames(f'inbox/{n}', f'sorted/{n}')"
-    sort(1, tool)  # The imports are no part of it.
-    by_script = sort(MOVED, action("run_python", code=code))
-    return [
-        (f"{MOVED:,} files: a run whose script moves them", by_script, None),
-        (f"{MOVED:,} files: the same by move_files", sort(MOVED, tool), round(1.25 * by_script)),
-        (f"{MOVED // 10:,} files: the same", sort(MOVED // 10, tool), None),
-    ]
-
-
 def megabytes(folder: Path) -> float:
     """A file with several hard links counts once."""
     infos = (path.stat() for path in folder.rglob("*"))
@@ -135,7 +100,6 @@ def space(base: Path) -> list[tuple[str, float, float | None]]:
 def main() -> int:
     with tempfile.TemporaryDirectory() as base:
         times = large_workspace(Path(base, "large")) + long_run(Path(base, "long"))
-        times += bulk_moves(Path(base, "moves"))
         sizes = space(Path(base, "space"))
     for unit, rows in (("ms", times), ("MB", sizes)):
         for name, measured, target in rows:

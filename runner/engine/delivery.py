@@ -17,12 +17,12 @@ from runner.engine.options import Options
 from runner.engine.workspaces import full_path, protected_paths
 from runner.errors import SetupError, ToolError
 from runner.files import tree as trees
-from runner.files.carry import Carried, Source, Target, carry
-from runner.files.changes import summarize
+from runner.files.carry import Carried, NewTree, Target, carry
 from runner.files.globs import covers, is_glob
 from runner.files.inputs import is_private
 from runner.files.paths import Area, listed
 from runner.files.snapshots import node_of_file
+from runner.files.tree import summarize
 from runner.goal.model import Goal
 from runner.goal.recipe import Recipe
 from runner.steplog.state import RunState
@@ -175,7 +175,7 @@ def _copy(journal: Journal, places: Mapping[str, str], out: Path) -> dict[Path, 
             if copy := keep_old(out / place, journal.folder, name=place):
                 kept[out / place] = copy
 
-    carry(marked, Source(tree, write), Target(Area(out), describe), "replace", first=keep_replaced)
+    carry(marked, NewTree(tree, write), Target(Area(out), describe), "replace", first=keep_replaced)
     for place, path in places.items():  # A result that has not changed is new all the same.
         with suppress(OSError):
             info = (workspace.root / path).stat()

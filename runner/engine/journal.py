@@ -17,6 +17,7 @@ from runner.engine.origins import record_origins, twin_of
 from runner.engine.safeguards import DiskReserve, UnseenEdits
 from runner.files import tree as trees
 from runner.files.credentials import refuse_credential, withhold_credentials
+from runner.files.paths import listed
 from runner.files.snapshots import Change, Snapshot, SnapshotStore
 from runner.files.workspace import Workspace
 from runner.steplog import timeline
@@ -26,7 +27,6 @@ from runner.steplog.folders import SNAPSHOTS, working_in
 from runner.steplog.reader import LogReader
 from runner.steplog.writer import LogWriter
 from runner.threads import suspended
-from runner.wording import one_line
 
 _NAMED_PATHS = 50
 # Anything shorter is no secret, and hiding it would shred ordinary text.
@@ -205,7 +205,7 @@ class Journal:
             self._edits.note_shown(call for call in succeeded if call.tool == spec.name)
         # What a tool does without the workspace's methods is known only afterwards.
         if spec.scope != "files" and (lost := self._edits.discarded(unseen, changes)):
-            names = one_line(", ".join(lost), 300)
+            names = listed(lost)
             text = f"That replaced what someone else had just saved in: {names}. Tell the user."
             self.record(Noted(step=self.state.step_count, about="outside", text=text))
             self.watcher.notice(

@@ -20,7 +20,7 @@ _RUNS_SEARCHED = 200
 
 
 @dataclass(frozen=True)
-class Origins:
+class InputOrigins:
     home: str
     """The folder that new top-level files belong in."""
     folders: dict[str, str] = field(default_factory=dict)
@@ -35,10 +35,10 @@ class Origins:
     """By snapshot, what the user had changed in it when a follow-up took in their files."""
 
 
-def origins_of(folder: Path, state: RunState) -> Origins:
+def origins_of(folder: Path, state: RunState) -> InputOrigins:
     """An older run has no note, so its inputs are looked for now."""
     try:
-        return Origins(**json.loads((folder / SNAPSHOTS / _FILE).read_bytes()))
+        return InputOrigins(**json.loads((folder / SNAPSHOTS / _FILE).read_bytes()))
     except FileNotFoundError:
         return find_origins(state)
     except (OSError, ValueError, TypeError):
@@ -47,15 +47,15 @@ def origins_of(folder: Path, state: RunState) -> Origins:
         ) from None
 
 
-def record_origins(folder: Path, state: RunState, origins: Origins | None = None) -> None:
+def record_origins(folder: Path, state: RunState, origins: InputOrigins | None = None) -> None:
     if origins or state.started.workspace or state.started.goal.get("inputs"):
         (folder / SNAPSHOTS).mkdir(exist_ok=True)
         write_json(folder / SNAPSHOTS / _FILE, asdict(origins or find_origins(state)))
 
 
-def find_origins(state: RunState) -> Origins:
+def find_origins(state: RunState) -> InputOrigins:
     if state.started.workspace:
-        return Origins(state.started.workspace, in_place=True)
+        return InputOrigins(state.started.workspace, in_place=True)
     goal = from_record(state.started.goal)
     home, holders = "", dict[str, list[str]]()
     for path in (path for pattern in goal.inputs for path in find_input(goal.folder, pattern)):
@@ -70,7 +70,7 @@ def find_origins(state: RunState) -> Origins:
             for inner in sorted(Path(holder, top).rglob("*")):
                 shared.setdefault(inner.relative_to(holder).as_posix(), []).append(holder)
     folders = {top: homes[0] for top, homes in holders.items()}
-    return Origins(home or os.path.realpath(goal.folder), folders, shared=shared)
+    return InputOrigins(home or os.path.realpath(goal.folder), folders, shared=shared)
 
 
 def twin_of(folder: Path) -> Path | None:

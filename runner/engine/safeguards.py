@@ -10,10 +10,10 @@ from pathlib import Path, PurePosixPath
 from runner.config import name_to_type
 from runner.errors import SetupError, ToolError
 from runner.files import tree as trees
-from runner.files.changes import summarize
-from runner.files.names import look, spelt_out
-from runner.files.paths import quoted
+from runner.files.globs import look
+from runner.files.paths import quoted, spelt_out
 from runner.files.snapshots import Change, Node, SnapshotStore
+from runner.files.tree import summarize
 from runner.files.workspace import Workspace
 from runner.steplog.events import Call
 

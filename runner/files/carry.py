@@ -14,13 +14,21 @@ from pathlib import PurePosixPath
 from typing import Literal
 
 from runner.errors import ToolError
-from runner.files.changes import paired
 from runner.files.globs import look
-from runner.files.renames import Renames, Source, Target, waiting_name
-from runner.files.tree import SKIPPED, USUAL_FOLDER, Change, Node, content, differences, is_dir
-from runner.wording import one_line
+from runner.files.paths import listed
+from runner.files.renames import NewTree, Renames, Target, waiting_name
+from runner.files.tree import (
+    SKIPPED,
+    USUAL_FOLDER,
+    Change,
+    Node,
+    content,
+    differences,
+    is_dir,
+    paired,
+)
 
-__all__ = ["Carried", "Conflict", "OnConflict", "Source", "Target", "carry"]
+__all__ = ["Carried", "Conflict", "NewTree", "OnConflict", "Target", "carry"]
 
 OnConflict = Literal["refuse", "beside", "replace", "resume"]
 """What happens where the target holds neither the base nor the new version.
@@ -32,7 +40,7 @@ replace: theirs is replaced. resume: theirs stays, and the rest of a cut-off car
 
 class Conflict(ToolError):
     def __init__(self, paths: list[str]) -> None:
-        super().__init__(f"Someone else has just changed: {one_line(', '.join(paths), 500)}.")
+        super().__init__(f"Someone else has just changed: {listed(paths)}.")
         self.paths = paths
 
 
@@ -50,7 +58,7 @@ class Carried:
 
 def carry(
     base: Mapping[str, Node],
-    new: Source,
+    new: NewTree,
     target: Target,
     on_conflict: OnConflict,
     *,
@@ -72,7 +80,7 @@ def carry(
 
 class _Plan:
     def __init__(
-        self, base: Mapping[str, Node], new: Source, target: Target, on_conflict: OnConflict
+        self, base: Mapping[str, Node], new: NewTree, target: Target, on_conflict: OnConflict
     ) -> None:
         self._base, self._new, self._target, self._on_conflict = base, new, target, on_conflict
         self._wanted = {change.path: change for change in differences(base, new.tree)}

@@ -17,10 +17,9 @@ from pathlib import Path
 from typing import Any, BinaryIO, Literal, Protocol
 
 from runner.errors import SetupError, ToolError
-from runner.files.carry import Carried, Conflict, Source, Target, carry
+from runner.files.carry import Carried, Conflict, NewTree, Target, carry
 from runner.files.folder import is_folder, is_link
-from runner.files.globs import covers
-from runner.files.names import canonical, look
+from runner.files.globs import covers, look
 from runner.files.paths import (
     Area,
     Found,
@@ -28,13 +27,15 @@ from runner.files.paths import (
     Protected,
     Unreachable,
     ancestors,
+    bad_name,
+    canonical,
     explained,
     file_size,
     missing,
     quoted,
+    spelling_in,
 )
 from runner.files.renames import PartlyChanged
-from runner.files.spelling import bad_name, spelling_in
 from runner.files.tree import SKIPPED, USUAL_MODE, Node, Paths, Tree, by_stamp, node_at
 from runner.threads import stoppable
 
@@ -330,7 +331,7 @@ class ConfinedFiles:
             for path in base.keys() | tree.keys():
                 self._touched.add(path)
 
-        new = Source(tree, lambda path, file: file.write(data[path]))
+        new = NewTree(tree, lambda path, file: file.write(data[path]))
         try:
             carry(
                 base,

@@ -9,7 +9,7 @@ import shutil
 import sys
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
@@ -17,7 +17,7 @@ from typing import BinaryIO
 from runner.atomic import copy_into
 from runner.errors import ToolError
 from runner.files import tree as trees
-from runner.files.carry import Carried, Source, Target, carry
+from runner.files.carry import Carried, NewTree, Target, carry
 from runner.files.folder import is_folder, is_link
 from runner.files.ignoring import IgnoreRules
 from runner.files.inputs import landing_name, walk_input
@@ -235,8 +235,8 @@ class Merge:
             return False
         with (
             suppress(OSError, ToolError),
-            _reading(self._original, source) as first,
-            _reading(self._copy.area, path) as second,
+            self._original.read(source) as first,
+            self._copy.area.read(path) as second,
         ):
             while (block := first.read(1 << 20)) == second.read(1 << 20):
                 if not block:
@@ -256,7 +256,7 @@ class Merge:
         def write(path: str, file: BinaryIO) -> None:
             place = copy.area.root / path
             original = copy.stand_ins.get(str(place.readlink())) if place.is_symlink() else None
-            with _reading(self._original if original else copy.area, original or path) as content:
+            with self._original.read(original) if original else copy.area.read(path) as content:
                 copy_into(content, file)
 
         def announce(carried: Carried) -> None:
@@ -265,7 +265,7 @@ class Merge:
                 if before and before.digest and before.digest not in staying:
                     discarding(path, copy.area.root / path if after and after.digest else None)
 
-        new, target = Source(tree, write), Target(self._original, _describe)
+        new, target = NewTree(tree, write), Target(self._original, _describe)
         return carry(base, new, target, "beside", first=announce, cancelled=cancelled)
 
 
@@ -279,12 +279,6 @@ def _sparing(changes: list[Change], spared: set[str]) -> list[Change]:
 
 def _inode(node: Node) -> str:
     return node.digest.rpartition(":")[2]
-
-
-@contextmanager
-def _reading(area: Area, path: str) -> Iterator[BinaryIO]:
-    with area.locate(path, follow=False) as place, place.folder.read(place.name) as file:
-        yield file
 
 
 def _describe(found: Found) -> Node:

@@ -183,7 +183,7 @@ def _entries(area: Area, folder: str = ".") -> Iterator[str]:
 
 
 def withheld_notice(paths: Sequence[str]) -> str:
-    more = f" and {len(paths) - _NAMED:,} more" * (len(paths) > _NAMED)
+    more = f" and {len(paths) - _NAMED:,} more" if len(paths) > _NAMED else ""
     return f"Withheld, as credentials: {', '.join(map(quoted, paths[:_NAMED]))}{more}."
 
 

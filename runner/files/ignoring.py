@@ -45,14 +45,9 @@ class IgnoreRules:
         return self._specs[prefix, for_folders]
 
     def _lines(self, path: str) -> list[str]:
-        with (
-            suppress(OSError, ToolError),
-            self._area.locate(path, follow=False) as place,
-        ):
-            if place.info:
-                with place.folder.read(place.name) as file:
-                    content = file.read(_MAX_FILE_BYTES).removeprefix(b"\xef\xbb\xbf")
-                return [os.fsdecode(line) for line in content.splitlines()]
+        with suppress(OSError, ToolError), self._area.read(path) as file:
+            content = file.read(_MAX_FILE_BYTES).removeprefix(b"\xef\xbb\xbf")
+            return [os.fsdecode(line) for line in content.splitlines()]
         return []
 
 
@@ -65,7 +60,8 @@ def _compile(lines: list[str], for_folders: bool) -> "GitIgnoreSpec":
         if line.count("*") > _MAX_STARS or (line.endswith("/") and not for_folders):
             continue
         line = line.removesuffix("/")
-        line += "/*" * line.endswith("/**")
+        if line.endswith("/**"):
+            line += "/*"
         with suppress(ValueError, re.error):  # Git passes over a malformed line too.
             patterns += GitIgnoreSpec.from_lines([line + _END], backend="simple").patterns
     return GitIgnoreSpec(patterns, backend="simple")

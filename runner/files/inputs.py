@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 from itertools import islice
 from pathlib import Path
 
-from runner.files.globs import expand
+from runner.files.globs import expand, user_path
 
 _PRIVATE = re.compile(r"(?is)\.git|\.env(\.(?!example$|sample$|template$).*)?")
 
@@ -86,5 +86,5 @@ def _way_to(path: Path, root: Path) -> list[Path]:
 
 def named_inputs(folder: Path, patterns: Collection[str]) -> set[Path]:
     """The files that are inputs by their own name, not by a glob or a folder, and their targets."""
-    paths = (folder / os.path.expanduser(pattern) for pattern in patterns)  # noqa: PTH111
+    paths = (user_path(pattern, folder) for pattern in patterns)
     return {spelling for p in paths if os.path.isfile(p) for spelling in (p, p.resolve())}  # noqa: PTH113

@@ -14,15 +14,20 @@ from difflib import get_close_matches
 from functools import cache
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from runner.errors import SetupError, ToolError
 from runner.files.folder import MAX_DEPTH, TEMPORARY, Folder, is_folder, is_link
+from runner.files.globs import look
 from runner.files.inputs import is_private
-from runner.files.names import look, spelt_out
 from runner.wording import one_line
 
 _MAX_LINKS = 40
+_MAX_PATH_CHARS = 4096
+_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
+_SPELT_BYTE = re.compile("%([89A-F][0-9A-F])")
+_PLAIN = re.compile(r"[!-$&-~]*")  # No other name looks like one of these.
+_DRIVE = re.compile(r"[A-Za-z]:/")
 _WINDOWS_ALIAS = re.compile(r".*(:.*|[. ]|~\d.*)|(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.I)
 
 _SEARCHED_ENTRIES = 2000
@@ -78,6 +83,26 @@ def cache_folder() -> Path:
 
     chosen = os.environ.get("RUNNER_CACHE_DIR")
     return Path(chosen).expanduser().absolute() if chosen else user_cache_path("goal-runner")
+
+
+def spelt_out(text: str) -> str:
+    """Text that can be encoded. A stray byte of a file's name is written as in a URL: `%E9`."""
+    return _HALF_CHARACTER.sub(_spell, text)
+
+
+def _spell(found: re.Match[str]) -> str:
+    byte = ord(found[0]) - 0xDC00
+    return f"%{byte:02X}" if 0x80 <= byte <= 0xFF else "\ufffd"
+
+
+def _unspelt(name: str) -> str:
+    """The name that `spelt_out` would have shown like this."""
+    return canonical(_SPELT_BYTE.sub(lambda found: chr(0xDC00 + int(found[1], 16)), name))
+
+
+def canonical(path: str) -> str:
+    """One spelling for each run of bytes, or a protected name could be reached by another."""
+    return os.fsdecode(os.fsencode(path))
 
 
 def quoted(path: str) -> str:
@@ -167,6 +192,13 @@ class Area:
             yield place
         finally:
             place.folder.close()
+
+    def read(self, path: str) -> BinaryIO:
+        """Open a regular file, and not a link to one."""
+        with self.locate(path, follow=False) as place:
+            if place.info is None:
+                raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
+            return place.folder.read(place.name)
 
     def _resolve(self, path: str, follow: bool, folders: list[Folder]) -> Place:
         # `folders` holds the root and then one open folder for each of `names` that is one.
@@ -262,6 +294,63 @@ class Area:
     def size(self, path: str = ".") -> int:
         """The bytes in the files below a folder."""
         return sum(file_size(found.info) for found in self.walk(path))
+
+
+def spelling_in(area: Area, path: str) -> str:
+    """The spelling on disk of a path that a model typed. A backslash is mostly a slash."""
+    if len(path) > _MAX_PATH_CHARS:
+        raise ToolError(f"The path {quoted(path)} is too long. Use a shorter one.")
+    try:
+        if "\0" in (path := canonical(path)):
+            raise ValueError
+    except ValueError:
+        raise bad_name(path) from None
+    if "\\" in path and _is_there(area, path):
+        return path
+    path = path.replace("\\", "/")
+    if path.startswith("~/") or (_DRIVE.match(path) and os.name != "nt"):
+        raise Unreachable(f"{quoted(path)} is outside the workspace. Use a relative path.")
+    return _as_on_disk(area, path or ".")
+
+
+def _as_on_disk(area: Area, path: str) -> str:
+    """Read a name that is not there as the one that it stands for, if exactly one fits.
+
+    That is a name with the byte that `%E9` spells, or one that looks the same.
+    """
+    if _PLAIN.fullmatch(path) or _is_there(area, path):
+        return path
+    names: list[str] = []
+    for name in path.split("/"):
+        above = "".join(f"{folder}/" for folder in names)
+        if len(names) < MAX_DEPTH and not (_PLAIN.fullmatch(name) or _is_there(area, above + name)):
+            name = _meant(area, above, name)
+        names.append(name)
+    return "/".join(names)
+
+
+def _meant(area: Area, above: str, name: str) -> str:
+    if (raw := _unspelt(name)) != name and _is_there(area, above + raw):
+        return raw
+    alike, wanted = [], look(name, any_case=False)
+    with suppress(OSError, ToolError), area.locate(above or ".") as place:
+        if place.info:
+            with place.folder.child(place.name) as folder:
+                alike = [n for n in folder.names() if look(n, any_case=False) == wanted]
+    if len(alike) > 1:
+        spellings = " and ".join(json.dumps(above + other) for other in alike[:3])
+        raise ToolError(f"{quoted(above + name)} looks like {spellings}. Copy one exactly.")
+    return alike[0] if alike else name
+
+
+def _is_there(area: Area, path: str) -> bool:
+    with suppress(OSError, ToolError), area.locate(path, follow=False) as place:
+        return place.info is not None
+    return False
+
+
+def bad_name(path: str) -> ToolError:
+    return ToolError(f"{quoted(path)} holds a character that a name cannot have. Remove it.")
 
 
 def _own_code(root: Path) -> Iterator[Path]:

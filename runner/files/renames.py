@@ -38,16 +38,16 @@ class PartlyChanged(ToolError):
     """After an error, what had been done could not be taken back."""
 
 
-class Source(NamedTuple):
+class NewTree(NamedTuple):
     """A tree, a way to write its files' content and, where known, their times and attributes."""
 
     tree: Mapping[str, Node]
     write: Callable[[str, BinaryIO], object]
     seen: Mapping[str, Sighting] = {}
 
-    def under_names(self, names: Mapping[str, str]) -> "Source":
+    def under_names(self, names: Mapping[str, str]) -> "NewTree":
         """`names` gives each new path its path in this source."""
-        return Source(
+        return NewTree(
             {new: self.tree[old] for new, old in names.items()},
             lambda path, file: self.write(names[path], file),
             {new: self.seen[old] for new, old in names.items() if old in self.seen},
@@ -153,7 +153,7 @@ class Renames:
         self,
         changes: Sequence[Change],
         moves: Mapping[str, str],
-        source: Source,
+        source: NewTree,
         target: Target,
         cancelled: threading.Event | None,
     ) -> None:

@@ -15,7 +15,7 @@ from runner import atomic
 from runner.errors import SetupError, ToolError
 from runner.files import tree as trees
 from runner.files.archive import EMPTY_ID, Archive, blocks, id_of, weight
-from runner.files.carry import Source, Target, carry
+from runner.files.carry import NewTree, Target, carry
 from runner.files.confined import ConfinedFiles
 from runner.files.paths import Area, Found, ancestors
 from runner.files.tree import SKIPPED, Change, Node, Sighting, Tree
@@ -43,18 +43,9 @@ class _Scan:
 
 
 class SnapshotStore:
-    """The user's files over `LARGE_FILE_BYTES` are stored until together they reach the
-    workspace's quota. No file over `max_file_bytes`, if that is given, is stored.
-    """
+    """The user's files over `LARGE_FILE_BYTES` are stored until together they reach the quota."""
 
-    def __init__(
-        self,
-        folder: Path,
-        workspace: ConfinedFiles | None = None,
-        *,
-        max_file_bytes: int | None = None,
-    ) -> None:
-        self.max_file_bytes = max_file_bytes
+    def __init__(self, folder: Path, workspace: ConfinedFiles | None = None) -> None:
         self.archive = Archive(folder)
         self.present: Tree = {}
         """The latest snapshot, with the entries that have no stored copy."""
@@ -82,7 +73,8 @@ class SnapshotStore:
         """Record what is at and below some paths, or only those changes there that are `wanted`."""
         workspace = self._require_workspace()
         self.archive.refresh()
-        scan = _Scan(by_user, workspace.quota_bytes - self._large_bytes * by_user)
+        used = self._large_bytes if by_user else 0
+        scan = _Scan(by_user, workspace.quota_bytes - used)
         try:
             roots = {"."} if "." in paths else self._outermost(paths)
             found: Tree = {}
@@ -145,12 +137,10 @@ class SnapshotStore:
         """
         workspace = into or self._require_workspace()
         wanted, _ = self._verified_tree(snapshot_id)
-
         unstored = self.unstored | workspace.unstored
 
         def describe(found: Found) -> Node:
-            is_unstored = found.path in unstored or self._is_too_large(found)
-            return SKIPPED if is_unstored else self.node_of(found)
+            return SKIPPED if found.path in unstored else self.node_of(found)
 
         changes = trees.differences(trees.survey(workspace.area, describe), wanted)
         changes, blocked = trees.split_off_blocked(workspace.area, changes)
@@ -168,7 +158,7 @@ class SnapshotStore:
             carry(base, self.source(tree, seen), Target(area, self.node_of), "refuse")
             for path, before, after in changes:
                 if before == after and path in seen:
-                    with area.locate(path) as place, place.folder.read(place.name) as file:
+                    with area.read(path) as file:
                         seen[path].dress(file)
         except (OSError, ToolError) as error:
             raise SetupError(
@@ -184,11 +174,11 @@ class SnapshotStore:
         latest = self.archive.latest.get(path)
         return latest if latest and latest.digest == node.digest else self.as_left(path, node)
 
-    def source(self, tree: Mapping[str, Node], seen: Mapping[str, Sighting]) -> Source:
+    def source(self, tree: Mapping[str, Node], seen: Mapping[str, Sighting]) -> NewTree:
         def write(path: str, file: BinaryIO) -> None:
             file.writelines(self.archive.content(tree[path].digest))
 
-        return Source(tree, write, seen)
+        return NewTree(tree, write, seen)
 
     def verify(self, nodes: Iterable[Node | None]) -> None:
         """Raises `SetupError` unless the content of all these is stored and sound."""
@@ -220,8 +210,6 @@ class SnapshotStore:
 
     def _describe(self, scan: _Scan, found: Found) -> Node:
         path, size, stamp = found.path, found.info.st_size, trees.stamp(found.info)
-        if self._is_too_large(found):
-            return SKIPPED
         if size > LARGE_FILE_BYTES and not ((was := self.present.get(path)) and was.digest):
             # Stored after a call, a file that was left out before would pass for the run's work.
             if size > scan.room_for_large or (was == SKIPPED and not scan.by_user):
@@ -239,9 +227,6 @@ class SnapshotStore:
         if seen != self.archive.latest.get(path):
             scan.sightings[path] = seen
         return node
-
-    def _is_too_large(self, found: Found) -> bool:
-        return self.max_file_bytes is not None and found.info.st_size > self.max_file_bytes
 
     def _outermost(self, paths: Iterable[str]) -> set[str]:
         """Each path, or the outermost folder that was made for it."""

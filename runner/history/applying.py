@@ -11,11 +11,10 @@ from runner.engine.delivery import guarded_paths
 from runner.engine.origins import origins_of
 from runner.errors import SetupError
 from runner.files.carry import Carried, Conflict
-from runner.files.changes import FileChanges, summarize
 from runner.files.inputs import is_private
 from runner.files.paths import ancestors, listed
 from runner.files.snapshots import SnapshotStore
-from runner.files.tree import Change, Node, content, differences, is_dir
+from runner.files.tree import Change, FileChanges, Node, content, differences, is_dir, summarize
 from runner.goal.record import from_record
 from runner.history.freshness import earlier_results, has_changed, outdating
 from runner.history.ledger import Ledger, Transaction, as_setup_error, half_applied_in, holding

@@ -15,12 +15,13 @@ from runner.config import runs_dir_for
 from runner.engine.frontend import Caller
 from runner.engine.loop import run_to_end
 from runner.engine.options import Options
-from runner.engine.origins import Origins, record_origins
+from runner.engine.origins import InputOrigins, record_origins
 from runner.engine.resuming import reopen
 from runner.engine.setup import default_tools_and
 from runner.engine.workspaces import open_workspace, own_folder
 from runner.errors import SetupError
 from runner.files.archive import INDEX, SHARED_PACKS
+from runner.files.paths import listed
 from runner.files.snapshots import SnapshotStore
 from runner.files.workspace import Workspace
 from runner.goal.model import Goal, provenance_of
@@ -35,7 +36,6 @@ from runner.steplog.folders import SNAPSHOTS, create_run_folder, is_live, locked
 from runner.steplog.reader import LOG_NAME, LogReader, read_log
 from runner.steplog.state import RunState
 from runner.steplog.writer import LogWriter
-from runner.wording import one_line
 
 
 async def fork(
@@ -85,7 +85,7 @@ async def fork(
         later = range(step + 1, past.state.step_count + 1)
         for notice in (
             not then and f"Forked {parent.name} at step {step} as {folder.name}.",
-            missing and f"Too large to have been stored: {one_line(', '.join(missing), 300)}",
+            missing and f"Too large to have been stored: {listed(missing)}",
             timeline.not_reversible(past.events, later),
             run.state.accepted and "That step ended the goal. Give an earlier --at, or a --hint.",
         ):
@@ -118,7 +118,7 @@ def _inherit(past: LogReader, step: int, folder: Path, own: Path | None) -> list
             _take_over(stored, folder / SNAPSHOTS / stored.name)
     Ledger(folder).hand_down()
     if state.started.workspace:  # That folder holds the parent's results, for `runner apply`.
-        origins = Origins(state.started.workspace, in_place=True, matches=state.snapshot_id)
+        origins = InputOrigins(state.started.workspace, in_place=True, matches=state.snapshot_id)
         record_origins(folder, state, origins)
     started = replace(
         cast(ev.RunStarted, past.events[0]),  # Later events may have amended `state.started`.

@@ -11,11 +11,10 @@ from runner.config import runs_dirs
 from runner.engine.delivery import recipe_of
 from runner.engine.drift import spaced_words
 from runner.errors import SetupError
-from runner.files.changes import summarize
 from runner.files.globs import covers
 from runner.files.inputs import is_private
 from runner.files.snapshots import SnapshotStore, node_of_file
-from runner.files.tree import Change, Node, Sighting, Tree, content
+from runner.files.tree import Change, Node, Sighting, Tree, content, summarize
 from runner.goal.record import from_record
 from runner.history.places import Held, present_inputs
 from runner.steplog.folders import SNAPSHOTS, run_folders

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from runner.atomic import sync_folder, write_json
 from runner.errors import SetupError, ToolError
 from runner.files.archive import fields_of, node_of
-from runner.files.carry import Carried, OnConflict, Source, Target, carry
+from runner.files.carry import Carried, NewTree, OnConflict, Target, carry
 from runner.files.paths import Found, listed
 from runner.files.renames import PartlyChanged
 from runner.files.snapshots import SnapshotStore
@@ -31,13 +31,13 @@ class Version(NamedTuple):
     seen: Sighting | None = None
 
 
-class Edit(NamedTuple):
+class PathEdit(NamedTuple):
     base: str
     path: str
     old: Version
     new: Version
 
-    def reversed(self) -> "Edit":
+    def reversed(self) -> "PathEdit":
         return self._replace(old=self.new, new=self.old)
 
 
@@ -46,7 +46,7 @@ class Transaction(NamedTuple):
     """The snapshot that the user's folders match afterwards."""
     homes: dict[str, list[str]]
     """Where that snapshot's entries belong: see `Homes`."""
-    edits: list[Edit]
+    edits: list[PathEdit]
     takes_back: bool = False
 
 
@@ -73,7 +73,7 @@ class Ledger:
     def carry(
         self,
         base: Tree,
-        new: Source,
+        new: NewTree,
         roots: Collection[str],
         transaction: Transaction,
         first: Callable[[Carried], None],
@@ -92,7 +92,9 @@ class Ledger:
             for path, before, after in carried.changes:
                 root = target.root_of(path) + "/"
                 versions = Version(before, seen.get(path)), Version(after, new.seen.get(path))
-                transaction.edits.append(Edit(str(Path(root)), path.removeprefix(root), *versions))
+                transaction.edits.append(
+                    PathEdit(str(Path(root)), path.removeprefix(root), *versions)
+                )
             if transaction.edits or transaction.takes_back:
                 self._begin(transaction)
 
@@ -110,7 +112,7 @@ class Ledger:
             self._complete(self._pending)
         return carried
 
-    def sides(self, edits: list[Edit]) -> tuple[Tree, Source, set[str]]:
+    def sides(self, edits: list[PathEdit]) -> tuple[Tree, NewTree, set[str]]:
         """Recorded edits as a base, a new version and the folders that they lie in."""
         places = {Path(edit.base, edit.path).as_posix(): edit for edit in edits}
         base = {path: edit.old.node for path, edit in places.items() if edit.old.node}
@@ -121,7 +123,7 @@ class Ledger:
     def finish(self) -> list[str]:
         """Finish what a crash cut off, or else take it back. Returns what to tell the user."""
 
-        def resume(edits: list[Edit]) -> list[str]:
+        def resume(edits: list[PathEdit]) -> list[str]:
             base, new, roots = self.sides(edits)
             return carry(base, new, Target.below(roots, self.store.node_of), "resume").left
 
@@ -212,7 +214,9 @@ def _data(transaction: Transaction) -> dict[str, Any]:
 
 def _transaction(data: dict[str, Any]) -> Transaction:
     edits = [
-        Edit(base, path, *(Version(node_of(n), seen and Sighting(*seen)) for n, seen in versions))
+        PathEdit(
+            base, path, *(Version(node_of(n), seen and Sighting(*seen)) for n, seen in versions)
+        )
         for base, path, *versions in data["edits"]
     ]
     homes = {path: [at] if isinstance(at, str) else at for path, at in data["homes"].items()}

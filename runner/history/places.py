@@ -10,22 +10,20 @@ from typing import BinaryIO, NamedTuple
 from runner.atomic import copy_into
 from runner.config import name_to_type, runs_dirs
 from runner.engine.delivery import guarded_paths
-from runner.engine.origins import Origins, find_origins, origins_of, record_origins
+from runner.engine.origins import InputOrigins, find_origins, origins_of, record_origins
 from runner.errors import SetupError, ToolError
 from runner.files.archive import EMPTY_ID, fields_of, node_of
-from runner.files.carry import Conflict, Source, Target, carry
-from runner.files.changes import paired
+from runner.files.carry import Conflict, NewTree, Target, carry
 from runner.files.credentials import is_credential
 from runner.files.inputs import walk_input
-from runner.files.paths import Area, ancestors
+from runner.files.paths import Area, ancestors, listed
 from runner.files.snapshots import SnapshotStore, node_of_file
-from runner.files.tree import Change, Node, Tree, content, differences, is_dir
+from runner.files.tree import Change, Node, Tree, content, differences, is_dir, paired
 from runner.goal.record import from_record
 from runner.history.ledger import Ledger, Transaction
 from runner.steplog.folders import SNAPSHOTS
 from runner.steplog.reader import read_log
 from runner.steplog.state import RunState
-from runner.wording import one_line
 
 Spread = dict[tuple[str, str], Node]
 """A tree by home and workspace path."""
@@ -34,14 +32,14 @@ Spread = dict[tuple[str, str], Node]
 class Homes:
     """The user's folder, or home, in which each path of the workspace belongs."""
 
-    def __init__(self, origins: Origins) -> None:
+    def __init__(self, origins: InputOrigins) -> None:
         self._origins = origins
         self.known = {top: [home] for top, home in origins.folders.items()} | origins.shared
         """A file has one home, and a folder may have several. What it holds is in the first."""
 
     def of(self, path: str) -> list[str]:
         above = (self.known[up][:1] for up in reversed(ancestors(path)) if up in self.known)
-        anywhere = [self._origins.home] * self._origins.in_place
+        anywhere = [self._origins.home] if self._origins.in_place else []
         return self.known.get(path) or next(above, anywhere)
 
     def follow(self, changes: list[Change], *, only_new: bool = False) -> None:
@@ -232,11 +230,11 @@ def take_in_present(folder: Path, state: RunState, root: Path) -> None:
             copy_into(file, copy)
 
     try:
-        carry(held.tree, Source(present, write), Target(Area(root), store.node_of), "refuse")
+        carry(held.tree, NewTree(present, write), Target(Area(root), store.node_of), "refuse")
     except Conflict as conflict:
         parent = name_to_type(folder.parent / str(state.started.forked_from))
         raise SetupError(
-            f"You have changed {one_line(', '.join(conflict.paths), 300)}, and so has run "
+            f"You have changed {listed(conflict.paths)}, and so has run "
             f"{parent}, which was not applied. Start again from your files with `runner do`."
         ) from None
     except (OSError, ToolError) as error:
@@ -245,7 +243,7 @@ def take_in_present(folder: Path, state: RunState, root: Path) -> None:
     record_origins(folder, state, replace(origins, refreshed={held.snapshot: theirs}))
 
 
-def _origins_now(folder: Path, state: RunState) -> Origins:
+def _origins_now(folder: Path, state: RunState) -> InputOrigins:
     """With what the goal's globs have come to match since the run began."""
     origins = origins_of(folder, state)
     if origins.in_place:

@@ -21,7 +21,7 @@ _DAY_SECONDS = 86_400
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredRun:
     folder: Path
     name: str
     status: str
@@ -32,7 +32,7 @@ class Stored:
 
 def prunable(
     runs_dir: Path, *, older_than_days: float, keep: int, waiting: bool = False
-) -> list[Stored]:
+) -> list[StoredRun]:
     """The runs that are old enough and not among the `keep` latest, oldest first."""
     folders = [path for path in runs_dir.resolve().glob("*") if not path.is_symlink()]
     runs = sorted(filter(None, map(_stored, folders)), key=lambda run: (run.active, run.folder))
@@ -50,7 +50,7 @@ def prunable(
     ]
 
 
-def _stored(folder: Path) -> Stored | None:
+def _stored(folder: Path) -> StoredRun | None:
     """None for anything that is not a run."""
     if not folder.is_dir():
         return None
@@ -70,7 +70,7 @@ def _stored(folder: Path) -> Stored | None:
         has_stored = (folder / SNAPSHOTS / INDEX).exists()  # Then its log was cut short.
         if not is_leftover or (has_log and status) or is_live(folder):
             return None
-        return Stored(folder, "", "damaged" if has_stored else "never began", active)
+        return StoredRun(folder, "", "damaged" if has_stored else "never began", active)
     ended = reader.state.ended
     status = status or (ended.status if ended else "dead")
     if is_live(folder):
@@ -80,7 +80,7 @@ def _stored(folder: Path) -> Stored | None:
     elif started.run_id != folder.name:
         status = "kept"  # It was renamed on purpose, or is some other folder with a log in it.
     works_in = Path(started.workspace) if started.workspace else None
-    return Stored(folder, started.name, status, active, works_in)
+    return StoredRun(folder, started.name, status, active, works_in)
 
 
 def _active(folder: Path) -> float:
@@ -88,7 +88,7 @@ def _active(folder: Path) -> float:
     return (log if log.exists() else folder).stat().st_mtime
 
 
-def sizes_of(runs: Iterable[Stored]) -> dict[Stored, int]:
+def sizes_of(runs: Iterable[StoredRun]) -> dict[StoredRun, int]:
     """What removing these runs frees. Content that runs share counts for the last that holds it."""
     sizes, links = dict.fromkeys(runs, 0), Counter[tuple[int, int]]()
     for run in sizes:
@@ -104,7 +104,7 @@ def sizes_of(runs: Iterable[Stored]) -> dict[Stored, int]:
     return sizes
 
 
-def remove(run: Stored) -> None:
+def remove(run: StoredRun) -> None:
     """Raises `SetupError` if the run has been taken up again since it was chosen."""
     with locked(run.folder, patience=0), Folder.open(run.folder) as folder:
         if _active(run.folder) != run.active:

@@ -9,6 +9,7 @@ from runner.engine.frontend import Watcher
 from runner.engine.journal import Journal
 from runner.engine.workspaces import workspace_of
 from runner.errors import SetupError
+from runner.files.paths import listed
 from runner.files.tree import SKIPPED, Change, split_off_blocked
 from runner.goal.record import from_record
 from runner.steplog import events as ev
@@ -66,10 +67,10 @@ def _undo(journal: Journal, past: LogReader, step: int | None, index: int, force
     plan = timeline.rewind(state, store, index, present=present, doubtful=doubtful)
     exact = store.all_changes(present, state.snapshots[index].id)
     if not force and (conflicts := [path for path in plan.conflicts if not area.hides(path)]):
-        both = one_line(", ".join(conflicts), 300)
+        both = listed(conflicts)
         raise SetupError(
             f"{loss + ' ' if loss else ''}{area.root}: changed by someone else, as far as can be "
-            f"told: {one_line(', '.join(sorted({*conflicts, *plan.theirs})), 500)}. In {both} that "
+            f"told: {listed(sorted({*conflicts, *plan.theirs}))}. In {both} that "
             "cannot be separated from the run's work, so nothing was undone. Add --force to take "
             "back all of it; it is then stored first, and you are told how to get it back."
         )
@@ -133,8 +134,9 @@ def _retimed(journal: Journal, changing: set[str]) -> list[Change]:
     archive, same = journal.store.archive, []
     for path, node in journal.store.present.items():
         original, is_users = archive.versions.get((path, node.digest), (None, False))
-        if original and is_users and path not in changing:
-            same += [Change(path, node, node)] * (archive.latest[path][1:] != original[1:])
+        is_candidate = is_users and path not in changing
+        if original and is_candidate and archive.latest[path][1:] != original[1:]:
+            same.append(Change(path, node, node))
     return same
 
 

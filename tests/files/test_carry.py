@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from runner import ToolError, Workspace
-from runner.files.carry import Source, Target, carry
+from runner.files.carry import NewTree, Target, carry
 from runner.files.folder import Folder
 from runner.files.paths import Area
 from runner.files.tree import Node, survey
@@ -37,7 +37,7 @@ def texts(root):
 
 
 def source(root):
-    return Source(survey(Area(root), describe), lambda p, to: to.write((root / p).read_bytes()))
+    return NewTree(survey(Area(root), describe), lambda p, to: to.write((root / p).read_bytes()))
 
 
 def laid_out(chance, contents):

@@ -13,16 +13,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runner.errors import SetupError, ToolError
-from runner.files import tree
+from runner.files import snapshots, tree
 from runner.files.folder import Folder
 from runner.files.snapshots import SnapshotStore
 from runner.files.workspace import Workspace
 
 
-def opened(base, *, max_file_bytes=1000, **options):
+def opened(base, **options):
     (base / "files").mkdir(exist_ok=True)
     workspace = Workspace(base / "files", **options)
-    return workspace, SnapshotStore(base / "store", workspace, max_file_bytes=max_file_bytes)
+    return workspace, SnapshotStore(base / "store", workspace)
 
 
 def state(root):
@@ -74,8 +74,10 @@ def test_restore_does_not_write_through_a_link_put_in_place_of_a_folder(tmp_path
     assert workspace.read_bytes("a/b") == b"inside"
 
 
-def test_protected_and_over_size_files_are_neither_stored_nor_touched(tmp_path):
+def test_protected_and_over_size_files_are_neither_stored_nor_touched(tmp_path, monkeypatch):
+    monkeypatch.setattr(snapshots, "LARGE_FILE_BYTES", 1000)
     workspace, store = opened(tmp_path, own_folder=True)
+    workspace.quota_bytes = 1000
     root = workspace.root
     (root / ".env").write_text("SECRET")
     workspace.write_bytes("shrinks", b"x" * 2000)
@@ -89,8 +91,9 @@ def test_protected_and_over_size_files_are_neither_stored_nor_touched(tmp_path):
     workspace.write_bytes("new/big", b"x" * 2000)
     workspace.write_bytes("repo/extra", b"x")
     (root / "repo/.git").mkdir()
-    assert store.take(full_scan=False).skipped == ["grows", "new/big"]
-    assert store.restore(start.id) == ["grows", "new", "new/big", "repo", "shrinks"]
+    assert store.take(full_scan=False).skipped == ["new/big"]
+    assert store.restore(start.id) == ["new", "new/big", "repo", "shrinks"]
+    assert workspace.read_bytes("grows") == b"x"
     assert set(state(root)) == {".env", "grows", "shrinks", "new", "new/big", "repo", "repo/.git"}
     assert b"SECRET" not in (tmp_path / "store/objects.bin").read_bytes()
 
@@ -198,7 +201,8 @@ def test_change_is_not_lost_when_a_snapshot_meets_a_full_disk(tmp_path, monkeypa
 WRITER = """
 import sys
 from pathlib import Path
-from runner.files.snapshots import SnapshotStore, Workspace
+from runner.files.snapshots import SnapshotStore
+from runner import Workspace
 workspace = Workspace(Path(sys.argv[1], "files"))
 store = SnapshotStore(Path(sys.argv[1], "store"), workspace)
 while True:
