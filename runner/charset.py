@@ -26,7 +26,7 @@ class Decoded(NamedTuple):
 SAMPLE_BYTES = 1 << 16
 # UTF-32 comes first because its mark starts with that of UTF-16.
 _UNICODE = ("utf-32-le", "utf-32-be", "utf-8", "utf-16-le", "utf-16-be")
-_CANDIDATES = [f"cp{page}" for page in (866, 874, 932, 949, *range(1250, 1257))]
+_CANDIDATES = [f"cp{page}" for page in (866, 874, 932, 949, *range(1250, 1258))]
 _CANDIDATES += ["koi8-r", "gb18030", "big5", "euc-jp", "utf-16-le", "utf-16-be"]
 _COMMONEST = ("cp1252", "gbk")
 _MONEY = re.compile(rb"(?<![^ (-])\xa3[0-9]")
@@ -54,11 +54,9 @@ def detect_file(file: BinaryIO) -> Encoding:
     runs = [] if sample.isascii() else re.findall(rb"[\x80-\xff]+", sample)
     if 2 * sum("\ufffd" in run.decode(errors="replace")[:8] for run in runs) <= len(runs):
         return Encoding("utf-8")
-    if len(re.findall(rb"[\0-\6\16-\31]", sample)) * 50 > len(sample):
-        raise BinaryData("the file is binary")
     # A sheet's figures and commas would drown the words that tell one alphabet from another.
     lines = b" ".join(x for at, x in enumerate(sample.splitlines()) if at < 20 or not x.isascii())
-    words = dict.fromkeys(re.split(rb'[\0-",;|]+', lines))
+    words = dict.fromkeys(re.split(rb'[\t-\r\x1a-",;|]+', lines))
     return _likeliest(b" ".join(w for w in words if not re.fullmatch(rb"[#-?]*", w)) + b" ")
 
 

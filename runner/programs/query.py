@@ -1,5 +1,6 @@
 """Run one SQL statement over the workspace's tables."""
 
+import gc
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -14,6 +15,7 @@ from runner.formats.tables.results import NoColumn
 
 def main(request: dict[str, Any], channel: Any) -> dict[str, Any]:
     """Exits with status 1 if the statement fails, so that half a file is never kept."""
+    gc.set_threshold(100_000)  # The sample of a large file is many small lists, and no garbage.
     try:
         with Tables(
             Path.cwd(),
@@ -27,7 +29,7 @@ def main(request: dict[str, Any], channel: Any) -> dict[str, Any]:
         channel.send("reply", {"doubts": list(map(asdict, error.notes))})
         sys.exit(1)
     except ToolError as error:
-        if isinstance(error, NoColumn):
+        if isinstance(error, NoColumn) and not error.has_near:
             channel.send("reply", {"missing_column": error.name})
         sys.exit(str(error))
     except OSError as error:

@@ -21,11 +21,11 @@ from runner.formats.tables.names import listed, plain, unique
 from runner.formats.tables.notes import Choice, Kind, Note, Stance
 from runner.formats.tables.records import Record
 from runner.formats.tables.settings import TableSettings, column_named
-from runner.formats.tables.sums import Totals, Verdict
+from runner.formats.tables.sums import Sums, Verdict
 from runner.formats.tables.type_inference import kind_of
 
 _FOOT, _LONGEST_FOOTER = 12, 200
-_RULES = ("", "---", "===", "___")
+_STROKES = "-=_"
 _REMARK = re.compile(
     r"(?i)\s*(#\s|\*|©|-{3}|={3}|\(?\d+ (rows?|records?)\b|end of |page \d|"
     r"(sources?|notes?|quelle|stand|rows|records)\s*:|(generated|exported|printed|created)\b.*\d)"
@@ -82,7 +82,7 @@ class Layout:
         self.columns = [header[at] for at in self.used]
         usual = [record for record in self.sample if len(record.cells) <= self.width]
         usual = usual if len(usual) * 2 > len(self.sample) else self.sample
-        self._sums = Totals(usual, self.used or [0], self.is_whole)
+        self._sums = Sums(usual, self.used or [0], self.is_whole)
         self._is_spaced = len(self.sample) > 2 and all(
             has_gap(*pair) for pair in pairwise(self.sample[:4])
         )
@@ -162,7 +162,7 @@ class Layout:
             above = record
             is_title = is_set_off and filled(cells) == 1 and _named(below.cells) in headers
             is_beside = not self.delimiter and head.columns and not filled(cells[:width])
-            if is_title or is_beside or (cells[0][:3] in _RULES and _is_rule(cells)):
+            if is_title or is_beside or (cells[0][:1] in _STROKES and _is_rule(cells)):
                 self._apart.append(record)
                 continue
             if is_set_off or cells[0] == first or (head.typed and _is_word(cells, probe)):
@@ -248,6 +248,11 @@ class Layout:
         elif stated := self._settings.get("last_row"):
             return stated
         choices = [Choice("a total: leave it out", total), Choice("a row like the others", data)]
+        if is_last and label and "date" in map(kind_of, record.cells):
+            opening = self._label(self.sample[0].cells)
+            if opening and not self._stated(self.sample[0].cells):
+                example = f"a closing balance: leave it out, and the opening one, {opening}"
+                choices.append(Choice(example, {"skip": [label, opening]}))
         if len(self.notes) < 20 and not any(note.choices == choices for note in self.notes):
             self.notes.append(_about("maybe_total", [record], "question", choices))
         return "data"
@@ -262,7 +267,7 @@ class Layout:
             lacks = not all(cell_at(cells, column) for column in self._sums.always[1:])
             is_set_off = has_gap(last[at - 1], last[at]) and not self._is_spaced
             text = cell_at(cells, self.used[0])
-            is_prose = self.used[0] in self._sums.typed and " " in text
+            is_prose = text.endswith(":") or (self.used[0] in self._sums.typed and " " in text)
             if self._stated(cells) != "data" and (
                 _REMARK.match(text) or (lacks and (is_set_off or is_prose))
             ):
@@ -323,7 +328,7 @@ class Layout:
 
 def _is_rule(cells: list[str]) -> bool:
     """A line that is drawn across the table, or under a column."""
-    return all(not cell.strip(" -=_") and len(cell.strip()) not in (1, 2) for cell in cells)
+    return not "".join(cells).strip(f" {_STROKES}") and max(len(c.strip()) for c in cells) > 2
 
 
 def _is_word(cells: list[str], at: int) -> bool:

@@ -13,6 +13,7 @@ from runner.formats.tables.readings import (
     Reading,
     asking,
     fact,
+    matches,
     trimmed,
     unfit,
 )
@@ -39,12 +40,13 @@ _MONTHS = {
     for word in words.split()
 }
 _CLOCK = r"([0-9]{1,2}:[0-5][0-9](?::[0-5][0-9](?:[.,][0-9]+)?)?)" + rf"{GAP}?(?:([ap])\.?m\.?)?"
-_THEN_TIME = rf"(?:(?:T|,? +(?:at )?){_CLOCK} ?(Z|UTC|GMT|[+-][0-9]{{2}}(?::?[0-9]{{2}})?)?)?"
+_ZONE = "Z|UTC|GMT|[ECMP][SD]T|[CEMW]ES?[TZ]|[BIJ]ST|(?:UTC|GMT)?[+-][0-9]{1,2}(?::?[0-9]{2})?"
+_THEN_TIME = rf"(?:(?:T|,? +(?:at )?){_CLOCK} ?({_ZONE})?)?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
 _SMALL, _YEAR, _WORD = "([0-9]{1,2})", "([0-9]{4}|[0-9]{2})", r"([a-zäéûç]{3,10})\.?"
 _NTH = r"(?:st|nd|rd|th|er|\.)?"
 _FORMS = {  # The letters give the order of the year, month and day. `b` is a month's name.
-    "ymd": f"([0-9]{{4}})[-/.年] ?{_SMALL}[-/.月] ?{_SMALL}日?",
+    "ymd": f"([0-9]{{4}})[-/.年년] ?{_SMALL}[-/.月월] ?{_SMALL}[.日일]?",
     "??y": f"{_SMALL}[-/.] ?{_SMALL}[-/.] ?{_YEAR}",
     "dby": f"{_SMALL}{_NTH}[-/ ]?(?:de |of )?{_WORD}[-/, ]*(?:de )?{_YEAR}",
     "bdy": f"{_WORD}[-/ ]{_SMALL}{_NTH}[-/, ]+{_YEAR}",
@@ -114,7 +116,7 @@ def read_dates(cells: Cells) -> Reading:
     order = order or habits.order or "dmy"
     if odd:
         return cells.unreadable("not_date", odd, order.upper())
-    matches = [found for group in forms.values() for found in group]
+    every = [found for group in forms.values() for found in group]
     year_last = (found for form in forms if form[2] == "y" for found in forms[form])
     short = {int(found[3]): found[0] for found in year_last if len(found[3]) == 2}
     years = _centuries(short, cells.stated)
@@ -123,9 +125,10 @@ def read_dates(cells: Cells) -> Reading:
         past = cells.choice(f"{value} is in {1900 + year}: no date is yet to come", "past date")
         future = cells.choice(f"{value} is in {2000 + year}: all are from 2000 on", "future date")
         return asking("century", [value], past, future)
-    timed = any(found[4] for found in matches)
-    zones = {found[6] for found in matches if found[6]}
-    notes += [fact("local_time")] * (len(zones) > 1)
+    timed = any(found[4] for found in every)
+    zones = {found[6] for found in every if found[6]}
+    if len(zones) > 1:
+        notes.append(fact("local_time"))
     cases = [_date_sql(form, order, years, timed, bool(zones)) for form in forms]
     return Reading(
         "TIMESTAMP" if timed else "DATE",
@@ -148,7 +151,7 @@ def _centuries(seen: Collection[int], stated: str | None) -> dict[int, int]:
     old = range(_FIRST_OLD_YEAR, 100)
     has_old = any(year in old for year in seen)
     is_ahead = any(now < year < _FIRST_OLD_YEAR for year in seen)
-    recent = range(now + 1 + (0 if has_old else _YEARS_AHEAD * is_ahead))
+    recent = range(now + 1 + (_YEARS_AHEAD if is_ahead and not has_old else 0))
     return {year: 2000 + year for year in recent} | {year: 1900 + year for year in old if has_old}
 
 
@@ -165,11 +168,15 @@ def _quick_date(example: str, order: str, years: dict[int, int]) -> tuple[str, s
     year = "[1-9][0-9]{3}" if is_long else f"({'|'.join(usual)})"
     pattern = f"[{mark}]".join(year if letter == "y" else "[0-9]{1,2}" for letter in letters)
     form = mark.join("%Y" if letter == "y" and is_long else f"%{letter}" for letter in letters)
-    if gap:
-        pattern += f"{gap}([01]?[0-9]|2[0-3]):[0-5][0-9]" + ":[0-5][0-9]" * bool(seconds)
-        pattern += "[.][0-9]{1,6}" * bool(fraction) + zone
-        form += f"{gap}%H:%M" + ":%S" * bool(seconds) + ".%f" * bool(fraction) + zone
-    return pattern, "§" if form == "%Y-%m-%d" else f"try_strptime(§, '{form}')"
+    for is_there, its_pattern, its_form in (
+        (gap, f"{gap}([01]?[0-9]|2[0-3]):[0-5][0-9]", f"{gap}%H:%M"),
+        (seconds, ":[0-5][0-9]", ":%S"),
+        (fraction, "[.][0-9]{1,6}", ".%f"),
+        (zone, zone, zone),
+    ):
+        if is_there:
+            pattern, form = pattern + its_pattern, form + its_form
+    return matches(pattern), "§" if form == "%Y-%m-%d" else f"try_strptime(§, '{form}')"
 
 
 def any_date_sql(text: str, order: str) -> str:

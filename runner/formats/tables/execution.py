@@ -227,8 +227,8 @@ class Execution:
         )
         problem = f"No column {quoted(name)} here. {has or 'The query names no table in FROM'}."
         if near := get_close_matches(name, sorted(self._columns), n=1, cutoff=0.7):
-            return ToolError(f"{problem} Did you mean {spelled(near[0])}?")
-        return NoColumn(problem, name)
+            problem += f" Did you mean {spelled(near[0])}?"
+        return NoColumn(problem, name, has_near=bool(near))
 
 
 def types_of(table: Table) -> dict[str, str]:

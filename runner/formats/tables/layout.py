@@ -1,6 +1,5 @@
 """Find the table in a sheet as people save one: its delimiter and its header."""
 
-import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
@@ -73,22 +72,28 @@ def find_delimiter(lines: list[str], names: Collection[str], usual: str) -> str:
     best, found = (0, 0.0), NO_DELIMITER
     for delimiter in "\t;|,":
         records = list(islice(glance(lines, delimiter), _TOP))
-        widths = [len(record.cells) for record in records]
         named = max((_named(record.cells, names) for record in records), default=0)
-        if max(widths, default=0) < 2:
-            if (named, math.inf) > best and named:
-                best, found = (named, 0.0), NO_DELIMITER
-            continue
-        width = Counter(width for width in widths if width > 1).most_common(1)[0][0]
-        start = next(at for at, wide in enumerate(widths) if wide > 1 and wide * 2 > width)
-        if widths[0] == 1 and _is_one_column(lines, records, start, delimiter, names):
-            if (named, 0.0) > best:
-                best, found = (named, 0.0), NO_DELIMITER
-            continue
-        score = sum(1 if wide == width else 0.5 if wide > 1 else -1 for wide in widths[start:])
-        if (named, max(score, 0.1) + 0.01 * (delimiter == usual != ",")) > best:
-            best, found = (named, max(score, 0.1) + 0.01 * (delimiter == usual != ",")), delimiter
+        evenness = _evenness(lines, records, delimiter, names)
+        if evenness and delimiter == usual != ",":
+            evenness += 0.01
+        if (named, evenness) > best:
+            best, found = (named, evenness), delimiter if evenness else NO_DELIMITER
     return found
+
+
+def _evenness(
+    lines: list[str], records: list[Record], delimiter: str, names: Collection[str]
+) -> float:
+    """How well a delimiter makes rows of one width. It is 0 if the file is one column."""
+    widths = [len(record.cells) for record in records]
+    if max(widths, default=0) < 2:
+        return 0
+    width = Counter(width for width in widths if width > 1).most_common(1)[0][0]
+    start = next(at for at, wide in enumerate(widths) if wide > 1 and wide * 2 > width)
+    if widths[0] == 1 and _is_one_column(lines, records, start, delimiter, names):
+        return 0
+    points = {width: 1, 1: -1}
+    return max(sum(points.get(wide, 0.5) for wide in widths[start:]), 0.1)
 
 
 def _is_one_column(
@@ -131,12 +136,8 @@ def find_header(top: list[Record], names: Collection[str]) -> tuple[int, bool]:
     if max(named):
         best = [at for at, count in enumerate(named) if count == max(named)]
         return next((at for at in best if filled(top[at].cells) > 1), best[0]), True
-    counts = [filled(record.cells) for record in top]
-    usual = Counter(count for count in counts if count > 1).most_common(1)
-    width = usual[0][0] if usual else 1
-    if counts[0] == max(len(record.cells) for record in top) and counts.count(1) * 2 > len(top):
-        width = counts[0]
-    full = [at for at, count in enumerate(counts) if count * 2 > width] or [0]
+    width = _usual_width(top)
+    full = [at for at, record in enumerate(top) if filled(record.cells) * 2 > width] or [0]
     if width == 1:  # Only a blank line tells a title from a header.
         gaps = [at for at in range(1, len(top)) if has_gap(top[at - 1], top[at])]
         if len(gaps) == 1 and gaps[0] < min(4, len(top) - 1):
@@ -145,44 +146,59 @@ def find_header(top: list[Record], names: Collection[str]) -> tuple[int, bool]:
                 return gaps[0], True
     typed = typed_columns([top[at] for at in full[len(full) // 3 + 1 :]] or top[full[-1] :])
     candidates: list[int] = []
-    for at in range(len(top)):
-        cells = top[at].cells
-        kinds = [kind_of(cells[column]) if column < len(cells) else "" for column in typed]
+    for at, (_, cells, _) in enumerate(top):
         if at < len(top) - 1 and _is_preamble(cells, width):
             continue
         if at not in full and not _lacks_only_corner(cells, width):
             continue
-        if typed and "text" not in kinds and any(kinds):
-            if candidates:
+        kinds = {column: kind_of(cell_at(cells, column)) for column in typed}
+        words = list(kinds.values()).count("text")
+        if candidates:
+            if set(kinds.values()) - {"text", ""} or len(candidates) > 5:
                 break
+            candidates.append(at)
+        elif any(kinds.values()) and not words:
             if not _has_header_below(top, at, typed):
                 return at, _is_series(cells, typed, top[at + 1 :])
-            continue
-        alike = {c: kind for c, kind in zip(typed, kinds, strict=True) if kind == typed[c]}
-        is_row = alike and len(alike) >= kinds.count("text") and len(cells) == len(top[-1].cells)
-        if is_row and not candidates and not _is_series(cells, alike, top[at + 1 :]):
-            if not _has_header_below(top, at, typed):
-                return at, False  # A row of data with a word, such as Pending, for a value.
-            continue
-        if candidates and (any(kind not in ("text", "") for kind in kinds) or len(candidates) > 5):
-            break
-        candidates.append(at)
-    header = candidates[0] if candidates else full[0]
+        else:
+            # A row of data may have a word, such as Pending, for a value.
+            alike = dict(kinds.items() & typed.items())
+            is_row = alike and len(alike) >= words and len(cells) == len(top[-1].cells)
+            if not is_row or _is_series(cells, alike, top[at + 1 :]):
+                candidates.append(at)
+            elif not _has_header_below(top, at, typed):
+                return at, False
+    return _best_header(top, candidates or full[:1], typed), True
+
+
+def _usual_width(top: list[Record]) -> int:
+    counts = [filled(record.cells) for record in top]
+    if counts[0] == max(len(record.cells) for record in top) and counts.count(1) * 2 > len(top):
+        return counts[0]
+    usual = Counter(count for count in counts if count > 1).most_common(1)
+    return usual[0][0] if usual else 1
+
+
+def _best_header(top: list[Record], candidates: list[int], typed: dict[int, str]) -> int:
+    """The first of the rows of labels, unless a later one does more to name the columns."""
+    header = candidates[0]
     for at in candidates[1:]:
         cells, above = top[at].cells, top[header].cells
         if any(kind_of(cell) not in ("text", "") for cell in cells) and not typed:
             break
-        labels = bool(typed) and all(c < len(cells) and kind_of(cells[c]) == "text" for c in typed)
-        is_fuller = counts[at] > counts[header]
-        is_wider = len(cells) > len(above) and len(cells) == len(top[-1].cells)
+        names_figures = bool(typed) and all(kind_of(cell_at(cells, c)) == "text" for c in typed)
+        is_wider = len(above) < len(cells) == len(top[-1].cells)
         is_set_off = has_gap(top[at - 1], top[at]) and at + 1 < len(top)
         is_set_off = is_set_off and not has_gap(top[at], top[at + 1])
-        has_figures = any(re.search(r"\d{4}", cell) for cell in above)
-        if (is_fuller and (labels or (is_wider and is_set_off))) or (
-            labels and counts[at] == counts[header] < 4 and (is_set_off or has_figures)
-        ):
+        if filled(cells) > filled(above):
+            is_better = names_figures or (is_wider and is_set_off)
+        else:
+            has_figures = any(re.search(r"\d{4}", cell) for cell in above)
+            is_better = filled(cells) == filled(above) < 4 and (is_set_off or has_figures)
+            is_better = is_better and names_figures
+        if is_better:
             header = at
-    return header, True
+    return header
 
 
 def _has_header_below(top: list[Record], at: int, typed: dict[int, str]) -> bool:

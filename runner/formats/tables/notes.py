@@ -145,7 +145,8 @@ class _Value(str):
 def cause(note: Note) -> str:
     """Where the note is from, and what it is about."""
     column = spelled(note.column) if note.column else ""
-    return ": ".join(filter(None, [note.table, column, _filled_in(_WORDS[note.kind], note)]))
+    table = note.table.removesuffix("#")
+    return ": ".join(filter(None, [table, column, _filled_in(_WORDS[note.kind], note)]))
 
 
 def worded(note: Note) -> str:

@@ -15,6 +15,7 @@ from runner.formats.tables.readings import (
     Reading,
     asking,
     fact,
+    matches,
     trimmed,
     unfit,
 )
@@ -27,6 +28,7 @@ _CURRENCY = (
 )
 _SAME_CURRENCY = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "INR": "₹"}
 _UNIT = re.compile(f"{_CURRENCY}|%")
+_NO_CENTS = re.compile("([0-9])[.,][-–—]{1,2}")  # as in `12,-`
 _SIDE = re.compile(r"(?i)(.*[0-9)]) ?([dc])r\.?")  # debit or credit
 _DIGIT = re.compile("[0-9]")
 _PLAIN = re.compile(r"-?(?:0|[1-9][0-9]*)(\.[0-9]{1,2})?")
@@ -95,7 +97,7 @@ def magnitudes(cell: str) -> tuple[float, float]:
     """The number in a cell, as a decimal point and as a decimal comma would have it, or else 0."""
     if plain := _PLAIN.fullmatch(cell):
         return float(cell), 0 if plain[1] else float(cell)
-    cell = cell.strip()
+    cell = _NO_CENTS.sub(r"\1", cell.strip())
     sign = -1 if re.search("[-−–(]|[Dd][Rr].?$", cell) else 1
     number = side[1] if (side := _SIDE.fullmatch(cell)) else cell
     marks = _decimal_marks(number) if len(number) < 40 else ""
@@ -117,6 +119,10 @@ def read_numbers(cells: Cells) -> Reading:
         return unfit(values[0], f"{name}: {stated}")
     if any(map(_SIDE.fullmatch, values)):
         return _read_sides(cells)
+    if any(map(_NO_CENTS.search, values)):
+        whole = [_NO_CENTS.sub(r"\1", value) for value in values]
+        reading = read_numbers(cells._replace(values=whole))
+        return reading.of(rf"regexp_replace(§, '{_NO_CENTS.pattern}', '\1')")
     if stated:
         bare = [re.sub("^[+]?0*(?=[0-9])", "", value) for value in values]
         reading = _read_amounts(cells._replace(values=bare))
@@ -183,7 +189,8 @@ def _read_amounts(cells: Cells) -> Reading:
     if ("%" in units and (bare or is_mixed)) or (is_mixed and not cells.stated):
         mixed = [*units, "plain numbers"][:2]
         choices = [cells.choice("all of it as text", "text")]
-        choices += [cells.choice("the bare numbers", "number")] * ("%" not in units)
+        if "%" not in units:
+            choices.append(cells.choice("the bare numbers", "number"))
         return Reading(notes=(Note("mixed_units", "doubt", values=mixed, choices=choices),))
 
     unsure = [v for v, fits in marks.items() if len(fits) == 2 and re.search("[0-9][.,][0-9]", v)]
@@ -200,7 +207,8 @@ def _read_amounts(cells: Cells) -> Reading:
     elif unsure and habits.mark_from == BY_SETTING and usual != habits.mark:
         return unfit(proven[usual], f"decimal: {habits.mark}")
     used = sorted(proven, key=lambda mark: mark != usual) if len(proven) == 2 else [usual]
-    notes += [fact("percent")] * ("%" in units)
+    if "%" in units:
+        notes.append(fact("percent"))
     reading = _number_reading(marks, used, units)
     return replace(reading, notes=tuple(notes), mark=usual, is_proven=len(proven) == 1)
 
@@ -221,7 +229,7 @@ def _number_reading(marks: dict[str, str], used: list[str], units: list[str]) ->
         before, _, after = re.sub(f"[^0-9{mark}]", "", _UNIT.sub("", value)).partition(mark)
         exponent = re.search("[0-9][eE][+-]?[0-9]", value)
         whole, scale = max(whole, len(before)), max(scale, 99 if exponent else len(after))
-    percent = 2 * ("%" in units)
+    percent = 2 if "%" in units else 0
     if scale > 9 or whole > 26:
         sql_type, most = "DOUBLE", ""
     elif scale or percent:
@@ -242,6 +250,10 @@ def _number_reading(marks: dict[str, str], used: list[str], units: list[str]) ->
 
 def _quick_number(values: list[str], mark: str, scale: str, sql_type: str) -> tuple[str, str]:
     """Large files are regular, and a few replacements cost a tenth of the general conversion."""
+    if sql_type.startswith("DECIMAL(18") and all(
+        re.fullmatch(rf"-?[0-9]+\.[0-9]{{{scale}}}", value) and mark == "." for value in values
+    ):  # What is spelled as DuckDB would spell it needs no pattern.
+        return f"try_cast(§ AS {sql_type})::VARCHAR = §", "§"
     example = next((value for value in values if not re.search("[-−–+(]", value)), "")
     ends = re.fullmatch(r"([^0-9]*?)[.,]?[0-9](?:.*[0-9])?([^0-9]*)", example)
     before, after = ends.groups() if ends else ("", "")
@@ -258,10 +270,11 @@ def _quick_number(values: list[str], mark: str, scale: str, sql_type: str) -> tu
     if "%" in example:
         text = f"try_cast({text} AS {sql_type}) * 0.01"
     elif any("%" in value for value in values):
-        return "0", "§"
+        return matches("0"), "§"
     before, after = (re.sub(r"([$.\t])", r"[\1]", end) for end in (before, after))
-    return f"-?{before}({whole}){fraction}{after}", text
+    return matches(f"-?{before}({whole}){fraction}{after}"), text
 
 
 def is_number(value: str) -> bool:
-    return bool(_decimal_marks(side[1] if (side := _SIDE.fullmatch(value)) else value))
+    number = side[1] if (side := _SIDE.fullmatch(value)) else value
+    return bool(_decimal_marks(_NO_CENTS.sub(r"\1", number)))

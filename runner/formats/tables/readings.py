@@ -19,6 +19,7 @@ GAP = "[ \xa0\u202f\u2009]"
 MISSING = frozenset(
     ("", "-", "--", "---", "–", "—", "?", ".", "$-", "$ -", "- €", "\\n", "nan", "nat", "<na>")
 ) | {"n/a", "na", "n.a.", "n.a", "n/d", "k.a.", "null", "none", "nil", "(null)", "(blank)"}
+MISSING |= {"0000-00-00", "00.00.0000", "00/00/0000"}  # how databases write no date
 # What a spreadsheet shows for a formula that failed, in any language, or for a narrow column.
 is_error = re.compile(r"#[¡¿]?[^\W\d][\w/]*[!?]|#(N/[ADB]|NV|Н/Д)|Err:[0-9]{3}|#{4,}").fullmatch
 
@@ -59,7 +60,7 @@ class Reading:
     convert: str = ""
     """SQL that gives the value of the trimmed text `§`, or NULL if the text does not fit."""
     quick: tuple[str, str] | None = None
-    """A pattern for the column's usual form, and cheaper SQL for the text `§` that has it."""
+    """SQL that tests the text `§` for the column's usual form, and cheaper SQL for its value."""
     notes: tuple[Note, ...] = ()
     mark: str = ""
     order: str = ""
@@ -89,10 +90,9 @@ class Reading:
         value = f"try(({self.convert or 'NULL'})::{self.type})".replace("§", trimmed(cell))
         if not self.quick:
             return value
-        pattern, usual = self.quick
+        is_usual, usual = (sql.replace("§", cell) for sql in self.quick)
         return (
-            f"CASE WHEN regexp_full_match({cell}, {literal(pattern)}) "
-            f"THEN try_cast({usual.replace('§', cell)} AS {self.type}) "
+            f"CASE WHEN {is_usual} THEN try_cast({usual} AS {self.type}) "
             f"WHEN {cell} IS NOT NULL THEN {value} END"
         )
 
@@ -103,6 +103,10 @@ class Reading:
 
 def trimmed(cell: str) -> str:
     return f"trim({cell}, '{SPACES}')"
+
+
+def matches(pattern: str) -> str:
+    return f"regexp_full_match(§, {literal(pattern)})"
 
 
 def fact(kind: Kind, *values: str) -> Note:

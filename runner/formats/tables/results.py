@@ -19,11 +19,11 @@ RESULT = '"the result"'
 
 
 class NoColumn(ToolError):
-    """No table of the query has this column, nor one that is spelled like it."""
+    """No table of the query has this column. `has_near` if one is spelled like it."""
 
-    def __init__(self, message: str, name: str) -> None:
+    def __init__(self, message: str, name: str, *, has_near: bool) -> None:
         super().__init__(message)
-        self.name = name
+        self.name, self.has_near = name, has_near
 
 
 class Rows:

@@ -36,7 +36,7 @@ class TableSettings(TypedDict, total=False):
 
 
 Settings = Mapping[str, TableSettings]
-"""By a file's path, a glob, or `book.xlsx#Sheet`."""
+"""By a file's path, a glob, or `book.xlsx#Sheet`. `book.xlsx#` is the sheet read by default."""
 
 
 def merged(earlier: TableSettings, later: TableSettings) -> TableSettings:
@@ -53,7 +53,7 @@ def settings_for(settings: Settings, path: str, sheet: str = "") -> TableSetting
     found: TableSettings = {}
     for name, entry in settings.items():
         file, _, part = name.rpartition("#")
-        if covers(name, path) or (sheet and plain(part) == plain(sheet) and covers(file, path)):
+        if covers(name, path) or (file and plain(part) == plain(sheet) and covers(file, path)):
             found = merged(found, entry)
     return found
 

@@ -12,7 +12,6 @@ import io
 import json
 import os
 import re
-from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain, islice
@@ -53,7 +52,7 @@ if TYPE_CHECKING:
 
 LARGE = 2 << 20
 _TOTALS = ("Total", "Subtotal")
-_PROBES, _PROBE_BYTES = 16, 1 << 14
+_TOP_ROWS, _PROBES, _PROBE_BYTES = 2000, 16, 1 << 14
 
 
 class Source:
@@ -219,14 +218,14 @@ class Source:
         self.columns, self.sheets = unique(table.columns), table.sheets
         stated = self.settings.get("columns", {}).items()
         self._stated = {column_named(self.label, self.columns, n): kind for n, kind in stated}
+        self.label = table.label or self.label
         self.notes = [replace(note, table=self.label) for note in table.notes]
         self._fixed |= {at: Reading() for at, c in enumerate(table.columns) if c in table.verbatim}
         self._delimiter = table.layout.delimiter if table.layout else ""
         if self._delimiter == NO_DELIMITER:
             has_commas = any("," in record.cells[0] for record in sample)
-            self._delimiter = (
-                "," if suffix(self.name) == ".csv" and not has_commas else NO_DELIMITER
-            )
+            if suffix(self.name) == ".csv" and not has_commas:
+                self._delimiter = ","
         cells = zip(*(record.cells for record in sample), strict=True)
         self._seen = [dict.fromkeys(column) for column in cells] or [{} for _ in self.columns]
         self._native = {
@@ -297,16 +296,16 @@ class Source:
             return False
         if not table.encoding or table.encoding.name != "utf-8" or layout.width != len(layout.used):
             return False
-        deque(islice(layout.rows(), 2000), 0)
+        top = list(islice(layout.rows(), _TOP_ROWS))
         probes = self._probes(layout)
         if table.strays or not layout.is_untouched or not layout.ends_plainly(probes[-1]):
             return False
-        sample = [r for r in chain(layout.sample, *probes) if layout.is_ordinary(r.cells)]
-        if not all(map(layout.is_ordinary, (r.cells for r in layout.sample[:2000]))):
+        if not all(layout.is_ordinary(record.cells) for record in layout.sample[:_TOP_ROWS]):
             return False
-        if any('="' in "".join(record.cells) for record in sample):
+        spread = [r for r in chain(*probes) if layout.is_ordinary(r.cells)]
+        if any('="' in "".join(record.cells) for record in chain(layout.sample, spread)):
             return False
-        self._start(table, sample)
+        self._start(table, [*layout.sample[: len(top)], *spread])
         self.in_place, self.is_settled = True, False
         above = islice(lines_of(self.path, table.encoding, []), layout.first_line - 1)
         # DuckDB skips records, and one record may take several lines.
@@ -331,8 +330,9 @@ class Source:
         # DuckDB drops an empty cell too many, so an unquoted 1,200 shows only in the next column.
         if self._delimiter == "," and "" in self._seen[-1]:
             for at in range(1, len(header)):
-                if is_number[at - 1] and not any(map(str.isdecimal, self._seen[at])):
-                    signs += [f"try_cast(c{at} AS DOUBLE) >= 0"] * (not is_number[at])
+                follows_number = is_number[at - 1] and not is_number[at]
+                if follows_number and not any(map(str.isdecimal, self._seen[at])):
+                    signs.append(f"try_cast(c{at} AS DOUBLE) >= 0")
         return " OR ".join(signs)
 
     def _probes(self, layout: Layout) -> list[list[Record]]:

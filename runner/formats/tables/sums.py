@@ -4,7 +4,8 @@ import math
 import re
 from collections import Counter, deque
 from collections.abc import Iterable
-from typing import Literal
+from itertools import product
+from typing import Literal, NamedTuple
 
 from runner.formats.tables.layout import cell_at, filled, typed_columns
 from runner.formats.tables.numbers import magnitudes
@@ -13,38 +14,70 @@ from runner.formats.tables.type_inference import kind_of
 
 Verdict = Literal["data", "total", "apart", "unsure"]
 """A row that is `apart` is neither data nor the sum of any, such as a heading."""
-Label = Literal["total", "part", "statistic", "opening", "closing", ""]
+Label = Literal["total", "part", "statistic", "tax", "opening", "closing", ""]
+"""`part` has a word for "total" among others, as `North Total` and `Total Wine` do."""
 
 _TOTAL = (
-    r"(?:(?:grand|sub|sous|overall)[ -]?)?(?:totals?|totale|totaal|totalt|sum|summe|summa|somme|"
-    r"suma|gesamt(?:summe|betrag|ergebnis)?|zwischensumme|insgesamt|razem|итого|всего|[合总小][计計])"
+    "total|totals|totale|totaal|totalt|totaux|sum|summe|summa|somme|suma|gesamt|gesamtsumme|"
+    "gesamtbetrag|gesamtergebnis|zwischensumme|insgesamt|eindtotaal|i alt|yhteensä|kokku|kopā|"
+    "iš viso|razem|ogółem|celkem|spolu|összesen|ukupno|skupaj|toplam|jumlah|tổng cộng|σύνολο|"
+    "итого|всего|разом|общо|合計|合计|总计|總計|総計|小计|小計|합계|소계|총계|รวม|المجموع"
 )
 _LABELS: dict[Label, str] = {
-    "total": rf"{_TOTAL}",
-    "part": rf"{_TOTAL}\b.*|.*\b(?:(?:sub-?)?total|summe|gesamt|ergebnis)",
-    "statistic": "average|avg|mean|median|count|min(?:imum)?|max(?:imum)?|durchschnitt|mittelwert",
+    "total": f"(?:(?:grand|sub|sous|overall|genel|ara)[ -]?)?(?:{_TOTAL})",
     "opening": r"(?:(?:opening|beginning|starting|previous) balance|balance (?:brought forward|b/f)"
-    r"|anfangs(?:saldo|bestand)|alter saldo|saldo (?:inicial|anterior)|ancien solde)\b.*",
-    "closing": r"(?:(?:closing|ending|new) balance|balance (?:carried forward|c/f)"
-    r"|end(?:saldo|bestand)|neuer saldo|saldo final|nouveau solde)\b.*",
+    r"|(?:anfangs|begin)saldo|anfangsbestand|alter saldo|saldo (?:inicial|iniziale|anterior)"
+    r"|ancien solde|solde initial)\b.*",
+    "closing": r"(?:(?:closing|ending) balance|balance (?:carried forward|c/f)|ei?ndsaldo"
+    r"|endbestand|neuer saldo|saldo finale?|nouveau solde|solde final)\b.*",
+    "part": rf"(?:{_TOTAL})\b.*|.*\b(?:(?:sub)?(?:{_TOTAL})|ergebnis)|übertrag"
+    "|(?:carried|brought) forward",
+    "statistic": "average|avg|mean|median|count|min|minimum|max|maximum|durchschnitt|mittelwert",
+    "tax": r"(?:sales tax|tax|vat|gst|mwst|ust|tva|iva|btw|moms|ндс)\b.*",
 }
 _LABEL = re.compile(rf"\W*(?:{'|'.join(f'(?P<{k}>{v})' for k, v in _LABELS.items())})\W*")
 # A far cheaper test, which every label passes.
 _STEMS = re.compile(
-    "tot|sum|somme|gesamt|ergebnis|razem|итого|всего|计|計|average|avg|mean|median|count|min|max|"
-    "durchschnitt|mittelwert|balance|saldo|bestand|solde"
+    f"{_TOTAL}|{_LABELS['statistic']}|balance|saldo|bestand|solde|ergebnis|forward|übertrag|"
+    "tax|vat|gst|mwst|ust|tva|iva|btw|moms|ндс"
 )
+_SAMPLE = 2000
 _BY_CHANCE = 200
 """A sum that chance would give less than once in this many tries is no accident."""
+_SMALL = 20
+"""Whole numbers up to this are the sum of a few others all the time."""
 
 
-class Totals:
+def label_of(text: str) -> Label:
+    found = _LABEL.fullmatch(text.lower()) if len(text) < 60 else None
+    return next((label for label in _LABELS if found and found[label]), "")
+
+
+class _Look(NamedTuple):
+    """What sets a row apart, other than its figures."""
+
+    label: Label
+    gaps: int
+    """Its empty cells, in columns where the data has none."""
+    texts: int
+    is_dated: bool
+    is_misplaced: bool
+    """It starts with words, where the data has a date or a number."""
+
+    @property
+    def is_bare(self) -> bool:
+        """It lacks what would make it an entry."""
+        return self.is_misplaced or (self.gaps > 0 and self.texts < 2 and not self.is_dated)
+
+
+class Sums:
     """Is told of each row of data in turn, and judges the rows that stand out."""
 
     def __init__(self, sample: list[Record], used: list[int], is_whole: bool) -> None:
-        rows = [record.cells for record in sample[:2000]]
-        self._used, self._below, self._is_whole = used, rows, is_whole and len(rows) < 2000
+        rows = [record.cells for record in sample[:_SAMPLE]]
+        self._used, self._sample, self._is_whole = used, rows, is_whole and len(rows) < _SAMPLE
         self._words: set[str] = set()
+        """Those that only the subtotals have."""
         labels = [self.label(cells) for cells in rows]
         self._has_balances = {"opening", "closing"} <= set(labels)
         plain = [record for record, label in zip(sample, labels, strict=False) if not label]
@@ -52,19 +85,30 @@ class Totals:
             plain.pop()
         self.typed = typed_columns(plain[: min(max(len(plain) * 3 // 4, 1), 100)])
         self._figures = [at for at, kind in self.typed.items() if kind != "date"]
-        subtotals = self._subtotals(rows)
-        body = [r.cells for r in plain if r.cells not in subtotals and not self.is_heading(r.cells)]
-        body = body[: min(max(len(body) * 3 // 4, 1), 400)]
+        self._has_dates = "date" in self.typed.values()
+
+        self._subtotals = self._find_subtotals(rows)
+        self._are_on_top = False
+        """Each subtotal stands above its group, as in a pivot table."""
+        if not self._subtotals and self._is_whole:
+            found = self._find_subtotals([record.cells for record in reversed(plain)])
+            # An order that stands above its lines is data, and so are they.
+            self._are_on_top = bool(found) and not any(map(_is_entry, found))
+            self._subtotals = found if self._are_on_top else []
+        body = [record.cells for record in plain if not self._is_heading(record.cells)]
+        body = [cells for cells in body[:500] if cells not in self._subtotals]
+        body = body[: max(len(body) * 3 // 4, 1)]
         self.always = [at for at in used if body and all(cell_at(row, at) for row in body)]
         """The columns in which the rows of data have no gap."""
-        self._keys = [at for at in self.always if self.typed.get(at) != "number" or at == used[0]]
-        self._has_subtotals = bool(subtotals)
+
         self._unsummed: list[list[str]] = []
         self._recent: deque[list[str]] = deque(maxlen=20)
         self._count = 0
         self._sums = {(at, way): 0.0 for at in self._figures for way in (0, 1)}
-        self._starts = deque([(0, dict(self._sums))], maxlen=50)
-        """How many rows there were, and their sums, at the top and at each total."""
+        """Each column's sum so far, with a decimal point and with a decimal comma."""
+        self._top = (0, dict(self._sums))
+        self._starts: deque[tuple[int, dict[tuple[int, int], float]]] = deque(maxlen=50)
+        """How many rows there were, and their sums, at each total."""
 
     def add(self, cells: list[str]) -> None:
         self._count += 1
@@ -75,109 +119,118 @@ class Totals:
 
     def label(self, cells: list[str]) -> Label:
         text = "\x1f".join(cells).lower()
-        if self._words and not self._words.isdisjoint(_words_in(cells)):
-            return "part"
         for cell in text.split("\x1f") if _STEMS.search(text) else ():
-            if len(cell) < 60 and (found := _LABEL.fullmatch(cell)):
-                return next(label for label in _LABELS if found[label])
-        return ""
-
-    def is_heading(self, cells: list[str]) -> bool:
-        """Words alone in a row, where the others have a date or a number."""
-        return filled(cells) == 1 and len(self._used) > 2 and self._is_misplaced(cells)
+            if label := label_of(cell):
+                return label
+        return "part" if self._words and self._words & _words_in(cells) else ""
 
     def stands_out(self, cells: list[str], near: list[list[str]]) -> bool:
         """Whether a row of a large file could be a total, going by the rows `near` it."""
-        largest = ((at, self._largest([*self._below, *near], at)) for at in self._figures)
-        is_large = any(max(map(abs, _figure(cells, at))) > 20 * top > 0 for at, top in largest)
-        return bool(self.label(cells)) or self._has_gaps(cells) or is_large
+        others, look = [*self._sample[:200], *near], self._look(cells)
+        if look.label or look.gaps:
+            return True
+        if any(_largest([cells], at) > 20 * _largest(others, at) > 0 for at in self._figures):
+            return True
+        # Debits and credits may add up to little, but a total's label is still a new word.
+        for at in set(self.always) - set(self.typed) if not look.is_dated else ():
+            known = {cell_at(row, at) for row in others}
+            if cell_at(cells, at) not in known and 2 * len(known) < len(others):
+                return True
+        return False
 
     def opens(self, first: list[str], total: list[str]) -> bool:
         """Whether the first row is like the total and unlike the data, as a balance would be."""
-        others = self._below[1:-1]
+        others = self._sample[1:-1]
         dates = [at for at, kind in self.typed.items() if kind == "date"]
         undated = (at for at in dates if not cell_at(first, at) + cell_at(total, at))
-        if self.label(total) == "total" or not any(any(_figure(first, n)) for n in self._figures):
+        if self.label(total) == "total" or not self._figures_in(first):
             return False
         return any(all(cell_at(row, at) for row in others) for at in undated)
 
     def judge(self, cells: list[str], rows_below: int | None = None) -> Verdict:
         """`rows_below` is given near the end of the table."""
-        label = self.label(cells)
-        has_gaps = ("" in cells or len(cells) <= self._used[-1]) and self._has_gaps(cells)
-        if not (label or has_gaps or rows_below is not None or not self._count):
+        is_edge = rows_below is not None or not self._count
+        may_have_gaps = "" in cells or len(cells) <= self._used[-1]
+        if not (is_edge or self.label(cells) or (may_have_gaps and self._gaps(cells))):
             return "data"
-        if label:
-            verdict = self._judge_labelled(cells, label, has_gaps, rows_below == 0)
+        look, is_last = self._look(cells), rows_below == 0
+        verdict: Verdict
+        if self._are_on_top and cells in self._subtotals:
+            verdict = "apart"
+        elif look.label in ("opening", "closing"):
+            verdict = self._judge_balance(cells, look, is_last)
+        elif look.label in ("statistic", "tax"):  # Max is a name too, and tax an expense.
+            verdict = "apart" if self._is_summary(cells, look, rows_below) else "data"
+        elif look.label:
+            verdict = self._judge_labelled(cells, look, is_last)
         else:
-            verdict = self._judge_by_figures(cells, has_gaps, rows_below)
+            verdict = self._judge_by_figures(cells, look, rows_below)
         if verdict == "total":
             self._catch_up()
             self._starts.append((self._count, dict(self._sums)))
         return verdict
 
-    def _judge_labelled(
-        self, cells: list[str], label: Label, has_gaps: bool, is_last: bool
-    ) -> Verdict:
-        kinds = Counter(map(kind_of, cells))
-        is_bare = self._is_misplaced(cells) or (
-            has_gaps and not kinds["date"] and kinds["text"] < 2
-        )
-        has_figure = any(any(_figure(cells, at)) for at in self.always if at in self._figures)
-        if label in ("opening", "closing"):
-            if self._has_balances or (label == "closing" and (is_bare or self._odds(cells))):
-                return "total"
-            return "unsure" if has_figure and (is_bare or label == "closing") else "data"
-        if label == "statistic":  # Max is a name too.
-            is_summary = self._follows_total or self._is_misplaced(cells) or self._is_mean(cells)
-            return "apart" if is_summary and not kinds["date"] and kinds["text"] < 2 else "data"
-        is_plain = label == "total" and not kinds["date"]
+    def _judge_balance(self, cells: list[str], look: _Look, is_last: bool) -> Verdict:
+        if self._has_balances or (look.label == "closing" and (look.is_bare or self._odds(cells))):
+            return "total"
+        is_at_an_end = is_last or not self._count
+        is_among_the_amounts = set(self._figures_in(cells)) & set(self.always)
+        return "unsure" if is_among_the_amounts and (look.is_bare or is_at_an_end) else "data"
+
+    def _judge_labelled(self, cells: list[str], look: _Look, is_last: bool) -> Verdict:
         if is_last and filled(cells) < len(self._used) and (filled(cells) == 1 or not self._count):
             return "apart"  # as in `Total: 3`, or in a month with no rows
-        fewest = 1 if is_plain or has_gaps or self._has_subtotals or len(self._starts) > 1 else 2
-        odds = self._odds(cells, fewest, slack=0.01 if is_plain else 0)
-        if odds and (is_plain or kinds["text"] < 2 or math.prod(odds) >= _BY_CHANCE):
+        is_plain = look.label == "total" and not look.is_dated
+        is_expected = is_plain or look.gaps or self._subtotals or self._starts
+        odds = self._odds(cells, fewest=1 if is_expected else 2, slack=0.01 if is_plain else 0)
+        if odds and (is_plain or look.texts < 2 or math.prod(odds) >= _BY_CHANCE):
             return "total"
-        gaps = sum(not cell_at(cells, at) for at in self.always)
-        if is_bare and (is_plain or gaps > 1 or self._used[0] in self.typed or self._follows_total):
+        if is_plain and not self._count and self._sums_those_below(cells):
             return "total"
-        is_suspect = not kinds["date"] and (is_plain or is_last or is_bare or odds)
-        return "unsure" if is_suspect and self._could_be_sum(cells) else "data"
+        first = self._used[0]
+        lacks_key = first in self.typed and kind_of(cell_at(cells, first)) != self.typed[first]
+        if look.is_bare and (is_plain or lacks_key or look.gaps > 1):
+            return "total"
+        if self._follows_total and (look.is_bare or (is_plain and is_last)):
+            return "total"
+        large_enough = self._could_be_sums(cells)
+        if is_plain or look.is_bare or odds:
+            is_suspect = any(large_enough)
+        else:
+            is_suspect = is_last and bool(large_enough) and all(large_enough)
+        return "unsure" if is_suspect and not look.is_dated else "data"
 
-    def _judge_by_figures(self, cells: list[str], has_gaps: bool, below: int | None) -> Verdict:
-        kinds = Counter(map(kind_of, cells))
-        is_bare = has_gaps and not kinds["date"] and kinds["text"] < 2
-        if self.is_heading(cells):
+    def _judge_by_figures(self, cells: list[str], look: _Look, rows_below: int | None) -> Verdict:
+        is_last, figures = rows_below == 0, self._figures_in(cells)
+        if self._is_heading(cells):
             return "apart"
-        if is_bare and below is not None and self._follows_total and not self._has_subtotals:
-            return "apart"  # The tax under a subtotal.
+        if look.is_bare and rows_below is not None and self._follows_total and not self._subtotals:
+            return "apart"  # The shipping under a subtotal.
         if not self._count:
             return "unsure" if self._sums_those_below(cells) else "data"
-        odds = self._odds(cells, 1 if self._has_subtotals and is_bare else 2)
-        if not odds:
-            is_undated = any(self.typed.get(at) == "date" for at in self._keys)
-            is_largest = any(
-                max(map(abs, _figure(cells, at))) > 2 * self._largest(self._below[:-1], at)
-                for at in self._figures
-                if is_bare and is_undated and below == 0
+        odds = self._odds(cells, fewest=1 if self._subtotals and look.is_bare else 2)
+        if not odds:  # A total that was typed in, and is out of date, still has its look.
+            is_largest = self._has_dates and any(
+                _largest([cells], at) > _largest(self._recent, at) for at in figures
             )
-            is_stray = is_bare and below == 0 and (is_largest or self._is_misplaced(cells))
-            return "unsure" if is_stray and kinds["number"] else "data"
-        first = self._used[0]
-        if self._goes_on(cells, first):
+            is_stray = is_last and look.is_bare and (is_largest or look.is_misplaced)
+            return "unsure" if is_stray and figures else "data"
+        if self._goes_on(cells):
             return "data"
-        figures = sum(any(_figure(cells, at)) for at in self._figures)
-        is_sure = math.prod(odds) >= _BY_CHANCE
-        lacks_key = not cell_at(cells, first) or kinds["text"] or figures == len(odds)
-        if is_bare and lacks_key and (is_sure or below == 0 or self._has_subtotals):
+        is_sure, is_all_sums = math.prod(odds) >= _BY_CHANCE, len(figures) == len(odds)
+        has_no_key = not cell_at(cells, self._used[0])
+        is_expected = self._subtotals or (is_last and (has_no_key or look.is_misplaced))
+        if look.is_bare and (has_no_key or look.texts or is_all_sums) and (is_sure or is_expected):
             return "total"
-        all_sum = figures == len(odds) and not kinds["date"]
-        is_grand = len(self._starts) > 1 or (is_sure and self._count > 2)
-        if below == 0 and all_sum and kinds["text"] and is_grand:
+        is_named_sum = is_last and is_all_sums and look.texts > 0 and not look.is_dated
+        terms = max(sum(any(_figure(row, at)) for row in self._recent) for at in figures)
+        if is_named_sum and (self._starts or (is_sure and terms > 2)):
             return "total"
-        terms = max(sum(any(_figure(row, at)) for row in self._recent) for at in self._figures)
-        is_suspect = below == 0 and (is_bare or (all_sum and kinds["text"] and terms > 2))
-        return "unsure" if is_sure or is_suspect else "data"
+        is_small = _is_small(value for at in figures for value in _figure(cells, at))
+        if (look.is_dated and terms < 3) or (is_small and not is_sure) or max(odds) == 1:
+            return "data"
+        is_suspect = is_sure or (is_last and look.is_bare) or (is_named_sum and terms > 2)
+        return "unsure" if is_suspect else "data"
 
     def _odds(self, cells: list[str], fewest: int = 2, slack: float = 0) -> list[float]:
         """For each column in which the row has the sum of those above: how unlikely that is."""
@@ -186,17 +239,19 @@ class Totals:
         for (at, way), now in self._sums.items():
             if not (total := _figure(cells, at)[way]):
                 continue
-            step = math.gcd(*(round(_figure(row, at)[way] * 100) for row in self._recent)) / 100
+            above = [_figure(row, at)[way] for row in self._recent]
+            step = math.gcd(*(round(value * 100) for value in above)) / 100
             # A whole number under amounts with cents may have been rounded.
             is_rounded = total.is_integer() and not step.is_integer()
-            for count, sums in [(0, dict.fromkeys(self._sums, 0.0)), *self._starts]:
-                off = abs(now - sums[at, way] - total)
-                if self._count - count < fewest:
+            for count, sums in (self._top, *self._starts):
+                off, terms = abs(now - sums[at, way] - total), self._count - count
+                if terms < fewest:
                     continue
                 if off < 0.0051 + abs(total) * 1e-11:
-                    odds[at] = abs(total) / (step or 0.01)
-                elif off <= max(0.0151, 0.5 * is_rounded, slack * abs(total)):
-                    odds.setdefault(at, abs(total) / max(2 * off, 0.03, is_rounded))
+                    # A price that comes twice is no coincidence, where the rest cancels out.
+                    odds[at] = 1 if terms > 1 and total in above else abs(total) / (step or 0.01)
+                elif off <= max(0.0151, 0.5 if is_rounded else 0, slack * abs(total)):
+                    odds.setdefault(at, abs(total) / max(2 * off, 1 if is_rounded else 0.03))
         return list(odds.values())
 
     def _catch_up(self) -> None:
@@ -207,25 +262,20 @@ class Totals:
                     self._sums[at, way] += count * value
         self._unsummed.clear()
 
-    def _subtotals(self, rows: list[list[str]]) -> list[list[str]]:
+    def _find_subtotals(self, rows: list[list[str]]) -> list[list[str]]:
         """Rows that each sum the rows since the last of them, and share a gap or a word."""
-        for at in self._figures:
-            for way in (0, 1):
-                found: list[list[str]] = []
-                others, running, count = [], 0.0, 0
-                for cells in rows:
-                    value = _figure(cells, at)[way]
-                    if value and abs(value - running) < 0.0151 and (count > 1 or found):
-                        found.append(cells)
-                        running = count = 0
-                    else:
-                        others.append(cells)
-                        running, count = running + value, count + 1
-                if len(found) < 2:
+        for at, way in product(self._figures, (0, 1)):
+            values = [_figure(cells, at)[way] for cells in rows]
+            for fewest in (2, 1):  # A group may have one row, but a value may also come twice.
+                places = _running_sums(values, fewest)
+                if len(places) < 2 or _is_small(values[place] for place in places):
                     continue
-                others = others[:-1]  # The last may be the grand total.
-                self._words = set.intersection(*map(_words_in, found))
-                self._words -= {word for cells in others for word in _words_in(cells)}
+                found = [rows[place] for place in places]
+                # The last of the others may be the grand total.
+                others = [cells for place, cells in enumerate(rows) if place not in places][:-1]
+                if not any(map(_is_entry, found)):  # as the credit that balances some debits is
+                    self._words = set.intersection(*map(_words_in, found))
+                    self._words -= {word for cells in others for word in _words_in(cells)}
                 if self._words or any(
                     not any(cell_at(cells, key) for cells in found)
                     and all(cell_at(cells, key) for cells in others if filled(cells) > 1)
@@ -234,36 +284,55 @@ class Totals:
                     return found
         return []
 
+    def _look(self, cells: list[str]) -> _Look:
+        kinds = list(map(kind_of, cells))
+        return _Look(
+            label=self.label(cells),
+            gaps=self._gaps(cells),
+            texts=kinds.count("text"),
+            is_dated="date" in kinds,
+            is_misplaced=self._is_misplaced(cells),
+        )
+
+    def _gaps(self, cells: list[str]) -> int:
+        return sum(not cell_at(cells, at) for at in self.always)
+
+    def _figures_in(self, cells: list[str]) -> list[int]:
+        return [at for at in self._figures if any(_figure(cells, at))]
+
     @property
     def _follows_total(self) -> bool:
-        return len(self._starts) > 1 and self._starts[-1][0] == self._count > 0
-
-    def _has_gaps(self, cells: list[str]) -> bool:
-        is_alone = filled(cells) == 1 < len(self.always)
-        return is_alone or not all(cell_at(cells, at) for at in self._keys)
+        return bool(self._starts) and self._starts[-1][0] == self._count > 0
 
     def _is_misplaced(self, cells: list[str]) -> bool:
         first = self._used[0]
         return first in self.typed and kind_of(cell_at(cells, first)) == "text"
 
-    def _goes_on(self, cells: list[str], at: int) -> bool:
+    def _is_heading(self, cells: list[str]) -> bool:
+        """Words alone in a row, where the others have a date or a number."""
+        return len(self._used) > 2 and self._is_misplaced(cells) and filled(cells) == 1
+
+    def _goes_on(self, cells: list[str]) -> bool:
         """Whether the row has the next of the numbers that count the rows."""
-        ids = [cell_at(row, at) for row in (*self._recent, cells)][-3:]
+        ids = [cell_at(row, self._used[0]) for row in (*self._recent, cells)][-3:]
         return all(map(str.isdecimal, ids)) and int(ids[-1]) - int(ids[0]) == len(ids) - 1
 
-    def _largest(self, rows: Iterable[list[str]], at: int) -> float:
-        return max((abs(value) for row in rows for value in _figure(row, at)), default=0)
-
-    def _could_be_sum(self, cells: list[str]) -> bool:
-        """A sum of positive numbers is at least the largest of them."""
-        since = self._count - self._starts[-1][0]
-        near = list(self._recent)[-since:] if self._count else self._below[1:3]
-        return any(
-            max(_figure(cells, at)) >= self._largest(near, at)
+    def _could_be_sums(self, cells: list[str]) -> list[bool]:
+        """For each figure. A sum of positive numbers is at least the largest of them."""
+        since = self._count - (self._starts[-1][0] if self._starts else 0)
+        near = list(self._recent)[-since:] if self._count else self._sample[1:3]
+        return [
+            max(_figure(cells, at)) >= _largest(near, at)
             or any(min(_figure(row, at)) < 0 for row in near)
-            for at in self._figures
-            if any(_figure(cells, at))
-        )
+            for at in self._figures_in(cells)
+        ]
+
+    def _is_summary(self, cells: list[str], look: _Look, rows_below: int | None) -> bool:
+        if _is_entry(cells):
+            return False
+        if look.label == "tax":
+            return self._follows_total and rows_below is not None and not self._subtotals
+        return self._follows_total or look.is_misplaced or self._is_mean(cells)
 
     def _is_mean(self, cells: list[str]) -> bool:
         self._catch_up()
@@ -273,7 +342,7 @@ class Totals:
         )
 
     def _sums_those_below(self, cells: list[str]) -> bool:
-        rest = self._below[1:]
+        rest = self._sample[1:]
         for at, way in self._sums if self._is_whole and len(rest) > 2 else ():
             cents = [round(_figure(row, at)[way] * 100) for row in rest]
             total = round(_figure(cells, at)[way] * 100)
@@ -291,5 +360,31 @@ def _figure(cells: list[str], at: int) -> tuple[float, float]:
     return magnitudes(cell)
 
 
+def _running_sums(values: list[float], fewest: int) -> set[int]:
+    """Where a value is the sum of those since the last such place. Mere repeats do not count."""
+    places, running, count, longest = set(), 0.0, 0, 0
+    for place, value in enumerate(values):
+        if value and count >= fewest and abs(value - running) < 0.0151:
+            places.add(place)
+            running, count, longest = 0, 0, max(longest, count)
+        else:
+            running, count = running + value, count + 1
+    return places if longest > 1 else set()
+
+
+def _is_entry(cells: list[str]) -> bool:
+    """Whether a row says more than a label would: it has a date, or several cells of text."""
+    kinds = list(map(kind_of, cells))
+    return "date" in kinds or kinds.count("text") > 1
+
+
+def _largest(rows: Iterable[list[str]], at: int) -> float:
+    return max((abs(value) for row in rows for value in _figure(row, at)), default=0)
+
+
+def _is_small(values: Iterable[float]) -> bool:
+    return all(value % 1 == 0 and abs(value) <= _SMALL for value in values)
+
+
 def _words_in(cells: list[str]) -> set[str]:
-    return set(re.findall(r"[^\W\d]{2,}", " ".join(cells).lower()))
+    return set(re.findall(r"[^\W\d]+|\*", " ".join(cells).lower()))

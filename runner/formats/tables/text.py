@@ -52,6 +52,8 @@ class TextRows:
     """The lines so far that are not in the encoding of the rest."""
     verbatim: Collection[str] = ()
     """The columns that stay text, whatever they look like."""
+    label: str = ""
+    """The table, as the `tables` key would name it."""
 
     def __iter__(self) -> Iterator[Record]:
         return self.rows
@@ -76,7 +78,9 @@ def read_text_rows(
     """
     hoped = {plain(column) for column in names}
     table = _read(path, name, sheet, hoped, settings or {}, unwrap, glimpse, displayed)
-    table.rows = _watched(f"{name}#{sheet}" if sheet else name, table, table.rows)
+    # An answer about the sheet that the bare name stands for must not hold for the others.
+    table.label = f"{name}#{sheet}" if sheet or len(table.sheets) > 1 else name
+    table.rows = _watched(name, table, table.rows)
     return table
 
 
@@ -144,9 +148,9 @@ def _watched(name: str, table: TextRows, records: Iterator[Record]) -> Iterator[
         yield record
     look(Record(table.layout.header_line if table.layout else 1, table.columns))
     if table.layout and table.layout.next_table and table.layout.delimiter:
-        other = f"{name.rpartition('#')[0] or name}#{table.layout.next_table}"
+        other = f"{name}#{table.layout.next_table}"
         table.notes.append(Note("table_name", values=[other]))
-    table.notes[:] = [replace(note, table=name) for note in table.notes]
+    table.notes[:] = [replace(note, table=table.label) for note in table.notes]
 
 
 def _encoding_question(cell: str, encoding: Encoding, strays: list[int]) -> Note | None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import lru_cache
 
 from runner.formats.tables.dates import is_date, is_time, read_dates, read_times
 from runner.formats.tables.notes import Choice
@@ -81,6 +82,7 @@ def shown_by(readings: Iterable[tuple[str, Reading | Habits]]) -> Habits:
     return Habits(*agreed)
 
 
+@lru_cache(1 << 12)
 def kind_of(cell: str) -> str:
     """What one cell looks like: a number, a date, a time, text, or "" for nothing."""
     value = cell.strip(SPACES).translate(_NARROWED)

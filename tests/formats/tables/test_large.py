@@ -90,6 +90,11 @@ def test_a_total_with_no_gap_in_it_is_found(tables, odd, end):
     assert list(tables({"t.csv": text}).query("select sum(n) from t")) == [(15000,)]
 
 
+def test_a_small_total_of_debits_and_credits_is_found(tables):
+    text = "name,n\n" + "in,90.01\nout,-90.00\n" * 3001 + "Kaikki,30.01\n"
+    assert list(tables({"t.csv": text}).query("select sum(n) from t")) == [(Decimal("30.01"),)]
+
+
 @pytest.mark.parametrize(
     ("odd", "kind"),
     [

@@ -4,9 +4,11 @@ from datetime import date, timedelta
 from decimal import Decimal as D
 from pathlib import Path
 
+import openpyxl
 import pytest
 
 from runner.errors import ToolError
+from runner.formats.tables.notes import Doubted
 
 BIRTHDAYS = Path(__file__).parents[1] / "sheets" / "birthdays.csv"
 DAYS = "2026-01-05,a,1.01|2026-01-06,b,1.02|2026-01-07,c,1"
@@ -40,15 +42,28 @@ def questions(found):
         ("id,k,n|11,a,10|17,b,20|12,c,30|3,,60", "maybe_total", SUM, [60, 120]),
         ("d,k,n|,Opening balance,9|2026-01-05,a,1|2026-01-06,b,2", "maybe_total", SUM, [3, 12]),
         (
-            f"d,k,n|,Beginsaldo,9|{DAYS}|,Eindsaldo,12.03",
+            f"d,k,n|,Alkusaldo,9|{DAYS}|,Loppusaldo,12.03",
             "maybe_total",
             SUM,
             [D("3.03"), D("12.03")],
         ),
+        (
+            f"d,k,n|2026-01-01,Alkusaldo,9|{DAYS}|2026-01-31,Loppusaldo,12.03",
+            "maybe_total",
+            SUM,
+            [D("12.03"), D("24.06"), D("3.03")],
+        ),
+        (
+            "d,k,n|2026-01-01,Balance b/f,9|2026-01-05,a,1|2026-01-06,b,2",
+            "maybe_total",
+            SUM,
+            [3, 12],
+        ),
+        (f"d,k,n|{DAYS}|,Kaikki,2.03", "maybe_total", SUM, [D("3.03"), D("5.06")]),
         (f"d,k,n|{DAYS}|,Balance,90", "maybe_total", SUM, [D("3.03"), D("93.03")]),
         ("in,n|a,1|b,5||out,n|c,3|d,4", "which_table", SUM, [6, 7, 13, None]),
         ("item,n|1.10,5|1.1,6|1.2,7", "outline", "count(distinct item)", [3, 2]),
-        ("k,n\nAgnès,1\nNúñez,2".encode("cp1252"), "encoding", "min(k)", ["Agnès", "Agnčs"]),
+        ("k,n\nCafé crème,1".encode("cp1252"), "encoding", "min(k)", ["Café crème", "Café crčme"]),
     ],
 )
 def test_each_answer_to_a_question_settles_it(tables, text, kind, sql, answers):
@@ -66,6 +81,21 @@ def test_only_a_column_whose_text_depends_on_the_encoding_is_in_doubt(tables):
     assert [note.column for note in questions(opened(tables, text.encode("cp1252"), {}))] == [
         "name"
     ]
+
+
+def test_an_answer_about_one_sheet_leaves_the_others_alone(tables, tmp_path):
+    book = openpyxl.Workbook()
+    for sheet in (book.active, book.create_sheet("Other")):
+        for row in [("k", "n"), ("a", 10), ("b", 20), ("c", 30), ("Kaikki", 60)]:
+            sheet.append(row)
+    book.save(tmp_path / "b.xlsx")
+    with pytest.raises(Doubted, match=r"^b\.xlsx: Line 5") as stop:
+        tables({"b.xlsx": None}).query("from b")
+    (question,) = stop.value.notes
+    found = tables({"b.xlsx": None}, settings={question.table: question.choices[0].settings})
+    assert list(found.query("select sum(n) from b")) == [(60,)]
+    with pytest.raises(Doubted, match="Other"):
+        found.query("from b.Other")
 
 
 def test_pounds_in_a_windows_file_raise_no_question(tables):

@@ -84,6 +84,15 @@ AROUND_THE_DATA = {
     "facts above": f"Account,123|Owner,Ada|Balance,7.50|Currency,EUR||d,k,n|{DATED}",
     "account line": f"123,2026-01-01,2026-01-31,3,EUR|d,k,n|{DATED}",
     "account block": f"account,owner,from,to|123,Ada,2026-01-01,2026-01-31||d,k,n|{DATED}",
+    "tax in two columns": f"k,n|{ABC}|Subtotal,49.75|VAT,9.95|Total,59.70",
+    "french invoice": "k,q,n|a,1,12.40|b,2,30.15|c,1,7.20|Total HT,,49.75|TVA,,9.95|Net,,59.70",
+    "subtotals on top": "g,k,n|East,,42.55|,a,12.40|,b,30.15|West,,7.20|,c,7.20",
+    "starred subtotals": "k,n|a,12.40|b,30.15|* 10,42.55|c,7.20|* 20,7.20|**,49.75",
+    "quarters": "k,n|Jan,12.40|Mar,30.15|Q1,42.55|Apr,7.20|Q2,7.20|H1,49.75",
+    "labelled total on top": f"k,n|Total,49.75|{ABC}",
+    "pages": "k,n|a,12.40|b,30.15|Übertrag,42.55|k,n|Übertrag,42.55|c,7.20|Summe,49.75",
+    "underlined header": f"k,n|-,-----|{ABC}||(3 rows affected)",
+    "count below": f"d,k,n|{DATED}|Number of records:,3,",
     "group above": f"When,,What|d,k,n|{DATED}",
 }
 
@@ -105,7 +114,15 @@ def test_what_stands_around_the_data_is_left_out(tables, form):
         "k,n|Soap,2|Colgate Total,2|Tea,3",
         "d,k,n|2026-01-05,a,-10|2026-01-06,Total,-45.20|2026-01-07,Total Wine,-8",
         "d,k,n|2026-01-05,a,10|2026-01-06,b,20|2026-01-07,c,30|2026-01-08,d,60",
-        f"d,k,n|2026-01-01,Opening balance,100|{DATED}",
+        "k,n|apple,2|pear,3|fig,5|plum,10",
+        "k,dept,n|Ann,IT,1|Bob,HR,1|Cy,,2",
+        "k,n|Shoes,59.99|Refund,-59.99|Hat,12.50|Cap,12.50",
+        "d,k,n|2026-03-01,a,120.50|2026-03-02,b,79.50|2026-03-03,c,200.00",
+        "k,year,n|Heat,1995,187|Signs,2002,193|Total Recall,1990,261",
+        "k,n|New Balance 574,12|Balance bike,4|Skates,7",
+        "k,side,n|a,Dr,10.50|b,Cr,10.50|a,Dr,30.25|c,Dr,41|b,Cr,71.25|a,Dr,9.10|b,Cr,9.10",
+        "k,n|Rent,800|Tax,120|Food,75|VAT,12",
+        "id,k,qty,n|7,a,1,80|9,b,2,12|3,c,3,75|4,d,1,4|8,Total Wine,,12",
         f"d,k,n|{DATED}|,pending,5",
         "k,n|a,1||b,2||c,|| d,4",
         "k,note,n|a,,1|b,x,1|c,,2|d,,1|e,y,1|f,,2",
@@ -138,6 +155,21 @@ def test_a_header_of_two_rows_names_each_column_by_both(tables, text, columns):
 def test_times_stay_in_the_month_that_they_are_written_in(tables):
     text = "at\n2026-03-01T00:30+01:00\n2026-04-01T01:30+02:00\n"
     assert list(tables({"t.csv": text}).query('select month("at") from t')) == [(3,), (4,)]
+
+
+@pytest.mark.parametrize(
+    ("cells", "sql", "value"),
+    [
+        ("12,-|1.250,- €|3,50", "sum(v)", D("1265.5")),
+        ("CHF 1'250.50|CHF 20.–", "sum(v)", D("1270.5")),
+        ("2026. 03. 14.|2026. 04. 02.", "max(month(v))", 4),
+        ("Mar 31, 2026 11:30:00 PM PDT|Mar 1, 2026 1:10:00 AM PST", "max(month(v))", 3),
+        ("14.03.2026|00.00.0000|02.04.2026", "min(month(v))", 3),
+    ],
+)
+def test_a_local_spelling_is_read(tables, cells, sql, value):
+    text = "k;v\n" + "".join(f"a;{cell}\n" for cell in cells.split("|"))
+    assert list(tables({"t.csv": text}).query(f"select {sql} from t")) == [(value,)]
 
 
 def test_random_ledgers_lose_their_totals_and_nothing_else(tables):
