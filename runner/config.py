@@ -10,9 +10,10 @@ from platformdirs import user_config_path, user_state_path
 from pydantic import Field
 
 from runner.errors import SetupError
+from runner.files.globs import user_path
 from runner.goal.diagnostics import explained
 from runner.goal.sections import Coaching, Limits, Price, ProtocolName, Sampling, Section, Word
-from runner.goal.yaml_reader import NULLS, read_document
+from runner.goal.yaml_files import NULLS, read_document
 
 
 class Config(Section):
@@ -32,7 +33,7 @@ class Config(Section):
 
 def config_path() -> Path:
     if named := os.environ.get("RUNNER_CONFIG"):
-        return Path(named).expanduser()
+        return user_path(named)
     return user_config_path("goal-runner", appauthor=False) / "config.yaml"
 
 
@@ -48,7 +49,7 @@ def load_config() -> Config:
         case [*lines] if all(isinstance(line, str) for line in lines):
             data["preferences"] = "\n".join(lines)
     if isinstance(folder := data.get("runs_dir"), str):
-        data["runs_dir"] = path.absolute().parent / os.path.expanduser(folder)  # noqa: PTH111
+        data["runs_dir"] = user_path(folder, path.absolute().parent)
     with explained(Config, origin):
         config = Config.model_validate(data)
     if config.api_key_env and not config.api_key_env.isidentifier():
@@ -68,7 +69,7 @@ def load_config() -> Config:
 
 def runs_dir_for(flag: Path | None) -> Path:
     if named := flag or os.environ.get("RUNNER_RUNS_DIR"):
-        return Path(os.path.expanduser(named))  # noqa: PTH111 (pathlib's raises for an unknown user)
+        return user_path(named)
     return load_config().runs_dir or Path("workspace")
 
 

@@ -1,14 +1,14 @@
 """All that a goal can do with the user's rights, found without running any of its code."""
 
 import os
-import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from runner.files.globs import user_path
 from runner.files.inputs import find_input
-from runner.goal.model import Goal, env_names
-from runner.goal.record import mask_url
+from runner.goal.loader import mask_url
+from runner.goal.model import Goal
 from runner.toolbox.loading import builtin_tools, is_confined
 
 _TITLES = {
@@ -45,17 +45,14 @@ def permissions_of(goal: Goal) -> list[Permission]:
 
 def _code(goal: Goal) -> Iterator[Permission]:
     for name in (*goal.tool_files, *map(str, goal.check_files)):
-        yield Permission("tool_file", os.path.realpath(goal.folder / os.path.expanduser(name)))  # noqa: PTH111
+        yield Permission("tool_file", os.path.realpath(user_path(name, goal.folder)))
     for name, server in goal.mcp.items():
         if server.command:
-            # Variables such as LD_PRELOAD change what a program does, so their names are shown.
-            variables = "".join(f"{variable}=... " for variable in server.env)
-            command = shlex.join([server.command, *server.args])
             place = f" (in {server.cwd})" if server.cwd else ""
-            yield Permission("mcp_command", f"{name}: {variables}{command}{place}")
+            yield Permission("mcp_command", f"{name}: {server.command_line}{place}")
         if server.url:
             yield Permission("mcp_url", f"{name}: {mask_url(server.url)}")
-        yield from (Permission("env", variable) for variable in env_names(server))
+        yield from (Permission("env", variable) for variable in server.variables)
 
 
 def _outside_inputs(goal: Goal) -> Iterator[Permission]:
@@ -72,8 +69,7 @@ def _outside_inputs(goal: Goal) -> Iterator[Permission]:
 def _matches(goal: Goal, patterns: list[str]) -> Iterator[Path]:
     for pattern in patterns:
         # With no match, as when a parameter has no value yet, the pattern itself is judged.
-        written = goal.folder / os.path.expanduser(pattern)  # noqa: PTH111 (never raises)
-        yield from find_input(goal.folder, pattern) or [written]
+        yield from find_input(goal.folder, pattern) or [user_path(pattern, goal.folder)]
 
 
 def _commands(goal: Goal) -> Iterator[Permission]:
@@ -84,7 +80,7 @@ def _commands(goal: Goal) -> Iterator[Permission]:
     yield from (Permission("package", package) for package in goal.packages)
     for kind, names in (("sandbox_read", goal.sandbox.read), ("sandbox_path", goal.sandbox.path)):
         for name in names:
-            yield Permission(kind, os.path.realpath(goal.folder / os.path.expanduser(name)))  # noqa: PTH111
+            yield Permission(kind, os.path.realpath(user_path(name, goal.folder)))
 
 
 def _network(goal: Goal) -> Iterator[Permission]:

@@ -56,6 +56,8 @@ class Origin:
     """The file as the user named it, or what stands for one."""
     lines: Mapping[str, int] = field(default_factory=dict)
     """By spelled keys."""
+    names: Mapping[Keys, str] = field(default_factory=dict)
+    """What to call a value, if not by its keys."""
 
     def line(self, keys: Keys) -> int:
         """The line of a value, or else of the nearest thing around it; 0 if there is no file."""
@@ -80,13 +82,16 @@ def explained(model: type[BaseModel], origin: Origin) -> Iterator[None]:
         # A misspelt key also goes missing, and saying so twice would mislead.
         misspelt = {error["loc"][:-1] for error in errors if error["type"] == "extra_forbidden"}
         errors = [e for e in errors if e["type"] != "missing" or e["loc"][:-1] not in misspelt]
-        lines = [f"{origin.where(e['loc'])}: {_explain(model, e)}" for e in errors[:_MOST_SHOWN]]
+        lines = [
+            f"{origin.where(error['loc'])}: {_explain(model, error, origin)}"
+            for error in errors[:_MOST_SHOWN]
+        ]
         if len(errors) > _MOST_SHOWN:
             lines.append(f"... and {len(errors) - _MOST_SHOWN} more.")
         raise SetupError("\n".join(lines)) from None
 
 
-def _explain(model: type[BaseModel], error: ErrorDetails) -> str:
+def _explain(model: type[BaseModel], error: ErrorDetails, origin: Origin) -> str:
     keys = error["loc"]
     if error["type"] == "extra_forbidden":
         return _unknown_key(model, keys)
@@ -94,7 +99,7 @@ def _explain(model: type[BaseModel], error: ErrorDetails) -> str:
         return 'a check must be a mapping, such as "- file: report.txt" or "- contains: done".'
     template = _MESSAGES.get(error["type"])
     what = template.format(**error.get("ctx", {})) if template else f"is wrong: {error['msg']}."
-    return f"{_name(keys)} {what}" if keys else what
+    return f"{origin.names.get(keys) or _name(keys)} {what}" if keys else what
 
 
 def _name(keys: Keys) -> str:

@@ -12,8 +12,8 @@ from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
+from runner.goal.check import search, syntax_fault
 from runner.goal.diagnostics import Keys, spell
-from runner.goal.patterns import search, syntax_fault
 from runner.wording import clip
 
 _ANNOTATIONS = (

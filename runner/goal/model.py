@@ -1,22 +1,23 @@
-"""A goal: what is wanted, what may be used, and how to tell that it is done."""
+"""A goal, and the template that makes one for each set of parameters."""
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any, Self
 
 from pydantic import Field, PrivateAttr, model_validator
 
+from runner.bundle import BUILTIN_TOOLS
 from runner.errors import SetupError, did_you_mean
-from runner.files.inputs import find_input, neighbours
+from runner.files.globs import user_path
+from runner.files.inputs import find_input, landing_name, neighbours
 from runner.formats.tables.settings import TableSettings
-from runner.goal.builtins import BUILTIN_TOOLS
-from runner.goal.check import Check, CheckFunction, function_label
+from runner.goal.check import Check, CheckFunction, function_label, pattern_fault
 from runner.goal.diagnostics import Keys, Origin, explained
-from runner.goal.patterns import pattern_fault
-from runner.goal.placeholders import fill_late, is_late, split
+from runner.goal.placeholders import LEFT_OUT, fill, is_parameter, parameters_in, rewritten, split
 from runner.goal.sections import (
     Coaching,
     Limits,
@@ -32,46 +33,24 @@ from runner.goal.sections import (
     WorkspacePath,
     layered,
 )
-from runner.goal.source import Draft
+from runner.goal.written import IN_PYTHON, NOT_TEXT, file_data, find_goal, keyword_data
 
-__all__ = [
-    "Check",
-    "Goal",
-    "Limits",
-    "McpServer",
-    "Price",
-    "Prompt",
-    "Provenance",
-    "Sampling",
-    "Sandbox",
-    "assemble",
-    "build",
-    "env_names",
-    "expand_server",
-    "layered",
-    "locate",
-    "provenance_of",
-    "with_check_functions",
-]
-
+STDIN = "stdin.txt"
+"""The starting file that holds what was piped to `runner do`."""
+# What stands in a check's numbers and switches while their parameters have no value.
+_CHECK_STAND_INS = {
+    **dict.fromkeys(("rows", "count", "min", "near", "within"), "1"),
+    **dict.fromkeys(("exact", "ignore_case", "show_output"), "false"),
+    "max": str(10**12),
+}
+_OUTSIDE_THE_WORKSPACE = ("inputs", "tool_files", "recipe", "mcp", "sandbox")
+_MOST_FILLED = 16_000_000
 # A name, with extras and versions. An address, a path or an option could install anything.
 _VERSION = r"(===?|[<>]=?|[~!]=) *[\w.*+!-]+"
 _REQUIREMENT = rf"(?a)[^\W_][\w.-]*(\[[\w., -]+\])? *({_VERSION}( *, *{_VERSION})*)?"
 _ARCHIVE = r"(?i)\.(whl|zip|tar|tgz|tbz|txz|tlz|gz|bz2|xz|lz|lzma)(?![\w.-])"
 
 Faults = Iterator[tuple[Keys, str]]
-IsKnown = Callable[[str], bool]
-
-
-@dataclass(frozen=True)
-class Provenance:
-    """What a goal knows about itself that no goal file can set."""
-
-    source: Path | None
-    folder: Path
-    origin: Origin = field(compare=False)
-    draft: Draft | None = field(default=None, compare=False)
-    functions: Mapping[int, CheckFunction] = field(default_factory=dict, compare=False)
 
 
 class Goal(Section):
@@ -124,48 +103,46 @@ class Goal(Section):
     price: Price | None = Field(default=None, description="For a model whose price is not known.")
     sandbox: Sandbox = Field(default_factory=Sandbox)
 
-    _provenance: Provenance = PrivateAttr()
+    _template: "GoalTemplate" = PrivateAttr()
 
     def __init__(self, /, **keys: Any) -> None:
-        draft = Draft.from_keywords(keys)
-        self.__setstate__(build(draft, draft.complete_values({})).__getstate__())
+        self.__setstate__(GoalTemplate.from_keywords(keys).resolve().__getstate__())
 
     @classmethod
     def load(
         cls, path: str | os.PathLike[str], params: Mapping[str, object] | None = None
     ) -> "Goal":
         """Read a goal file, or a bundled example by its name. Raises `SetupError`."""
-        draft = Draft.from_file(path, cls.model_fields)
-        return build(draft, draft.complete_values(params or {}))
+        return read_template(path).resolve(params)
 
     def with_params(self, params: Mapping[str, object]) -> "Goal":
         """The same goal with other values for some of its parameters."""
         if not params:
             return self
-        if (draft := self._provenance.draft) is None:
+        if not self._template.data:
             raise SetupError("A recorded goal keeps its parameters. Start a new run to set them.")
-        return build(draft, draft.complete_values({**self.params, **params}))
+        return self._template.resolve({**self.params, **params})
 
     @property
     def source(self) -> Path | None:
         """The goal file; None for a goal made in Python."""
-        return self._provenance.source
+        return self._template.source
 
     @property
     def folder(self) -> Path:
         """What `inputs` and `tool_files` are relative to."""
-        return self._provenance.folder
+        return self._template.folder
 
     @property
     def notes(self) -> list[str]:
         """What the user should be told of how the goal file was read."""
-        return list(self._provenance.draft.notes) if self._provenance.draft else []
+        return list(self._template.notes)
 
     @property
     def check_files(self) -> list[Path]:
         """The files of the `python` checks. They are the user's code, as tool files are."""
         names = dict.fromkeys(check.python_file for check in self.checks)
-        return [self.folder / os.path.expanduser(name) for name in names if name]  # noqa: PTH111
+        return [user_path(name, self.folder) for name in names if name]
 
     @model_validator(mode="after")
     def _says_what_is_wanted(self) -> Self:
@@ -176,41 +153,177 @@ class Goal(Section):
         return self
 
 
-def build(draft: Draft, values: dict[str, str], unknown: Collection[str] = ()) -> Goal:
-    """A validated goal. `<name>` stands for each `unknown` parameter, and is let through."""
-    stand_ins = {name: f"<{name}>" for name in unknown}
-    provenance = Provenance(draft.source, draft.folder, draft.origin, draft, draft.functions)
-    goal = assemble(draft.filled(values | stand_ins, unknown), provenance)
+@dataclass(frozen=True)
+class GoalTemplate:
+    """A goal before its parameters are filled in and its keys are validated."""
 
-    def is_known(text: str) -> bool:
-        return not any(stand_in in text for stand_in in stand_ins.values())
+    data: dict[str, Any] = field(compare=False)
+    """Empty for a goal from a log, whose parameters are already in."""
+    source: Path | None
+    folder: Path
+    origin: Origin = field(compare=False)
+    notes: Sequence[str] = field(default=(), compare=False)
+    functions: Mapping[int, CheckFunction] = field(default_factory=dict, compare=False)
+    """The checks that were given as callables, by position. `data` has only their names."""
 
-    for keys, message in _faults(goal, is_known):
-        raise draft.origin.error(keys, message)
-    return goal
+    @classmethod
+    def from_keywords(cls, keys: Mapping[str, Any]) -> Self:
+        data, functions = keyword_data(keys)
+        return cls(data, None, Path.cwd(), IN_PYTHON, functions=functions)
+
+    @cached_property
+    def parameters(self) -> dict[str, str | None]:
+        """Each parameter that is declared or used, with its default if it has one."""
+        declared = self.data.get("params", {})
+        if not isinstance(declared, dict):
+            raise self.origin.error(("params",), '"params" must be a mapping: {name: default}.')
+        for name, default in declared.items():
+            if not is_parameter(name):
+                raise self.origin.error(
+                    ("params", name), f'"{name}" cannot name a parameter. Choose a plain word.'
+                )
+            if isinstance(default, dict | list):
+                raise self.origin.error(
+                    ("params", name), f'the default of "{name}" must be text. Put it in quotes.'
+                )
+        defaults = {name: _as_text(value) for name, value in declared.items()}
+        return defaults | {name: None for name in self._uses if name not in declared}
+
+    @property
+    def required(self) -> list[str]:
+        return [name for name, default in self.parameters.items() if default is None]
+
+    @cached_property
+    def secret_parameters(self) -> set[str]:
+        """Those that only ever land in a server's `env` or `headers`."""
+        return {
+            name
+            for name, places in self._uses.items()
+            if all(keys[0] == "mcp" and keys[2:3] in (("env",), ("headers",)) for keys in places)
+        }
+
+    @cached_property
+    def input_parameters(self) -> dict[str, str]:
+        """Those that give the whole name of an input, each with the folder written before it."""
+        inputs, found = self.data.get("inputs"), {}
+        for entry in inputs if isinstance(inputs, list) else [inputs]:
+            pieces, names = split(entry) if isinstance(entry, str) else ([], [])
+            if len(names) == 1 and pieces[0][-1:] in ("", "/") and pieces[1] in ("", "/"):
+                found[names[0]] = pieces[0]
+        return {name: folder for name, folder in found.items() if name in self.parameters}
+
+    def resolve(self, params: Mapping[str, object] | None = None) -> Goal:
+        values = self._values(params or {})
+        for name in self.required:
+            if name not in values:
+                declared = self.data.get("params", {})
+                near = "" if name in declared else did_you_mean(name, declared)
+                raise self.origin.error(
+                    self._uses.get(name, [("params", name)])[0],
+                    f'the parameter "{name}" has no value.{near} Pass --set {name}=VALUE, '
+                    'or give it a default under "params".',
+                )
+        return self._checked(values, ())
+
+    def preview(self, params: Mapping[str, object] | None = None) -> Goal:
+        """A goal to show but not to run: `<name>` stands for each parameter that has no value."""
+        values = self._values(params or {})
+        return self._checked(values, [name for name in self.required if name not in values])
+
+    def validate(self) -> None:
+        """Raises `SetupError` for a fault that does not depend on any parameter."""
+        self._checked({}, self.parameters)
+
+    def assemble(self, filled: Mapping[str, Any]) -> Goal:
+        """Validates data whose parameters are already in. Touches no file."""
+        goal = Goal.__new__(Goal)
+        with explained(Goal, self.origin):
+            Section.__init__(goal, **filled)
+        goal._template = self
+        return goal
+
+    def filled(self, values: dict[str, str], unknown: Collection[str] = ()) -> dict[str, Any]:
+        """The data with its parameters in. The values of the `unknown` ones are mere stand-ins."""
+        if sum(len(values[name]) * len(uses) for name, uses in self._uses.items()) > _MOST_FILLED:
+            raise self.origin.error(
+                ("params",), 'the parameters add over 16 MB of text. Pass files, under "inputs".'
+            )
+
+        # An input lands under its own name, so that is what the rest of the goal must call it.
+        names = {name: landing_name(Path(values[name])) for name in self.input_parameters}
+        landed = values | {name: own for name, own in names.items() if own}
+
+        def change(text: str, keys: Keys) -> Any:
+            if any(name in unknown for name in parameters_in(text, keys)):
+                if keys[0] in NOT_TEXT:
+                    return "0" if keys[0] == "price" else LEFT_OUT
+                is_setting = len(keys) == 3 or keys[2:3] in (("rows",), ("count",))
+                if keys[0] == "checks" and is_setting and keys[-1] in _CHECK_STAND_INS:
+                    return _CHECK_STAND_INS[str(keys[-1])]
+            is_checks_own = keys[2:3] in (("inputs",), ("python",))
+            is_outside = keys[0] in _OUTSIDE_THE_WORKSPACE or is_checks_own
+            return fill(text, keys, values if is_outside else landed)
+
+        data = rewritten(self.data, self.origin, change) | {"params": values}
+        if self.source:
+            data.setdefault("name", self.source.stem)
+        return data
+
+    def _checked(self, values: dict[str, str], unknown: Collection[str]) -> Goal:
+        goal = self.assemble(self.filled(values | {name: f"<{name}>" for name in unknown}, unknown))
+        # What a value names cannot be looked for while a parameter in it has no value.
+        open_places = {keys for name in unknown for keys in self._uses.get(name, ())}
+        for keys, message in _missing(goal):
+            if open_places.isdisjoint([keys, keys[:-1]]):  # One item may stand for a list.
+                raise self.origin.error(keys, message)
+        for keys, message in _unusable(goal):
+            raise self.origin.error(keys, message)
+        return goal
+
+    def _values(self, params: Mapping[str, object]) -> dict[str, str]:
+        """The given values over the defaults. A required parameter may still be without one."""
+        for name in params:
+            if name not in self.parameters:
+                known = f" It has: {', '.join(self.parameters) or 'none'}."
+                remedy = did_you_mean(name, self.parameters) or known
+                raise SetupError(f'{self.origin.label}: unknown parameter "{name}".{remedy}')
+        given = {name: _as_text(value) for name, value in params.items() if value is not None}
+        return {name: text for name, text in (self.parameters | given).items() if text is not None}
+
+    complete_values = _values  # moved
+
+    @cached_property
+    def _uses(self) -> dict[str, list[Keys]]:
+        uses: dict[str, list[Keys]] = {}
+
+        def note(text: str, keys: Keys) -> str:
+            for name in parameters_in(text, keys):
+                uses.setdefault(name, []).append(keys)
+            return text
+
+        rewritten(self.data, self.origin, note)
+        return uses
 
 
-def assemble(data: Mapping[str, Any], provenance: Provenance) -> Goal:
-    """Validates data whose parameters are already in. Touches no file."""
-    goal = Goal.__new__(Goal)
-    with explained(Goal, provenance.origin):
-        Section.__init__(goal, **data)
-    goal._provenance = provenance
-    return goal
+def read_template(path: str | os.PathLike[str]) -> GoalTemplate:
+    file = find_goal(path)
+    data, origin, notes = file_data(file, Goal.model_fields)
+    source = file.resolve()
+    return GoalTemplate(data, source, source.parent, origin, notes)
+
+
+def template_of(goal: Goal) -> GoalTemplate:
+    return goal._template
 
 
 def locate(goal: Goal, *keys: str | int) -> str:
     """`file:line` of a value, as in `locate(goal, "approve", 0)`, to start an error with."""
-    return goal._provenance.origin.where(keys)
-
-
-def provenance_of(goal: Goal) -> Provenance:
-    return goal._provenance
+    return goal._template.origin.where(keys)
 
 
 def with_check_functions(goal: Goal, functions: Iterable[CheckFunction] = ()) -> Goal:
     """A recorded goal with its callable checks back in place. The log has only their names."""
-    given, found = list(functions), dict(goal._provenance.functions)
+    given, found = list(functions), dict(goal._template.functions)
     for index, check in enumerate(goal.checks):
         if check.python and not check.python_file and index not in found:
             labels = [function_label(function) for function in given]
@@ -221,83 +334,20 @@ def with_check_functions(goal: Goal, functions: Iterable[CheckFunction] = ()) ->
                 )
             found[index] = given.pop(labels.index(check.python))
     restored = goal.model_copy()
-    restored._provenance = replace(goal._provenance, functions=found)
+    restored._template = replace(goal._template, functions=found)
     return restored
 
 
-def env_names(server: McpServer) -> list[str]:
-    """The environment variables that a server's entry reads."""
-    names = (name for text in _texts(server.model_dump()) for name in split(text)[1])
-    return sorted({name[4:] for name in names if is_late(name) and name != "workspace"})
+def _as_text(value: object) -> str | None:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return None if value is None else str(value)
 
 
-def expand_server(server: McpServer, *, workspace: Path | str, env: Mapping[str, str]) -> McpServer:
-    """The entry as it is to be used. It may now hold secrets: never log it or expand it again."""
-    values = {"workspace": str(workspace)}
-    for name in env_names(server):
-        if name not in env:
-            raise SetupError(f"An MCP server needs the variable {name}. Set it, and run again.")
-        values[f"env.{name}"] = env[name]
-
-    def expand(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: expand(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [expand(item) for item in value]
-        return fill_late(value, values) if isinstance(value, str) else value
-
-    try:
-        return server.model_copy(update=expand(server.model_dump(exclude_unset=True)))
-    except KeyError as unknown:
-        raise SetupError(
-            f"An MCP server uses the placeholder {unknown}. Use env.NAME or workspace."
-        ) from None
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
-
-
-def _faults(goal: Goal, is_known: IsKnown) -> Faults:
-    """What the types cannot show: bad patterns, unknown tools, missing files."""
-    yield from _tool_faults(goal, is_known)
-    yield from _server_faults(goal, is_known)
-    yield from _file_faults(goal, goal, (), is_known)
-    for index, name in enumerate(goal.packages):
-        if is_known(name) and (not re.fullmatch(_REQUIREMENT, name) or re.search(_ARCHIVE, name)):
-            yield (
-                ("packages", index),
-                f'"{name}" is not a plain requirement. Give one name, with a version if you '
-                'like, as in "pillow>=10". Addresses, files and options are refused.',
-            )
-    for index, check in enumerate(goal.checks):
-        keys = ("checks", index)
-        yield from _file_faults(goal, check, keys, is_known)
-        if check.python and is_known(check.python) and index not in goal._provenance.functions:
-            if not check.python_file:
-                yield (
-                    (*keys, "python"),
-                    'write "python" as FILE.py:FUNCTION, as in checks.py:is_ok.',
-                )
-            elif not os.path.isfile(goal.folder / os.path.expanduser(check.python_file)):  # noqa: PTH111, PTH113
-                remedy = f"Give its path from {goal.folder}."
-                yield (*keys, "python"), f'the file "{check.python_file}" does not exist. {remedy}'
-        if check.matches and (fault := pattern_fault(check.matches)):
-            yield (*keys, "matches"), fault
-        if check.json_schema is not None:
-            from runner.goal.json_schemas import schema_fault
-
-            if found := schema_fault(check.json_schema):
-                yield (*keys, "schema", *found[0]), found[1]
-
-
-def _tool_faults(goal: Goal, is_known: IsKnown) -> Faults:
+def _missing(goal: Goal) -> Faults:
+    """Values that name no tool, server, package or file."""
     for index, name in enumerate(goal.tools or ()):
-        if name not in BUILTIN_TOOLS and name != "finish" and is_known(name):
+        if name not in BUILTIN_TOOLS and name != "finish":
             remedy = did_you_mean(name, BUILTIN_TOOLS) or f" Use: {', '.join(BUILTIN_TOOLS)}."
             if "," in name:
                 remedy = " Write several as a list, in [brackets]."
@@ -305,34 +355,71 @@ def _tool_faults(goal: Goal, is_known: IsKnown) -> Faults:
                 remedy += ' Tools from "tool_files" and "mcp" are added without being listed.'
             yield ("tools", index), f'unknown tool "{name}".{remedy}'
     for index, name in enumerate(goal.tool_files):
-        if is_known(name) and not os.path.isfile(goal.folder / name):  # noqa: PTH113 (never raises)
-            yield (
-                ("tool_files", index),
-                f'the tool file "{name}" does not exist. Give its path from {goal.folder}.',
-            )
-
-
-def _server_faults(goal: Goal, is_known: IsKnown) -> Faults:
-    if goal.prompt and goal.prompt.server not in goal.mcp and is_known(goal.prompt.server):
+        yield from _missing_file(goal, ("tool_files", index), "tool file", name)
+    if goal.prompt and goal.prompt.server not in goal.mcp:
         remedy = did_you_mean(goal.prompt.server, goal.mcp) or ' Add it under "mcp".'
         yield ("prompt", "server"), f'unknown server "{goal.prompt.server}".{remedy}'
     for name, server in goal.mcp.items():
-        if server.url and is_known(server.url) and not re.match(r"(?i)https?://.|\$", server.url):
+        if server.url and not re.match(r"(?i)https?://.|\$", server.url):
+            yield ("mcp", name, "url"), '"url" is no address. Start it with http:// or https://.'
+    for keys, owner in _file_owners(goal):
+        for index, pattern in enumerate(owner.inputs):
+            if not find_input(goal.folder, pattern):
+                names = neighbours(goal.folder, pattern)
+                remedy = did_you_mean(pattern, names) or f" Give its path from {goal.folder}."
+                yield (*keys, "inputs", index), f'the input "{pattern}" does not exist.{remedy}'
+    for index, name in enumerate(goal.packages):
+        if not re.fullmatch(_REQUIREMENT, name) or re.search(_ARCHIVE, name):
             yield (
-                ("mcp", name, "url"),
-                '"url" is not an address. Start it with http:// or https://.',
+                ("packages", index),
+                f'"{name}" is not a plain requirement. Give one name, with a version if you '
+                'like, as in "pillow>=10". Addresses, files and options are refused.',
             )
+    for index, check in enumerate(goal.checks):
+        keys = ("checks", index, "python")
+        if check.python_file:
+            yield from _missing_file(goal, keys, "file", check.python_file)
+        elif check.python and index not in goal._template.functions:
+            yield keys, 'write "python" as FILE.py:FUNCTION, as in checks.py:is_ok.'
 
 
-def _file_faults(goal: Goal, owner: Goal | Check, keys: Keys, is_known: IsKnown) -> Faults:
-    for name in owner.files:
-        if name == ".":
-            yield (*keys, "files"), '"." is the workspace itself. Give the file a name.'
-        for folder in map(str, PurePosixPath(name).parents[:-1]):
-            if folder in owner.files:
-                yield (*keys, "files", name), f'"{folder}" is a file and a folder. Rename one.'
-    for index, pattern in enumerate(owner.inputs):
-        if is_known(pattern) and not find_input(goal.folder, pattern):
-            names = neighbours(goal.folder, pattern)
-            remedy = did_you_mean(pattern, names) or f" Give its path from {goal.folder}."
-            yield (*keys, "inputs", index), f'the input "{pattern}" does not exist.{remedy}'
+def _missing_file(goal: Goal, keys: Keys, kind: str, name: str) -> Faults:
+    if not os.path.isfile(user_path(name, goal.folder)):  # noqa: PTH113 (never raises)
+        yield keys, f'the {kind} "{name}" does not exist. Give its path from {goal.folder}.'
+
+
+def _unusable(goal: Goal) -> Faults:
+    """Inline files that cannot be written, and patterns and schemas that cannot be applied."""
+    for keys, owner in _file_owners(goal):
+        for name in owner.files:
+            if name == ".":
+                yield (*keys, "files"), '"." is the workspace itself. Give the file a name.'
+            for folder in map(str, PurePosixPath(name).parents[:-1]):
+                if folder in owner.files:
+                    yield (*keys, "files", name), f'"{folder}" is a file and a folder. Rename one.'
+    for index, check in enumerate(goal.checks):
+        if check.matches and (fault := pattern_fault(check.matches)):
+            yield ("checks", index, "matches"), fault
+        if check.json_schema is not None:
+            from runner.goal.json_schemas import schema_fault
+
+            if found := schema_fault(check.json_schema):
+                yield ("checks", index, "schema", *found[0]), found[1]
+
+
+def _file_owners(goal: Goal) -> list[tuple[Keys, Goal | Check]]:
+    """All that has `files` and `inputs`, each with its place."""
+    return [((), goal), *((("checks", index), check) for index, check in enumerate(goal.checks))]
+
+
+__all__ = ["Check", "Limits", "McpServer", "layered"]  # moved
+provenance_of = template_of  # moved
+build = GoalTemplate.resolve  # moved
+
+
+def Provenance(source: Path | None, folder: Path, origin: Origin) -> GoalTemplate:  # moved
+    return GoalTemplate({}, source, folder, origin)
+
+
+def assemble(data: Mapping[str, Any], template: GoalTemplate) -> Goal:  # moved
+    return template.assemble(data)

@@ -1,13 +1,15 @@
 """`${{ name }}`: finding placeholders, and filling them so that a value stays text."""
 
 import glob
+import posixpath
 import re
 import shlex
 from collections.abc import Callable, Mapping
+from typing import Any
 from urllib.parse import quote
 
 from runner.files.globs import is_absolute
-from runner.goal.diagnostics import Keys
+from runner.goal.diagnostics import Keys, Origin
 
 # The quoted form is how a goal writes the opening characters themselves.
 _OPENING, _ESCAPED = "${{", "${{ '${{' }}"
@@ -19,6 +21,17 @@ _SQL_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 _SQL_OPENING = re.compile(r"""--|/\*|(?<![\w$])(?:[eE]'|\$(?:[^\W\d]\w*)?\$)|['"]""")
 
 Values = Mapping[str, str]
+LEFT_OUT = object()
+"""What a `change` gives to drop its text from the data."""
+
+
+def literal(text: str) -> str:
+    """Text for a goal or a recipe, in which nothing is taken for a placeholder."""
+    return text.replace(_OPENING, _ESCAPED)
+
+
+def placeholder(name: str) -> str:
+    return f"{_OPENING} {name} }}}}"
 
 
 def split(text: str) -> tuple[list[str], list[str]]:
@@ -57,6 +70,39 @@ def parameters_in(text: str, keys: Keys) -> list[str]:
         if not is_late(name) and not is_parameter(name):
             raise ValueError(f'"{name}" cannot name a parameter. Use letters and digits. {escape}')
     return [name for name in names if not is_late(name)]
+
+
+def rewritten(
+    data: dict[str, Any], origin: Origin, change: Callable[[str, Keys], Any]
+) -> dict[str, Any]:
+    """A goal's data but for `params`, with `change` applied wherever parameters work."""
+
+    def visit(value: Any, keys: Keys) -> Any:
+        if isinstance(value, str):
+            try:
+                return change(value, keys)
+            except ValueError as error:
+                raise origin.error(keys, str(error)) from None
+        if isinstance(value, list):
+            items = (visit(item, (*keys, index)) for index, item in enumerate(value))
+            return [item for item in items if item is not LEFT_OUT]
+        if not isinstance(value, dict):
+            return value
+        parent = keys[-1] if keys else None
+        has_own_keys = parent in ("files", "accepted_values") or "schema" in keys
+        keys_are_text = (has_own_keys and keys[0] != "mcp") or keys == ("tables",)
+        mapping, seen = {}, set()
+        for key, item in value.items():
+            name = visit(key, (*keys, key, "[key]")) if keys_are_text else key
+            same = posixpath.normpath(name) if parent == "files" else name
+            if same in seen:
+                raise origin.error((*keys, key), f'"{same}" is there twice. Keep one.')
+            seen.add(same)
+            if (changed := visit(item, (*keys, key))) is not LEFT_OUT:
+                mapping[name] = changed
+        return mapping
+
+    return dict(visit({key: value for key, value in data.items() if key != "params"}, ()))
 
 
 def fill(text: str, keys: Keys, values: Values) -> str:
@@ -104,16 +150,16 @@ def _join(pieces: list[str], names: list[str], values: Values, form: Callable[[s
 
 def _for_server(pieces: list[str], names: list[str], values: Values, *, is_url: bool) -> str:
     """Keeps the late names, and escapes all else, since this text is filled a second time."""
-    done, literal = "", pieces[0]
+    done, text = "", pieces[0]
     for name, piece in zip(names, pieces[1:], strict=True):
         if is_late(name):
-            done += literal.replace(_OPENING, _ESCAPED) + f"{_OPENING} {name} }}}}"
-            literal = piece
+            done += literal(text) + placeholder(name)
+            text = piece
         else:
-            part_of_url = is_url and (done or literal)
-            safe = ":" if re.fullmatch(r"\w+://", done + literal) else ""  # host:port
-            literal += (quote(values[name], safe) if part_of_url else values[name]) + piece
-    return done + literal.replace(_OPENING, _ESCAPED)
+            part_of_url = is_url and (done or text)
+            safe = ":" if re.fullmatch(r"\w+://", done + text) else ""  # host:port
+            text += (quote(values[name], safe) if part_of_url else values[name]) + piece
+    return done + literal(text)
 
 
 def _for_path(

@@ -5,9 +5,9 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
-from runner.goal import source
-from runner.goal.builtins import BUILTIN_TOOLS
+from runner.bundle import BUILTIN_TOOLS
 from runner.goal.model import Goal
+from runner.goal.written import AUTOGPT_KEYS
 
 _PLACEHOLDER = {"type": "string", "pattern": r"\$\{\{"}
 _TEXT = ["string", "number", "boolean"]
@@ -45,7 +45,7 @@ def goal_schema() -> dict[str, Any]:
     tool = {"anyOf": [{"enum": [*BUILTIN_TOOLS, "finish"]}, _PLACEHOLDER]}
     keys["tools"]["anyOf"] = [{"type": "array", "items": tool}, tool]
     keys["params"]["additionalProperties"] = {"type": [*_TEXT, "null"]}
-    keys |= {key: {"description": "As in AutoGPT's ai_settings.yaml."} for key in source.KEYS}
+    keys |= {key: {"description": "As in AutoGPT's ai_settings.yaml."} for key in AUTOGPT_KEYS}
     return {
         "$schema": _AsWritten.schema_dialect,
         **schema,

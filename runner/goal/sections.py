@@ -1,13 +1,15 @@
 """The parts of a goal file. Those that the config file shares are here too."""
 
 import re
-from collections.abc import Mapping
+import shlex
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from runner.files.globs import inside_workspace
 from runner.goal.diagnostics import Origin, explained
+from runner.goal.placeholders import is_late, split
 
 
 def _listed(value: Any) -> Any:
@@ -54,6 +56,15 @@ _Section = TypeVar("_Section", bound=Section)
 def layered(base: _Section, top: _Section) -> _Section:
     """`base` with whatever `top` sets outright, as when a goal's limits meet the config's."""
     return base.model_copy(update={name: getattr(top, name) for name in top.model_fields_set})
+
+
+def map_texts(value: Any, change: Callable[[str], object]) -> Any:
+    """A copy of plain data with `change` applied to each text but the keys."""
+    if isinstance(value, dict):
+        return {key: map_texts(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [map_texts(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
 
 
 class Limits(Section):
@@ -130,6 +141,22 @@ class McpServer(Section):
     redirect_uri: Word | None = Field(
         default=None, description="The loopback address that the client is registered with."
     )
+
+    @property
+    def command_line(self) -> str:
+        """To show. Variables such as LD_PRELOAD change what a program does, so they are named."""
+        variables = "".join(f"{name}=... " for name in self.env)
+        return variables + shlex.join([self.command or "", *self.args])
+
+    @property
+    def variables(self) -> list[str]:
+        """The environment variables that it reads."""
+        names: set[str] = set()
+        map_texts(self.model_dump(), lambda text: names.update(split(text)[1]))
+        return sorted(name.removeprefix("env.") for name in names - {"workspace"} if is_late(name))
+
+    def with_texts(self, change: Callable[[str], str]) -> Self:
+        return self.model_copy(update=map_texts(self.model_dump(exclude_unset=True), change))
 
     @model_validator(mode="after")
     def _has_a_whole_client(self) -> Self:

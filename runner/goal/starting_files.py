@@ -43,7 +43,7 @@ def populate(
     """
     root = workspace.root.resolve()
     withheld = {path.resolve() for path in exclude} | ({goal.source} if goal.source else set())
-    keys: Keys = ()
+    keys: Keys = ("inputs",)
     try:
         plan, credentials = planned_files(goal, root, withheld, in_place=keep_existing)
         if keep_existing:
@@ -52,21 +52,19 @@ def populate(
             require_unneeded(credentials, (root / path for path in files), goal.goal)
         todo = []
         for name, (content, keys) in plan.items():
-            if _needs_writing(root, name, content, keep_existing):
+            if _needs_writing(root, name, content, keep_existing, locate(goal, *keys)):
                 todo.append((name, content, keys))
         size = sum(_size(content) for _, content, _ in todo)
         if size > goal.sandbox.quota_mb * 2**20:
-            raise _Refusal(
-                f"the starting files take {size / 2**20:,.0f} MB, which is over the quota. "
-                'Raise "quota_mb" under "sandbox".'
+            raise SetupError(
+                f"{locate(goal, *keys)}: the starting files take {size / 2**20:,.0f} MB, which is "
+                'over the quota. Raise "quota_mb" under "sandbox".'
             )
         for name, content, keys in todo:  # noqa: B007 (an error names the keys)
             _write(root / name, content)
-    except _Refusal as refusal:
-        raise SetupError(f"{locate(goal, *keys)}: {refusal}") from None
     except OSError as error:
         raise SetupError(
-            f"{locate(goal, *keys or ('inputs',))}: cannot copy {error.filename} "
+            f"{locate(goal, *keys)}: cannot copy {error.filename} "
             f"({error.strerror}). Check its name and permissions, and the free space."
         ) from None
     for index, pattern in enumerate(goal.read_only):
@@ -91,10 +89,6 @@ def require_starting_file(
         f'{locate(goal, *keys)}: "{pattern}" is not among the starting files.{near} '
         f"Give its name in the workspace{otherwise}."
     )
-
-
-class _Refusal(Exception):
-    """A message that still lacks its place in the goal file."""
 
 
 def planned_files(
@@ -186,20 +180,19 @@ def _size(content: Content) -> int:
     return len(content) if isinstance(content, bytes) else content.stat().st_size
 
 
-def _needs_writing(root: Path, name: str, content: Content, keep_existing: bool) -> bool:
+def _needs_writing(root: Path, name: str, content: Content, in_place: bool, where: str) -> bool:
     target = root / name
-    if os.path.lexists(target) and (keep_existing or _is_folder(content)):
+    if os.path.lexists(target) and (in_place or _is_folder(content)):
         if _is_same(target, content):
             return False
-        raise _Refusal(
-            f'"{name}" is already in {root}, with other content. '
-            "Move it away, or remove it from the goal."
-        )
-    if Path(os.path.realpath(target)) != target:
-        raise _Refusal(f'"{name}" would be written through a link. Move the link away.')
-    if keep_existing and any(map(is_private, name.split("/"))):
-        raise _Refusal(f'"{name}" is protected in your own folder. Remove it from the goal.')
-    return True
+        fault = f"is already in {root}, with other content. Move it, or remove it from the goal"
+    elif Path(os.path.realpath(target)) != target:
+        fault = "would be written through a link. Move the link away"
+    elif in_place and any(map(is_private, name.split("/"))):
+        fault = "is protected in your own folder. Remove it from the goal"
+    else:
+        return True
+    raise SetupError(f'{where}: "{name}" {fault}.')
 
 
 def _is_same(target: Path, content: Content) -> bool:

@@ -16,29 +16,22 @@ from runner.steplog.events import FINISH, GIVE_UP, Call, CallFinished, ToolSpec
 from runner.toolbox.tool import Context, InvalidArguments, Output, Tool, Traits
 from runner.wording import clip
 
-FINISH_SPEC = ToolSpec(
-    name=FINISH,
-    description="End the task and give the answer.",
-    parameters={
+
+def _ending(name: str, argument: str, description: str) -> ToolSpec:
+    parameters = {
         "type": "object",
-        "properties": {"answer": {"type": "string"}},
-        "required": ["answer"],
+        "properties": {argument: {"type": "string"}},
+        "required": [argument],
         "additionalProperties": False,
-    },
-    read_only=True,
-    origin="runner",
-)
-GIVE_UP_SPEC = ToolSpec(
-    name=GIVE_UP,
-    description="End the task if it cannot be done, as when data is missing. Never invent data.",
-    parameters={
-        "type": "object",
-        "properties": {"reason": {"type": "string"}},
-        "required": ["reason"],
-        "additionalProperties": False,
-    },
-    read_only=True,
-    origin="runner",
+    }
+    return ToolSpec(name, description, parameters, read_only=True, origin="runner")
+
+
+FINISH_SPEC = _ending(FINISH, "answer", "End the task and give the answer.")
+GIVE_UP_SPEC = _ending(
+    GIVE_UP,
+    "reason",
+    "End the task if it cannot be done, as when data is missing. Never invent data.",
 )
 
 # A tool that fills its page still needs room to say how to get the next.
@@ -68,8 +61,9 @@ class Router:
     def __init__(self, tools: Iterable[Tool], answer_schema: dict[str, Any] | None = None) -> None:
         self._tools = {tool.spec.name: tool for tool in tools}
         self.specs = [tool.spec for tool in self._tools.values()]
-        # A user's tool may have had the name first.
-        self.specs += [GIVE_UP_SPEC] * (GIVE_UP not in self._tools) + [_finish(answer_schema)]
+        if GIVE_UP not in self._tools:  # A user's tool may have had the name first.
+            self.specs.append(GIVE_UP_SPEC)
+        self.specs.append(_finish(answer_schema))
         self.languages = languages_of(self.specs)
         self.schemas = {spec.name: spec.parameters for spec in self.specs}
 

@@ -101,8 +101,9 @@ class SiblingImporter:
         return sys.modules[own if fromlist else f"{self._package.__name__}.{top}"]
 
     def _import_module(self, name: str, package: str | None = None) -> ModuleType:
-        is_own = name.partition(".")[0] in self._names
-        return importlib.import_module(f"{self._package.__name__}." * is_own + name, package)
+        if name.partition(".")[0] in self._names:
+            name = f"{self._package.__name__}.{name}"
+        return importlib.import_module(name, package)
 
 
 def imported_modules(tool_file: Path) -> set[Path]:

@@ -1,8 +1,10 @@
 """`@tool`, what a tool may know of its run, and the interface that Python and MCP tools share."""
 
 import asyncio
+import difflib
 import io
 import os
+import re
 from base64 import b64encode
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,13 +20,13 @@ if TYPE_CHECKING:
     from runner.files.workspace import Workspace
 
 _IMAGE_PIXELS = 1536
-Consult = Callable[[Sequence[str], Sequence[str] | None, str], Awaitable[list[Any]]]
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-DEFAULT_TIMEOUT = 60.0
+_LARGEST_DIFFED = 1024**2
+_NO_LINE_END = "\n\\ No newline at end of file"
 _MARK = "__runner_traits__"
+DEFAULT_TIMEOUT = 60.0
 
-
+Consult = Callable[[Sequence[str], Sequence[str] | None, str], Awaitable[list[Any]]]
+Function = TypeVar("Function", bound=Callable[..., Any])
 Preview = Callable[[dict[str, Any], "Workspace"], str | None]
 
 
@@ -41,6 +43,7 @@ class Context:
         consult: Consult | None = None,
         parameters: Mapping[str, str] | None = None,
         aliases: Mapping[str, str] | None = None,
+        leaves: Sequence[str] | None = None,
         takes_images: bool = False,
     ) -> None:
         self.hosts = hosts
@@ -51,6 +54,8 @@ class Context:
         """Values for a program: `$name` in a query, and `params["name"]` in a script."""
         self.aliases = aliases or {}
         """For a table's name in a query, the file to read in its place."""
+        self.leaves = leaves
+        """If given, a bulk tool may find nothing to do, so long as the files fit these globs."""
         self.takes_images = takes_images
         self.images: list[str] = []
         """What `show_image` was given in this call, as `data:` URLs."""
@@ -185,3 +190,41 @@ def pointed_at(root: dict[str, Any], pointer: str) -> dict[str, Any]:
         key = part.replace("~1", "/").replace("~0", "~")
         target = target.get(key) if isinstance(target, dict) else None
     return target if isinstance(target, dict) else {}
+
+
+def as_diff(change: Callable[[str, dict[str, Any]], str | None]) -> Preview:
+    """A preview that shows the diff to a text file.
+
+    `change` gets the text at `path` and the arguments. None means a refusal.
+    """
+
+    def preview(args: dict[str, Any], workspace: "Workspace") -> str | None:
+        path = args["path"]
+        try:
+            entry = workspace.stat(path)
+            if not path.isprintable() or (entry and entry.size > _LARGEST_DIFFED):
+                return None
+            before = _plain(workspace.read_text(path)) if entry else ""
+        except ToolError:
+            return None
+        if (after := change(before, {key: _plain(value) for key, value in args.items()})) is None:
+            return None
+        # Through a link, the file that changes is not the one that the call names.
+        name = entry.path if entry else path
+        lines = difflib.unified_diff(
+            _lines(before), _lines(after), name if entry else "(new file)", name, lineterm="\n"
+        )
+        return "\n".join(
+            line[:-1] if line.endswith("\n") else line + _NO_LINE_END for line in lines
+        )
+
+    return preview
+
+
+def _plain(value: Any) -> Any:
+    return value.replace("\r\n", "\n") if isinstance(value, str) else value
+
+
+def _lines(text: str) -> list[str]:
+    """`splitlines` would also split at form feeds and the like, and so hide them."""
+    return re.findall(r"[^\n]*\n|[^\n]+", text)

@@ -1,8 +1,7 @@
 import pytest
 
 from runner import Goal, SetupError
-from runner.goal.loader import load_template, parse_check
-from runner.goal.record import from_record, to_record
+from runner.goal.loader import from_record, load_template, parse_check, to_record
 from runner.goal.starting_files import populate
 
 

@@ -9,8 +9,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from runner import Goal, SetupError
+from runner.goal.check import Check
 from runner.goal.loader import load_template
-from runner.goal.model import Check, Limits, layered, locate
+from runner.goal.model import locate
+from runner.goal.sections import Limits, layered
 
 
 def test_only_the_goal_is_required(load):

@@ -1,4 +1,7 @@
+import os
 import subprocess
+from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from hypothesis import example, given
@@ -7,7 +10,7 @@ from hypothesis import strategies as st
 from runner import Goal, SetupError
 from runner.checks.predicates import Failed, require_predicates
 from runner.files.globs import covers
-from runner.goal.model import env_names, expand_server
+from runner.toolbox.mcp.entry import goal_entries
 
 AWKWARD = st.text("a \"'`$(){}\\;*?[]#\n-é.", max_size=8)
 
@@ -84,16 +87,18 @@ def test_values_are_not_filled_again_and_the_opening_can_be_written():
 def test_a_value_never_reads_the_environment(parts):
     first, rest = "".join(parts[:1]), "".join(parts[1:])
     entry = {"command": "s", "args": ["${{ a }}${{ b }}${{ env.OK }} ${{ workspace }}"]}
-    server = Goal(goal="x", params={"a": first, "b": rest}, mcp={"s": entry}).mcp["s"]
-    assert env_names(server) == ["OK"]
-    expanded = expand_server(server, workspace="/w", env={"OK": "${{ env.KEY }}", "KEY": "secret"})
-    assert expanded.args == [first + rest + "${{ env.KEY }} /w"]
+    goal = Goal(goal="x", params={"a": first, "b": rest}, mcp={"s": entry})
+    assert goal.mcp["s"].variables == ["OK"]
+    with patch.dict(os.environ, {"OK": "${{ env.KEY }}", "KEY": "secret"}):
+        (expanded,) = goal_entries(goal, Path("/w"), ["OK", "KEY"])
+    assert expanded.server.args == [first + rest + "${{ env.KEY }} /w"]
 
 
-def test_a_missing_variable_is_named():
+def test_a_missing_variable_is_named(monkeypatch):
+    monkeypatch.delenv("TOKEN", raising=False)
     goal = Goal(goal="x", mcp={"s": {"command": "s", "env": {"A": "${{ env.TOKEN }}"}}})
-    with pytest.raises(SetupError, match="TOKEN"):
-        expand_server(goal.mcp["s"], workspace="/w", env={})
+    with pytest.raises(SetupError, match="needs the variable TOKEN"):
+        goal_entries(goal, Path("/w"), ["TOKEN"])
 
 
 def test_a_value_stays_text_in_an_address():

@@ -3,8 +3,7 @@ import json
 import pytest
 
 from runner import SetupError
-from runner.goal.model import env_names
-from runner.goal.record import from_record, is_masked, to_record, unmasked
+from runner.goal.loader import from_record, is_masked, to_record, unmasked
 
 SERVERS = """
 goal: x
@@ -39,7 +38,7 @@ def test_secrets_stay_out_of_the_record_and_come_back_from_the_file(load):
     recorded = through_json(goal)
     assert is_masked(recorded)
     assert recorded.mcp["two"].headers["Authorization"] == "Bearer ${{ env.T }}"
-    assert env_names(recorded.mcp["two"]) == ["T", "U"]
+    assert recorded.mcp["two"].variables == ["T", "U"]
     (goal.folder / "a.txt").unlink()
     restored = unmasked(recorded)
     assert restored.mcp == goal.mcp

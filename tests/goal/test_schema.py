@@ -5,7 +5,7 @@ import pytest
 import yaml
 from jsonschema import Draft202012Validator
 
-from runner.goal.loader import bundled_goals
+from runner.bundle import bundled_goals
 from runner.goal.schema import goal_schema
 
 PUBLISHED = json.loads((Path(__file__).parents[2] / "docs/goal.schema.json").read_bytes())

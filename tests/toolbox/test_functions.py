@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BaseModel, Field
 
 from runner import Context, SetupError, ToolError, Workspace, tool
 from runner.steplog.events import Call
-from runner.toolbox.functions import from_function
+from runner.toolbox.loading import from_function
 from runner.toolbox.router import Router
 from runner.toolbox.tool import InvalidArguments
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from runner import Goal, SetupError
-from runner.goal.builtins import BUILTIN_TOOLS, DEFAULT_TOOLS
+from runner.bundle import BUILTIN_TOOLS, DEFAULT_TOOLS
 from runner.toolbox.loading import builtin_tools, python_tools
 
 HEAD = "from runner import tool\n"
@@ -40,6 +40,13 @@ def test_marked_functions_are_added_and_replace_a_builtin():
     specs = load(HEAD + source("stock") + source("read_files") + "def helper(): pass\n")
     assert set(specs) == {*DEFAULT_TOOLS, "stock"}
     assert (specs["read_files"].origin, specs["write_file"].origin) == ("python", "builtin")
+
+
+def test_a_tool_file_may_lie_in_the_home_folder(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "shared.py").write_text(HEAD + source("stock"))
+    (tool,) = python_tools(Goal(goal="Work.", tools=[], tool_files=["~/shared.py"]))
+    assert tool.spec.name == "stock"
 
 
 def test_a_file_saved_on_windows_loads():

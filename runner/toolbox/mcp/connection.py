@@ -1,19 +1,21 @@
-"""A server for the length of a run: started under a deadline, and restarted once."""
+"""A server during a run: started under a deadline, asked what it offers, restarted once."""
 
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 import anyio
-from mcp import Client, ConnectionClosedError, SessionNotFoundError, types
+from mcp import Client, ConnectionClosedError, MCPError, SessionNotFoundError, types
+from mcp.client import ClientSession, MCPMessage, SendNext
 
 from runner.errors import SetupError, ToolError
 from runner.toolbox.mcp import transports
-from runner.toolbox.mcp.catalogue import Catalogue, Mender, discover
-from runner.toolbox.mcp.entry import Entry
+from runner.toolbox.mcp.entry import ServerEntry
+from runner.toolbox.mcp.schemas import mended_input
 from runner.toolbox.mcp.transports import Child, Remote
 from runner.wording import one_line
 
@@ -21,6 +23,24 @@ T = TypeVar("T")
 
 _MAY_BE_SSE = (400, 404, 405)
 """How a server of the older transport answers the first POST."""
+MOST_LISTED = 2000
+_LISTS: dict[str, tuple[str, Any]] = {
+    "tools/list": ("tools", types.Tool),
+    "prompts/list": ("prompts", types.Prompt),
+    "resources/list": ("resources", types.Resource),
+    "resources/templates/list": ("resourceTemplates", types.ResourceTemplate),
+}
+_ANY_STRUCTURE_SINCE = "2026-07-28"
+
+Resource = types.Resource | types.ResourceTemplate
+
+
+@dataclass
+class Catalogue:
+    tools: list[types.Tool]
+    resources: list[Resource]
+    prompts: list[types.Prompt]
+    instructions: str
 
 
 class Unanswered(ToolError):
@@ -31,7 +51,7 @@ class Connection:
     catalogue: Catalogue
     _session: "_Session"
 
-    def __init__(self, entry: Entry, root: Path) -> None:
+    def __init__(self, entry: ServerEntry, root: Path) -> None:
         self.entry = entry
         self.name = entry.name
         self.mender = Mender()
@@ -136,7 +156,7 @@ class _Session:
     Kept apart like this, they touch neither the run's errors nor its cancellation.
     """
 
-    def __init__(self, transport: Child | Remote, root: Path, mode: str, mender: Mender) -> None:
+    def __init__(self, transport: Child | Remote, root: Path, mode: str, mender: "Mender") -> None:
         self.transport = transport
         self._root, self._mender = root, mender
         self._scope = anyio.CancelScope()
@@ -185,7 +205,114 @@ class _Session:
         return types.ListRootsResult(roots=[root])
 
 
-def _reason(error: BaseException, entry: Entry) -> str:
+class Mender:
+    """Middleware for the SDK's client, which refuses a whole list for one odd entry."""
+
+    def __init__(self) -> None:
+        self.left_out: dict[str, str] = {}
+        """Why each entry could not be mended, by its name."""
+
+    async def __call__(self, message: MCPMessage[ClientSession], send: SendNext) -> dict[str, Any]:
+        result = await send(message)
+        if message.method in _LISTS:
+            key, kind = _LISTS[message.method]
+            listed, cursor = result.get(key) or [], result.pop("nextCursor", None)
+            if isinstance(listed, list):
+                result[key] = [one for entry in listed if (one := self._mended(entry, kind))]
+            if cursor is not None:
+                result["nextCursor"] = str(cursor)
+        elif message.method == "tools/call" and "inputRequests" not in result:
+            result["content"] = result.get("content") or []
+            structured = result.get("structuredContent")
+            is_early = (message.context.protocol_version or "") < _ANY_STRUCTURE_SINCE
+            if is_early and not isinstance(structured, dict | None):
+                result["structuredContent"] = {"result": structured}
+        return result
+
+    def _mended(self, entry: Any, kind: Any) -> dict[str, Any] | None:
+        name = entry.get("name") if isinstance(entry, dict) else None
+        why = "it does not follow the protocol"
+        if kind is not types.Tool:
+            with suppress(ValueError):
+                mended: dict[str, Any] = kind.model_validate(entry).model_dump(
+                    mode="json", by_alias=True, exclude_none=True
+                )
+                return mended
+        elif name and isinstance(name, str):
+            # Only what the runner uses, so a fault in an output schema or an icon does no harm.
+            texts = ("name", "title", "description")
+            used = {key: entry[key] for key in texts if isinstance(entry.get(key), str)}
+            schema = (
+                entry.get("inputSchema") or entry.get("input_schema") or entry.get("parameters")
+            )
+            try:
+                return used | {"inputSchema": mended_input(schema)}
+            except ValueError as error:
+                why = str(error)
+        self.left_out[str(name or "(no name)")] = why
+        return None
+
+
+async def discover(client: Client) -> Catalogue:
+    offers = client.server_capabilities
+    has_tools = offers.tools is not None or (offers.resources, offers.prompts) == (None, None)
+    return Catalogue(
+        await _pages(client.list_tools, "tools", optional=False) if has_tools else [],
+        await resources_of(client) if offers.resources is not None else [],
+        await _pages(client.list_prompts, "prompts") if offers.prompts is not None else [],
+        (client.instructions or "").strip(),
+    )
+
+
+async def resources_of(client: Client) -> list[Resource]:
+    templates = await _pages(client.list_resource_templates, "resource_templates")
+    return templates + await _pages(client.list_resources, "resources")
+
+
+async def _pages(
+    fetch: Callable[..., Awaitable[Any]], key: str, *, optional: bool = True
+) -> list[Any]:
+    """Only a null cursor ends a list: an empty one is a cursor like any other."""
+    items: dict[str, Any] = {}
+    cursor, seen = None, set[str]()
+    while max(len(items), len(seen)) < MOST_LISTED:
+        try:
+            page = await fetch(cursor=cursor)
+        except MCPError as error:
+            # Many servers declare a capability and then serve only a part of it.
+            is_absent = optional or error.code == types.METHOD_NOT_FOUND
+            # Some write "" for "no more", and then refuse it, or start again from the top.
+            if isinstance(error, ConnectionClosedError) or not (is_absent or cursor == ""):
+                raise
+            break
+        items |= {item.model_dump_json(): item for item in getattr(page, key)}
+        if (cursor := page.next_cursor) is None or cursor in seen:
+            break
+        seen.add(cursor)
+    return list(items.values())[:MOST_LISTED]
+
+
+def address(resource: Resource) -> str:
+    return resource.uri if isinstance(resource, types.Resource) else resource.uri_template
+
+
+def resource_line(resource: Resource) -> str:
+    traits = ["template"] if isinstance(resource, types.ResourceTemplate) else []
+    traits += filter(None, [resource.mime_type])
+    head = f"{address(resource)} ({', '.join(traits)})" if traits else address(resource)
+    return _described(head, resource.description or resource.title or resource.name)
+
+
+def prompt_line(prompt: types.Prompt) -> str:
+    arguments = ", ".join(a.name if a.required else f"{a.name}?" for a in prompt.arguments or ())
+    return _described(f"{prompt.name}({arguments})", prompt.description or prompt.title)
+
+
+def _described(head: str, description: str | None) -> str:
+    return f"{head}: {one_line(description, 200)}" if description else head
+
+
+def _reason(error: BaseException, entry: ServerEntry) -> str:
     """What went wrong, as one sentence."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]

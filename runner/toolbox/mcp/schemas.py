@@ -9,8 +9,8 @@ from typing import Any
 
 from jsonschema.exceptions import ValidationError, best_match
 
+from runner.goal.check import syntax_fault
 from runner.goal.json_schemas import timed_validator
-from runner.goal.patterns import syntax_fault
 from runner.toolbox.tool import InvalidArguments, pointed_at
 from runner.wording import one_line
 
@@ -154,4 +154,5 @@ def validator_for(tool: str, schema: Schema) -> Callable[[dict[str, Any]], None]
 def _explain(error: ValidationError) -> str:
     best = best_match([error]) or error
     place = ".".join(map(str, best.absolute_path))
-    return f'"{place}": ' * bool(place) + f"{one_line(best.message, 300)}."
+    problem = f"{one_line(best.message, 300)}."
+    return f'"{place}": {problem}' if place else problem

@@ -31,8 +31,9 @@ from mcp.client.streamable_http import streamable_http_client
 
 from runner.bundle import GOALS_DIR
 from runner.config import token_folder
+from runner.files.globs import user_path
 from runner.goal.sections import McpServer
-from runner.toolbox.mcp.entry import Entry, network_variables
+from runner.toolbox.mcp.entry import ServerEntry, network_variables
 from runner.wording import one_line
 
 _KEPT_BYTES = 64 * 1024
@@ -52,7 +53,7 @@ class Child:
     remedy = 'Check its "command", "args" and "env".'
     status = 0
 
-    def __init__(self, entry: Entry) -> None:
+    def __init__(self, entry: ServerEntry) -> None:
         self._entry = entry
         self._parameters = _parameters(entry)
         self._stderr = b""
@@ -87,7 +88,7 @@ class Child:
 class Remote:
     gone = False
 
-    def __init__(self, entry: Entry, auth: httpx2.Auth | None) -> None:
+    def __init__(self, entry: ServerEntry, auth: httpx2.Auth | None) -> None:
         self.status = 0
         """The HTTP status with which it refused the latest message, if it did."""
         self._entry, self._auth = entry, auth
@@ -153,7 +154,7 @@ def may_use_proxy(url: httpx2.URL) -> bool:
     return url.host not in _LOOPBACK
 
 
-def address_of(entry: Entry) -> httpx2.URL:
+def address_of(entry: ServerEntry) -> httpx2.URL:
     try:
         url = httpx2.URL((entry.server.url or "").strip())
         if url.scheme in ("http", "https") and url.host and (url.port or 0) < 2**16:
@@ -163,9 +164,9 @@ def address_of(entry: Entry) -> httpx2.URL:
     raise entry.error('has a "url" that is no address. Write it like https://host/mcp.')
 
 
-def _parameters(entry: Entry) -> StdioServerParameters:
+def _parameters(entry: ServerEntry) -> StdioServerParameters:
     server = entry.server
-    cwd = entry.folder / os.path.expanduser(server.cwd or ".")  # noqa: PTH111 (never raises)
+    cwd = user_path(server.cwd or ".", entry.folder)
     if not os.path.isdir(cwd):  # noqa: PTH112 (never raises)
         raise entry.error(f'is to start in {cwd}, which is no folder. Correct its "cwd".')
     env = get_default_environment() | network_variables(server) | server.env
@@ -176,7 +177,7 @@ def _parameters(entry: Entry) -> StdioServerParameters:
     return StdioServerParameters(command=command[0], args=command[1:], env=env, cwd=cwd)
 
 
-def _program(entry: Entry, path: str) -> str:
+def _program(entry: ServerEntry, path: str) -> str:
     command = os.path.expanduser(entry.server.command or "")  # noqa: PTH111 (never raises)
     places = [path, str(Path(sys.executable).parent)]
     if entry.folder == GOALS_DIR.resolve():
@@ -195,7 +196,7 @@ def _program(entry: Entry, path: str) -> str:
     raise entry.error(f'could not start: there is no program "{command}". {remedy}')
 
 
-def auth_for(entry: Entry) -> UserAuth:
+def auth_for(entry: ServerEntry) -> UserAuth:
     """Sends and refreshes the stored tokens. It never asks anyone."""
     url, server = address_of(entry), entry.server
     is_document = (server.client_id or "").startswith("https://")
@@ -253,7 +254,7 @@ def has_terminal() -> bool:
     return all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
 
 
-async def sign_in(entry: Entry, auth: UserAuth, demand: AuthorizationRequiredError) -> None:
+async def sign_in(entry: ServerEntry, auth: UserAuth, demand: AuthorizationRequiredError) -> None:
     """Raises `SetupError`."""
     if not has_terminal():
         raise entry.error(f"cannot be used yet, and there is no terminal. {SIGN_IN_FIRST}")

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runner import SetupError, resume
-from runner.toolbox.mcp.config_file import config_entries, parse_jsonc
+from runner.toolbox.mcp.entry import config_entries, parse_jsonc
 from tests.support.mcp_servers import quirky, results
 from tests.support.running import play
 from tests.support.scripted import ScriptedServer, action

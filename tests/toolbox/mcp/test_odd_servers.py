@@ -7,7 +7,7 @@ from mcp import Client, types
 from mcp.server import Server
 
 from runner import SetupError
-from runner.toolbox.mcp import catalogue
+from runner.toolbox.mcp import connection
 from tests.support.mcp_servers import quirky, results
 from tests.support.running import events, play
 from tests.support.scripted import action
@@ -102,7 +102,7 @@ def test_proxy_and_certificate_settings_reach_a_child_but_not_the_log(monkeypatc
     ids=["empty cursor leads on", "empty cursor starts again", "new cursors for ever"],
 )
 def test_paging_ends_at_a_null_cursor_and_never_loops(page_after, names, monkeypatch):
-    monkeypatch.setattr(catalogue, "MOST_LISTED", 20)
+    monkeypatch.setattr(connection, "MOST_LISTED", 20)
 
     async def list_tools(_, params):
         name, cursor = page_after(params.cursor if params else None)
@@ -111,7 +111,7 @@ def test_paging_ends_at_a_null_cursor_and_never_loops(page_after, names, monkeyp
 
     async def listed():
         server = Server("paged", on_list_tools=list_tools)
-        async with Client(server, middleware=[catalogue.Mender()]) as client:
-            return [tool.name for tool in (await catalogue.discover(client)).tools]
+        async with Client(server, middleware=[connection.Mender()]) as client:
+            return [tool.name for tool in (await connection.discover(client)).tools]
 
     assert asyncio.run(listed()) == names

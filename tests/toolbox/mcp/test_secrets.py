@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from runner import SetupError, resume, run
-from runner.goal.model import McpServer
+from runner.goal.sections import McpServer
 from runner.steplog.codec import masked
 from runner.toolbox.mcp.entry import network_variables, secrets_of
 from tests.support.mcp_servers import quirky, results, seen
