@@ -23,7 +23,7 @@ from runner.engine.frontend import Caller
 from runner.engine.launch import start
 from runner.engine.options import Options
 from runner.models.choice import ModelChoice
-from runner.models.connect import open_model
+from runner.models.client import open_model
 from runner.models.interface import Model, Reply, Request, Usage
 
 COACH = "coaching.small_models.SmallModelCoach"

@@ -20,7 +20,7 @@ from runner.engine.recipe_actor import RecipeActor
 from runner.engine.side_questions import Asker
 from runner.goal.recipe import Recipe
 from runner.models.choice import ModelChoice
-from runner.models.connect import open_model
+from runner.models.client import open_model
 from runner.models.interface import Model
 from runner.steplog.events import Consulted
 

@@ -20,7 +20,7 @@ from runner.checks.running import JUDGED_CHARACTERS, judge_question
 from runner.coaching import coach_for
 from runner.engine.side_questions import Asker
 from runner.models.choice import ModelChoice
-from runner.models.connect import open_model
+from runner.models.client import open_model
 from runner.steplog.events import Consulted
 from runner.wording import clip
 

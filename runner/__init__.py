@@ -7,10 +7,10 @@ from runner.errors import SetupError, ToolError
 
 if TYPE_CHECKING:
     from runner.api import afollow_up, apply, aresume, arun, follow_up, resume, run, save
-    from runner.files.workspace import Workspace
     from runner.formats.textfile import TextFile
     from runner.goal.model import Goal
     from runner.result import Result
+    from runner.sandbox.workspace import Workspace
     from runner.toolbox.tool import Context, tool
 
 __all__ = [
@@ -38,7 +38,7 @@ _HOMES = {
     "Goal": "runner.goal.model",
     "Result": "runner.result",
     "TextFile": "runner.formats.textfile",
-    "Workspace": "runner.files.workspace",
+    "Workspace": "runner.sandbox.workspace",
     "tool": "runner.toolbox.tool",
 }
 

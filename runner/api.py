@@ -16,7 +16,7 @@ from runner.engine.frontend import Caller, Watcher
 from runner.engine.options import Options
 from runner.engine.run_lookup import named_run
 from runner.errors import did_you_mean
-from runner.files.changes import FileChanges
+from runner.files.tree import FileChanges
 from runner.goal.model import Goal
 from runner.history import applying, forking
 from runner.result import Result

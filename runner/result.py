@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from runner.errors import SetupError
-from runner.files.changes import FileChanges, summarize
 from runner.files.snapshots import SnapshotStore
+from runner.files.tree import FileChanges, summarize
 from runner.models.interface import Usage
 from runner.steplog.events import Evidence, Status, evidence_of
 from runner.steplog.folders import SNAPSHOTS, files_of

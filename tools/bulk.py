@@ -11,9 +11,9 @@ from pathlib import PurePosixPath
 from typing import Any, Literal, NamedTuple, cast
 
 from runner import TextFile, ToolError, Workspace, tool
+from runner.files.confined import Entry
 from runner.files.globs import look, matches
 from runner.files.ignoring import visible_entries
-from runner.files.workspace import Entry
 from runner.formats import is_document
 from runner.formats.renaming import in_natural_order, renamed
 from runner.formats.tables import is_table

@@ -11,9 +11,9 @@ from itertools import islice
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
 from runner import Context, TextFile, ToolError, Workspace, tool
+from runner.files.confined import Entry
 from runner.files.globs import matches
 from runner.files.ignoring import visible_entries
-from runner.files.workspace import Entry
 from runner.formats import is_document
 
 if TYPE_CHECKING:

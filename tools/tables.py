@@ -5,9 +5,9 @@ from contextlib import suppress
 from typing import Any
 
 from runner import Context, ToolError, Workspace, tool
+from runner.files.confined import Entry
 from runner.files.globs import covers, is_glob
 from runner.files.ignoring import visible_entries
-from runner.files.workspace import Entry
 from runner.formats.effects import left_out
 from runner.formats.tables.notes import Doubted, notes_from, remarks
 from runner.toolbox.tool import Output

@@ -17,9 +17,8 @@ from runner.engine.plan import Plan, is_bare, plan_for
 from runner.engine.run import Stop
 from runner.errors import SetupError
 from runner.goal.model import Goal
-from runner.models.choice import ModelChoice
-from runner.models.connect import open_model
-from runner.models.endpoint import embedded_spec, resolve
+from runner.models.choice import ModelChoice, embedded_spec, resolve
+from runner.models.client import open_model
 from runner.models.interface import (
     ContextOverflow,
     Fault,

@@ -18,8 +18,7 @@ from runner.engine.options import Options
 from runner.engine.plan import is_local, plan_for
 from runner.errors import SetupError
 from runner.goal.model import Goal
-from runner.models.choice import PRESETS
-from runner.models.endpoint import embedded_spec, resolve
+from runner.models.choice import PRESETS, embedded_spec, resolve
 from runner.threads import in_thread
 from runner.views.terminal import take_stdin
 from runner.wording import counted

@@ -30,11 +30,11 @@ from runner.engine.plan import is_local, plan_for
 from runner.engine.workspaces import sandbox_for
 from runner.errors import SetupError, ToolError
 from runner.files.credentials import withheld_notice
-from runner.files.workspace import Workspace
 from runner.goal.loader import Template
 from runner.goal.recipe import load_recipe
 from runner.goal.record import from_record
 from runner.models.choice import hint_for_unused_keys, public_url
+from runner.sandbox.workspace import Workspace
 from runner.steplog.events import Status
 from runner.steplog.folders import locked
 from runner.steplog.reader import LOG_NAME, read_log

@@ -12,10 +12,10 @@ from itertools import zip_longest
 from typing import NamedTuple, TypeVar, cast
 
 from runner.errors import ToolError
-from runner.files.workspace import Workspace
 from runner.formats.tables import Tables, is_table
 from runner.formats.tables.settings import Settings
 from runner.formats.textfile import TextFile
+from runner.sandbox.workspace import Workspace
 from runner.wording import counted, one_line
 
 Value = Decimal | str

@@ -21,8 +21,9 @@ from runner.formats.textfile import TextFile
 from runner.wording import counted
 
 if TYPE_CHECKING:
+    from runner.files.confined import Entry
     from runner.files.snapshots import SnapshotStore
-    from runner.files.workspace import Entry, Workspace
+    from runner.sandbox.workspace import Workspace
 
 MAX_CHECKED_BYTES = 64 * 2**20
 EMPTY_DIGEST = hashlib.sha256().hexdigest()

@@ -22,8 +22,9 @@ from runner.threads import in_thread
 from runner.wording import counted
 
 if TYPE_CHECKING:
+    from runner.files.confined import Entry
     from runner.files.snapshots import SnapshotStore
-    from runner.files.workspace import Entry, Workspace
+    from runner.sandbox.workspace import Workspace
 
 __all__ = ["CheckResult", "baseline", "run_checks"]
 

@@ -19,7 +19,7 @@ from runner.toolbox.loading import importing, run_source
 from runner.wording import clip
 
 if TYPE_CHECKING:
-    from runner.files.workspace import Workspace
+    from runner.sandbox.workspace import Workspace
 
 _TAIL_CHARACTERS = 1000
 _LOGGED_CHARACTERS = 20_000
@@ -27,7 +27,7 @@ _LOGGED_CHARACTERS = 20_000
 
 async def check_command(goal: Goal, check: Check, workspace: "Workspace") -> str:
     """The output of a command that has passed."""
-    from runner.sandbox.execution import run_on_copy
+    from runner.sandbox.workspace import run_on_copy
 
     inputs = []
     for pattern in check.inputs:

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from runner.files.changes import FileChanges
-from runner.files.workspace import Workspace
+from runner.files.tree import FileChanges
 from runner.formats.sketches import Profile
 from runner.models.interface import Message, Request
 from runner.protocols.interface import Protocol
+from runner.sandbox.workspace import Workspace
 from runner.steplog.events import CheckResult, ToolSpec
 from runner.steplog.state import RunState, Step
 

@@ -13,9 +13,9 @@ from pathlib import PurePosixPath
 from runner.checks.files import unmade_output
 from runner.coaching.routes import stated_columns
 from runner.errors import ToolError
-from runner.files.changes import FileChanges
-from runner.files.workspace import Workspace
+from runner.files.tree import FileChanges
 from runner.formats.tables import Tables, is_table, plain
+from runner.sandbox.workspace import Workspace
 from runner.steplog.events import CheckResult
 from runner.steplog.state import RunState
 

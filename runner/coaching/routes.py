@@ -11,11 +11,12 @@ from itertools import islice
 
 from runner.checks.files import NAMED_OUTPUT, unmade_output
 from runner.errors import ToolError
+from runner.files.confined import Entry
 from runner.files.ignoring import visible_entries
-from runner.files.workspace import Entry, Workspace
 from runner.formats.profile import SHOWN_WHOLE, sampled_listing
 from runner.formats.sketches import Profile
 from runner.formats.tables import Tables, has_rows, is_table
+from runner.sandbox.workspace import Workspace
 from runner.steplog.events import ToolSpec
 
 _FEW_FILES = 12

@@ -17,7 +17,7 @@ from runner.engine.resuming import resume
 from runner.engine.setup import require_price
 from runner.errors import SetupError
 from runner.models.choice import hint_for_unused_keys
-from runner.models.connect import open_model
+from runner.models.client import open_model
 from runner.models.interface import Model, Usage
 from runner.protocols.native import LEAKED
 from runner.result import result_of

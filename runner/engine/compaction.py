@@ -8,7 +8,7 @@ from collections import Counter
 
 from runner.engine.conversation import Rendered, estimate_tokens, turn_of
 from runner.engine.run import Run, Stop
-from runner.files.names import spelt_out
+from runner.files.paths import spelt_out
 from runner.models.interface import ContextOverflow
 from runner.protocols.interface import Offer
 from runner.protocols.prompt import NOTES

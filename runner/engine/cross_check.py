@@ -17,12 +17,12 @@ from runner.engine.frontend import Caller
 from runner.engine.run import Actor, Run, Stop, stop_at_limits
 from runner.engine.tool_calls import observe
 from runner.errors import SetupError, ToolError
-from runner.files.changes import FileChanges, summarize
 from runner.files.snapshots import SnapshotStore
-from runner.files.workspace import Workspace
+from runner.files.tree import FileChanges, summarize
 from runner.formats.tables import is_table
 from runner.goal.builtins import BUILTIN_TOOLS
 from runner.result import Result, result_of
+from runner.sandbox.workspace import Workspace
 from runner.steplog.events import CrossChecked, Solution, ToolSpec
 from runner.steplog.folders import SNAPSHOTS
 from runner.steplog.reader import read_state

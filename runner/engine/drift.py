@@ -15,7 +15,6 @@ from pathlib import PurePosixPath
 from runner.errors import ToolError
 from runner.files.globs import matches
 from runner.files.inputs import find_input
-from runner.files.workspace import Workspace
 from runner.formats import read_text
 from runner.formats.tables import Tables, is_table, plain
 from runner.formats.tables.names import quoted
@@ -23,6 +22,7 @@ from runner.formats.tables.notes import Note, worded
 from runner.formats.tables.results import Rows
 from runner.goal.model import Goal
 from runner.goal.recipe import ColumnType, Filter, Input, Period, Recipe, Variation
+from runner.sandbox.workspace import Workspace
 from runner.wording import one_line
 
 VARIATIONS: tuple[Variation, ...] = ("case", "spaces")

@@ -19,7 +19,7 @@ from runner.files import tree as trees
 from runner.files.credentials import refuse_credential, withhold_credentials
 from runner.files.paths import listed
 from runner.files.snapshots import Change, Snapshot, SnapshotStore
-from runner.files.workspace import Workspace
+from runner.sandbox.workspace import Workspace
 from runner.steplog import timeline
 from runner.steplog.codec import masked
 from runner.steplog.events import Decided, Event, Noted, Replied, SnapshotTaken, ToolSpec

@@ -26,7 +26,6 @@ from runner.engine.verification import note_if_already_met
 from runner.engine.workspaces import open_workspace, own_folder
 from runner.errors import SetupError
 from runner.files.credentials import withheld_notice
-from runner.files.workspace import Workspace
 from runner.goal.model import Goal
 from runner.goal.recipe import Recipe, load_recipe, recipe_path
 from runner.goal.record import to_record
@@ -35,6 +34,7 @@ from runner.models.interface import Request
 from runner.protocols import protocol_named
 from runner.protocols.interface import Offer
 from runner.result import Result
+from runner.sandbox.workspace import Workspace
 from runner.steplog.events import RunStarted
 from runner.steplog.folders import create_run_folder, locked
 from runner.steplog.reader import LOG_NAME

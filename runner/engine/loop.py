@@ -14,7 +14,7 @@ from runner.engine.run import Run, Stop, limit_reached
 from runner.engine.tool_calls import act
 from runner.engine.verification import judge, stop_if_settled
 from runner.errors import SetupError
-from runner.files.changes import summarize
+from runner.files.tree import summarize
 from runner.models.interface import ModelError
 from runner.result import Result, result_of
 from runner.steplog.events import FINISH, RunEnded

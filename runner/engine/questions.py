@@ -8,8 +8,8 @@ from dataclasses import replace
 
 from runner.config import name_to_type
 from runner.engine.run import Run, Stop
-from runner.files.workspace import Workspace
 from runner.formats.tables.notes import Note, worded
+from runner.sandbox.workspace import Workspace
 from runner.steplog.events import Answered, Asked, Call, CheckResult
 from runner.steplog.state import RunState
 from runner.toolbox.router import Router

@@ -13,7 +13,7 @@ from runner.engine.model_actor import ModelActor
 from runner.engine.repeats import clear_outputs, done_twice
 from runner.engine.run import Actor, Bindings, Run, Stop
 from runner.errors import ToolError
-from runner.files.changes import summarize
+from runner.files.tree import summarize
 from runner.goal.placeholders import fill, parameters_in
 from runner.goal.recipe import Recipe, RecipeStep
 from runner.goal.writing import as_yaml

@@ -9,8 +9,8 @@ from pathlib import PurePosixPath
 from runner.engine.run import Run
 from runner.engine.run_lookup import earlier_runs
 from runner.errors import SetupError
-from runner.files.changes import FileChanges, summarize
 from runner.files.snapshots import SnapshotStore
+from runner.files.tree import FileChanges, summarize
 from runner.formats.tables import is_table
 from runner.goal.recipe import Recipe
 from runner.steplog.folders import SNAPSHOTS

@@ -24,7 +24,6 @@ from runner.engine.run import Run
 from runner.engine.setup import configuration, open_run, open_toolkit
 from runner.engine.workspaces import workspace_of
 from runner.errors import SetupError
-from runner.files.workspace import Workspace
 from runner.goal.model import Goal
 from runner.goal.recipe import Recipe
 from runner.goal.record import MASK, from_record, unmasked
@@ -34,6 +33,7 @@ from runner.protocols import protocol_named
 from runner.protocols.interface import call_id
 from runner.protocols.parser import UnusableReply
 from runner.result import Result, result_of
+from runner.sandbox.workspace import Workspace
 from runner.steplog import events as ev
 from runner.steplog.events import (
     Answered,

@@ -9,7 +9,6 @@ from runner.engine.conversation import Conversation
 from runner.engine.frontend import Person
 from runner.engine.journal import Journal
 from runner.engine.options import Options
-from runner.files.workspace import Workspace
 from runner.formats.sketches import Profile
 from runner.goal.model import Goal, Limits
 from runner.goal.recipe import Recipe
@@ -24,6 +23,7 @@ from runner.models.interface import (
 )
 from runner.protocols.interface import Protocol
 from runner.result import Result
+from runner.sandbox.workspace import Workspace
 from runner.steplog.events import NO_MODEL, Event, Status
 from runner.steplog.state import RunState
 from runner.toolbox.router import Router

@@ -14,7 +14,7 @@ from runner.files.globs import look
 from runner.files.paths import quoted, spelt_out
 from runner.files.snapshots import Change, Node, SnapshotStore
 from runner.files.tree import summarize
-from runner.files.workspace import Workspace
+from runner.sandbox.workspace import Workspace
 from runner.steplog.events import Call
 
 _MEGABYTE = 1024**2

@@ -15,18 +15,18 @@ from runner.engine.plan import Plan
 from runner.engine.run import Actor, Briefing, NoModel, Run
 from runner.engine.workspaces import sandbox_for
 from runner.errors import SetupError, ToolError, did_you_mean
-from runner.files.names import spelt_out
-from runner.files.workspace import Workspace
+from runner.files.paths import spelt_out
 from runner.formats.profile import profile
 from runner.formats.sketches import Profile
 from runner.goal.builtins import BUILTIN_TOOLS, BULK_TOOLS
 from runner.goal.model import Goal, locate, with_check_functions
 from runner.models.choice import hint_for_unused_keys, public_url, secret_values
-from runner.models.connect import open_model
+from runner.models.client import open_model
 from runner.models.interface import Message, Model
 from runner.protocols import protocol_named
 from runner.protocols.prompt import project_instructions, system_prompt, user_prompt
 from runner.result import Result
+from runner.sandbox.workspace import Workspace
 from runner.steplog.events import NO_MODEL, Configured, ServerConnected
 from runner.steplog.reader import LogReader
 from runner.toolbox.loading import python_tools

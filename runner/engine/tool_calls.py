@@ -10,8 +10,8 @@ from runner.engine.questions import answer_to, needs_approval, refusal_of, settl
 from runner.engine.run import Run
 from runner.engine.side_questions import consult
 from runner.errors import ToolError
-from runner.files.changes import FileChanges, summarize
-from runner.files.names import spelt_out
+from runner.files.paths import spelt_out
+from runner.files.tree import FileChanges, summarize
 from runner.formats.effects import describe
 from runner.formats.tables import is_table
 from runner.steplog.codec import HIDDEN

@@ -8,7 +8,7 @@ from runner.checks.running import run_checks
 from runner.engine.questions import unsettled
 from runner.engine.run import Run, Stop
 from runner.engine.side_questions import consult
-from runner.files.changes import summarize
+from runner.files.tree import summarize
 from runner.goal.model import Check
 from runner.steplog.events import AlreadyMet, Call, Checked, CheckResult
 from runner.threads import in_thread

@@ -11,10 +11,10 @@ from runner.errors import SetupError
 from runner.files.credentials import withhold_credentials
 from runner.files.inputs import find_input, named_inputs
 from runner.files.snapshots import SnapshotStore
-from runner.files.workspace import Workspace
 from runner.goal.builtins import DEFAULT_TOOLS
 from runner.goal.model import Goal
 from runner.goal.recipe import recipe_path
+from runner.sandbox.workspace import Workspace
 from runner.steplog.folders import SNAPSHOTS, files_of
 from runner.steplog.reader import LOG_NAME, LogReader, read_log
 from runner.steplog.timeline import own_changes

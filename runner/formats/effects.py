@@ -8,13 +8,13 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from runner.errors import ToolError
-from runner.files.changes import FileChanges
 from runner.files.ignoring import visible_entries
-from runner.files.workspace import Workspace
+from runner.files.tree import FileChanges
 from runner.formats.tables import Tables, as_text, is_table
 from runner.formats.tables.settings import Settings
 from runner.formats.tables.workbooks import is_editable
 from runner.formats.textfile import TextFile
+from runner.sandbox.workspace import Workspace
 from runner.wording import counted, csv_lines, one_line
 
 _PREVIEWED_FILES = 2

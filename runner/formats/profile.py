@@ -11,9 +11,9 @@ from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
 from runner.errors import ToolError
+from runner.files.confined import Entry
 from runner.files.globs import matching
 from runner.files.ignoring import visible_entries
-from runner.files.workspace import Entry, Workspace
 from runner.formats import is_document
 from runner.formats.sketches import ColumnSketch, Profile, TableSketch, TextSketch
 from runner.formats.tables import Tables, TextRows, has_rows, is_log, short_names
@@ -23,6 +23,7 @@ from runner.formats.tables.profile import type_name
 from runner.formats.tables.readings import Habits
 from runner.formats.tables.type_inference import reading_of
 from runner.formats.textfile import TextFile
+from runner.sandbox.workspace import Workspace
 from runner.wording import counted, one_line
 
 if TYPE_CHECKING:

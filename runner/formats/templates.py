@@ -13,13 +13,13 @@ from pathlib import PurePosixPath
 
 from runner.errors import ToolError
 from runner.files.ignoring import visible_entries
-from runner.files.workspace import Workspace
 from runner.formats.renaming import split_name
 from runner.formats.tables import Tables, is_table, plain
 from runner.formats.tables.listings import date_in, labelled_values, only_value
 from runner.formats.tables.names import listed, unique
 from runner.formats.tables.notes import stop_at_doubts
 from runner.formats.textfile import TextFile
+from runner.sandbox.workspace import Workspace
 
 FIELD = re.compile(r"\{\{? *([^{}:]+?) *(?::([^{}]*))?\}\}?")
 _CASE = re.compile(r"(?:[.|_]|\b)(lower|upper)(?:_?case)?(?:\(\)|[(_]|\b)|(?<=\w)\)$")

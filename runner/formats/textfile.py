@@ -13,7 +13,7 @@ from runner.files.globs import covers
 from runner.formats.documents import document_text
 
 if TYPE_CHECKING:
-    from runner.files.workspace import Workspace
+    from runner.sandbox.workspace import Workspace
 
 _BLOCK_CHARS = 1 << 18
 _WHOLE_LIMIT = 20_000_000

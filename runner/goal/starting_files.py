@@ -24,7 +24,7 @@ from runner.goal.diagnostics import Keys
 from runner.goal.model import Goal, locate
 
 if TYPE_CHECKING:
-    from runner.files.workspace import Workspace
+    from runner.sandbox.workspace import Workspace
 
 Content = bytes | Path
 """Inline text, or the file or folder to copy."""

@@ -23,12 +23,12 @@ from runner.errors import SetupError
 from runner.files.archive import INDEX, SHARED_PACKS
 from runner.files.paths import listed
 from runner.files.snapshots import SnapshotStore
-from runner.files.workspace import Workspace
 from runner.goal.model import Goal, provenance_of
 from runner.goal.record import from_record, to_record
 from runner.history.ledger import Ledger
 from runner.history.places import take_in_present
 from runner.result import Result
+from runner.sandbox.workspace import Workspace
 from runner.steplog import events as ev
 from runner.steplog import timeline
 from runner.steplog.events import FollowedUp

@@ -197,8 +197,8 @@ class Helpers:
 
     def write_file(self, path: str | os.PathLike[str], content: str) -> None:
         """A file that is there keeps its encoding and its line ends."""
-        from runner.files.workspace import Workspace
         from runner.formats.textfile import TextFile
+        from runner.sandbox.workspace import Workspace
 
         if Path(path).is_file():
             real = Path(path).resolve()

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from runner.charset import BinaryData, decode
 from runner.errors import ToolError
-from runner.files.workspace import Workspace
 from runner.goal.model import Goal, Limits
 from runner.protocols.interface import Protocol
+from runner.sandbox.workspace import Workspace
 from runner.steplog.events import ToolSpec
 from runner.wording import counted
 

@@ -11,9 +11,9 @@ from runner.checks.agreement import decimals, rounds_to
 from runner.engine.drift import spaced_words
 from runner.engine.recipe_actor import Mismatch, output_of
 from runner.errors import ToolError
-from runner.files.workspace import Workspace
 from runner.formats.tables import Tables, is_table
 from runner.recipes.finished_run import FinishedRun, Made, paths_of
+from runner.sandbox.workspace import Workspace
 
 _NUMBER = re.compile(r"(?<![\w.])(?:\d{1,3}(?:,\d{3})+(?![\d.]\d*,)|\d+)(?:\.\d+)?(?!\w|\.\d)")
 _CALENDAR = "|".join([*calendar.month_name[1:], *calendar.month_abbr[1:], *calendar.day_name])

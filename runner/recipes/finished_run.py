@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from runner.engine.recipe_actor import details_of, went_well
 from runner.errors import SetupError
-from runner.files.changes import FileChanges, summarize
 from runner.files.snapshots import SnapshotStore
+from runner.files.tree import FileChanges, summarize
 from runner.goal.model import Goal
 from runner.goal.placeholders import fill
 from runner.goal.recipe import Recipe

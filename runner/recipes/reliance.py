@@ -15,7 +15,6 @@ from runner.engine import drift
 from runner.engine.drift import DATE, VARIATIONS, Reading, evened, spaced_words
 from runner.errors import ToolError
 from runner.files.globs import matches
-from runner.files.workspace import Workspace
 from runner.formats import is_document
 from runner.formats.tables import Tables, is_table, plain
 from runner.formats.tables.names import has_rows
@@ -25,6 +24,7 @@ from runner.recipes.comparisons import Comparison, comparisons
 from runner.recipes.finished_run import Made
 from runner.recipes.goal_file import GoalFile
 from runner.recipes.parameters import templated
+from runner.sandbox.workspace import Workspace
 
 _CATEGORIES = 12
 _LISTED_FILES = 50

@@ -17,12 +17,12 @@ from runner.engine.launch import run_child
 from runner.engine.options import Options
 from runner.engine.recipe_actor import Mismatch, RecipeActor, details_of, output_of
 from runner.errors import ToolError
-from runner.files.changes import FileChanges
-from runner.files.workspace import Workspace
+from runner.files.tree import FileChanges
 from runner.formats import is_document
 from runner.goal.recipe import Recipe
 from runner.recipes.finished_run import FinishedRun, Made, Unsavable, paths_of
 from runner.recipes.goal_file import GoalFile
+from runner.sandbox.workspace import Workspace
 from runner.steplog.events import CallFinished, CheckResult
 from runner.steplog.reader import read_state
 from runner.wording import one_line

@@ -15,12 +15,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any
 
-from runner.files.workspace import Workspace
 from runner.sandbox import execution
 from runner.sandbox.commands import CommandJob, CommandPolicy, CommandResult, join_lines
 from runner.sandbox.project import installed
 from runner.sandbox.supervisor import program
 from runner.sandbox.supervisor.program import MAX_MESSAGE_BYTES, Channel
+from runner.sandbox.workspace import Workspace
 
 __all__ = ["Channel", "ProgramResult", "run_program"]
 

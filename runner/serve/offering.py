@@ -20,11 +20,11 @@ from runner.engine.options import Options
 from runner.engine.workspaces import own_folder, protected_paths
 from runner.errors import SetupError, ToolError
 from runner.files.credentials import withheld_notice, withhold_credentials
-from runner.files.workspace import Workspace
 from runner.goal.builtins import BUILTIN_TOOLS
 from runner.goal.loader import Template, goal_files_in, load_template
 from runner.goal.model import Goal, Limits
 from runner.sandbox.commands import CommandPolicy, choose_sandbox
+from runner.sandbox.workspace import Workspace
 from runner.steplog.events import FINISH
 from runner.steplog.folders import make_private_folder, run_folders
 from runner.steplog.reader import LOG_NAME

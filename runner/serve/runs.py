@@ -13,7 +13,7 @@ from runner.engine.options import Options
 from runner.engine.plan import plan_for
 from runner.errors import SetupError
 from runner.goal.model import Goal
-from runner.models.endpoint import embedded_spec
+from runner.models.choice import embedded_spec
 from runner.result import Result, result_of
 from runner.serve.offering import RUN_ID
 from runner.steplog.events import Event

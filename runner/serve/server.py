@@ -32,8 +32,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from runner.atomic import replacing
 from runner.config import token_folder
 from runner.errors import SetupError, ToolError, did_you_mean
-from runner.files.workspace import Workspace
 from runner.result import Result
+from runner.sandbox.workspace import Workspace
 from runner.serve.offering import URI_TEMPLATES, Offering, file_uri, log_uri
 from runner.serve.runs import Handle, Runs
 from runner.steplog.events import Call

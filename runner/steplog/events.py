@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, get_args
 
-from runner.files.changes import FileChanges
+from runner.files.tree import FileChanges
 from runner.formats.effects import TablePreview
 from runner.formats.sketches import Profile
 from runner.formats.tables.notes import Note, notes_from

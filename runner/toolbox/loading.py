@@ -22,8 +22,8 @@ from pydantic.json_schema import GenerateJsonSchema
 from runner.bundle import BUILTIN_TOOLS, DEFAULT_TOOLS, TOOLS_DIR
 from runner.errors import SetupError
 from runner.files.globs import user_path
-from runner.files.workspace import Workspace
 from runner.goal.model import Goal
+from runner.sandbox.workspace import Workspace
 from runner.steplog.codec import to_json
 from runner.steplog.events import ToolSpec
 from runner.threads import in_thread

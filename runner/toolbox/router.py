@@ -9,9 +9,9 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from runner.errors import ToolError
-from runner.files.names import spelt_out
-from runner.files.workspace import Workspace
+from runner.files.paths import spelt_out
 from runner.formats.tables.notes import Doubted
+from runner.sandbox.workspace import Workspace
 from runner.steplog.events import FINISH, GIVE_UP, Call, CallFinished, ToolSpec
 from runner.toolbox.tool import Context, InvalidArguments, Output, Tool, Traits
 from runner.wording import clip

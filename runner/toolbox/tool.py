@@ -17,7 +17,7 @@ from runner.threads import suspended
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-    from runner.files.workspace import Workspace
+    from runner.sandbox.workspace import Workspace
 
 _IMAGE_PIXELS = 1536
 _LARGEST_DIFFED = 1024**2

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import get_args
 
-from runner.files.changes import FileChanges
+from runner.files.tree import FileChanges
 from runner.formats.effects import TablePreview
 from runner.steplog import events as ev
 from runner.steplog.events import CheckResult

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any, get_args
 
 from runner.errors import SetupError
-from runner.files.changes import FileChanges
 from runner.files.snapshots import SnapshotStore
+from runner.files.tree import FileChanges
 from runner.formats.effects import TablePreview
 from runner.models.interface import Message, Usage
 from runner.protocols.text import describe

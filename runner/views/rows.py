@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from runner.files.changes import FileChanges
+from runner.files.tree import FileChanges
 from runner.formats.effects import TablePreview
 from runner.formats.tables.notes import cause
 from runner.goal.record import mask_url

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from runner.errors import SetupError
-from runner.files.changes import summarize
 from runner.files.snapshots import SnapshotStore
+from runner.files.tree import summarize
 from runner.history.diffs import FileDiff, file_diffs
 from runner.steplog import events as ev
 from runner.steplog.state import RunState, Step

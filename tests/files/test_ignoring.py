@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from runner.files.ignoring import visible_entries
-from runner.files.workspace import Workspace
+from runner.sandbox.workspace import Workspace
 from tests.support.parts import require
 
 RULES = [

@@ -16,7 +16,7 @@ from runner.errors import SetupError, ToolError
 from runner.files import snapshots, tree
 from runner.files.folder import Folder
 from runner.files.snapshots import SnapshotStore
-from runner.files.workspace import Workspace
+from runner.sandbox.workspace import Workspace
 
 
 def opened(base, **options):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from runner import SetupError, ToolError, Workspace
 from runner.files import folder
-from runner.files.workspace import Entry
+from runner.files.confined import Entry
 
 USES = {
     "read": lambda workspace, path: workspace.read_bytes(path),

@@ -15,10 +15,9 @@ import pytest
 from runner.errors import SetupError, ToolError
 from runner.files import copies
 from runner.files.snapshots import SnapshotStore
-from runner.files.workspace import Workspace
 from runner.sandbox import access, commands, execution
 from runner.sandbox.commands import CommandPolicy, choose_sandbox, why_unusable
-from runner.sandbox.workspace import run_on_copy
+from runner.sandbox.workspace import Workspace, run_on_copy
 from tests.support.parts import require
 
 

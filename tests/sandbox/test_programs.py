@@ -10,9 +10,9 @@ import pytest
 
 from runner.errors import ToolError
 from runner.files import copies
-from runner.files.workspace import Workspace
 from runner.sandbox.commands import CommandPolicy
 from runner.sandbox.programs import run_program
+from runner.sandbox.workspace import Workspace
 
 PROGRAM = """
 def main(request, channel):
@@ -238,7 +238,7 @@ def test_program_starts_when_the_runner_lies_in_the_workspace(sandbox, root):
     (root / "runner/echo.py").write_text("def main(request, channel): return request")
     script = (
         "import asyncio, sys; from runner.sandbox import commands, programs\n"
-        "from runner.files import workspace\n"
+        "from runner.sandbox import workspace\n"
         "site = workspace.Workspace('.', commands=commands.CommandPolicy(sys.argv[1]))\n"
         "for writes in (True, False):\n"
         "    done = asyncio.run(programs.run_program(site, 'runner.echo', {}, writes=writes))\n"

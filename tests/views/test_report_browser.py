@@ -4,7 +4,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from runner.files.changes import FileChanges
+from runner.files.tree import FileChanges
 from runner.formats.effects import TablePreview
 from runner.models.interface import Usage
 from runner.steplog import events as ev

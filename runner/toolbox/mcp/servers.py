@@ -16,9 +16,9 @@ from typing import Annotated, Any
 from mcp import types
 
 from runner.errors import SetupError, ToolError, did_you_mean
-from runner.files.workspace import Workspace
 from runner.goal.model import Goal
 from runner.goal.sections import Prompt
+from runner.sandbox.workspace import Workspace
 from runner.steplog.events import FINISH, ServerConnected, ToolSpec
 from runner.toolbox.loading import from_function
 from runner.toolbox.mcp.connection import (

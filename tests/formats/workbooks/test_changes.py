@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from runner import Workspace
-from runner.files.changes import FileChanges
+from runner.files.tree import FileChanges
 from runner.formats.effects import describe
 from runner.formats.tables.workbooks.text import differences
 from tests.support.workbooks import made

@@ -1,1 +1,0 @@
-from runner.files.paths import spelt_out as spelt_out  # moved

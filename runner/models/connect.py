@@ -1,1 +1,0 @@
-from runner.models.client import open_model  # moved  # noqa: F401
