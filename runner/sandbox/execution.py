@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -36,6 +37,7 @@ _PROJECT_FILES = (
     "setup.cfg", "setup.py", "tox.ini",
 )  # fmt: skip
 _SEARCHABLE = 0o500
+_CHANNELS = (stat.S_IFSOCK, stat.S_IFIFO)
 _READ_ONLY = "{} is read-only in this goal, and was left as it was. Write to another file."
 _DENIED = re.compile(
     r"Read-only file|Permission denied|not permitted|resource busy|E(ROFS|ACCES|BUSY)"
@@ -161,6 +163,12 @@ def _masks(area: Area, policy: CommandPolicy) -> list[Path]:
     return [area.root / found.path for found in hidden if not is_link(found.info)]
 
 
+def _channels(area: Area) -> list[Path]:
+    """The user's sockets and pipes, which would still take messages where they are only lent."""
+    entries = area.walk() if area.own_folder else []
+    return [area.root / f.path for f in entries if stat.S_IFMT(f.info.st_mode) in _CHANNELS]
+
+
 def _lies_in_a_project(area: Area) -> bool:
     """Tools look upwards for their settings, and fail on finding some that they may not read."""
     return any(os.path.lexists(up / name) for up in area.root.parents for name in _PROJECT_FILES)
@@ -262,7 +270,7 @@ def _rehearse(
         job,
         folder=copy.area.root,
         lent=copy.lent,
-        masked=_masks(area, job.policy) if copy.lent else [],
+        masked=[*_masks(area, job.policy), *_channels(area)] if copy.lent else [],
         environment={STAND_INS: f"{copy.originals}/"} if is_program and copy.lent else {},
     )
     equipped_job = equipped(area, job, use_venv=area.own_folder or not overlay)

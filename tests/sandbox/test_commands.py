@@ -440,6 +440,18 @@ def test_bulky_folder_is_lent_until_a_command_changes_it(make, root, monkeypatch
     assert ((root / "node_modules/a").read_text(), (root / "log").read_text()) == ("x\n", "1\n")
 
 
+def test_socket_that_the_user_serves_in_a_lent_folder_is_out_of_reach(make, root, monkeypatch):
+    monkeypatch.setattr(copies, "BULKY_ENTRIES", 0)
+    (root / "node_modules").mkdir()
+    monkeypatch.chdir(root / "node_modules")
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind("served")
+        server.listen()
+        find = "import glob; (path,) = glob.glob('n*/served')"
+        connect = "socket.socket(socket.AF_UNIX).connect(path)"
+        assert attempts(make(own_folder=True), find, connect) == [find]
+
+
 def test_search_finds_the_data_in_what_could_be_lent(make, root, monkeypatch):
     monkeypatch.setattr(copies, "BULKY_ENTRIES", 1)
     monkeypatch.setattr(copies, "BULKY_BYTES", 3)
