@@ -21,8 +21,8 @@ from benchmarks.everyday import grade, prepare
 from benchmarks.everyday.chores import split_of
 from benchmarks.everyday.measuring import rate, succeeded
 from runner import SetupError, save
-from runner.goal.loader import read_template
-from runner.goal.writing import as_yaml
+from runner.goal.model import read_template
+from runner.goal.yaml_files import as_yaml
 from runner.steplog.reader import read_state
 
 # The same program with the same readers, in a plain Python with no sandbox, log or checks.

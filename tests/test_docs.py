@@ -16,7 +16,7 @@ from cyclopts import CycloptsError
 from markdown_it import MarkdownIt
 
 from runner.cli import build_app
-from runner.goal.loader import read_template
+from runner.goal.model import read_template
 from tests.support.running import ROOT
 from tests.support.scripted import ScriptedServer, action
 

@@ -14,7 +14,7 @@ from runner import Context, TextFile, ToolError, Workspace, tool
 from runner.files.globs import covers
 from runner.formats import is_document
 from runner.formats.textfile import UnsureEncoding
-from runner.toolbox.previews import as_diff
+from runner.toolbox.tool import as_diff
 from runner.wording import clip, counted, one_line
 
 WHOLE_CHARS = 20_000_000

@@ -16,8 +16,7 @@ from runner.errors import SetupError, ToolError
 from runner.formats.tables import JsonText, Record, Tables, plain
 from runner.formats.tables.notes import Note, cause
 from runner.formats.tables.settings import Settings, settings_for
-from runner.goal.loader import Template
-from runner.goal.model import Goal
+from runner.goal.model import Goal, GoalTemplate
 
 MAX_BYTES = 50 * 1024**2
 PAGE = 250
@@ -175,7 +174,9 @@ def _question(note: Note, name: str) -> str:
 class Binding:
     """Raises `SetupError` if a parameter that has no default has no column either."""
 
-    def __init__(self, template: Template, sheet: RowSheet, constants: Mapping[str, str]) -> None:
+    def __init__(
+        self, template: GoalTemplate, sheet: RowSheet, constants: Mapping[str, str]
+    ) -> None:
         template.preview(constants)
         self.template, self.sheet, self.constants = template, sheet, constants
         found = {name: self._columns_for(name) for name in template.parameters}
@@ -240,7 +241,7 @@ class Manifest:
 
     def __init__(
         self,
-        template: Template,
+        template: GoalTemplate,
         rows: Path,
         constants: Mapping[str, str],
         *,

@@ -23,8 +23,8 @@ from runner.errors import SetupError
 from runner.files.globs import covers
 from runner.files.inputs import find_input, landing_name, walk_input
 from runner.files.snapshots import SnapshotStore
+from runner.goal.loader import MASK, from_record, to_record
 from runner.goal.model import Goal, locate
-from runner.goal.record import MASK, from_record, to_record
 from runner.goal.starting_files import planned_files, shown_names
 from runner.steplog.folders import SNAPSHOTS
 from runner.steplog.reader import read_log

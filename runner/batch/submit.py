@@ -30,9 +30,9 @@ from runner.engine.plan import is_local, plan_for
 from runner.engine.workspaces import sandbox_for
 from runner.errors import SetupError, ToolError
 from runner.files.credentials import withheld_notice
-from runner.goal.loader import Template
+from runner.goal.loader import from_record
+from runner.goal.model import GoalTemplate
 from runner.goal.recipe import load_recipe
-from runner.goal.record import from_record
 from runner.models.choice import hint_for_unused_keys, public_url
 from runner.sandbox.workspace import Workspace
 from runner.steplog.events import Status
@@ -55,7 +55,7 @@ _VARIABLE = re.compile("[A-Z_][A-Z0-9_]*")
 class BatchRequest:
     """The flags of `runner batch`."""
 
-    template: Template
+    template: GoalTemplate
     rows: Path
     output: Path
     options: Options

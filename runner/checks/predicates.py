@@ -12,9 +12,8 @@ import pydantic
 
 from runner.checks.agreement import same_number
 from runner.errors import SetupError
-from runner.goal.check import Check
+from runner.goal.check import Check, search
 from runner.goal.model import Goal
-from runner.goal.patterns import search
 from runner.steplog.events import CheckResult
 from runner.wording import clip, one_line
 

@@ -15,7 +15,8 @@ from runner.checks.files import (
 )
 from runner.checks.predicates import Failed, in_words, require_predicates
 from runner.errors import ToolError
-from runner.goal.model import Check, Goal
+from runner.goal.check import Check
+from runner.goal.model import Goal
 from runner.goal.starting_files import require_starting_file
 from runner.steplog.events import CheckResult, Evidence
 from runner.threads import in_thread

@@ -17,7 +17,8 @@ from runner.formats.tables import Rows, as_text, is_table
 from runner.formats.tables.names import quoted
 from runner.formats.tables.notes import worded
 from runner.formats.tables.results import NoColumn
-from runner.goal.model import Check, Goal, locate
+from runner.goal.check import Check
+from runner.goal.model import Goal, locate
 from runner.steplog.events import Evidence
 from runner.wording import counted, one_line
 

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 from runner.checks.predicates import Failed, require_predicates
 from runner.errors import SetupError, ToolError, did_you_mean
 from runner.files.inputs import find_input
-from runner.goal.check import CheckFunction
-from runner.goal.model import Check, Goal, locate, provenance_of, with_check_functions
+from runner.goal.check import Check, CheckFunction
+from runner.goal.model import Goal, locate, template_of, with_check_functions
 from runner.threads import in_thread
 from runner.toolbox.loading import importing, run_source
 from runner.wording import clip
@@ -109,7 +109,7 @@ def function_of(goal: Goal, index: int) -> CheckFunction:
             near = did_you_mean(name, [known for known in names if callable(names[known])])
             raise SetupError(f'{where}: {check.python_file} has no function "{name}".{near}')
     else:
-        function = provenance_of(with_check_functions(goal)).functions[index]
+        function = template_of(with_check_functions(goal)).functions[index]
     try:
         inspect.signature(function).bind("workspace", "answer")
     except TypeError:

@@ -34,9 +34,9 @@ def init(
 
 
 def check(goal: GoalName, /, *, params: Settings = ()) -> None:
+    from runner.bundle import DEFAULT_TOOLS
     from runner.engine.permissions import permissions_of
-    from runner.goal.builtins import DEFAULT_TOOLS
-    from runner.goal.loader import read_template
+    from runner.goal.model import read_template
     from runner.goal.recipe import load_recipe
 
     template, given = read_template(goal), pairs("--set", params)
@@ -84,7 +84,7 @@ def tools(
     params: Settings = (),
     as_json: AsJson = False,
 ) -> None:
-    from runner.goal.builtins import BUILTIN_TOOLS
+    from runner.bundle import BUILTIN_TOOLS
     from runner.goal.model import Goal
 
     everything = {"goal": "List the tools.", "tools": list(BUILTIN_TOOLS)}

@@ -215,9 +215,8 @@ def _goal(
     from runner.files.inputs import find_input, neighbours
     from runner.goal.diagnostics import Origin
     from runner.goal.loader import parse_check
-    from runner.goal.model import build
-    from runner.goal.source import STDIN, Draft
-    from runner.goal.writing import literal
+    from runner.goal.model import STDIN, GoalTemplate
+    from runner.goal.placeholders import literal
 
     if not text.strip() or os.path.isfile(text):  # noqa: PTH113 (never raises)
         raise SetupError(
@@ -241,8 +240,10 @@ def _goal(
         "tools": tools,
         "cross_check": True,
     }
-    draft = Draft({k: v for k, v in keys.items() if v}, None, Path.cwd(), Origin("runner do"))
-    return build(draft, draft.complete_values(params))
+    draft = GoalTemplate(
+        {k: v for k, v in keys.items() if v}, None, Path.cwd(), Origin("runner do")
+    )
+    return draft.resolve(params)
 
 
 def _stdin() -> str:

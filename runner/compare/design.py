@@ -18,9 +18,9 @@ from runner.engine.plan import Plan, is_bare, is_local, plan_for
 from runner.engine.workspaces import open_workspace, sandbox_for
 from runner.errors import SetupError, did_you_mean
 from runner.files.inputs import find_input
-from runner.goal.loader import find_goal, goal_files_in, read_template
-from runner.goal.model import Goal, locate
+from runner.goal.model import Goal, locate, read_template
 from runner.goal.starting_files import populate
+from runner.goal.written import find_goal, goal_files_in
 from runner.models.choice import ModelChoice, public_url
 from runner.protocols import protocol_named
 

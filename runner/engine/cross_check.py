@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from runner.bundle import BUILTIN_TOOLS
 from runner.checks import agreement
 from runner.checks.files import unmade_output
 from runner.engine.frontend import Caller
@@ -20,7 +21,6 @@ from runner.errors import SetupError, ToolError
 from runner.files.snapshots import SnapshotStore
 from runner.files.tree import FileChanges, summarize
 from runner.formats.tables import is_table
-from runner.goal.builtins import BUILTIN_TOOLS
 from runner.result import Result, result_of
 from runner.sandbox.workspace import Workspace
 from runner.steplog.events import CrossChecked, Solution, ToolSpec

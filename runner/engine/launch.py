@@ -26,9 +26,9 @@ from runner.engine.verification import note_if_already_met
 from runner.engine.workspaces import open_workspace, own_folder
 from runner.errors import SetupError
 from runner.files.credentials import withheld_notice
+from runner.goal.loader import to_record
 from runner.goal.model import Goal
 from runner.goal.recipe import Recipe, load_recipe, recipe_path
-from runner.goal.record import to_record
 from runner.goal.starting_files import populate
 from runner.models.interface import Request
 from runner.protocols import protocol_named

@@ -11,7 +11,7 @@ from runner.atomic import write_json
 from runner.errors import SetupError
 from runner.files.archive import SHARED_PACKS
 from runner.files.inputs import find_input, landing_name
-from runner.goal.record import from_record
+from runner.goal.loader import from_record
 from runner.steplog.folders import SNAPSHOTS
 from runner.steplog.state import RunState
 

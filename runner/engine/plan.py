@@ -8,7 +8,8 @@ from typing import Any
 from runner.coaching import Coach, coach_for
 from runner.config import Config, load_config, runs_dir_for
 from runner.engine.options import Options, Setting
-from runner.goal.model import Goal, Limits, layered
+from runner.goal.model import Goal
+from runner.goal.sections import Limits, layered
 from runner.models.choice import PRESETS, ModelChoice, checked_headers, is_small
 from runner.protocols import protocol_named
 from runner.steplog.events import NO_MODEL, Configured

@@ -16,7 +16,7 @@ from runner.errors import ToolError
 from runner.files.tree import summarize
 from runner.goal.placeholders import fill, parameters_in
 from runner.goal.recipe import Recipe, RecipeStep
-from runner.goal.writing import as_yaml
+from runner.goal.yaml_files import as_yaml
 from runner.models.interface import Usage
 from runner.protocols.interface import call_id
 from runner.steplog.events import FINISH, Call, CallFinished, Decided, RecipeFailed, Replied

@@ -24,9 +24,9 @@ from runner.engine.run import Run
 from runner.engine.setup import configuration, open_run, open_toolkit
 from runner.engine.workspaces import workspace_of
 from runner.errors import SetupError
+from runner.goal.loader import MASK, from_record, unmasked
 from runner.goal.model import Goal
 from runner.goal.recipe import Recipe
-from runner.goal.record import MASK, from_record, unmasked
 from runner.models.interface import Message, Model, Reply, Request
 from runner.models.transcript import shared_length
 from runner.protocols import protocol_named

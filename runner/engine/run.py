@@ -10,8 +10,9 @@ from runner.engine.frontend import Person
 from runner.engine.journal import Journal
 from runner.engine.options import Options
 from runner.formats.sketches import Profile
-from runner.goal.model import Goal, Limits
+from runner.goal.model import Goal
 from runner.goal.recipe import Recipe
+from runner.goal.sections import Limits
 from runner.models.interface import (
     ErrorCause,
     Model,

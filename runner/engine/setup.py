@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack, closing, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from runner.bundle import BUILTIN_TOOLS, BULK_TOOLS
 from runner.checks.predicates import TypedAnswer, answer_schema
 from runner.coaching import Coach
 from runner.engine.frontend import Caller, Watcher
@@ -18,7 +19,6 @@ from runner.errors import SetupError, ToolError, did_you_mean
 from runner.files.paths import spelt_out
 from runner.formats.profile import profile
 from runner.formats.sketches import Profile
-from runner.goal.builtins import BUILTIN_TOOLS, BULK_TOOLS
 from runner.goal.model import Goal, locate, with_check_functions
 from runner.models.choice import hint_for_unused_keys, public_url, secret_values
 from runner.models.client import open_model

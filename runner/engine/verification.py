@@ -9,7 +9,7 @@ from runner.engine.questions import unsettled
 from runner.engine.run import Run, Stop
 from runner.engine.side_questions import consult
 from runner.files.tree import summarize
-from runner.goal.model import Check
+from runner.goal.check import Check
 from runner.steplog.events import AlreadyMet, Call, Checked, CheckResult
 from runner.threads import in_thread
 

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from runner.bundle import DEFAULT_TOOLS
 from runner.config import config_path, token_folder
 from runner.errors import SetupError
 from runner.files.credentials import withhold_credentials
 from runner.files.inputs import find_input, named_inputs
 from runner.files.snapshots import SnapshotStore
-from runner.goal.builtins import DEFAULT_TOOLS
 from runner.goal.model import Goal
 from runner.goal.recipe import recipe_path
 from runner.sandbox.workspace import Workspace

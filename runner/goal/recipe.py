@@ -13,7 +13,7 @@ from runner.goal.diagnostics import Keys, Origin, explained
 from runner.goal.model import Goal, locate
 from runner.goal.placeholders import fill, parameters_in, split
 from runner.goal.sections import Section, Word
-from runner.goal.yaml_reader import as_json, parse_document, read_document
+from runner.goal.yaml_files import as_json, parse_document, read_document
 
 FORMAT = 2
 ColumnType = Literal["number", "date", "text", "boolean", "any"]

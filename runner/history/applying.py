@@ -15,7 +15,7 @@ from runner.files.inputs import is_private
 from runner.files.paths import ancestors, listed
 from runner.files.snapshots import SnapshotStore
 from runner.files.tree import Change, FileChanges, Node, content, differences, is_dir, summarize
-from runner.goal.record import from_record
+from runner.goal.loader import from_record
 from runner.history.freshness import earlier_results, has_changed, outdating
 from runner.history.ledger import Ledger, Transaction, as_setup_error, half_applied_in, holding
 from runner.history.places import (

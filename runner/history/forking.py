@@ -23,8 +23,8 @@ from runner.errors import SetupError
 from runner.files.archive import INDEX, SHARED_PACKS
 from runner.files.paths import listed
 from runner.files.snapshots import SnapshotStore
-from runner.goal.model import Goal, provenance_of
-from runner.goal.record import from_record, to_record
+from runner.goal.loader import from_record, to_record
+from runner.goal.model import Goal, template_of
 from runner.history.ledger import Ledger
 from runner.history.places import take_in_present
 from runner.result import Result
@@ -243,7 +243,7 @@ async def follow_up(
     options = replace(
         options,
         runs_dir=options.runs_dir or parent.parent,
-        checks=list(provenance_of(asked).functions.values()),
+        checks=list(template_of(asked).functions.values()),
     )
 
     def request(files: Workspace) -> FollowedUp:

@@ -15,7 +15,7 @@ from runner.files.globs import covers
 from runner.files.inputs import is_private
 from runner.files.snapshots import SnapshotStore, node_of_file
 from runner.files.tree import Change, Node, Sighting, Tree, content, summarize
-from runner.goal.record import from_record
+from runner.goal.loader import from_record
 from runner.history.places import Held, present_inputs
 from runner.steplog.folders import SNAPSHOTS, run_folders
 from runner.steplog.reader import read_log

@@ -19,7 +19,7 @@ from runner.files.inputs import walk_input
 from runner.files.paths import Area, ancestors, listed
 from runner.files.snapshots import SnapshotStore, node_of_file
 from runner.files.tree import Change, Node, Tree, content, differences, is_dir, paired
-from runner.goal.record import from_record
+from runner.goal.loader import from_record
 from runner.history.ledger import Ledger, Transaction
 from runner.steplog.folders import SNAPSHOTS
 from runner.steplog.reader import read_log

@@ -7,11 +7,11 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from runner.bundle import BUILTIN_TOOLS
 from runner.engine.compaction import page_chars
 from runner.engine.workspaces import open_workspace
 from runner.files.snapshots import Change, Node, SnapshotStore
-from runner.goal.builtins import BUILTIN_TOOLS
-from runner.goal.record import from_record
+from runner.goal.loader import from_record
 from runner.protocols import protocol_named
 from runner.protocols.parser import UnusableReply
 from runner.steplog import events as ev

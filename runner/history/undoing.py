@@ -11,7 +11,7 @@ from runner.engine.workspaces import workspace_of
 from runner.errors import SetupError
 from runner.files.paths import listed
 from runner.files.tree import SKIPPED, Change, split_off_blocked
-from runner.goal.record import from_record
+from runner.goal.loader import from_record
 from runner.steplog import events as ev
 from runner.steplog import timeline
 from runner.steplog.folders import locked

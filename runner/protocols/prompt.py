@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from runner.charset import BinaryData, decode
 from runner.errors import ToolError
-from runner.goal.model import Goal, Limits
+from runner.goal.model import Goal
+from runner.goal.sections import Limits
 from runner.protocols.interface import Protocol
 from runner.sandbox.workspace import Workspace
 from runner.steplog.events import ToolSpec

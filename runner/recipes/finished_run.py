@@ -9,10 +9,10 @@ from runner.engine.recipe_actor import details_of, went_well
 from runner.errors import SetupError
 from runner.files.snapshots import SnapshotStore
 from runner.files.tree import FileChanges, summarize
+from runner.goal.loader import from_record
 from runner.goal.model import Goal
 from runner.goal.placeholders import fill
 from runner.goal.recipe import Recipe
-from runner.goal.record import from_record
 from runner.result import result_of
 from runner.steplog import events as ev
 from runner.steplog.folders import SNAPSHOTS

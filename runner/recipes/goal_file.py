@@ -17,13 +17,10 @@ from runner.files.inputs import find_input, landing_name
 from runner.formats.tables import Tables, is_table
 from runner.formats.tables.names import quoted
 from runner.goal.diagnostics import Origin
-from runner.goal.loader import read_template
-from runner.goal.model import Goal, Provenance, assemble
-from runner.goal.placeholders import split
+from runner.goal.loader import is_masked
+from runner.goal.model import STDIN, Goal, GoalTemplate, Provenance, assemble, read_template
+from runner.goal.placeholders import literal, placeholder, split
 from runner.goal.recipe import Recipe
-from runner.goal.record import is_masked
-from runner.goal.source import STDIN, Draft
-from runner.goal.writing import literal, placeholder
 from runner.recipes.answers import series_of
 from runner.recipes.finished_run import FinishedRun, Made, Unsavable, paths_of
 from runner.recipes.parameters import Parameter, pieces, templated
@@ -54,7 +51,9 @@ class GoalFile:
         """The goal with some keys replaced, or left out by None. It touches no file."""
         data = {key: value for key, value in (self.data | keys).items() if value is not None}
         origin = Origin("the saved goal")
-        filled = Draft(data, None, self.folder, origin).filled(self.values | (values or {}), ())
+        filled = GoalTemplate(data, None, self.folder, origin).filled(
+            self.values | (values or {}), ()
+        )
         return assemble(filled, Provenance(None, self.folder, origin))
 
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from runner.errors import ToolError
 from runner.formats.tables import is_table, plain, short_names
 from runner.formats.tables.names import literal as sql_text
-from runner.goal.writing import literal, placeholder
+from runner.goal.placeholders import literal, placeholder
 from runner.recipes.finished_run import Made
 
 if TYPE_CHECKING:

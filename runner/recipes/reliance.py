@@ -18,8 +18,8 @@ from runner.files.globs import matches
 from runner.formats import is_document
 from runner.formats.tables import Tables, is_table, plain
 from runner.formats.tables.names import has_rows
+from runner.goal.placeholders import literal, placeholder
 from runner.goal.recipe import Filter, Input, Period, Variation
-from runner.goal.writing import literal, placeholder
 from runner.recipes.comparisons import Comparison, comparisons
 from runner.recipes.finished_run import Made
 from runner.recipes.goal_file import GoalFile

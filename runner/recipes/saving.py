@@ -9,8 +9,9 @@ from typing import Any
 from runner.atomic import keep_old, replacing
 from runner.errors import SetupError
 from runner.files.globs import covers
+from runner.goal.placeholders import literal
 from runner.goal.recipe import FORMAT, Recipe, parse_recipe
-from runner.goal.writing import as_yaml, literal
+from runner.goal.yaml_files import as_yaml
 from runner.recipes.answers import Facts
 from runner.recipes.finished_run import FinishedRun, Made, Unsavable, paths_of, read_finished
 from runner.recipes.goal_file import Check, GoalFile, goal_file_of, named_outputs, offered_checks

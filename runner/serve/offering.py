@@ -13,6 +13,7 @@ from urllib.parse import quote, unquote
 
 from mcp import types
 
+from runner.bundle import BUILTIN_TOOLS
 from runner.charset import BinaryData, decode
 from runner.config import config_path, load_config, runs_dir_for, token_folder
 from runner.engine.launch import preview
@@ -20,9 +21,10 @@ from runner.engine.options import Options
 from runner.engine.workspaces import own_folder, protected_paths
 from runner.errors import SetupError, ToolError
 from runner.files.credentials import withheld_notice, withhold_credentials
-from runner.goal.builtins import BUILTIN_TOOLS
-from runner.goal.loader import Template, goal_files_in, load_template
-from runner.goal.model import Goal, Limits
+from runner.goal.loader import load_template
+from runner.goal.model import Goal, GoalTemplate
+from runner.goal.sections import Limits
+from runner.goal.written import goal_files_in
 from runner.sandbox.commands import CommandPolicy, choose_sandbox
 from runner.sandbox.workspace import Workspace
 from runner.steplog.events import FINISH
@@ -49,7 +51,7 @@ URI_TEMPLATES = {
 
 
 class ServedGoal:
-    def __init__(self, template: Template) -> None:
+    def __init__(self, template: GoalTemplate) -> None:
         self.template = template
         self.preview = template.preview()
         """With `<name>` for each parameter that has no default."""

@@ -9,7 +9,7 @@ from typing import Literal
 from runner.files.tree import FileChanges
 from runner.formats.effects import TablePreview
 from runner.formats.tables.notes import cause
-from runner.goal.record import mask_url
+from runner.goal.loader import mask_url
 from runner.history.diffs import FileDiff
 from runner.models.interface import Usage
 from runner.steplog import events as ev

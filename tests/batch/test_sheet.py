@@ -8,7 +8,7 @@ from openpyxl import Workbook
 
 from runner.batch.sheet import Binding, read_sheet
 from runner.errors import SetupError
-from runner.goal.loader import Template
+from runner.goal.model import GoalTemplate
 
 CLEAN = "order_id,note\n007,Café crème für Zoë\n1.50,Très bon marché\n"
 EXPECTED = [
@@ -21,7 +21,7 @@ LINES = "\n".join(map(json.dumps, EXPECTED))
 def params(content, name="rows.csv", goal="${{ order_id }} ${{ note }}", **keys):
     """Each row's parameters, or the reason why it cannot run."""
     Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    template = Template.from_keywords({"goal": goal, **keys})
+    template = GoalTemplate.from_keywords({"goal": goal, **keys})
     binding = Binding(template, read_sheet(Path(name), template.parameters), {})
     found = []
     for row in binding.sheet.rows:

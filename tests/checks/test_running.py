@@ -6,7 +6,7 @@ import pytest
 from runner import Goal, SetupError, Workspace
 from runner.checks.running import baseline, run_checks
 from runner.errors import ToolError
-from runner.goal import patterns
+from runner.goal import check as goal_check
 from runner.sandbox.commands import CommandPolicy, choose_sandbox
 from runner.steplog.events import CheckResult, evidence_of
 from tests.support.parts import require
@@ -67,7 +67,7 @@ def test_a_schema_failure_gives_no_value_away(workspace, rule):
 
 @pytest.mark.parametrize("check", [{"matches": "(a|aa)+$"}, {"schema": {"pattern": "(a|aa)+$"}}])
 def test_a_runaway_pattern_fails_the_check(workspace, monkeypatch, check):
-    monkeypatch.setattr(patterns, "PATTERN_SECONDS", 0.05)
+    monkeypatch.setattr(goal_check, "PATTERN_SECONDS", 0.05)
     assert problem(check, workspace, f'"{"a" * 80}!"') == "The answer took too long to check."
 
 

@@ -5,8 +5,8 @@ import pytest
 
 from runner import Goal, SetupError
 from runner.checks.running import baseline
+from runner.goal.loader import from_record, to_record
 from runner.goal.model import with_check_functions
-from runner.goal.record import from_record, to_record
 from runner.goal.starting_files import populate
 
 CODE = """

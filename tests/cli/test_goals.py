@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from runner.goal.builtins import BUILTIN_TOOLS
+from runner.bundle import BUILTIN_TOOLS
 from tests.support.running import model_flags, say, write_goal
 from tests.support.scripted import ScriptedServer
 

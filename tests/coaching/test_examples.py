@@ -3,8 +3,8 @@ import json
 import pytest
 
 from runner import Goal
+from runner.bundle import BULK_TOOLS
 from runner.coaching.examples import worked_examples
-from runner.goal.builtins import BULK_TOOLS
 from runner.protocols import protocol_named
 from runner.protocols.parser import parse_reply
 from runner.toolbox.loading import python_tools

@@ -63,7 +63,7 @@ def test_a_thousand_steps_fit_a_window_of_8192_tokens():
 
 @every_protocol
 def test_compaction_keeps_the_goal_and_pairs_and_says_what_went(protocol):
-    result, server = go(counting(protocol, 30, size=600), protocol, context=4096)
+    result, server = go(counting(protocol, 30, size=600), protocol, context=4200)
     compactions = events(result.log, "compacted")
     assert result.ok and 1 < len(compactions) == cache_breaks(server) < 8
     assert all(tokens(request) < 4096 for request in server.requests)

@@ -7,8 +7,7 @@ from jsonschema import Draft202012Validator
 from pydantic import BaseModel
 
 from runner.protocols.constrained import reply_schema
-from runner.toolbox.functions import from_function
-from runner.toolbox.loading import builtin_tools
+from runner.toolbox.loading import builtin_tools, from_function
 from runner.toolbox.router import Router
 from tests.support.running import last_told, play
 from tests.support.scripted import action

@@ -6,7 +6,7 @@ import pytest
 
 from runner.protocols.text import describe
 from runner.steplog.events import ToolSpec
-from runner.toolbox.functions import from_function
+from runner.toolbox.loading import from_function
 
 
 def written(field, **root):

@@ -10,9 +10,8 @@ from pathlib import Path
 import pytest
 
 from runner import Context, Goal, Workspace
-from runner.bundle import GOALS_DIR, TOOLS_DIR
+from runner.bundle import BUILTIN_TOOLS, DEFAULT_TOOLS, GOALS_DIR, TOOLS_DIR
 from runner.checks.running import baseline, run_checks
-from runner.goal.builtins import BUILTIN_TOOLS, DEFAULT_TOOLS
 from runner.goal.starting_files import populate
 
 SOLUTIONS = Path(__file__).parent / "solutions"

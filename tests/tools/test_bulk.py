@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from runner import ToolError, Workspace
+from runner.bundle import BULK_TOOLS
 from runner.formats.tables.notes import Doubted
-from runner.goal.builtins import BULK_TOOLS
 
 FEES = Path(__file__).parents[1] / "formats/cases/fees.xlsx"
 

@@ -1,1 +1,0 @@
-from runner.goal.check import search as search  # moved

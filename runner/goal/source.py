@@ -1,4 +1,0 @@
-from runner.goal.model import STDIN as STDIN  # moved
-from runner.goal.model import GoalTemplate
-
-Draft = GoalTemplate  # moved

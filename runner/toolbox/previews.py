@@ -1,1 +1,0 @@
-from runner.toolbox.tool import as_diff as as_diff  # moved
