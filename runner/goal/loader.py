@@ -13,12 +13,9 @@ from runner.goal.diagnostics import Origin
 from runner.goal.model import Goal, GoalTemplate, read_template, template_of
 from runner.goal.placeholders import literal, placeholder, split
 from runner.goal.sections import McpServer
-from runner.goal.written import find_goal, goal_files_in, reading
+from runner.goal.written import reading
 from runner.goal.yaml_files import BadYaml, parse_mapping
 from runner.steplog.codec import HIDDEN
-
-__all__ = ["find_goal", "goal_files_in", "read_template"]  # moved
-Template = GoalTemplate  # moved
 
 MASK = "[masked]"
 _URL_SECRET = re.compile(r"(?<=://)[^/@?#]+(?=@)|(?<=[?&])([^=&#]+=)([^&#]+)")

@@ -31,7 +31,6 @@ from runner.goal.sections import (
     Section,
     Word,
     WorkspacePath,
-    layered,
 )
 from runner.goal.written import IN_PYTHON, NOT_TEXT, file_data, find_goal, keyword_data
 
@@ -290,8 +289,6 @@ class GoalTemplate:
         given = {name: _as_text(value) for name, value in params.items() if value is not None}
         return {name: text for name, text in (self.parameters | given).items() if text is not None}
 
-    complete_values = _values  # moved
-
     @cached_property
     def _uses(self) -> dict[str, list[Keys]]:
         uses: dict[str, list[Keys]] = {}
@@ -410,11 +407,6 @@ def _unusable(goal: Goal) -> Faults:
 def _file_owners(goal: Goal) -> list[tuple[Keys, Goal | Check]]:
     """All that has `files` and `inputs`, each with its place."""
     return [((), goal), *((("checks", index), check) for index, check in enumerate(goal.checks))]
-
-
-__all__ = ["Check", "Limits", "McpServer", "layered"]  # moved
-provenance_of = template_of  # moved
-build = GoalTemplate.resolve  # moved
 
 
 def Provenance(source: Path | None, folder: Path, origin: Origin) -> GoalTemplate:  # moved
