@@ -85,7 +85,11 @@ def apply(
     /,
     *,
     force: Annotated[
-        bool, Parameter(help="Apply a run that did not succeed.", show_default=False)
+        bool,
+        Parameter(
+            help="Apply a run that did not succeed, or whose inputs have changed.",
+            show_default=False,
+        ),
     ] = False,
     runs_dir: RunsDir = None,
     as_json: AsJson = False,

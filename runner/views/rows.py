@@ -219,7 +219,7 @@ class RowWriter:
             case ev.FollowedUp():
                 yield Row("Request", "follow-up", tone="info", prose=event.text)
             case ev.Resumed():
-                yield Row("Run", "resumed", tone="info")
+                yield Row("Run", "resumed", tone="info", prose=f"At step {event.step}.")
             case ev.Forked():
                 copied = "All before this was copied from another run, and is not in the totals."
                 yield Row("Fork", "forked", "Forked here", "info", copied)
