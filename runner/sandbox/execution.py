@@ -7,10 +7,8 @@ import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 from runner.errors import ToolError
 from runner.files.confined import ConfinedFiles
@@ -368,8 +366,3 @@ def _with_note(result: CommandResult, note: str, paths: list[str]) -> CommandRes
         return result
     names = ", ".join(map(quoted, paths[:5])) + (" and more" if len(paths) > 5 else "")
     return replace(result, output=join_lines(result.output, f"[{note.format(names)}]"))
-
-
-async def run_on_copy(workspace: Any, command: str, **extra: Any) -> CommandResult:  # moved
-    work = partial(run_check, workspace, files=extra["extra_files"], inputs=extra["extra_inputs"])
-    return await in_thread(workspace, workspace.commands, command, work)
