@@ -32,7 +32,6 @@ _NAMED_PATHS = 50
 # Anything shorter is no secret, and hiding it would shred ordinary text.
 _SHORTEST_SECRET = 5
 _IN_FLIGHT = "in-flight.json"
-_MIXED = "mixed.txt"
 
 T = TypeVar("T")
 Cause = Literal["start", "call", "restart", "outside", "undo"]
@@ -246,23 +245,13 @@ class Journal:
         Returns False, and changes nothing, where the two cannot be told apart.
         """
         self.snapshot("outside")
-        plan = timeline.rewind(self.state, self.store, 0, doubtful=self.mixed_snapshots())
+        plan = timeline.rewind(self.state, self.store, 0)
         changes, blocked = trees.split_off_blocked(self.workspace.area, plan.changes)
         if plan.conflicts or blocked:
             return False
         self.store.put_back(self.workspace.area, changes)
         self.snapshot("restart")
         return True
-
-    def mixed_snapshots(self) -> set[int]:
-        """The places of those that may hold the user's changes as well as the run's.
-
-        They follow a command that ran in the user's folder itself, as that was too large to copy.
-        """
-        file = self.folder / SNAPSHOTS / _MIXED
-        ids = file.read_text().split() if file.exists() else []
-        shots = enumerate(self.state.snapshots)
-        return {at for at, shot in shots if shot.cause == "call" and shot.id in ids}
 
     def lay_out_start(self, into: Workspace) -> None:
         """Put the starting files in an empty folder, with what the user has changed since.
@@ -281,12 +270,7 @@ class Journal:
         touched = self.workspace.take_touched()
         scope = self._call.scope if self._call else "files"
         if scope == "sandbox" and self.workspace.area.own_folder:
-            taken = self.store.take_part(touched, by_user=False, wanted=touched.meets)
-            commands = self.workspace.commands
-            if "." in touched and commands and commands.sandbox != "none":
-                with (self.folder / SNAPSHOTS / _MIXED).open("a") as file:
-                    print(taken.id, file=file)
-            return taken
+            return self.store.take_part(touched, by_user=False, wanted=touched.meets)
         if self._call or touched:
             return self.store.take_part(touched if scope == "files" else {"."}, by_user=False)
         paths = {"."} if self.state.started.format == 1 else set()

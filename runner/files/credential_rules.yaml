@@ -20,10 +20,11 @@ rules:
     confidence: medium
   - name: Random password, which unlike a hash has letters of both cases
     id: runner.assigned-password
-    pattern: '(?i)passw(?:or)?d["'']?[ \t]{0,4}[:=][ \t]{0,4}["'']?([a-z0-9_+/=-]{20,200})(?:[\s"'',;]|$)'
-    min_entropy: 3.5
+    pattern: '(?i)passw(?:or)?d["'']?[ \t]{0,4}[:=][ \t]{0,4}["'']?([a-z0-9][a-z0-9_+/=!#$%&*@^-]{9,199})(?:[\s"'',;]|$)'
+    min_entropy: 3.0
     pattern_requirements:
       min_digits: 2
       min_uppercase: 1
       min_lowercase: 1
+      ignore_if_contains: [pass, example, your, dummy, test, secret]
     confidence: medium

@@ -24,14 +24,18 @@ _FOLDERS = (".aws", ".azure", ".gnupg", ".kube", ".ssh")
 _FILES = re.compile(
     r"""(?ix)
       [._]netrc | \.(envrc|npmrc|pypirc|pgpass|my\.cnf|git-credentials|htpasswd|s3cfg|boto)
-    | \.(dockercfg|vault-token|\w+_history) | kubeconfig | credentials
-    | (?!(example|sample|template)\.).*\.env | \.env[-_](?!example|sample|template).*
-    | \.?(credentials|secrets?)\.(json|ya?ml|toml|ini) | (client_secret|service.?account).*\.json
+    | \.(dockercfg|vault-token|\w+_history|flaskenv|renviron|dev\.vars) | kubeconfig | rclone\.conf
+    | (?!(example|sample|template)\.).*\.env(\.txt)? | \.env[-_](?!example|sample|template).*
+    | env\.(local|prod|production) | kaggle\.json | cookies\.txt | wp-config\.php
+    | \.?(credentials|secrets?)(\.(?!example|sample|template)\w+)?\.(json|ya?ml|toml|ini)
+    | (client_secret|service.?account).*\.json | (master|secret)\.key
     | id_(rsa|dsa|ecdsa|ed25519)(_sk)? | .*\.(p12|pfx|ppk|jks|keystore|kdbx|tfstate)
-    | .*accesskeys\.csv | (.*\ )?passwords\.(txt|csv)
+    | .*accesskeys\.csv | (.*\ )?passwords\.(txt|csv|xlsx?|docx?)
+    | credentials | (credentials|password|secrets?|token)\.txt | (.*[-_.])?api[-_]?keys?(\.txt)?
     """
 )
-_SPARE = re.compile(r"(?i)(~|\.(bak|backup|old|orig|save))$")
+# What marks a second copy of a file: `id_rsa.bak`, `.env copy`, `credentials (1).json`.
+_SPARE = re.compile(r"(?i)(~|\.(bak|backup|old|orig|save))$|( \(\d+\)|( -)? copy( \d+)?)(?=\.|$)")
 # Other people's code, whose sample keys are public.
 _LIBRARIES = {"node_modules", "site-packages", "__pycache__"}
 _DATA = re.compile(r"(?i)\.(csv|tsv|json|jsonl|ndjson|log|txt|md|eml|xml|html?|xlsx|ods|docx|pptx)")
@@ -53,6 +57,11 @@ _NAME_PART = rb"(?:[A-Za-z]{0,29}|[0-9a-z]{1,12})"
 _NAME_LIKE = re.compile(rb"(?:%s[_+-])*+%s" % (_NAME_PART, _NAME_PART))
 _HEXADECIMAL = re.compile(rb"[0-9a-fA-F-]+")
 _URL_PASSWORD = re.compile(rb"://[^\s:/@]{0,100}:[^\s/@]{1,200}@")
+_ASSIGNED_PASSWORD = re.compile(rb"""passw(or)?d["']?[ \t]{0,4}[:=][ \t]{0,4}\S{10}""")
+# The header of what a browser or a password manager exports.
+_LOGINS = re.compile(
+    rb'(?i)(?=.*(user.?name|login))(\xef\xbb\xbf)?[\w "\t,;]*[,;\t]"?(login_)?password"?[,;\t\r\n]'
+)
 
 
 def has_credential_name(path: str) -> bool:
@@ -69,6 +78,8 @@ def is_credential(path: str | Path) -> bool:
     """Whether a file or a folder is one to keep from the model."""
     names = os.fspath(path).split(os.sep)  # noqa: PTH206 (several times faster, for each file)
     if has_credential_name(names[-1]) and (_is_closed_folder(names[-1]) or Path(path).is_file()):
+        return True
+    if names[-2:] == [".docker", "config.json"]:  # A project's `.docker` holds ordinary files.
         return True
     with suppress(OSError):
         info = os.stat(path)
@@ -100,6 +111,8 @@ def holds_key(file: IO[bytes]) -> bool:
         return _text_holds_key(io.BytesIO(text.encode()))
     if b"\0" in start[:4096]:
         return False
+    if _LOGINS.match(start[:300]):
+        return True
     return _has_finding(start) if len(start) < _FIRST_BYTES else _text_holds_key(file)
 
 
@@ -123,9 +136,11 @@ def _is_worth_scanning(text: bytes) -> bool:
     """The detector takes half a second to load, and most folders have no word that needs it."""
     if b"@" in text and _URL_PASSWORD.search(text):
         return True
+    lower = text.lower()
+    if _ASSIGNED_PASSWORD.search(lower):
+        return True
     if b"x" * 20 not in text.translate(_AS_WORDS):
         return False
-    lower = text.lower()
     speaks_of_keys = any(word in lower for word in (b"key", b"token", b"secret", b"passw"))
     words = [found[0] for found in islice(_WORD.finditer(text), _MOST_WORDS)]
     return len(words) == _MOST_WORDS or any(

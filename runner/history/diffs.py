@@ -93,8 +93,9 @@ def _changed_cells(
     with suppress(ToolError):
         if was or now:
             lines = differences(was, now, path).lines or ["no value or formula has changed"]
-            more = len(lines) - MAX_CELLS_TOLD
-            return lines[:MAX_CELLS_TOLD] + [f"and {counted(more, 'more change')}"] * (more > 0)
+            if (more := len(lines) - MAX_CELLS_TOLD) > 0:
+                return [*lines[:MAX_CELLS_TOLD], f"and {counted(more, 'more change')}"]
+            return lines
     return []
 
 
@@ -129,7 +130,7 @@ def _content(
 
 
 def _encoding(decoded: Decoded) -> str:
-    return decoded.encoding + " with a byte order mark" * bool(decoded.bom)
+    return f"{decoded.encoding} with a byte order mark" if decoded.bom else decoded.encoding
 
 
 def _line_ends(text: str) -> str:
@@ -167,7 +168,9 @@ def _marked(mark: str, lines: list[str]) -> Iterator[str]:
 
 def _header(name: str | None) -> str:
     """The tab tells `patch` where a name with spaces ends."""
-    return _quoted(name) + "\t" * (" " in name) if name else "/dev/null"
+    if not name:
+        return "/dev/null"
+    return f"{_quoted(name)}\t" if " " in name else _quoted(name)
 
 
 def _quoted(name: str) -> str:

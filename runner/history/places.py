@@ -1,10 +1,12 @@
 """The user's side of a run: what their folders held, where that really lies, and what is new."""
 
 import os
+import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
+from itertools import combinations
+from pathlib import Path, PurePosixPath
 from typing import BinaryIO, NamedTuple
 
 from runner.atomic import copy_into
@@ -43,9 +45,9 @@ class Homes:
         return self.known.get(path) or next(above, anywhere)
 
     def follow(self, changes: list[Change], *, only_new: bool = False) -> None:
-        """A file that is renamed keeps its home, unless it joins a folder that has another."""
+        """A file takes the home of its source, unless it joins a folder that has another."""
         arrived = {}
-        for new, old in _renamed(changes).items():
+        for new, old in _sources(changes, self.known).items():
             top, siblings = top_of(new), self.known.get(top_of(old))
             if not siblings or (only_new and top in self.known):
                 continue
@@ -72,19 +74,33 @@ def top_of(path: str) -> str:
     return path.partition("/")[0]
 
 
-def _renamed(changes: list[Change]) -> dict[str, str]:
-    """New paths and their old ones. A top-level file that was also edited is told by its name."""
+def _sources(changes: list[Change], known: Iterable[str]) -> dict[str, str]:
+    """For new paths, the file that each was renamed or made from.
+
+    Where the content differs the name tells: `a.pdf` is from `a.docx`, and so is `a_new.pdf` if
+    `a.docx` has gone.
+    """
     left = {path: old.digest for path, old, _ in changes if old and old.digest}
     arrived = {path: new.digest for path, _, new in changes if new and new.digest}
     moves = paired(left, arrived)
     vacated = set(moves.values())
-    gone = [p for p, _, new in changes if not new and p in left and "/" not in p]
-    gone = sorted(set(gone) - vacated, key=lambda path: -len(Path(path).stem))
+    gone = {_stem(p): p for p, _, new in changes if not new and p in left and p not in vacated}
+    namesakes = {_stem(path): path for path in reversed(list(known))}
     for path in arrived.keys() - moves.keys() - left.keys():
-        if old := next((p for p in gone if Path(p).stem.lower() in Path(path).stem.lower()), None):
+        folder, words = _stem(path)
+        ends = range(len(words) + 1)
+        parts = sorted((words[a:b] for a, b in combinations(ends, 2)), key=len, reverse=True)
+        forerunners = (gone.get((at, part)) for part in parts for at in (folder, ""))
+        if old := namesakes.get((folder, words)) or next(filter(None, forerunners), None):
             moves[path] = old
     # A file that is written over stays where it is.
     return {new: old for new, old in moves.items() if new not in left or new in vacated}
+
+
+def _stem(path: str) -> tuple[str, tuple[str, ...]]:
+    """A path's folder, and the words of its name."""
+    folder, _, name = path.rpartition("/")
+    return folder, tuple(re.findall(r"[^\W_]+", PurePosixPath(name).stem.casefold()))
 
 
 class Held(NamedTuple):

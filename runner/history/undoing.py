@@ -61,7 +61,6 @@ def _undo(journal: Journal, past: LogReader, step: int | None, index: int, force
         past = read_log(journal.folder)
         index = index if step is None else _target(past, str(step))[1]
     present = store.take(full_scan=True, by_user=True).id
-    doubtful |= journal.mixed_snapshots()
     if loss or is_doubtful_now:
         doubtful.add(len(state.snapshots))
     plan = timeline.rewind(state, store, index, present=present, doubtful=doubtful)

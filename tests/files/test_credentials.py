@@ -28,7 +28,7 @@ PLAIN = "hunter-two"
 DONE = action("finish", answer="Done.")
 BY_NAME = [
     ".netrc", ".npmrc", ".envrc", "prod.env", ".ENV", ".aws/credentials", "credentials.json",
-    "id_ed25519", "deploy/.env.local", "Chrome Passwords.csv",
+    "id_ed25519", "deploy/.env.local", "Chrome Passwords.csv", ".docker/config.json",
 ]  # fmt: skip
 
 
@@ -47,6 +47,8 @@ KEYS = {
     "address": "postgres:" + f"//app:{noise(12)}@db.acme.io/shop",
     "assigned": f'api_key = "{noise(32, _HEX)}"',
     "password": f"db:\n  password: Aa123{noise(20)}\n",
+    "short password": "[db]\nuser=app\npassword=" + "Xk39dL#q8Zp2\n",
+    "exported logins": "name,url,username,password,note\nshop,shop.example,ann,kitten,\n",
     "far down": "1,Ann,12.50\n" * 500_000 + f"2,{KEY},3\n",
 }
 ORDINARY = {
@@ -57,6 +59,8 @@ ORDINARY = {
     "sample": "API_KEY=your-api-key-goes-here-123\nDB=postgres://user:password@localhost/db\n",
     "json": f'{{"idempotency_key": "{noise(32, _HEX)}", "password_hash": "{noise(64, _HEX)}"}}',
     "hashed": f'{{"user": "ann", "password": "{noise(64, _HEX)}"}}',
+    "signature": "def log_in(username, password, again):\n    send(password=newPassword22)\n",
+    "test": 'log_in("ann", password="TestUser2026")',
     "lock file": f'"integrity": "sha512-{noise(86)}=="',
 }
 
@@ -102,10 +106,17 @@ def test_ordinary_data_is_no_key(kind):
 
 def test_spare_copy_of_a_credential_is_one_too():
     assert all(map(has_credential_name, [".env~", ".env-old", "id_rsa.bak", "a/.NETRC.orig"]))
+    assert all(map(has_credential_name, [".env copy", "credentials (1).json", "token - Copy.txt"]))
+
+
+def test_other_usual_names_of_credentials():
+    names = ["openai_api_key.txt", "secrets.prod.yaml", "passwords.xlsx"]
+    assert all(map(has_credential_name, [*names, "prod.env.txt", ".Renviron", "master.key"]))
 
 
 def test_ordinary_names_are_no_credentials():
     names = [".env.example", "id_rsa.pub", "talk.key", "secrets.py", "credentials/nurses.csv"]
+    names += ["secrets.example.yaml", "tokens.txt", "api_key.py", "sales (1).csv"]
     assert not any(map(has_credential_name, names))
 
 

@@ -347,6 +347,20 @@ def test_an_input_that_a_script_renames_and_edits_stays_in_its_own_folder(empty,
     assert files(empty) == {"p/jan.txt": b"a", "q/feb_clean.txt": b"c"}
 
 
+@pytest.mark.parametrize("inputs", ["*/inv", "*/inv/*"])
+@pytest.mark.parametrize(("ending", "stays"), [(".md", True), (".md", False), ("_new.md", False)])
+def test_a_file_made_from_another_goes_to_that_ones_folder(empty, inputs, ending, stays, capsys):
+    fill(empty, {"2025/inv/a.txt": b"a", "2026/inv/b.txt": b"b"})
+    code = "import glob, os\nfor name in glob.glob('**/*.txt', recursive=True):\n"
+    code += (
+        f"    open(name[:-4] + '{ending}', 'w').write(name)\n    if not {stays}: os.remove(name)"
+    )
+    play([action("run_python", code=code), DONE], {"inputs": [f"{empty}/{inputs}"]})
+    command(capsys, "apply")
+    made = [path for path in sorted(files(empty)) if path.endswith(".md")]
+    assert made == [f"2025/inv/a{ending}", f"2026/inv/b{ending}"]
+
+
 def follow_up(capsys, *replies, flags=()):
     with ScriptedServer([*replies, DONE]) as server:
         return command(capsys, "continue", "More.", "--base-url", server.url, *flags)

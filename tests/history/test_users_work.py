@@ -11,7 +11,7 @@ import pytest
 
 from runner import Goal, SetupError, resume, run
 from runner.engine import safeguards
-from runner.files import copies, snapshots, tree
+from runner.files import snapshots, tree
 from runner.sandbox import execution
 from tests.support.history import DONE, FILE_TOOLS, MAY, command, killed, meanwhile, picture, write
 from tests.support.running import events, last_told, play
@@ -292,18 +292,6 @@ def test_undo_keeps_what_the_user_did_during_a_command(mine, monkeypatch, capsys
     assert command(capsys, "undo")[0] == 0
     assert sorted(picture(mine)) == ["new", "new/thesis.txt", "notes.txt"]
     assert (mine / "notes.txt").read_text() == "two\n"
-
-
-def test_after_a_command_in_a_folder_too_large_to_copy_undo_does_not_guess(
-    mine, monkeypatch, capsys
-):
-    monkeypatch.setattr(copies, "MAX_BYTES", 1)
-    shell = action("run_command", command="echo made > made.txt")
-    result, _ = play([shell, DONE], SHELL, workspace=mine, yes=True)
-    if outcomes(result) == [False]:
-        pytest.skip("This sandbox runs no command in such a folder.")
-    assert (command(capsys, "undo")[0], (mine / "made.txt").exists()) == (2, True)
-    assert (command(capsys, "undo", "--force")[0], (mine / "made.txt").exists()) == (0, False)
 
 
 def test_a_run_holds_nothing_of_a_file_that_was_deleted_before_it(mine):
