@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from kingfisher_sdk import Scanner
 
 _FOLDERS = (".aws", ".azure", ".gnupg", ".kube", ".ssh")
+_DOCKER_LOGIN = [".docker", "config.json"]  # A project's `.docker` holds ordinary files too.
 _FILES = re.compile(
     r"""(?ix)
       [._]netrc | \.(envrc|npmrc|pypirc|pgpass|my\.cnf|git-credentials|htpasswd|s3cfg|boto)
@@ -67,7 +68,9 @@ _LOGINS = re.compile(
 def has_credential_name(path: str) -> bool:
     """Whether the name of a file, or of a folder on the way to it, marks it as a credential."""
     names = path.split("/")
-    return any(map(_is_closed_folder, names)) or bool(_FILES.fullmatch(_SPARE.sub("", names[-1])))
+    if any(map(_is_closed_folder, names)) or names[-2:] == _DOCKER_LOGIN:
+        return True
+    return bool(_FILES.fullmatch(_SPARE.sub("", names[-1])))
 
 
 def _is_closed_folder(name: str) -> bool:
@@ -79,7 +82,7 @@ def is_credential(path: str | Path) -> bool:
     names = os.fspath(path).split(os.sep)  # noqa: PTH206 (several times faster, for each file)
     if has_credential_name(names[-1]) and (_is_closed_folder(names[-1]) or Path(path).is_file()):
         return True
-    if names[-2:] == [".docker", "config.json"]:  # A project's `.docker` holds ordinary files.
+    if names[-2:] == _DOCKER_LOGIN:
         return True
     with suppress(OSError):
         info = os.stat(path)
@@ -221,7 +224,7 @@ def _may_be_needed(path: Path, shown: Sequence[Path], request: str) -> bool:
 
     is_data = bool(_DATA.fullmatch(path.suffix))
     is_about_others = any(other.name in request and is_mentioned(other.name) for other in shown)
-    if has_credential_name(path.name):
+    if has_credential_name(f"{path.parent.name}/{path.name}"):
         return is_data and is_mentioned(path.name) and not is_about_others
     alike = [other for other in shown if other.suffix.lower() == path.suffix.lower()]
     if is_mentioned(path.stem if is_data else path.name) or not shown:
