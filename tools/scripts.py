@@ -1,4 +1,4 @@
-"""Python scripts, confined to the workspace by the operating system."""
+"""Python scripts and shell commands, confined to the workspace by the operating system."""
 
 from typing import Any
 
@@ -44,6 +44,20 @@ async def run_python(code: str, workspace: Workspace, context: Context) -> Any:
             read, told, notes = [], [], []
     text = "\n".join(filter(None, [printed, *notes])) or "It ran."
     return Output(text, structured={"printed": printed, "sources": read[:50], "notes": told})
+
+
+# The sandbox has a time limit of its own, and unlike a tool's timeout it keeps the output.
+@tool(timeout=None, scope="sandbox")
+async def run_command(command: str, workspace: Workspace) -> Any:
+    """Run a shell command in the workspace and return its exit status and output."""
+    from runner.toolbox.tool import Output
+
+    result = await workspace.run(command)
+    printed = result.output.rstrip()
+    return Output(
+        f"Exit status {result.exit_code}\n{printed or '(no output)'}",
+        structured={"exit_code": result.exit_code, "printed": printed},
+    )
 
 
 def _with_remedy(note: Note) -> str:

@@ -13,6 +13,7 @@ from runner.errors import ToolError
 
 if TYPE_CHECKING:
     from runner.formats.tables.notes import Note
+    from runner.formats.tables.settings import Settings
 
 SHEETS, _BOOKS = (".csv", ".tsv"), (".xlsx", ".xlsm", ".xls", ".ods")
 
@@ -23,10 +24,11 @@ class FileWatch:
     This is a convenience, not a guard: the sandbox is the guard.
     """
 
-    def __init__(self, root: Path) -> None:
-        self._root = root
+    def __init__(self, root: Path, settings: "Settings") -> None:
+        self._root, self._settings = root, settings
         self.read: set[str] = set()
         self._written: set[str] = set()
+        self._appended: set[str] = set()
         self._originals: dict[str, Path | None] = {}
         """Each file that the script's own code wrote, and a copy of the table that it was."""
         self._plain_copy: str | None = None
@@ -35,17 +37,19 @@ class FileWatch:
     @contextmanager
     def trusted(self) -> Iterator[None]:
         """For our own writers, whose files need no finishing."""
-        self._is_trusted = True
+        was_trusted, self._is_trusted = self._is_trusted, True
         try:
             yield
         finally:
-            self._is_trusted = False
+            self._is_trusted = was_trusted
 
     def notice(self, event: str, args: tuple[Any, ...]) -> None:
         if event == "open" and (path := self._inside(args[0])):
             if args[2] & (os.O_WRONLY | os.O_RDWR):
                 self._make_room(path)
                 self._written.add(path)
+                if args[2] & (os.O_APPEND | os.O_RDWR):
+                    self._appended.add(path)
                 if path != self._plain_copy:
                     self._keep_original(path)
                 self._plain_copy = None
@@ -76,6 +80,10 @@ class FileWatch:
             for name, original in sorted(self._originals.items()):
                 path = self._root / name
                 if path.suffix.lower() in SHEETS and path.is_file():
+                    if original and name in self.read | self._appended:
+                        from runner.formats.tables.saving import keep_form
+
+                        keep_form(path, name, original, self._settings)
                     notes += _finish_sheet(path, name, original)
                 elif path.suffix.lower() in _BOOKS and path.is_file():
                     from runner.formats.tables.workbooks.restoring import restore
@@ -105,8 +113,8 @@ class FileWatch:
 
 def _finish_sheet(path: Path, name: str, original: Path | None) -> "list[Note]":
     """A sheet keeps the BOM that it had, and the formulas, if it had some."""
-    from runner.formats.tables.formulas import bom_for_new
     from runner.formats.tables.notes import Note
+    from runner.formats.tables.spelling import bom_for_new
     from runner.formats.tables.writing import defuse_formulas
 
     data = path.read_bytes()

@@ -1,6 +1,7 @@
 """Run a model's Python script, with its helpers at hand and a short account of any failure."""
 
 import ast
+import codecs
 import datetime
 import importlib
 import io
@@ -40,7 +41,9 @@ _INDEXERS, _CHANGERS = ("loc", "iloc", "at", "iat"), ("update", "insert")
 _ANSWER_TYPES = (str, int, float, bool, datetime.date)
 
 
-class Channel(Protocol):
+class Runner(Protocol):
+    """The process outside the sandbox."""
+
     memory_mb: int
 
     def ask(self, message: Any) -> Any: ...
@@ -48,11 +51,11 @@ class Channel(Protocol):
     def send(self, kind: str, value: Any) -> None: ...
 
 
-def main(request: dict[str, Any], channel: Channel) -> dict[str, Any]:
+def main(request: dict[str, Any], channel: Runner) -> dict[str, Any]:
     """Exits with status 1 if the script fails, so that its changes are dropped."""
     code, root = request["code"], Path.cwd()
     linecache.cache[SCRIPT] = (len(code), None, code.splitlines(keepends=True), SCRIPT)
-    files = FileWatch(root)
+    files = FileWatch(root, request["tables"])
     helpers = Helpers(root, channel, request["tables"], files)
     scope = {"__name__": "__main__", "params": request["parameters"], **helpers.by_name()}
     sys.argv = ["script.py"]
@@ -145,15 +148,14 @@ def _held(box: list[Any]) -> Any:
 class Helpers:
     """The functions that a script has without an import."""
 
-    def __init__(self, root: Path, channel: Channel, settings: Any, files: FileWatch) -> None:
+    def __init__(self, root: Path, channel: Runner, settings: Any, files: FileWatch) -> None:
         self._root, self._channel, self._settings, self._files = root, channel, settings, files
         self.notes: list[Note] = []
         self.tables_read: set[str] = set()
 
     @cached_property
     def frames(self) -> "Frames":
-        from runner.programs.frames import Frames
-        from runner.programs.safe_pandas import make_pandas_safe
+        from runner.programs.frames import Frames, make_pandas_safe
 
         frames = Frames(self._root, self._settings, self._channel.memory_mb, self._stop)
         self.notes = frames.notes
@@ -213,10 +215,15 @@ class Helpers:
         if mode in ("r", "rt") and isinstance(file, str | Path) and is_document(str(file)):
             return io.StringIO(self.read_text(file))
         is_sheet = isinstance(file, str | Path) and Path(file).suffix.lower() in SHEETS
-        is_utf8 = re.fullmatch("(?i)utf-?8", options.get("encoding") or "utf8")
-        if mode in ("r", "rt") and is_sheet and is_utf8 and not args:
-            options["encoding"] = "utf-8-sig"  # A BOM is no part of the first column's name.
-        return open(file, mode, *args, **options)  # noqa: PTH123
+        if not is_sheet or "b" in mode or args or not Path(file).is_file():
+            return open(file, mode, *args, **options)  # noqa: PTH123
+        with self._files.trusted():
+            options["encoding"] = _codec_for(Path(file), mode, options.get("encoding"))
+            is_unended = "a" in mode and _lacks_last_line_end(Path(file))
+        opened = open(file, mode, **options)  # noqa: PTH123, SIM115
+        if is_unended:
+            opened.write("\n")
+        return opened
 
     def find_files(self, folder: Any = ".", *patterns: Any, pattern: Any = ()) -> list[Path]:
         """The files in a folder and all its subfolders, sorted. Patterns ignore case."""
@@ -253,6 +260,27 @@ class Helpers:
         if returns is datetime.date:
             return [datetime.date.fromisoformat(answer) for answer in answers]
         return list(answers)
+
+
+def _codec_for(path: Path, mode: str, stated: str | None) -> str | None:
+    """A CSV file is opened in its own encoding, unless the script names one to read or write."""
+    from runner.charset import BinaryData, detect_file
+
+    try:
+        with path.open("rb") as file:
+            codec, bom, _ = detect_file(file)
+    except BinaryData:
+        return stated
+    if stated and "a" not in mode:
+        codec = codecs.lookup(stated).name
+    elif bom and codec != "utf-8":
+        codec = codec[: len("utf-16")]  # Without the byte order, Python minds the BOM.
+    # A BOM is no part of the first column's name.
+    return "utf-8-sig" if codec == "utf-8" and mode in ("r", "rt") else codec
+
+
+def _lacks_last_line_end(path: Path) -> bool:
+    return path.read_bytes().rstrip(b"\0")[-1:] not in (b"", b"\n", b"\r")
 
 
 class _NamedPath(type(Path())):  # type: ignore[misc]

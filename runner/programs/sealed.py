@@ -28,8 +28,9 @@ _CARRIERS = {
 _INNER_CARRIERS = {"series_generator", "fast_xs", "carried"}
 _OPERATORS = (
     *("eq", "ne", "lt", "le", "gt", "ge", "neg", "abs", "round", "mod", "pow", "floordiv"),
-    *("add", "radd", "sub", "rsub", "mul", "rmul", "truediv", "rtruediv"),
+    *("add", "radd", "sub", "rsub", "mul", "rmul", "truediv", "rtruediv", "rfloordiv"),
 )
+_CONVERSIONS = ("hash", "bool", "int", "float", "index", "format", "len", "getitem", "contains")
 
 
 class Seal:
@@ -95,38 +96,7 @@ class Sealed:
         self._sealed_by.stop()
 
 
-for _name in [
-    "eq",
-    "ne",
-    "lt",
-    "le",
-    "gt",
-    "ge",
-    "hash",
-    "bool",
-    "int",
-    "float",
-    "index",
-    "round",
-    "abs",
-    "neg",
-    "format",
-    "len",
-    "getitem",
-    "contains",
-    "add",
-    "radd",
-    "sub",
-    "rsub",
-    "mul",
-    "rmul",
-    "truediv",
-    "rtruediv",
-    "floordiv",
-    "rfloordiv",
-    "mod",
-    "pow",
-]:
+for _name in (*_OPERATORS, *_CONVERSIONS):
     setattr(Sealed, f"__{_name}__", Sealed._use)
 
 

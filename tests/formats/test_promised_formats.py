@@ -10,7 +10,7 @@ import pytest
 
 from runner.formats import read_text
 from runner.formats.tables import Tables
-from runner.formats.tables.edits import Edit, Places
+from runner.formats.tables.edits import Places, TableEdit
 from runner.formats.tables.workbooks.editing import edit_sheet
 
 CASES = Path(__file__).parent / "cases"
@@ -53,7 +53,7 @@ def test_a_table_is_written_and_read_again(tmp_path, ending):
 def test_a_workbook_is_edited_and_calculated(tmp_path, name):
     old = Places(1, [2, 3, 4], [0, 1, 2, 3])
     path = shutil.copyfile(CASES / name, tmp_path / name)
-    edit_sheet(path, name, "", Edit(old, old.rows, old.columns, {}, {(0, 1): 10}))
+    edit_sheet(path, name, "", TableEdit(old, old.rows, old.columns, {}, {(0, 1): 10}))
     assert total(tmp_path, name) == 49
 
 

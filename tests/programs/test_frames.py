@@ -19,7 +19,7 @@ SALES = "Sales\r\n\r\nid;who;price\r\n007;Zoë;1.250,50\r\n008;Bob;19,90\r\nTota
 @pytest.fixture
 def ran(tmp_path, capfd):
     """Runs a script in a fork, which is quick since pandas is loaded, and as final as a sandbox."""
-    for module in ("duckdb", "runner.programs.safe_pandas"):
+    for module in ("duckdb", "runner.programs.frames"):
         import_module(module)
 
     def run(code, text, name="t.csv"):
@@ -184,6 +184,46 @@ def test_writing_onto_an_input_is_an_edit(ran, tmp_path, write):
     result = ran(f"t = pd.read_csv('t.csv')\nt.loc[1, 'price'] = 20\n{write}", SALES)
     expected = SALES.replace("19,90", "20,00").replace("270,40", "270,50")
     assert (tmp_path / "t.csv").read_bytes().decode() == expected, result.said
+
+
+BY_HAND = """rows = list(csv.reader(open('t.csv'), delimiter=';'))
+{change}
+with open('t.csv', 'w', newline='') as file:
+    csv.writer(file, delimiter='{mark}').writerows(rows)"""
+QUOTED = '"id";"who"\n"1";"Zoë"\n"2";"Bob"\n'
+
+
+@pytest.mark.parametrize(
+    ("text", "code", "expected"),
+    [
+        (
+            SALES,
+            "with open('t.csv', 'a') as file: file.write('009;Cé;1,00\\n')",
+            SALES.replace("Total;;1.270", "009;Cé;1,00\r\nTotal;;1.271"),
+        ),
+        ("a,b\r\n1,2", "with open('t.csv', 'a') as file: file.write('3,4')", "a,b\r\n1,2\r\n3,4"),
+        (
+            SALES,
+            BY_HAND.format(change="rows[4][2] = '20,00'", mark=";"),
+            SALES.replace("19,90", "20,00").replace("270,40", "270,50"),
+        ),
+        (QUOTED, BY_HAND.format(change="rows[2][1] = 'Al'", mark=";"), QUOTED.replace("Bob", "Al")),
+        (QUOTED, BY_HAND.format(change="", mark=","), "id,who\r\n1,Zoë\r\n2,Bob\r\n"),
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_an_input_rewritten_by_hand_keeps_its_form(ran, tmp_path, text, code, expected, encoding):
+    result = ran(code, text.encode(encoding))
+    assert (tmp_path / "t.csv").read_bytes() == expected.encode(encoding), result.said
+
+
+@pytest.mark.parametrize(
+    ("change", "mark", "lost"),
+    [("rows = rows[2:4]", ";", "title, totals or foot"), ("rows[3][1] = 'Al'", ",", "delimiter")],
+)
+def test_a_script_that_changes_rows_and_loses_the_form_fails(ran, change, mark, lost):
+    result = ran(BY_HAND.format(change=change, mark=mark), SALES)
+    assert result.failed and f"would not keep its {lost}" in result.said
 
 
 def test_an_argument_that_would_cost_the_title_is_refused(ran):

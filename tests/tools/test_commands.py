@@ -4,7 +4,7 @@ import pytest
 
 from runner import ToolError, Workspace
 from runner.sandbox.commands import CommandPolicy, choose_sandbox
-from tools.commands import run_command
+from tools.scripts import run_command
 
 
 @pytest.mark.parametrize(

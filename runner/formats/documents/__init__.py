@@ -1,9 +1,12 @@
-"""The text of PDF, Word, Excel and PowerPoint files."""
+"""The text of PDF, Word, Excel and PowerPoint files, and the forms that their readers share."""
 
-from collections.abc import Iterator
+import csv
+import io
+from collections.abc import Iterable, Iterator
 from importlib import import_module
+from itertools import groupby
 from pathlib import PurePosixPath
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
 from runner.errors import ToolError
 
@@ -15,6 +18,14 @@ READERS = {
     **dict.fromkeys((".pptx", ".pptm"), "documents.slides"),
 }
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"  # also the wrapper of an encrypted new file
+Script = Literal["", "^", "_"]  # on the line, raised, lowered
+
+_PLAIN = "0123456789+-−()"
+_SMALL = {
+    "^": str.maketrans(_PLAIN, "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁽⁾"),
+    "_": str.maketrans(_PLAIN, "₀₁₂₃₄₅₆₇₈₉₊₋₋₍₎"),
+}
+_CLEAR_WHEN_FLAT = ("", "st", "nd", "rd", "th", "er", "®", "™", "©", "°", "*", "†", "‡")
 
 
 def document_text(file: BinaryIO, path: str) -> Iterator[str] | None:
@@ -44,3 +55,24 @@ def _explained(reader: str, file: BinaryIO, path: str) -> Iterator[str]:
         ) from None
     except Exception as error:  # the parsers raise nearly anything on a damaged file
         raise ToolError(f"{path} is damaged and cannot be read. Go on without it.") from error
+
+
+def csv_line(cells: Iterable[str]) -> str:
+    line = io.StringIO()
+    csv.writer(line, lineterminator="\n").writerow(cells)
+    return line.getvalue()
+
+
+def joined(runs: Iterable[tuple[Script, str]]) -> str:
+    """The runs as one text, in which 10⁴ does not become 104."""
+    groups = groupby((run for run in runs if run[1]), key=lambda run: run[0])
+    return "".join(_scripted(script, "".join(run[1] for run in group)) for script, group in groups)
+
+
+def _scripted(script: Script, text: str) -> str:
+    core = text.strip()
+    if not script or core in _CLEAR_WHEN_FLAT:
+        return text
+    if set(core) <= set(_PLAIN):
+        return text.translate(_SMALL[script])
+    return text.replace(core, f"{script}({core})")

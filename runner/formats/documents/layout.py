@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from itertools import chain, groupby, pairwise
 from typing import NamedTuple
 
-from runner.formats.documents.plaintext import Script, csv_line, joined
+from runner.formats.documents import Script, csv_line, joined
 
 # Distances are in heights of the type.
 _SPACE = 0.15
@@ -53,7 +53,7 @@ class Field(NamedTuple):
         return f"{self.name.rstrip(': ')}: {self.box.text}" if self.name else self.box.text
 
 
-class Grid(NamedTuple):
+class RuledTable(NamedTuple):
     """A table that is ruled with lines."""
 
     box: Box
@@ -65,7 +65,7 @@ Line = list[Word]
 
 
 @dataclass
-class Column:
+class PageColumn:
     left: float
     right: float
     cells: dict[int, str] = field(default_factory=dict)  # by row
@@ -73,11 +73,13 @@ class Column:
     def add(self, row: int, text: str) -> None:
         self.cells[row] = f"{self.cells.get(row, '')} {text}".lstrip()
 
-    def widen(self, other: "Word | Column") -> None:
+    def widen(self, other: "Word | PageColumn") -> None:
         self.left, self.right = min(self.left, other.left), max(self.right, other.right)
 
 
-def page_text(words: list[Word], fields: list[Field], grids: list[Grid], last: list[Column]) -> str:
+def page_text(
+    words: list[Word], fields: list[Field], grids: list[RuledTable], last: list[PageColumn]
+) -> str:
     """`last` is kept up to date with the columns of the latest table, which may go on overleaf."""
     words = words + [_placed(one, words, fields, grids) for one in fields if one.box.text]
     pieces: list[tuple[float, str]] = []
@@ -94,7 +96,7 @@ def page_text(words: list[Word], fields: list[Field], grids: list[Grid], last: l
     return "".join(text for _, text in sorted(pieces))
 
 
-def _placed(field: Field, words: list[Word], fields: list[Field], grids: list[Grid]) -> Word:
+def _placed(field: Field, words: list[Word], fields: list[Field], grids: list[RuledTable]) -> Word:
     """The field as a word on the line of its label. With no label in sight, it brings its name."""
     box = field.box
     is_ruled = any(box.is_in(grid.box) for grid in grids)
@@ -162,7 +164,7 @@ def _text(words: list[Word]) -> str:
     return joined(runs)
 
 
-def _ruled_rows(grid: Grid, words: list[Word]) -> list[list[str]] | None:
+def _ruled_rows(grid: RuledTable, words: list[Word]) -> list[list[str]] | None:
     """None when the lines only frame the text, and do not part its columns."""
     rows, crowded = [], 0
     tops = sorted({cell[1] for cell in grid.cells})
@@ -195,7 +197,7 @@ def _is_figure(text: str) -> bool:
     return bool(re.search(r"\d", text)) and sum(map(str.isalpha, text)) <= 3
 
 
-def _unruled(lines: list[Line], last: list[Column]) -> Iterator[str]:
+def _unruled(lines: list[Line], last: list[PageColumn]) -> Iterator[str]:
     phrases = [phrase for line in lines for phrase in line]
     if (gutter := _gutter(phrases)) is not None:
         # Two columns of prose: each is read to its end, but not across what spans them both.
@@ -260,23 +262,23 @@ def _starts_anew(block: list[Line], single: list[Line], line: Line) -> bool:
     return set_off and not (all(fits) if is_heading else fits[0])
 
 
-def _overlap(one: Word | Column, other: Word | Column) -> float:
+def _overlap(one: Word | PageColumn, other: Word | PageColumn) -> float:
     return min(one.right, other.right) - max(one.left, other.left)
 
 
-def _aligned_rows(lines: list[Line], last: list[Column]) -> list[list[str]]:
+def _aligned_rows(lines: list[Line], last: list[PageColumn]) -> list[list[str]]:
     """The lines as rows of equal length, if they are a table. The fullest lines set the columns."""
     full = [line for line in lines if len(line) > 1]
     goes_on = _goes_on(full, last)
     if len(full) < 2 and not goes_on:
         return []
-    columns = [Column(column.left, column.right) for column in last] if goes_on else []
+    columns = [PageColumn(column.left, column.right) for column in last] if goes_on else []
     for row in sorted(range(len(lines)), key=lambda row: -len(lines[row])):
         for phrase in lines[row]:
             under = [column for column in columns if _overlap(column, phrase) > 0]
             free = [column for column in under if row not in column.cells]
             if not free:
-                columns.append(Column(phrase.left, phrase.right, {row: phrase.text}))
+                columns.append(PageColumn(phrase.left, phrase.right, {row: phrase.text}))
                 columns.sort(key=lambda column: column.left)
                 continue
             # Words start at the left of their column, and figures end at its right.
@@ -294,7 +296,7 @@ def _aligned_rows(lines: list[Line], last: list[Column]) -> list[list[str]]:
     return [[column.cells.get(row, "") for column in columns] for row in range(len(lines))]
 
 
-def _goes_on(lines: list[Line], columns: list[Column]) -> bool:
+def _goes_on(lines: list[Line], columns: list[PageColumn]) -> bool:
     """Whether the lines are more rows of that table, some of whose columns may be blank here."""
 
     def fits(line: Line) -> bool:
@@ -306,7 +308,7 @@ def _goes_on(lines: list[Line], columns: list[Column]) -> bool:
     return not is_headed and 2 * sum(map(fits, rows)) > len(rows)
 
 
-def _join_headings(columns: list[Column]) -> None:
+def _join_headings(columns: list[PageColumn]) -> None:
     """Join a heading to its cells where they do not overlap, as when they are aligned apart."""
     for body in [column for column in columns if 0 not in column.cells]:
         index = columns.index(body)

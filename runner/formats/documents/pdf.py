@@ -17,7 +17,7 @@ from pypdf.errors import DependencyError, LimitReachedError
 from pypdf.generic import IndirectObject, StreamObject
 
 from runner.errors import ToolError
-from runner.formats.documents.layout import Column, Field, Grid, Word, page_text
+from runner.formats.documents.layout import Field, PageColumn, RuledTable, Word, page_text
 
 _RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
 _MOST_RULES = 3000  # more are a drawing, in which the search for tables takes minutes
@@ -57,7 +57,7 @@ def read(file: BinaryIO, path: str) -> Iterator[str]:
 def _pages(reader: PdfReader, file: BinaryIO) -> Iterator[tuple[str, bool]]:
     """Each page's text, and whether the page is a picture with no more than a stamp on it."""
     unpacked: set[int] = set()
-    columns: list[Column] = []
+    columns: list[PageColumn] = []
     count = len(reader.pages)
     try:
         placed = pdfplumber.open(file).pages  # type: ignore[arg-type]
@@ -91,7 +91,7 @@ def _unpack(pending: list[Any], seen: set[int]) -> None:
                 item.get_data()
 
 
-def _placed_text(drawn: Page, page: PageObject, columns: list[Column]) -> str:
+def _placed_text(drawn: Page, page: PageObject, columns: list[PageColumn]) -> str:
     """Empty when the page is one whose text pypdf reads better."""
     # Some programs make bold type by printing each letter twice.
     distinct = {(c["text"], round(c["x0"]), round(c["top"])): c for c in drawn.chars}
@@ -119,11 +119,11 @@ def _listed(fields: list[Field]) -> str:
     return "".join(f"{field.labelled()}\n" for field in fields if field.box.text)
 
 
-def _grids(drawn: Page) -> Iterator[Grid]:
+def _grids(drawn: Page) -> Iterator[RuledTable]:
     for table in drawn.find_tables() if len(drawn.edges) <= _MOST_RULES else ():
         lefts = sorted({cell[0] for cell in table.cells})
         if len(lefts) > 1:
-            yield Grid(table.bbox, lefts, table.cells)
+            yield RuledTable(table.bbox, lefts, table.cells)
 
 
 def _fields(page: PageObject, height: float) -> Iterator[Field]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 from xml.etree.ElementTree import Element
 
-from runner.formats.documents.plaintext import Script, csv_line, joined
+from runner.formats.documents import Script, csv_line, joined
 from runner.formats.office import Package, numeral
 
 _NUMERALS = {

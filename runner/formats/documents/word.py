@@ -3,12 +3,13 @@
 The XML is walked here because no library that we tried gives the numbers of clauses.
 """
 
+import re
 from collections.abc import Iterator
 from typing import BinaryIO
 from xml.etree.ElementTree import Element
 
-from runner.formats.documents.plaintext import Script, csv_line, joined
-from runner.formats.office import Numbering, Package, Styles, is_on, value
+from runner.formats.documents import Script, csv_line, joined
+from runner.formats.office import Package, is_on, numeral, value
 
 _UNSEEN = ("pPr", "rPr", "del", "moveFrom", "Fallback", "rt")
 _SIGNS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
@@ -23,8 +24,8 @@ _SYMBOLS = {  # by font and code, since these fonts put their own pictures in pl
 
 def read(file: BinaryIO, path: str) -> Iterator[str]:
     package = Package(file, path)
-    styles = Styles(package.linked_tree(package.main, "styles"))
-    text = _Text(styles, Numbering(package.linked_tree(package.main, "numbering"), styles))
+    styles = _Styles(package.linked_tree(package.main, "styles"))
+    text = _Text(styles, _Numbering(package.linked_tree(package.main, "numbering"), styles))
     yield from text.blocks(package.tree(package.main))
     for kind, marks in text.marks.items():
         notes = {note.get("id"): note for note in package.linked_tree(package.main, f"{kind}s")}
@@ -37,8 +38,98 @@ def read(file: BinaryIO, path: str) -> Iterator[str]:
         yield from (f"[{kind}] {margin}\n" for margin in dict.fromkeys(margins) if margin)
 
 
+class _Styles:
+    """The styles of a Word document."""
+
+    def __init__(self, styles: Element) -> None:
+        self._styles = {style.get("styleId", ""): style for style in styles.iter("style")}
+
+    def lineage(self, name: str) -> list[str]:
+        """The style, then those that it is based on."""
+        names: list[str] = []
+        while name in self._styles and name not in names:
+            names.append(name)
+            name = value(self._styles[name], "basedOn")
+        return names
+
+    def value(self, name: str, path: str) -> str:
+        values = (value(self._styles[style], path) for style in self.lineage(name))
+        return next(filter(None, values), "")
+
+
+class _Numbering:
+    """Counts the numbered paragraphs of a Word document, which must be given in order."""
+
+    def __init__(self, numbering: Element, styles: _Styles) -> None:
+        self._styles = styles
+        self._lists = {one.get("numId"): one for one in numbering.findall("num")}
+        self._schemes = {one.get("abstractNumId"): one for one in numbering.findall("abstractNum")}
+        # Lists that share a scheme go on counting from each other, unless one says to restart.
+        self._counts: dict[Element, dict[int, int]] = {}
+        self._begun: set[tuple[Element, int]] = set()
+
+    def label(self, paragraph: Element) -> str:
+        """What Word shows before the paragraph, with a space after it. Most have nothing."""
+        style = value(paragraph, "pPr/pStyle")
+        list_id = value(paragraph, "pPr/numPr/numId") or self._styles.value(
+            style, "pPr/numPr/numId"
+        )
+        instance = self._lists.get(list_id)
+        if instance is None or (scheme := self._scheme(instance)) is None:
+            return "- " if list_id not in ("", "0") else ""
+        levels = {int(level.get("ilvl", 0)): level for level in scheme.findall("lvl")}
+        restarts = {}
+        for override in instance.findall("lvlOverride"):
+            depth = int(override.get("ilvl", 0))
+            levels.update((depth, level) for level in override.findall("lvl"))
+            if start := value(override, "startOverride"):
+                restarts[depth] = int(start)
+        depth = self._depth(paragraph, style, levels)
+        if (level := levels.get(depth)) is None:
+            return "- "
+
+        counts = self._counts.setdefault(scheme, {})
+        if depth in restarts and (instance, depth) not in self._begun:
+            counts.pop(depth, None)
+        self._begun.add((instance, depth))
+        counts.update({depth: counts[depth] + 1} if depth in counts else {})
+        for outer in range(depth + 1):
+            counts.setdefault(
+                outer, restarts.get(outer, int(value(levels.get(outer), "start", "0")))
+            )
+        for inner in [inner for inner in counts if inner > depth]:
+            if depth < int(value(levels.get(inner), "lvlRestart", str(inner))):
+                del counts[inner]
+
+        if value(level, ".//numFmt") == "bullet":
+            return "  " * depth + "- "
+
+        def shown(place: re.Match[str]) -> str:
+            index = int(place[1]) - 1
+            form = value(levels.get(index), ".//numFmt", "decimal")
+            in_digits = is_on(value(level, "isLgl")) and form != "decimalZero"
+            return numeral(counts.get(index, 1), "decimal" if in_digits else form)
+
+        text = re.sub(r"%(\d)", shown, value(level, "lvlText")[:100]).strip()
+        return text and f"{text} "
+
+    def _scheme(self, instance: Element) -> Element | None:
+        scheme = self._schemes.get(value(instance, "abstractNumId"))
+        if style := value(scheme, "numStyleLink"):  # a list style holds the real scheme
+            linked = self._lists.get(self._styles.value(style, "pPr/numPr/numId"))
+            return self._schemes.get(value(linked, "abstractNumId"))
+        return scheme
+
+    def _depth(self, paragraph: Element, style: str, levels: dict[int, Element]) -> int:
+        if own := value(paragraph, "pPr/numPr/ilvl"):
+            return int(own)
+        by_style = {value(level, "pStyle"): depth for depth, level in levels.items()}
+        tied = (by_style[name] for name in self._styles.lineage(style) if name in by_style)
+        return next(tied, int(self._styles.value(style, "pPr/numPr/ilvl") or 0))
+
+
 class _Text:
-    def __init__(self, styles: Styles, numbering: Numbering) -> None:
+    def __init__(self, styles: _Styles, numbering: _Numbering) -> None:
         self._styles = styles
         self._numbering = numbering
         self.marks: dict[str, dict[str, str]] = {kind: {} for kind in _NOTE_PREFIXES}

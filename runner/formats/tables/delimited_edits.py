@@ -11,13 +11,19 @@ from typing import Any
 
 from runner.charset import Encoding
 from runner.errors import ToolError
-from runner.formats.tables.edits import Edit
-from runner.formats.tables.formulas import DELIMITERS, bom_for_new, inert, restored
+from runner.formats.tables.edits import StoredTable, TableEdit
+from runner.formats.tables.figures import Figures
 from runner.formats.tables.layout import NO_DELIMITER
 from runner.formats.tables.names import suffix
 from runner.formats.tables.notes import Choice, Doubted, Note
-from runner.formats.tables.planning import Stored, Totals, landing_places
-from runner.formats.tables.spelling import Speller, numbers_in
+from runner.formats.tables.spelling import (
+    DELIMITERS,
+    Speller,
+    bom_for_new,
+    inert,
+    numbers_in,
+    restored,
+)
 from runner.formats.tables.text import TextRows
 
 _EXAMPLES = 200
@@ -26,7 +32,7 @@ _ELSEWHERE = "Nothing was changed. Save the table under another name."
 
 
 def edit_delimited(
-    path: Path, name: str, form: TextRows, old: Stored, edit: Edit, totals: Totals, is_source: bool
+    path: Path, name: str, form: TextRows, old: StoredTable, edit: TableEdit, is_source: bool
 ) -> None:
     """A file that is no source of its new rows is an earlier output, and may get a BOM."""
     assert form.encoding
@@ -41,7 +47,7 @@ def edit_delimited(
     if not is_intact:
         raise ToolError(f"{name} has damaged text that an edit would lose. {_ELSEWHERE}")
     known = set(text)
-    text = _Editor(text, name, form, old, edit).text(totals)
+    text = _Editor(text, name, form, old, edit).text()
     _ask_if_unsure("".join(sorted(set(text) - known)), name, form.encoding)
     if not is_source and not bom and codec == "utf-8" and data.isascii():
         bom = bom_for_new(name, text.isascii())
@@ -63,7 +69,9 @@ def _ask_if_unsure(letters: str, name: str, encoding: Encoding) -> None:
 
 
 class _Editor:
-    def __init__(self, text: str, name: str, form: TextRows, old: Stored, edit: Edit) -> None:
+    def __init__(
+        self, text: str, name: str, form: TextRows, old: StoredTable, edit: TableEdit
+    ) -> None:
         assert form.layout
         self._name, self._old, self._edit = name, old, edit
         self._delimiter, self._is_padded = form.layout.delimiter, form.padded
@@ -93,15 +101,20 @@ class _Editor:
         self._speller = cache(self._new_speller)
         self._model = cache(self._model_cell)
 
-    def text(self, totals: Totals) -> str:
+    def text(self) -> str:
         edit, old = self._edit, self._old
         self._refuse_to_break_formulas()
+        if line := edit.crossing([record.line for record in old.outside]):
+            raise ToolError(
+                f"{self._name}:{line}: this row would move past a subtotal or a heading. "
+                + _ELSEWHERE
+            )
         rows: dict[int, list[str]] = defaultdict(list)
-        for place, row in zip(landing_places(edit), self._rows(), strict=True):
+        for place, row in zip(edit.landing_places(), self._rows(), strict=True):
             rows[place].append(row)
         # What takes the place of each record that changes. Its lines are then left out.
         instead = {place: "".join(rows[place]) for place in old.places.rows}
-        instead |= dict(self._outside(totals))
+        instead |= dict(self._outside())
         top = "".join(rows[0])
         if old.places.header:
             instead[old.places.header] = self._header()
@@ -111,7 +124,8 @@ class _Editor:
             instead[old.places.rows[0]] = top + instead[old.places.rows[0]]
         else:
             instead[old.places.header] += top
-        parts, line = [], 1
+        parts: list[str] = []
+        line = 1
         while line <= len(self._lines):
             parts.append(instead.get(line, self._lines[line - 1]))
             line += self._height(line) if line in instead else 1
@@ -148,9 +162,10 @@ class _Editor:
         new = {at: self._wrapped(inert(name), like, at) for at, name in names.items()}
         return self._joined(cells, new, _line_end(self._record(place)) if place else self._end)
 
-    def _outside(self, totals: Totals) -> Iterator[tuple[int, str]]:
+    def _outside(self) -> Iterator[tuple[int, str]]:
         """Totals are kept true, and what is laid out by the columns moves with them."""
         edit, width = self._edit, self._edit.old.columns[-1] + 1
+        totals = Figures(self._old, edit).changed()
         for record in self._old.outside:
             cells = self._cells(record.line)
             for place, text in enumerate(record.cells):

@@ -6,20 +6,23 @@ import filecmp
 import re
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from runner.charset import BinaryData, decode
 from runner.errors import ToolError
 from runner.formats.tables.database import MEMORY_MB, connect
 from runner.formats.tables.delimited_edits import edit_delimited
-from runner.formats.tables.edits import Origins, Places
-from runner.formats.tables.formulas import DELIMITERS
+from runner.formats.tables.edits import Origins, Places, Row, StoredTable, origins_by_value, planned
+from runner.formats.tables.figures import Figures
 from runner.formats.tables.names import WORKBOOKS, plain, suffix
-from runner.formats.tables.notes import Doubted
-from runner.formats.tables.planning import Row, Stored, changed_totals, origins_by_value, planned
+from runner.formats.tables.notes import Doubted, Note
+from runner.formats.tables.records import Record
 from runner.formats.tables.settings import Settings, TableSettings, settings_for
 from runner.formats.tables.sources import Source
+from runner.formats.tables.spelling import DELIMITERS
 from runner.formats.tables.text import TextRows, read_text_rows
 from runner.formats.tables.unions import Table
 from runner.formats.tables.writing import stamps_in, stream, with_offsets, write_new
@@ -99,13 +102,68 @@ def save(
         raise ToolError(f"Cannot write {name}: {error.strerror}.") from None
 
 
+def keep_form(path: Path, name: str, original: Path, settings: Settings) -> None:
+    """Makes an edit of `original` out of a CSV file that a script has rewritten by its own means.
+
+    A script that changes the form alone means to. One that changes the rows too may not.
+    """
+    target = _Target(original, name, "", settings_for(settings, name, ""), is_source=False)
+    if not (was := _opened(target)) or _row_doubts(was[1]) or not (encoding := was[1].encoding):
+        return
+    before, after = original.read_bytes(), path.read_bytes()
+    try:
+        codec = decode(after).encoding
+    except BinaryData:
+        return
+    if not codec.startswith("utf") and not encoding.name.startswith("utf"):
+        codec = encoding.name  # A second guess among the old code pages would be no better.
+    said: TableSettings = {**target.settings, "encoding": codec}
+    said.pop("header", None)
+    if not (now := _opened(replace(target, path=path, settings=said))):
+        return
+    (old, form), (new, new_form) = was, now
+    origins = origins_by_value(old, new.columns, new.values)
+    if not _is_same_table(old, origins, is_source=True):
+        return
+    is_plain = before.isascii() or (after.isascii() and not encoding.name.startswith("utf-16"))
+    changes = {
+        "title, totals or foot": len(new.outside) < len(old.outside),
+        "delimiter": len(new.columns) > 1 < len(old.columns) and _mark(form) != _mark(new_form),
+        "encoding": codec != encoding.name and not is_plain,
+    }
+    if lost := [part for part, is_changed in changes.items() if is_changed]:
+        if planned(old, new.columns, new.values, origins).changes_nothing:
+            return
+        raise ToolError(
+            f"Written in this way, {name} would not keep its {lost[0]}. Use edit_table or "
+            "write_table(rows, path), which change only the rows. To change the form on purpose, "
+            "do that in a script of its own."
+        )
+    edit = planned(old, new.columns, new.texts, origins)
+    if edit.changes_nothing:
+        return
+    if _filled(old.outside) == _filled(new.outside) and not _row_doubts(new_form):
+        path.write_bytes(before)
+        edit_delimited(path, name, form, old, edit, is_source=True)
+    elif not codec.startswith(("utf-16", "utf-32")) and (end := re.search(rb"\r?\n", before)):
+        path.write_bytes(re.sub(rb"\r?\n", end[0], after))
+
+
+def _mark(text: TextRows) -> str:
+    return text.layout.delimiter if text.layout else ""
+
+
+def _filled(records: list[Record]) -> list[str]:
+    return [cell.strip() for record in records for cell in record.cells if cell.strip()]
+
+
 def _title(source: Source) -> str:
     """Of the sheet that was read, whether or not it was named."""
     chosen = [note.values[0] for note in source.notes if note.kind == "sheet_chosen"]
     return plain(source.sheet or next(iter([*chosen, *source.sheets]), ""))
 
 
-def _opened(target: _Target) -> tuple[Stored, TextRows] | None:
+def _opened(target: _Target) -> tuple[StoredTable, TextRows] | None:
     """The table that is there, or None if writing the file afresh would lose nothing of it."""
     size = 0 if suffix(target.name) in WORKBOOKS else target.path.stat().st_size
     if size > _LARGE and not target.is_source:
@@ -119,15 +177,12 @@ def _opened(target: _Target) -> tuple[Stored, TextRows] | None:
         return None
 
 
-def _read(target: _Target, scratch: Path, size: int) -> tuple[Stored, TextRows] | None:
+def _read(target: _Target, scratch: Path, size: int) -> tuple[StoredTable, TextRows] | None:
     path, name, sheet = target.path.resolve(), target.name, target.sheet
-    source = Source(path, name, sheet, scratch, MEMORY_MB, settings=target.settings)
-    table = Table(name, [source], False)
-    table.settle()
+    source = partial(Source, path, name, sheet, scratch, MEMORY_MB, settings=target.settings)
     with connect(scratch, [path]) as database:
-        database.execute(f"CREATE VIEW old AS {table.sql()}")
         if size > _LARGE:
-            write_new(database, "old", scratch / "again", name)
+            write_new(database, f"({_settled(source()).sql()})", scratch / "again", name)
             if filecmp.cmp(path, scratch / "again", shallow=False):
                 return None
         if size > _MOST_EDITED:
@@ -135,22 +190,31 @@ def _read(target: _Target, scratch: Path, size: int) -> tuple[Stored, TextRows] 
                 f"{name} is over {_MOST_EDITED >> 20} MB, too large to edit in place. "
                 "Save the table under another name."
             )
-        values = database.execute("FROM old").fetchall()
-    text = read_text_rows(path, name, sheet, settings=target.settings)
-    records = list(text)
-    if not text.layout or len(records) != len(values):
+        text = read_text_rows(path, name, sheet, settings=target.settings)
+        records = list(text)
+        table = _settled(source(rows=replace(text, rows=iter(records))))
+        values: list[Row] = list(database.execute(table.sql()).fetchall())
+    if not (layout := text.layout) or len(records) != len(values):
         raise ToolError(f"{name} cannot be edited in place. Save the table under another name.")
-    layout = text.layout
     places = Places(layout.header_line, [record.line for record in records], layout.used)
-    texts = [record.cells for record in records]
-    stored = Stored(places, table.columns, list(values), texts, source.readings)
-    stored.outside, stored.totals = list(layout.outside), list(layout.totals)
-    return stored, text
+    texts, readings = [record.cells for record in records], table.sources[0].readings
+    outside, totals = list(layout.outside), list(layout.totals)
+    return StoredTable(places, table.columns, values, texts, readings, outside, totals), text
+
+
+def _settled(source: Source) -> Table:
+    table = Table(source.name, [source], False)
+    table.settle()
+    return table
+
+
+def _row_doubts(text: TextRows) -> list[Note]:
+    return [note for note in text.notes if note.stance != "fact" and note.column is None]
 
 
 def _edit(
     target: _Target,
-    old: Stored,
+    old: StoredTable,
     text: TextRows,
     columns: list[str],
     rows: list[Row],
@@ -165,21 +229,20 @@ def _edit(
     edit = planned(old, columns, rows, origins)
     if edit.changes_nothing:
         return True
-    if doubts := [note for note in text.notes if note.stance != "fact" and note.column is None]:
+    if doubts := _row_doubts(text):
         if target.is_source:
             raise Doubted(doubts)
         return False
     if suffix(target.name) not in WORKBOOKS and text.encoding:
-        totals = changed_totals(old, rows, edit, origins)
-        edit_delimited(target.path, target.name, text, old, edit, totals, target.is_source)
+        edit_delimited(target.path, target.name, text, old, edit, target.is_source)
     else:
         from runner.formats.tables.workbooks.editing import edit_sheet
 
-        edit_sheet(target.path, target.name, target.sheet, edit)
+        edit_sheet(target.path, target.name, target.sheet, edit, Figures(old, edit))
     return True
 
 
-def _is_same_table(old: Stored, origins: Origins, is_source: bool) -> bool:
+def _is_same_table(old: StoredTable, origins: Origins, is_source: bool) -> bool:
     columns, rows = (sum(at is not None for at in kept) for kept in (origins.columns, origins.rows))
     if columns == len(old.columns) and (is_source or not old.values):
         return True

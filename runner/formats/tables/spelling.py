@@ -1,5 +1,10 @@
-"""Spell a value as text: plainly, or in the form that the cells around it have."""
+"""Spell a value as text: plainly, or in the form that the cells around it have.
 
+Text that a spreadsheet would run as a formula gets an apostrophe before it, which our reader takes
+off again.
+"""
+
+import codecs
 import json
 import math
 import re
@@ -9,10 +14,22 @@ from decimal import Decimal
 from itertools import product
 from typing import Any
 
+from runner.formats.tables.names import literal, suffix
+
 Example = tuple[str, Any]
 """A cell's text, and the value that it was read as."""
 
 _DIGITS = re.compile(r"[.,]?[0-9](?:[0-9.,'’ \xa0\u202f\u2009]*[0-9])?")
+DELIMITERS = {".csv": ",", ".tsv": "\t"}
+# These two patterns mean the same in Python and in DuckDB.
+_SIGN = r"[\t\r]|[\x00-\x20]*[=+\-@＝＋－＠]"
+# A number, an amount, a duration, a phone number or a dash: nothing that could call a function.
+_HARMLESS = (
+    r" *(-+|\+|[+-][0-9]+(:[0-9.]+)+|"
+    r"[+-] ?[$€£¥]?[0-9(.][0-9 ().,/'\-]*([eE][+-]?[0-9]+)?( ?[%$€£¥]| [A-Z]{3})?) *"
+)
+_starts = re.compile(_SIGN).match
+_is_harmless = re.compile(_HARMLESS).fullmatch
 
 
 def as_text(value: Any) -> str:
@@ -40,6 +57,41 @@ def json_text(value: Any) -> str:
     if isinstance(value, float | Decimal):
         return as_text(value) if math.isfinite(value) else "null"
     return json.dumps(value, ensure_ascii=False, default=as_text)
+
+
+def bom_for_new(name: str, is_ascii: bool) -> bytes:
+    """Excel reads UTF-8 only after a BOM. Other readers trip on one, so ASCII goes without."""
+    return codecs.BOM_UTF8 if suffix(name) in DELIMITERS and not is_ascii else b""
+
+
+def is_formula(text: str) -> bool:
+    return bool(_starts(text)) and not _is_harmless(text)
+
+
+def restored(text: str) -> str:
+    """Without the apostrophe that made it inert, or the `="007"` that keeps a code's zeros."""
+    if text.startswith("'") and is_formula(text.lstrip("'")):
+        return text[1:]
+    return text[2:-1] if re.fullmatch(r'="[^"]*"', text) else text
+
+
+def inert(text: str) -> str:
+    return f"'{text}" if is_formula(text.lstrip("'")) else text
+
+
+def inert_sql(text: str) -> str:
+    return f"CASE WHEN {_guarded(text)} THEN '''' || {text} ELSE {text} END"
+
+
+def restored_sql(text: str) -> str:
+    return (
+        f"CASE WHEN starts_with({text}, '''') AND {_guarded(text)} THEN {text}[2:] ELSE {text} END"
+    )
+
+
+def _guarded(text: str) -> str:
+    sign, harmless = literal(f"^'*({_SIGN})"), literal(f"'*{_HARMLESS}")
+    return f"regexp_matches({text}, {sign}) AND NOT regexp_full_match({text}, {harmless})"
 
 
 def is_number(value: Any) -> bool:
@@ -103,8 +155,10 @@ class Speller:
             return text + ":00" * (example[0].count(":") - text.count(":"))
         return self._moment(value, example) if kind in (date, time) else as_text(value)
 
-    def total(self, value: Decimal, text: str) -> str:
+    def total(self, value: Decimal | timedelta, text: str) -> str:
         """A total keeps the words around it."""
+        if isinstance(value, timedelta):
+            return self(value, (text, value))
         figures = numbers_in(text)
         known = figures[-1 if self._numbers.mark == "," else 0]
         form = _NumberForm([(text, known), *self._numbers.examples], self._numbers.mark)

@@ -14,10 +14,17 @@ from typing import TYPE_CHECKING, Any
 
 from runner.charset import BinaryData, detect_file
 from runner.errors import ToolError
-from runner.formats.tables.formulas import DELIMITERS, bom_for_new, inert, inert_sql, is_formula
 from runner.formats.tables.layout import NO_DELIMITER, find_delimiter
 from runner.formats.tables.names import literal, quoted, suffix
-from runner.formats.tables.spelling import as_text, json_text
+from runner.formats.tables.spelling import (
+    DELIMITERS,
+    as_text,
+    bom_for_new,
+    inert,
+    inert_sql,
+    is_formula,
+    json_text,
+)
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

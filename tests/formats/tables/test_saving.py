@@ -102,6 +102,38 @@ def test_the_title_and_the_foot_stay_and_the_total_stays_true(saved, sql, change
     assert saved(SALES, sql) == expected
 
 
+BANK = (
+    "Account,12345678\nWeek 4\nOpening balance,1000.00\nMoney in,2620.50\nMoney out,895.30\n"
+    "Closing balance,2725.20\nEntries,4\n\n"
+    "id,who,amount\n1,Pay,2500.00\n2,Rent,-850.00\n3,Shop,-45.30\n4,Refund,120.50\n"
+)
+CASH = (
+    "Anfangssaldo;500,00\nEndsaldo;601,50\n\nid;who;in;out\n1;a;100,00;\n2;b;;30,50\n3;c;;12,00\n"
+    "4;d;44,00;\n"
+)
+BILLS = "Open: 30.25\nLimit: 500\n\nid,status,sum\n1,open,10.25\n2,paid,7.00\n3,open,20.00\n"
+HOURS = "id,who,worked\n1,a,30:15\n2,b,26:30\n3,c,25:00\nTotal,,81:45\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "gone", "changes"),
+    [
+        (BANK, "3,Shop,-45.30\n", {"895.30": "850.00", "2725.20": "2770.50", "s,4": "s,3"}),
+        (BANK, "4,Refund,120.50\n", {"2620.50": "2500.00", "2725.20": "2604.70", "s,4": "s,3"}),
+        (CASH, "3;c;;12,00\n", {"601,50": "613,50"}),
+        (BILLS, "3,open,20.00\n", {"30.25": "10.25"}),
+        (BILLS, "2,paid,7.00\n", {}),
+        (HOURS, "2,b,26:30\n", {"81:45": "55:15"}),
+        ("Invoice 8\n\nid,what,n\n1,a,3\n2,b,4\n3,c,1\n", "3,c,1\n", {}),
+    ],
+)
+def test_a_figure_follows_the_rows_that_it_rests_on_and_no_others(saved, text, gone, changes):
+    expected = text.replace(gone, "")
+    for old, new in changes.items():
+        expected = expected.replace(old, new)
+    assert saved(text, f"from t where id <> {gone[0]}") == expected
+
+
 def test_each_subtotal_follows_its_own_rows(saved):
     text = "item,n\na,10\nb,11\nSubtotal,21\nc,5\nd,7\nSubtotal,12\nTotal,33\n"
     sql = "select item, if(item = 'c', 6, n) as n from t"
@@ -116,6 +148,13 @@ def test_each_subtotal_follows_its_own_rows(saved):
             "id,who,n,rate\n1,a,10,2\n2,b,20,4\n3,c,5,9\nTotal,,35,5\n",
             "from t where id < 3",
             "figure 5 untrue",
+        ),
+        (BILLS.replace("Open: 30.25", "Largest: 20.00"), "from t where id < 3", "20.00 untrue"),
+        (BILLS.replace("30.25", "30.25 Paid: 7.00"), "from t where id < 3", "7.00 untrue"),
+        (
+            "item,n\na,10\nb,11\nSubtotal,21\nc,5\nd,7\nSubtotal,12\n",
+            "from t order by n",
+            "past a subtotal",
         ),
         ("id,n,twice\n1,5,=B2*2\n2,4,=B3*2\n", "from t order by n", "would name the wrong cells"),
     ],

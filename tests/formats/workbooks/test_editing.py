@@ -4,9 +4,13 @@ from pathlib import Path
 
 import openpyxl
 import pytest
+from openpyxl.worksheet.table import Table
 
 from runner import ToolError
-from runner.formats.tables.edits import Edit, Places
+from runner.formats.tables import Tables
+from runner.formats.tables.edits import Places, TableEdit
+from runner.formats.tables.workbooks import calculation
+from runner.formats.tables.workbooks.book import Book
 from runner.formats.tables.workbooks.editing import edit_sheet, write_sheet
 from runner.formats.tables.workbooks.references import copied
 from tests.support.workbooks import case, made, parts, values
@@ -28,8 +32,14 @@ def edit(path, rows=None, columns=None, names=None, cells=None, old=(2, 3, 4), w
     places = Places(header, list(old), list(range(width)))
     lines = [None if isinstance(row, list) else row for row in rows]
     edit_sheet(
-        path, path.name, "", Edit(places, lines, columns or places.columns, names or {}, cells)
+        path, path.name, "", TableEdit(places, lines, columns or places.columns, names or {}, cells)
     )
+
+
+def by_sql(path, sql, target=""):
+    """The table is called `book`."""
+    with Tables(Path.cwd(), [path.name]) as tables:
+        tables.save(tables.query(sql), target) if target else tables.edit(sql)
 
 
 def sheet(path, title=None):
@@ -162,15 +172,82 @@ def test_subtotals_keep_their_own_rows():
 
 
 def test_a_total_that_was_typed_stays_true():
-    edit(path := made([*ORDERS, ["Total", 6, None, 25]]), [2, 3, 4, ["bun", 2, 1]])
+    path = made([*ORDERS, ["Total", 6, None, 25]])
+    by_sql(path, "INSERT INTO book (item, qty, price) VALUES ('bun', 2, 1)")
     assert values(path)[-1] == ["Total", 8, "", 27]
 
 
 def test_a_typed_figure_that_is_no_sum_is_not_left_stale():
     path = made([*ORDERS, ["Average", 2]])
-    refused(path, "Data!B5 is a typed figure", cells={(0, 1): 8})
-    edit(path, cells={(0, 2): 8})
+    before = path.read_bytes()
+    with pytest.raises(ToolError, match="Data!B5 is a typed figure"):
+        by_sql(path, "UPDATE book SET qty = 8 WHERE item = 'tea'")
+    assert path.read_bytes() == before
+    by_sql(path, "UPDATE book SET price = 8 WHERE item = 'tea'")
     assert values(path)[1] == ["tea", 2, 8, 16]
+
+
+def test_a_typed_figure_that_a_formula_reads_is_left_alone():
+    foot = [["Subtotal", None, None, "=SUM(D2:D4)"], ["Shipping", None, None, 4.9]]
+    path = made([*ORDERS, *foot, ["Total", None, None, "=D5+D6"]])
+    by_sql(path, "DELETE FROM book WHERE item = 'jam'")
+    assert column(path, 3)[-3:] == [21, 4.9, 25.9]
+
+
+def test_a_banks_summary_above_the_rows_stays_true():
+    top = [["Opening balance", 1000], ["Money in", 2620.5], ["Money out: 895.30"], []]
+    rows = [["a", 2500, "x"], ["b", -850, "y"], ["c", -45.3, "z"], ["d", 120.5, "x"]]
+    path = made([["Closing balance", 2725.2], *top, ["who", "amount", "ref"], *rows])
+    by_sql(path, "INSERT INTO book VALUES ('e', -10, 'y'), ('f', 5, 'y')")
+    assert column(path, 1)[:3] == [2720.2, 1000, 2625.5]
+    assert column(path, 0)[3] == "Money out: 905.30"
+
+
+def test_a_typed_total_of_hours_stays_true():
+    hours = [[who, timedelta(hours=n)] for who, n in [("a", 30), ("b", 26), ("Total", 56)]]
+    by_sql(path := made([["who", "worked"], *hours]), "DELETE FROM book WHERE who = 'b'")
+    assert values(path)[-1] == ["Total", timedelta(hours=30)]
+
+
+def test_columns_do_not_move_under_a_lookup_that_counts_them():
+    path = made(ORDERS, Summary=[['=VLOOKUP("jam",Data!A2:D4,3,FALSE)']])
+    with pytest.raises(ToolError, match="Summary!A1 counts columns"):
+        by_sql(path, "SELECT item, 'x' AS ref, qty, price, amount FROM book", path.name)
+    by_sql(path, "SELECT item, qty, price, 'x' AS ref, amount FROM book", path.name)
+    assert values(path, "Summary") == [[4]]
+
+
+def test_a_table_whose_formulas_leave_out_its_name_is_calculated():
+    rows = [["qty", "twice"], *([n, "=[[#This Row],[qty]]*2"] for n in (1, 2))]
+    table = Table(displayName="Sales", ref="A1:B3")
+    path = made(rows, lambda sheet: sheet.add_table(table))
+    by_sql(path, "INSERT INTO book (qty) VALUES (5)")
+    assert column(path, 1) == ["twice", 2, 4, 10]
+
+
+def test_a_pivot_table_takes_in_new_rows_and_is_refreshed_on_opening():
+    book = Book((path := made(ORDERS)).read_bytes(), path.name)
+    xml = b'<pivotCacheDefinition xmlns="x"><worksheetSource ref="A1:D4" sheet="Data"/>'
+    part = book.parts.add("xl/pivot1.xml", "text/xml", xml + b"</pivotCacheDefinition>")
+    book.parts.link(book.parts.main, "x/pivotCacheDefinition", part)
+    path.write_bytes(book.packed())
+    edit(path, [2, 3, 4, ["bun", 2, 1]])
+    assert 'refreshOnLoad="1"><worksheetSource ref="A1:D5"' in parts(path)[part]
+
+
+def test_formulas_that_take_too_long_are_stopped_and_the_next_workbook_is_calculated(monkeypatch):
+    endless = "=SUM(MAP(SEQUENCE(90000),LAMBDA(n,SUM(SEQUENCE(90000)+n))))"
+    with monkeypatch.context() as patch:
+        patch.setattr(calculation, "_SECONDS", 0.3)
+        refused(made([*ORDERS, [endless]]), "cannot be calculated .they take over", cells={})
+    edit(path := made(ORDERS), cells={(0, 1): 5})
+    assert column(path, 3)[1] == 15
+
+
+def test_a_sheet_that_is_wide_only_to_waste_memory_is_refused():
+    path = made([{1: "a", 16_384: "b"}] * 700)
+    with pytest.raises(ToolError, match="too many to read"):
+        by_sql(path, "DELETE FROM book")
 
 
 def test_an_empty_template_takes_its_first_rows():
@@ -258,7 +335,7 @@ def test_an_edit_that_would_falsify_a_formula_is_refused(formula, change, said):
 
 def test_a_macros_result_is_not_kept_once_its_input_has_changed():
     path = case("macros.xlsm")
-    change = Edit(Places(0, [5], [2]), [5], [2], {}, {(0, 0): "USD"})
+    change = TableEdit(Places(0, [5], [2]), [5], [2], {}, {(0, 0): "USD"})
     with pytest.raises(ToolError, match="Summary!B5 would be #NAME"):
         edit_sheet(path, path.name, "Summary", change)
 

@@ -14,7 +14,7 @@ from runner.formats.tables.notes import Note
 from runner.formats.tables.records import JsonText, Record
 
 if TYPE_CHECKING:
-    from runner.formats.tables.workbooks.reading import Reader
+    from runner.formats.tables.workbooks.reading import SheetReader
 
 _COVERS = ("readme", "cover", "notes", "info", "about", "instructions", "contents")
 _TALL = 6
@@ -41,7 +41,7 @@ def chosen_sheet(name: str, wanted: str, sheets: list[str]) -> str:
     return same[0]
 
 
-def title_of(reader: "Reader", name: str, wanted: str) -> str:
+def title_of(reader: "SheetReader", name: str, wanted: str) -> str:
     """The sheet that is wanted, or else the first visible one that looks like a table."""
     if wanted:
         return chosen_sheet(name, wanted, list(reader.hidden))
@@ -54,7 +54,7 @@ def title_of(reader: "Reader", name: str, wanted: str) -> str:
     return max(heights, key=heights.__getitem__)
 
 
-def _visible(reader: "Reader") -> list[str]:
+def _visible(reader: "SheetReader") -> list[str]:
     if not reader.hidden:
         raise ValueError("it has no sheet")
     return [title for title, is_hidden in reader.hidden.items() if not is_hidden] or [

@@ -1,5 +1,6 @@
 """An xlsx or xlsm file, read cell by cell, so that the cost follows the cells that are filled."""
 
+import gc
 import re
 import zipfile
 import zlib
@@ -10,10 +11,10 @@ from typing import NamedTuple
 from lxml import etree
 
 from runner.errors import ToolError
+from runner.formats.office import Parts, Xml, child, serialised, tag_of
 from runner.formats.tables.workbooks.cells import Cell, Values, attributes, text_of, unescaped
-from runner.formats.tables.workbooks.parts import Parts, Xml, child, serialised, tag_of
 from runner.formats.tables.workbooks.references import (
-    Area,
+    CellRange,
     area_of,
     column_index,
     column_letters,
@@ -22,6 +23,8 @@ from runner.formats.tables.workbooks.references import (
 
 Row = dict[int, Cell]
 """By column, where A is 0. Lines count from 1."""
+MOST_CELLS = 10_000_000
+"""In a sheet, counting those left of a filled one."""
 _ROW = re.compile(rb'(<row r="(\d+)"(?:[^>]*/>|(?:[^<]++|<(?!/row>))*+</row>))')
 _FORMULA = re.compile(rb"<(?:\w+:)?f[ >/]")
 _WORKSHEET = "application/vnd.openxmlformats-officedocument.spreadsheetml.worksheet+xml"
@@ -29,12 +32,15 @@ _WORKSHEET = "application/vnd.openxmlformats-officedocument.spreadsheetml.worksh
 
 @contextmanager
 def explaining(name: str) -> Iterator[None]:
-    """Words whatever a damaged workbook makes its reader raise."""
+    """Around all work on a workbook. Words whatever a damaged one makes its reader raise."""
     damage = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, SyntaxError)
+    gc.disable()  # It would go through all the cells again and again, and find no garbage.
     try:
         yield
     except (*damage, LookupError, ValueError) as error:
         raise unreadable(name, error) from None
+    finally:
+        gc.enable()
 
 
 def unreadable(name: str, error: Exception) -> ToolError:
@@ -65,7 +71,7 @@ class Scan:
         """Those among None and "0", and "other" for any other."""
 
     def __iter__(self) -> Iterator[tuple[int, Row]]:
-        line = 0
+        line = cells = 0
         with self._parts.open_xml(self._part) as xml:
             elements = etree.iterparse(
                 xml, tag="{*}row", resolve_entities=False, remove_comments=True
@@ -81,6 +87,12 @@ class Scan:
                         line = line if row else int(address[len(letters) :])
                     column = column_index(letters) if address else column + 1
                     row[column] = self._cell(cell, given)
+                cells += max(len(row), _width(row) if column >= len(row) else 0) + 1
+                if cells > MOST_CELLS:
+                    raise ToolError(
+                        f"{self._parts.name} has a sheet of over {MOST_CELLS:,} cells, too many "
+                        "to read. Save that sheet as CSV."
+                    )
                 flags = {
                     k: v for k, v in element.items() if k not in ("r", "spans") and k[0] != "{"
                 }
@@ -112,13 +124,17 @@ class Scan:
         return Cell(kind, stored, style, formula, formula_flags, flags)
 
 
+def _width(row: Row) -> int:
+    return max((at for at, cell in row.items() if cell.is_filled), default=-1) + 1
+
+
 def stored_rows(xml: bytes) -> dict[int, bytes]:
     """The XML of each row by its line, if the sheet is written in the usual way."""
     rows = {int(line): row for row, line in _ROW.findall(xml)}
     return rows if len(rows) == xml.count(b"<row ") + xml.count(b"<row>") else {}
 
 
-def merged_areas(frame: Xml) -> list[Area]:
+def merged_areas(frame: Xml) -> list[CellRange]:
     return [area_of(merge.get("ref")) for merge in frame.iterfind("{*}mergeCells/{*}mergeCell")]
 
 

@@ -4,18 +4,21 @@ formulon works on a copy, and only its results are taken. A file that it saves h
 within a cell's text, and the results of functions that only Excel or a macro has.
 """
 
+import atexit
 import re
 import threading
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache
+from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from runner.errors import ToolError
-from runner.formats.tables.workbooks.book import Book, Grid, Scan, place_name
+from runner.formats.tables.workbooks.book import MOST_CELLS, Book, Grid, Scan, place_name
 from runner.formats.tables.workbooks.cells import Cell
-from runner.formats.tables.workbooks.references import area_of
+from runner.formats.tables.workbooks.references import BRACKETS, QUOTED, STRING, area_of
 
 if TYPE_CHECKING:
     from formulon import Workbook
@@ -24,29 +27,40 @@ T = TypeVar("T")
 Place = tuple[str, int, int]
 _UNTRACEABLE = re.compile(r"#REF!|\b(?:TODAY|NOW|RAND\w*|INDIRECT|OFFSET)\(", re.IGNORECASE)
 _CONSTANT = re.compile(rb"<c [^>]*><v>[^<]*</v></c>")
+_BARE_COLUMN = re.compile(rf"{STRING}|{QUOTED}|([\w.\\]*)({BRACKETS})(?![\w!])")
 _WINCH = 2
+_SECONDS, _SECONDS_PER_MB, _MOST_SECONDS = 20.0, 2, 120
+_MOST_MEMORY = 2 << 30
 _one_at_a_time = threading.RLock()
+_too_slow: set[int] = set()
+"""The hashes of the workbooks that ran out of time, so that each is waited for once."""
 
 
 @cache
-def _start_quickly() -> None:
-    """Has formulon compiled in one second by wasmtime's baseline compiler, and not in seven.
+def _started() -> Any:
+    """Starts formulon on a wasmtime engine that can be interrupted, and returns that engine.
 
-    Neither library has a setting for that. Where it fails, formulon starts in its own way.
+    Its baseline compiler takes one second, and not seven. formulon has no setting for either.
     """
     import formulon
     import wasmtime
 
-    usual = wasmtime.Engine
+    config = wasmtime.Config()
+    config.epoch_interruption = True
+    wasmtime._ffi.wasmtime_config_strategy_set(config.ptr(), _WINCH)
+    store = wasmtime.Store(engine := wasmtime.Engine(config))
+    store.set_epoch_deadline(1)
+    store.set_limits(memory_size=_MOST_MEMORY)
+    usual = {"Engine": wasmtime.Engine, "Store": wasmtime.Store}
+    vars(wasmtime).update(Engine=lambda: engine, Store=lambda _: store)
     try:
-        with suppress(AttributeError, wasmtime.WasmtimeError):
-            config = wasmtime.Config()
-            wasmtime._ffi.wasmtime_config_strategy_set(config.ptr(), _WINCH)
-            engine = usual(config)
-            vars(wasmtime)["Engine"] = lambda: engine
-            formulon.library_version()
+        library = import_module("formulon._c").LIB
+        library.__init__()  # One that was interrupted refuses all further work.
+        formulon.library_version()
     finally:
-        vars(wasmtime)["Engine"] = usual
+        vars(wasmtime).update(usual)
+    atexit.register(_started.cache_clear)  # wasmtime cannot free an engine once Python is ending.
+    return engine
 
 
 def _unprefixed(part: bytes) -> bytes:
@@ -63,19 +77,40 @@ def _unprefixed(part: bytes) -> bytes:
 
 
 @contextmanager
-def _loaded(book: Book) -> Iterator["Workbook"]:
+def _loaded(book: Book, spent: float = 0) -> Iterator["Workbook"]:
+    """The time is limited, since a workbook is also read outside the sandbox."""
     from formulon import FormulonError, Workbook
 
+    draft = book.packed(_unprefixed)
+    seconds = min(_SECONDS + _SECONDS_PER_MB * len(draft) / 1e6, _MOST_SECONDS)
+
+    def failure(cause: object) -> ToolError:
+        return ToolError(
+            f"The formulas of {book.name} cannot be calculated ({cause}). "
+            "Open it in a spreadsheet and save it again, or work on a CSV copy."
+        )
+
+    def interrupt() -> None:
+        _too_slow.add(hash(draft))
+        machine.increment_epoch()
+
+    too_slow = failure(f"they take over {seconds:.0f} seconds")
+    if spent > seconds or hash(draft) in _too_slow:
+        raise too_slow
     with _one_at_a_time:
-        _start_quickly()
+        machine = _started()
+        (timer := threading.Timer(seconds - spent, interrupt)).start()
         try:
-            with Workbook.load(book.packed(_unprefixed)) as engine:
+            with Workbook.load(draft) as engine:
                 yield engine
         except FormulonError as error:
-            raise ToolError(
-                f"The formulas of {book.name} cannot be calculated ({error}). "
-                "Open it in a spreadsheet and save it again, or work on a CSV copy."
-            ) from None
+            _started.cache_clear()
+            raise too_slow if hash(draft) in _too_slow else failure(error) from None
+        finally:
+            timer.cancel()
+            timer.join()
+            if hash(draft) in _too_slow:
+                _started.cache_clear()
 
 
 def read_calculated(book: Book, title: str, read: Callable[[Scan], T]) -> T:
@@ -104,8 +139,11 @@ def recalculate(book: Book) -> list[str]:
     grids = [grid for grid in book.grids_with() if grid.formulas()]
     kept: dict[Place, Cell] = {}
     differing: dict[Place, Cell] = {}
+    for grid in grids:
+        _name_tables(book, grid)
+    start = time.monotonic()
     while grids:
-        with _loaded(book) as engine:
+        with _loaded(book, time.monotonic() - start) as engine:
             engine.recalc()
             differing = dict(_differences(book, grids, Book(engine.save(), book.name)))
             beyond = list(_beyond_the_engine(book, engine, differing))
@@ -123,6 +161,20 @@ def recalculate(book: Book) -> list[str]:
     for grid in grids:
         grid.formula_results = {"other"}
     return broken
+
+
+def _name_tables(book: Book, grid: Grid) -> None:
+    """Inside a table `[qty]` is short for `Sales[qty]`, which is all that formulon knows."""
+    for table in map(book.parts.xml, book.parts.linked(grid.part, "table")):
+        area, name = area_of(table.get("ref")), table.get("displayName")
+        for line, column, cell in grid.formulas():
+            if "[" in (formula := cell.formula or "") and area.holds(line, column):
+                named = cell._replace(formula=_with_table(formula, name))
+                grid.put(line, column, named, is_edit=False)
+
+
+def _with_table(formula: str, name: str) -> str:
+    return _BARE_COLUMN.sub(lambda found: name + found[0] if found[1] == "" else found[0], formula)
 
 
 def _breaks(old: Cell | None, new: Cell) -> bool:
@@ -160,6 +212,8 @@ def _differences(book: Book, grids: list[Grid], result: Book) -> Iterator[tuple[
 
 def _cells_of(reference: str) -> set[tuple[int, int]]:
     area = area_of(reference)
+    if len(area.lines.each()) * len(area.columns.each()) > MOST_CELLS:
+        raise ValueError(f"one formula fills all of {area}")
     return {(line, column) for line in area.lines.each() for column in area.columns.each()}
 
 

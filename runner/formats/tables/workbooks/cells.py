@@ -13,8 +13,7 @@ from xml.sax.saxutils import escape, quoteattr
 from lxml import etree
 
 from runner.errors import ToolError
-from runner.formats.office import is_on
-from runner.formats.tables.workbooks.parts import Parts, Xml, child
+from runner.formats.office import Parts, Xml, child, is_on
 
 Value = str | float | bool | date | time | timedelta | None
 _BUILT_IN = {

@@ -2,18 +2,21 @@
 
 import io
 import math
+import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from datetime import timedelta
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from runner.errors import ToolError
-from runner.formats.tables.edits import Edit
+from runner.formats.office import child
+from runner.formats.tables.edits import TableEdit
+from runner.formats.tables.figures import Figures
 from runner.formats.tables.names import listed, plain, suffix
+from runner.formats.tables.spelling import Speller
 from runner.formats.tables.workbooks import is_editable, title_of
 from runner.formats.tables.workbooks.book import (
     Book,
@@ -26,7 +29,6 @@ from runner.formats.tables.workbooks.book import (
 from runner.formats.tables.workbooks.calculation import fill_in_results, recalculate, save
 from runner.formats.tables.workbooks.cells import Cell, as_text
 from runner.formats.tables.workbooks.moving import Move, move, name_table_columns, remove_merge
-from runner.formats.tables.workbooks.parts import child
 from runner.formats.tables.workbooks.reading import XlsxReader
 from runner.formats.tables.workbooks.references import (
     LAST_COLUMN,
@@ -37,20 +39,22 @@ from runner.formats.tables.workbooks.references import (
     copied,
 )
 
+_COUNTS_COLUMNS = re.compile(r"(?i)\b(?:VLOOKUP|INDEX|OFFSET|INDIRECT)\(")
 _NEIGHBOURS = 7
-_ROUNDING = 0.005
 _FOOT = 4
 """How many lines below its table a total may stand."""
 
 
-def edit_sheet(path: Path, name: str, sheet: str, edit: Edit) -> None:
+def edit_sheet(
+    path: Path, name: str, sheet: str, edit: TableEdit, figures: Figures | None = None
+) -> None:
     """`path` is touched only once the whole edit has been made and calculated."""
     with explaining(name):
         book = _editable(path, name)
         title = title_of(XlsxReader(book), name, sheet)
         book.grid(title)
         fill_in_results(book)
-        save(book, path, _Editing(book, book.grid(title), edit).apply())
+        save(book, path, _Editing(book, book.grid(title), edit).apply(figures))
 
 
 def write_sheet(
@@ -137,18 +141,8 @@ def _new_rows(book: Book, rows: Iterable[Sequence[Any]]) -> Iterator[tuple[int, 
         yield line, {at: make(v, plain_cell) for at, v in enumerate(row) if v is not None}
 
 
-class _TypedTotal(NamedTuple):
-    """A number among or below the rows, which is no formula."""
-
-    line: int
-    column: int
-    start: int
-    """The line above the rows that it is about."""
-    old_sum: float
-
-
 class _Editing:
-    def __init__(self, book: Book, grid: Grid, edit: Edit) -> None:
+    def __init__(self, book: Book, grid: Grid, edit: TableEdit) -> None:
         self._is_emptied = bool(edit.old.rows) and not edit.rows
         if self._is_emptied:  # One blank row stays, for the totals and the formats.
             edit = replace(edit, rows=[None])
@@ -162,10 +156,9 @@ class _Editing:
         self._wanted: dict[tuple[int, int], Any] = {}
         """The values for cells that have a formula, which stays if it gives just that."""
 
-    def apply(self) -> list[str]:
+    def apply(self, figures: Figures | None) -> list[str]:
         """Returns the formulas that it breaks."""
         how, grid, edit = self._how, self._grid, self._edit
-        totals = list(self._typed_totals())
         self._unmerge()
         self._guard_blocks()
         roots = map(self._book.parts.xml, self._book.parts.linked(grid.part, "table"))
@@ -186,12 +179,25 @@ class _Editing:
             self._set(how.lines.places[row], how.columns.places[at], value)
         for root, left in tables if how.columns or edit.names else ():
             name_table_columns(self._book, grid, root, left, how.columns)
+        lookups = self._lookups() if how.columns.shifts else {}
         broken = recalculate(self._book)
-        changes = self._overwrite_formulas()
-        if changes and totals:
-            recalculate(self._book)
-        changes += sum(map(self._update_total, totals))
-        return recalculate(self._book) if changes else broken
+        if self._overwrite_formulas():
+            broken = recalculate(self._book)
+        if figures and self._update_figures(figures):
+            broken = recalculate(self._book)
+        if lookups and not broken:
+            for place, _ in sorted(lookups.items() - self._lookups().items()):
+                raise self._refuse(f"the formula in {place} counts columns, and these would move")
+        return broken
+
+    def _lookups(self) -> dict[str, str]:
+        """The results of the formulas that find a column by its number or its address as text."""
+        return {
+            place_name(grid.title, line, column): as_text(self._book.values.of(cell))
+            for grid in self._book.grids_with()
+            for line, column, cell in grid.formulas()
+            if cell.stored is not None and _COUNTS_COLUMNS.search(cell.formula or "")
+        }
 
     def _cell(self, line: int, column: int) -> Cell:
         return self._grid.get(line, column) or Cell()
@@ -234,9 +240,8 @@ class _Editing:
                     self._grid.put(line, column, label)
 
     def _guard_blocks(self) -> None:
-        for line, to in self._how.lines.swapped.items():
-            if bisect_left(self._breaks, line) != bisect_left(self._breaks, to):
-                raise self._refuse(f"row {line} would move past a subtotal or a heading")
+        if moved := self._edit.crossing(self._breaks):
+            raise self._refuse(f"row {moved} would move past a subtotal or a heading")
         changed = self._changed_places()
         for line, column, cell in self._grid.formulas():
             area = area_of((cell.formula_flags or {}).get("ref", "A1"))
@@ -400,41 +405,39 @@ class _Editing:
                 count += 1
         return count
 
-    def _sum(self, lines: Iterable[int], column: int) -> float:
-        cells = (self._cell(line, column) for line in lines)
-        return math.fsum(float(c.stored) for c in cells if c.kind == "n" and c.stored is not None)
+    def _update_figures(self, figures: Figures) -> int:
+        """Totals that are typed as numbers or text. Returns how many have changed."""
+        lines, columns, values = self._how.lines, self._how.columns, self._book.values
+        results = {
+            (row, at): values.of(cell)
+            for row, line in enumerate(lines.places)
+            for at, column in enumerate(columns.places)
+            if (cell := self._cell(line, column)).formula
+        }
+        count = 0
+        for (was_line, was_column), total in figures.changed(results).items():
+            line = lines.position(was_line) if was_column in self._how.band else was_line
+            column = columns.follow(was_column)
+            if column is None or (cell := self._cell(line, column)).formula:
+                continue
+            if total is not None:
+                text = values.of(cell)
+                value = Speller([]).total(total, text) if isinstance(text, str) else total
+                self._grid.put(line, column, values.cell(value, cell))
+                count += 1
+            elif not self._is_input(line, column):
+                place = place_name(self._grid.title, was_line, was_column)
+                raise self._refuse(f"{place} is a typed figure, which may follow from the rows")
+        return count
 
-    def _typed_totals(self) -> Iterator[_TypedTotal]:
-        rows = self._edit.old.rows
-        for line in [*self._breaks, *self._foot]:
-            end = bisect_left(rows, line)
-            above = max((at for at in self._breaks if at < rows[end - 1]), default=0)
-            for column in self._edit.old.columns:
-                cell = self._cell(line, column)
-                if cell.formula or not isinstance(self._book.values.of(cell), float | timedelta):
-                    continue
-                sums = {
-                    start: self._sum(rows[bisect_left(rows, start) : end], column)
-                    for start in ((0, above) if line > rows[-1] else (above, 0))
-                }
-                typed = float(cell.stored or 0)
-                start = next((at for at in sums if abs(sums[at] - typed) < _ROUNDING), 0)
-                yield _TypedTotal(line, column, start, sums[start])
-
-    def _update_total(self, typed: _TypedTotal) -> bool:
-        lines = self._how.lines
-        if (column := self._how.columns.follow(typed.column)) is None:
-            return False
-        line, start = lines.position(typed.line), typed.start and lines.position(typed.start)
-        total = self._sum((place for place in lines.places if start < place < line), column)
-        if _is_same(total, typed.old_sum):
-            return False
-        cell = self._cell(line, column)
-        if abs(typed.old_sum - float(cell.stored or 0)) >= _ROUNDING:
-            place = place_name(self._grid.title, typed.line, typed.column)
-            raise self._refuse(f"{place} is a typed figure, which may follow from the changed rows")
-        self._grid.put(line, column, cell._replace(stored=f"{total:.15g}"))
-        return True
+    def _is_input(self, line: int, column: int) -> bool:
+        """Whether a formula reads the cell, as it would a rate of tax or a deposit."""
+        title = self._grid.title
+        return any(
+            area.is_on(title, title) and area.holds(line, column)
+            for *_, cell in self._grid.formulas()
+            for area in areas_in(cell.formula or "")
+        )
 
 
 def _is_same(one: object, other: object) -> bool:

@@ -6,17 +6,17 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from runner.errors import ToolError
+from runner.formats.office import Xml, child, tag_of
 from runner.formats.tables.names import unique
 from runner.formats.tables.workbooks.book import Book, Grid, Row, place_name
 from runner.formats.tables.workbooks.cells import Cell, as_text, unescaped
-from runner.formats.tables.workbooks.parts import Xml, child, tag_of
 from runner.formats.tables.workbooks.references import (
     BRACKETS,
     LAST_COLUMN,
     LAST_LINE,
     STRING,
-    Area,
     Axis,
+    CellRange,
     Span,
     area_of,
     areas_in,
@@ -43,7 +43,7 @@ class Move:
     running: set[int]
     """The columns whose formulas read the row above, as a balance does."""
 
-    def area(self, area: Area, grows: bool = True, widens: bool = False) -> Area | None:
+    def area(self, area: CellRange, grows: bool = True, widens: bool = False) -> CellRange | None:
         lines: Span | None = area.lines
         if area.columns.first < self.band.stop and area.columns.last >= self.band.start:
             lines = self.lines.span(area.lines, LAST_LINE, grows)
@@ -55,12 +55,12 @@ class Move:
         if not lines or not columns:
             return None
         is_range = area.is_range or lines.first != lines.last or columns.first != columns.last
-        return Area(lines, columns, is_range, area.sheet, area.whole)
+        return CellRange(lines, columns, is_range, area.sheet, area.whole)
 
     def formula(self, text: str, home: str, widens: bool = False) -> str:
         """A formula that stands on the sheet `home`, outside the table's rows."""
 
-        def change(area: Area) -> Area | None:
+        def change(area: CellRange) -> CellRange | None:
             if not area.is_on(self.title, home):
                 return area
             if self._is_closing_balance(area):
@@ -71,14 +71,14 @@ class Move:
 
         return rewritten(text, change)
 
-    def _is_closing_balance(self, area: Area) -> bool:
+    def _is_closing_balance(self, area: CellRange) -> bool:
         is_last = area.lines.first in self.lines.old[-1:] and bool(self.lines.places)
         return is_last and not area.is_range and area.columns.first in self.running
 
     def filled(self, text: str, down: int) -> str:
         """A formula of the sheet, as it is when copied that far and the move is done."""
 
-        def change(area: Area) -> Area | None:
+        def change(area: CellRange) -> CellRange | None:
             if not area.is_on(self.title, self.title):
                 return area._replace(lines=area.lines.filled(down))
             if area.lines.first_fixed and area.lines.last_fixed:
@@ -110,7 +110,7 @@ class Move:
             return "names each row by itself, so it would leave out the new ones"
         return ""
 
-    def names_each_row(self, areas: list[Area]) -> bool:
+    def names_each_row(self, areas: list[CellRange]) -> bool:
         """Whether rows are added, and these references name all the old ones in one column."""
         if not self.lines.added or not 1 < len(self.lines.old) <= len(areas):
             return False
@@ -121,7 +121,7 @@ class Move:
         return any(lines.issuperset(self.lines.old) for lines in named.values())
 
 
-def _is_across(area: Area) -> bool:
+def _is_across(area: CellRange) -> bool:
     return area.lines.first == area.lines.last and area.columns.first != area.columns.last
 
 
@@ -151,7 +151,7 @@ def move(book: Book, grid: Grid, how: Move) -> None:
 
 def _rewrite_cells(book: Book, grid: Grid, how: Move) -> None:
     data = set(how.lines.old) if grid.title == how.title else set()
-    mirrored: list[Area] = []
+    mirrored: list[CellRange] = []
     for line, column, cell in grid.formulas():
         old, is_data = cell.formula or "", line in data and column in how.band
         if is_data and (to := how.lines.follow(line)) is None:
@@ -259,7 +259,7 @@ def _move_areas(element: Xml, how: Move) -> int | None:
     return new[0].lines.first - old[0].lines.first
 
 
-def _move_filters(filters: Xml, old: Area, new: Area, columns: Axis) -> None:
+def _move_filters(filters: Xml, old: CellRange, new: CellRange, columns: Axis) -> None:
     for one in filters.findall("{*}filterColumn"):
         if (column := columns.follow(old.columns.first + int(one.get("colId")))) is None:
             filters.remove(one)
@@ -267,7 +267,7 @@ def _move_filters(filters: Xml, old: Area, new: Area, columns: Axis) -> None:
             one.set("colId", str(column - new.columns.first))
 
 
-def remove_merge(grid: Grid, area: Area) -> None:
+def remove_merge(grid: Grid, area: CellRange) -> None:
     for merge in grid.frame.findall("{*}mergeCells/{*}mergeCell"):
         if area_of(merge.get("ref")) == area:
             _remove(merge)

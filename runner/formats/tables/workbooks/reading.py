@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import date, datetime
@@ -10,9 +11,9 @@ from typing import Any, Protocol
 from lxml import etree, html
 
 from runner.charset import decode
+from runner.formats.office import Xml
 from runner.formats.tables.workbooks import calculation
 from runner.formats.tables.workbooks.book import Book, Scan, explaining, merged_areas, unreadable
-from runner.formats.tables.workbooks.parts import Xml
 
 Rows = dict[int, list[Any]]
 """By line, the values from column A on."""
@@ -20,7 +21,7 @@ _EXCEL_2003 = "{urn:schemas-microsoft-com:office:spreadsheet}"
 _MOST_SPANNED = 1000
 
 
-class Reader(Protocol):
+class SheetReader(Protocol):
     hidden: dict[str, bool]
     """Whether each sheet is hidden, by its title."""
 
@@ -31,7 +32,7 @@ class Reader(Protocol):
 
 
 @contextmanager
-def opened(data: bytes, name: str) -> Iterator[Reader]:
+def opened(data: bytes, name: str) -> Iterator[SheetReader]:
     from python_calamine import CalamineError
 
     with explaining(name):
@@ -79,10 +80,13 @@ class XlsxReader:
 
 def _labelled(rows: Rows, merges: Iterable[tuple[int, int, int]]) -> Rows:
     """A label that is merged over several rows belongs to each of them."""
+    lines = sorted(rows)
     for first, last, column in merges:
         label = next(iter(rows.get(first, [])[column:]), None)
-        for line in range(first + 1, last + 1) if isinstance(label, str | date) else ():
-            if any(value not in (None, "") for value in rows.get(line, ())):
+        if not isinstance(label, str | date):
+            continue
+        for line in lines[bisect_right(lines, first) : bisect_right(lines, last)]:
+            if any(value not in (None, "") for value in rows[line]):
                 rows[line] += [None] * (column + 1 - len(rows[line]))
                 rows[line][column] = label
     return rows

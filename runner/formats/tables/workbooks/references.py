@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 LAST_LINE, LAST_COLUMN = 1 << 20, (1 << 14) - 1
 _COLUMN, _LINE = r"\$?(?:[A-W][A-Z]{2}|X[A-E][A-Z]|XF[A-D]|[A-Z]{1,2})", r"\$?[1-9]\d{0,6}"
-_QUOTED = r"'(?:[^']|'')+'"
+QUOTED = r"'(?:[^']|'')+'"
 STRING = r'"(?:[^"]|"")*"'
 BRACKETS = r"\[(?:'.|[^][']|\[(?:'.|[^]'])*])*]"
 _TOKEN = re.compile(
-    rf"(?<![\w.$\]!])(?P<sheet>(?:{_QUOTED}|(?:\[\d+])?[\w.]+(?::[\w.]+)?)!)?"
+    rf"(?<![\w.$\]!])(?P<sheet>(?:{QUOTED}|(?:\[\d+])?[\w.]+(?::[\w.]+)?)!)?"
     rf"(?P<area>{_COLUMN}{_LINE}(?::{_COLUMN}{_LINE})?|{_COLUMN}:{_COLUMN}|{_LINE}:{_LINE})"
-    rf"(?![\w(.\[!])|{STRING}|{BRACKETS}|{_QUOTED}",
+    rf"(?![\w(.\[!])|{STRING}|{BRACKETS}|{QUOTED}",
     re.IGNORECASE,
 )
 _CORNER = re.compile(r"(?:(\$?)([A-Za-z]+))?(?:(\$?)(\d+))?")
@@ -54,7 +54,7 @@ class Span(NamedTuple):
         return range(self.first, self.last + 1)
 
 
-class Area(NamedTuple):
+class CellRange(NamedTuple):
     lines: Span
     columns: Span
     is_range: bool = True
@@ -68,6 +68,9 @@ class Area(NamedTuple):
         named = self.sheet[:-1].removeprefix("'").removesuffix("'").replace("''", "'")
         return (named or home).casefold() == title.casefold()
 
+    def holds(self, line: int, column: int) -> bool:
+        return line in self.lines.each() and column in self.columns.each()
+
     def __str__(self) -> str:
         if self.lines.first < 1 or self.columns.first < 0:
             return "#REF!"
@@ -79,7 +82,7 @@ class Area(NamedTuple):
         return self.sheet + ":".join(corners)
 
 
-def area_of(text: str, sheet: str = "") -> Area:
+def area_of(text: str, sheet: str = "") -> CellRange:
     corners = [_CORNER.fullmatch(corner) for corner in text.split(":")]
     if not (start := corners[0]) or not (end := corners[-1]):
         raise ValueError(f"{text} is no range of cells")
@@ -89,12 +92,12 @@ def area_of(text: str, sheet: str = "") -> Area:
     if start[2]:
         columns = Span(column_index(start[2]), column_index(end[2]), bool(start[1]), bool(end[1]))
     whole = "columns" if not start[4] else "" if start[2] else "lines"
-    return Area(lines, columns, len(corners) > 1, sheet, whole)
+    return CellRange(lines, columns, len(corners) > 1, sheet, whole)
 
 
 @lru_cache(maxsize=256)
-def _pieces(formula: str) -> list[str | Area]:
-    pieces: list[str | Area] = []
+def _pieces(formula: str) -> list[str | CellRange]:
+    pieces: list[str | CellRange] = []
     done = 0
     for token in _TOKEN.finditer(formula):
         if token["area"]:
@@ -103,11 +106,11 @@ def _pieces(formula: str) -> list[str | Area]:
     return [*pieces, formula[done:]]
 
 
-def areas_in(formula: str) -> list[Area]:
-    return [piece for piece in _pieces(formula) if isinstance(piece, Area)]
+def areas_in(formula: str) -> list[CellRange]:
+    return [piece for piece in _pieces(formula) if isinstance(piece, CellRange)]
 
 
-def rewritten(formula: str, change: Callable[[Area], Area | None]) -> str:
+def rewritten(formula: str, change: Callable[[CellRange], CellRange | None]) -> str:
     """The formula with each reference changed. None stands for cells that are gone."""
     return "".join(
         piece if isinstance(piece, str) else str(change(piece) or "#REF!")
@@ -116,7 +119,9 @@ def rewritten(formula: str, change: Callable[[Area], Area | None]) -> str:
 
 
 def copied(formula: str, down: int, right: int = 0) -> str:
-    return rewritten(formula, lambda a: Area(a.lines.filled(down), a.columns.filled(right), *a[2:]))
+    return rewritten(
+        formula, lambda a: CellRange(a.lines.filled(down), a.columns.filled(right), *a[2:])
+    )
 
 
 class Axis:
@@ -164,6 +169,11 @@ class Axis:
 
     def __bool__(self) -> bool:
         return bool(self.removed or self.swapped or self.added)
+
+    @property
+    def shifts(self) -> bool:
+        """Whether anything changes but for additions at the end."""
+        return bool(self.removed or self.swapped or self.added.keys() - set(self.old[-1:]))
 
     def position(self, place: int) -> int:
         """Where a place is after the insertions and deletions, whatever is sorted into it."""

@@ -6,12 +6,12 @@ from collections import Counter
 from pathlib import Path
 
 from runner.errors import ToolError
+from runner.formats.office import Parts, Xml, tag_of
 from runner.formats.tables.names import listed, suffix
 from runner.formats.tables.workbooks import is_editable
 from runner.formats.tables.workbooks.book import Book, Grid, explaining, place_name
 from runner.formats.tables.workbooks.calculation import fill_in_results, recalculate, save
 from runner.formats.tables.workbooks.cells import Cell
-from runner.formats.tables.workbooks.parts import Parts, Xml, tag_of
 from runner.formats.tables.workbooks.references import areas_in
 
 # Parts that nothing but a link refers to, so that they can be put back as they are.
@@ -61,9 +61,10 @@ def restore(path: Path, name: str, original: Path | None) -> None:
             old = Book(original.read_bytes(), name)
             fill_in_results(old)
             _put_back(old, new)
-        elif not any(new.lacks_results(grid) for grid in new.grids_with()):
-            return
-        save(new, path, recalculate(new))
+            save(new, path, recalculate(new))
+        elif any(new.lacks_results(grid) for grid in new.grids_with()):
+            fill_in_results(new)
+            save(new, path, [])
 
 
 def _is_packed(path: Path) -> bool:

@@ -1,7 +1,5 @@
 """A workbook in words: all its values, or what differs between two versions of it."""
 
-import csv
-import io
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +8,7 @@ from functools import partial
 from itertools import zip_longest
 from typing import BinaryIO
 
+from runner.formats.documents import csv_line
 from runner.formats.matching import LineMatcher
 from runner.formats.tables.workbooks.book import (
     Book,
@@ -48,9 +47,7 @@ def _lines(book: Book, scan: Scan) -> list[str]:
 
 
 def _csv(texts: dict[int, str]) -> str:
-    cells = [texts.get(at, "") for at in range(max(texts) + 1)]
-    csv.writer(line := io.StringIO(), lineterminator="\n").writerow(cells)
-    return line.getvalue()
+    return csv_line(texts.get(at, "") for at in range(max(texts) + 1))
 
 
 def _text(book: Book, cell: Cell) -> str:
