@@ -16,7 +16,7 @@ from tools.scripts import run_command
 )
 def test_model_sees_the_exit_status_and_the_output(tmp_path, command, shown):
     workspace = Workspace(tmp_path, commands=CommandPolicy(choose_sandbox(unsafe=True)))
-    assert asyncio.run(run_command(command, workspace)) == shown
+    assert asyncio.run(run_command(command, workspace)).text == shown
 
 
 def test_workspace_without_a_policy_runs_nothing(tmp_path):

@@ -6,7 +6,7 @@ import pytest
 from openpyxl.utils.datetime import CALENDAR_MAC_1904
 
 from runner import ToolError
-from runner.formats.tables.edits import Edit, Places
+from runner.formats.tables.edits import Places, TableEdit
 from runner.formats.tables.workbooks import read_sheet
 from runner.formats.tables.workbooks.editing import edit_sheet
 from tests.support.workbooks import CASES, case, made, parts, values
@@ -73,7 +73,7 @@ def test_a_formula_that_was_filled_down_outlives_its_first_cell():
             for n, formula in enumerate(formulas, 1)
         )
     )
-    edit = Edit(Places(0, [1, 2, 3], [0, 1]), [2, 3], [0, 1], {}, {(1, 0): 9})
+    edit = TableEdit(Places(0, [1, 2, 3], [0, 1]), [2, 3], [0, 1], {}, {(1, 0): 9})
     edit_sheet(path, path.name, "", edit)
     assert values(path) == [[2, 4], [9, 18]]
 
