@@ -220,8 +220,8 @@ def _without_formulas(file: TextFile, path: str, text: str, kept: str = "") -> t
     usual = {".csv": ",", ".tsv": "\t"}.get(path[-4:].lower())
     if not usual:
         return text, ""
-    from runner.formats.tables.formulas import is_formula
     from runner.formats.tables.layout import NO_DELIMITER, find_delimiter
+    from runner.formats.tables.spelling import is_formula
 
     sheet = text if kept else _start(file) + text
     found = find_delimiter(sheet[:100_000].splitlines(keepends=True), (), usual)
@@ -255,7 +255,7 @@ def _start_of_new(workspace: Workspace, path: str, text: str) -> str:
     stated = (said for name, said in workspace.tables.items() if covers(name, path))
     if text.isascii() or text.startswith("\ufeff") or any("encoding" in said for said in stated):
         return ""
-    from runner.formats.tables.formulas import bom_for_new
+    from runner.formats.tables.spelling import bom_for_new
 
     return bom_for_new(path, is_ascii=False).decode()
 

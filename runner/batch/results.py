@@ -23,7 +23,7 @@ from runner.batch.sheet import RowSheet
 from runner.engine.frontend import Watcher
 from runner.errors import SetupError
 from runner.formats.tables import JsonText, as_json, plain
-from runner.formats.tables.formulas import bom_for_new, inert
+from runner.formats.tables.spelling import bom_for_new, inert
 from runner.result import Result
 from runner.views.terminal import console, tell
 from runner.wording import counted, one_line

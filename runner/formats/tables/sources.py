@@ -22,7 +22,6 @@ from runner.errors import ToolError
 from runner.files.globs import is_glob
 from runner.formats.tables.body import Layout
 from runner.formats.tables.database import cause, connect
-from runner.formats.tables.formulas import restored_sql
 from runner.formats.tables.layout import NO_DELIMITER, SAMPLE_ROWS
 from runner.formats.tables.names import (
     WORKBOOKS,
@@ -44,6 +43,7 @@ from runner.formats.tables.readings import (
 )
 from runner.formats.tables.records import MAX_CELL, JsonText, Record, glance, lines_of
 from runner.formats.tables.settings import ColumnType, TableSettings, column_named
+from runner.formats.tables.spelling import restored_sql
 from runner.formats.tables.text import TextRows, read_text_rows
 from runner.formats.tables.type_inference import kind_of, reading_of, shown_by
 

@@ -11,7 +11,6 @@ from typing import Any
 from runner.charset import Encoding
 from runner.errors import ToolError
 from runner.formats.tables.body import Layout
-from runner.formats.tables.formulas import restored
 from runner.formats.tables.layout import NO_DELIMITER, filled, find_delimiter, find_head
 from runner.formats.tables.logs import log_rows, starts_like_a_log
 from runner.formats.tables.names import JSON, WORKBOOKS, is_log, plain, quoted, suffix, unique
@@ -32,6 +31,7 @@ from runner.formats.tables.records import (
     unescaped,
 )
 from runner.formats.tables.settings import TableSettings
+from runner.formats.tables.spelling import restored
 from runner.formats.tables.workbooks import Sheet, chosen_sheet, read_sheet
 
 
