@@ -86,10 +86,17 @@ class FileWatch:
                         keep_form(path, name, original, self._settings)
                     notes += _finish_sheet(path, name, original)
                 elif path.suffix.lower() in _BOOKS and path.is_file():
-                    from runner.formats.tables.workbooks.restoring import restore
-
-                    restore(path, name, original)
+                    self._finish_workbook(path, name, original)
         return notes
+
+    def _finish_workbook(self, path: Path, name: str, original: Path | None) -> None:
+        from runner.formats.tables.saving import guard_figures
+        from runner.formats.tables.workbooks.restoring import restore
+
+        changed = restore(path, name, original)
+        if original:
+            for sheet in changed:
+                guard_figures(path, name, sheet, original, self._settings)
 
     def _keep_original(self, name: str) -> None:
         if self._is_trusted or name in self._originals:

@@ -103,11 +103,13 @@ class Frames:
         return frame
 
     def write(self, frame: pd.DataFrame, target: str) -> None:
-        """An index that has a name, as after `groupby`, is written as a column."""
+        """An index with a name or labels, as after `groupby` or `describe`, becomes a column."""
         import duckdb
 
         name = file_and_sheet(target)[0]
-        if any(level is not None and level not in frame.columns for level in frame.index.names):
+        is_named = any(one is not None and one not in frame.columns for one in frame.index.names)
+        has_labels = frame.index.names == [None] and infer_dtype(frame.index) == "string"
+        if is_named or (has_labels and len(frame)):
             frame = frame.reset_index()
         labels = (" ".join(map(str, c)) if isinstance(c, tuple) else str(c) for c in frame.columns)
         frame = self.carried(frame.set_axis(unique(labels), axis="columns"), name)
@@ -202,6 +204,7 @@ def make_pandas_safe(
         ([pd], ["read_csv", "read_excel"], safe.read),
         ([pd], ["to_datetime", "to_numeric", "to_timedelta"], safe.convert),
         ([pd.DataFrame], ["to_csv", "to_excel"], safe.write),
+        ([pd.Series], ["to_csv", "to_excel"], safe.write_column),
         ([pd.DataFrame, pd.Series], ["sort_values", "sort_index"], _sort),
     ]
     for owners, names, wrapper in wrappers:
@@ -307,10 +310,13 @@ class _SafePandas:
             values = plain if notes else values
         return original(values, **options)
 
+    def write_column(self, original: Callable[..., Any], column: Any, options: Options) -> Any:
+        return self.write(original, column.to_frame(), options)
+
     def write(self, original: Callable[..., Any], frame: Any, options: Options) -> Any:
         """Onto a table that is there, this is an edit, unless the arguments ask for a new form."""
         path = options.get("path_or_buf", options.get("excel_writer"))
-        name = self._frames.name_of(path) or ""
+        name = "" if isinstance(path, pd.ExcelWriter) else self._frames.name_of(path) or ""
         if suffix(name) in (*DELIMITERS, *WORKBOOKS) and options.get("mode", "w") == "w":
             sheet = options.get("sheet_name")
             found = self._as_it_is(name) if suffix(name) in DELIMITERS else None

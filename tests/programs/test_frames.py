@@ -11,6 +11,7 @@ from openpyxl import Workbook, load_workbook
 
 from runner.programs import script
 from tests.programs.test_scripts import told
+from tests.support.workbooks import made, values
 
 DOUBTFUL = "id,who,amount,day\n1,Ann,10,03/04/2026\n2,Bob,pending,05/06/2026\n3,Cy,5,01/02/2026\n"
 SALES = "Sales\r\n\r\nid;who;price\r\n007;Zoë;1.250,50\r\n008;Bob;19,90\r\nTotal;;1.270,40\r\n"
@@ -226,6 +227,11 @@ def test_a_script_that_changes_rows_and_loses_the_form_fails(ran, change, mark, 
     assert result.failed and f"would not keep its {lost}" in result.said
 
 
+def test_the_labels_of_an_unnamed_index_are_written(ran, tmp_path):
+    ran("write_table(read_table('t.csv').agg(['min', 'max']), 'n.csv')", "a\n1\n2\n")
+    assert (tmp_path / "n.csv").read_text() == "index,a\nmin,1\nmax,2\n"
+
+
 def test_an_argument_that_would_cost_the_title_is_refused(ran):
     result = ran("read_table('t.csv').to_csv('t.csv', sep=',')", SALES)
     assert "With sep=, all else that t.csv holds would be lost" in result.said
@@ -256,9 +262,53 @@ def test_a_workbook_keeps_its_other_sheets_and_its_formulas_have_results(ran, tm
     result = ran(
         f"import openpyxl\nt = read_table('b.xlsx')\nt.loc[0, 'hours'] = 9\n{change}", None
     )
-    after, values = (load_workbook(tmp_path / "b.xlsx", data_only=only) for only in (False, True))
-    found = after["Rates"]["A1"].value, after.active["C2"].value, values.active["C2"].value
+    after, results = (load_workbook(tmp_path / "b.xlsx", data_only=only) for only in (False, True))
+    found = after["Rates"]["A1"].value, after.active["C2"].value, results.active["C2"].value
     assert found == ("kept", "=B2*10", 90), result.said
+
+
+ROWS = [["who", "n"], ["a", 10.5], ["b", 20], ["c", 4]]
+SUMMED, TYPED = [*ROWS, ["Total", "=SUM(B2:B4)"]], [["Paid in", 34.5], [], *ROWS]
+
+
+@pytest.mark.parametrize(
+    ("rows", "reader", "change", "said"),
+    [
+        (SUMMED, "=1", "s.append(['d', 1])", "34.5 in row 5 of book.xlsx#Data would no longer"),
+        (SUMMED, "=1", "s.insert_rows(5); s['A5'], s['B5'] = 'd', 1", "Data!B6 was moved"),
+        (SUMMED, "=1", "s.delete_rows(2)", "Data!B4 was moved"),
+        (SUMMED, "=1", "s.insert_cols(1)", "Data!C5 was moved"),
+        (SUMMED, "=1", "s.delete_rows(2); s['B4'] = '=SUM(B2:B3)'", ""),
+        (SUMMED, "=Data!B5", "s['B2'] = 1", ""),
+        (ROWS, "=SUM(Data!B2:B4)", "s.insert_cols(1)", "Sums!A1 reads Data!B2:B4"),
+        (ROWS, "=Data!B4", "s.delete_rows(2)", "Sums!A1 reads Data!B4"),
+        (ROWS, "=SUM(Data!B2:B4)", "s.delete_rows(2)", ""),
+        (TYPED, "=1", "s['B4'] = 1", "34.5 in row 1"),
+        (TYPED, "=1", "s['B4'], s['B1'] = 1, 25", ""),
+    ],
+)
+def test_openpyxl_may_not_leave_a_total_or_a_reference_untrue(
+    ran, tmp_path, rows, reader, change, said
+):
+    made(rows, name=tmp_path / "book.xlsx", Sums=[[reader]])
+    code = f"import openpyxl\nb = openpyxl.load_workbook('book.xlsx')\ns = b.active\n{change}"
+    result = ran(f"{code}\nb.save('book.xlsx')", None)
+    assert result.failed == bool(said) and said in result.said, result.said
+
+
+@pytest.mark.parametrize(
+    ("write", "name"),
+    [
+        ("t.groupby('who').n.sum().to_excel('book.xlsx', sheet_name='S')", "book.xlsx"),
+        ("with pd.ExcelWriter('book.xlsx', mode='a') as w: {to}'S')", "book.xlsx"),
+        ("with pd.ExcelWriter('new.xlsx') as w: {to}'Data'); {to}'S')", "new.xlsx"),
+    ],
+)
+def test_pandas_writes_a_second_sheet(ran, tmp_path, write, name):
+    made(ROWS, name=tmp_path / "book.xlsx")
+    write = write.format(to="t.to_excel(w, index=False, sheet_name=")
+    result = ran(f"t = read_table('book.xlsx')\n{write}", None)
+    assert values(tmp_path / name, "Data") == values(tmp_path / name, "S") == ROWS, result.said
 
 
 @pytest.mark.parametrize(

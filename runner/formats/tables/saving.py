@@ -149,6 +149,34 @@ def keep_form(path: Path, name: str, original: Path, settings: Settings) -> None
         path.write_bytes(re.sub(rb"\r?\n", end[0], after))
 
 
+def guard_figures(path: Path, name: str, sheet: str, original: Path, settings: Settings) -> None:
+    """Raises if a script that saved a sheet by its own means has left a total untrue."""
+    target = _Target(original, name, sheet, settings_for(settings, name, sheet), is_source=False)
+    if not (was := _opened(target)) or not was[0].outside:
+        return
+    if not (now := _opened(replace(target, path=path))):
+        return
+    old, new = was[0], now[0]
+    origins = origins_by_value(old, new.columns, new.values)
+    if not _is_same_table(old, origins, is_source=True):
+        return
+    figures = Figures(old, planned(old, new.columns, new.values, origins)).changed()
+    rows = [*(record.cells for record in new.outside), *new.texts]
+    is_recalculated = _filled(old.outside) != _filled(new.outside)
+    for record in old.outside:
+        for column, text in enumerate(record.cells):
+            # What no sum gives, among totals that did follow, is an input such as a deposit.
+            place = record.line, column
+            if place not in figures or (figures[place] is None and is_recalculated):
+                continue
+            label = _filled([record])[0]
+            if any(text in cells and label in map(str.strip, cells) for cells in rows):
+                raise ToolError(
+                    f"The figure {text} in row {record.line} of {name}#{sheet} would no longer be "
+                    "true. Use edit_table or write_table(rows, path), which keep totals true."
+                )
+
+
 def _mark(text: TextRows) -> str:
     return text.layout.delimiter if text.layout else ""
 

@@ -73,7 +73,7 @@ def to_excel(path):
     [
         ("orders-book.xlsx", to_excel, "would lose its sheets .*Suppliers"),
         ("wages.xlsx", to_excel, "would lose formulas"),
-        ("orders-book.xlsx", with_openpyxl(lambda b: b.active.delete_rows(2)), "still reads row 3"),
+        ("orders-book.xlsx", with_openpyxl(lambda b: b.active.delete_rows(2)), "it read in row 3"),
         ("wages.xlsx", with_openpyxl(lambda b: b.active.cell(2, 2, "n/a")), "would be #VALUE!"),
         ("wages.xlsx", lambda path: path.write_text("a,b"), "was saved over"),
     ],

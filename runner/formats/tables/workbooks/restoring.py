@@ -13,6 +13,7 @@ from runner.formats.tables.workbooks.book import Book, Grid, explaining, place_n
 from runner.formats.tables.workbooks.calculation import fill_in_results, recalculate, save
 from runner.formats.tables.workbooks.cells import Cell
 from runner.formats.tables.workbooks.references import areas_in
+from runner.formats.tables.workbooks.text import moved
 
 # Parts that nothing but a link refers to, so that they can be put back as they are.
 _LOOSE = ("vbaProject", "customXml", "threadedComment", "person", "custom-properties")
@@ -49,22 +50,30 @@ _REMOVABLE = {
 _ADVICE = 'Use edit_table, or write_table(table, "{}#Sheet"), which change only the table.'
 
 
-def restore(path: Path, name: str, original: Path | None) -> None:
-    """Calculates the workbook, and puts back what `original` had and it lost; or else raises."""
+def restore(path: Path, name: str, original: Path | None) -> list[str]:
+    """Calculates the workbook, and puts back what `original` had and it lost; or else raises.
+
+    Returns the sheets of the original in which the script has changed cells.
+    """
     if not is_editable(name) or not _is_packed(path):
         if original and (_is_packed(original) or suffix(name) == ".xls"):
             raise ToolError(f"{name} was saved over, and all else in it lost. Use a new name.")
-        return
+        return []
     with explaining(name):
         new = Book(path.read_bytes(), name)
-        if original and _is_packed(original):
-            old = Book(original.read_bytes(), name)
-            fill_in_results(old)
-            _put_back(old, new)
-            save(new, path, recalculate(new))
-        elif any(new.lacks_results(grid) for grid in new.grids_with()):
-            fill_in_results(new)
-            save(new, path, [])
+        if not original or not _is_packed(original):
+            if any(new.lacks_results(grid) for grid in new.grids_with()):
+                fill_in_results(new)
+                save(new, path, [])
+            return []
+        old = Book(original.read_bytes(), name)
+        fill_in_results(old)
+        _put_back(old, new)
+        changed = [title for title in old.tabs if title in new.tabs and new.grid(title).edited]
+        for title in changed:
+            _guard_moves(old, new, title)
+        save(new, path, recalculate(new))
+        return changed
 
 
 def _is_packed(path: Path) -> bool:
@@ -167,30 +176,47 @@ def _guard_ranges(before: Grid, book: Book, after: Grid) -> None:
                 )
 
 
+def _guard_moves(old: Book, new: Book, title: str) -> None:
+    """openpyxl inserts and deletes rows and columns with no regard for what refers to them."""
+    after = new.grid(title)
+    lost = {
+        cell.formula: (line, column)
+        for line, column, cell in old.grid(title).formulas()
+        if (after.get(line, column) or Cell()).formula != cell.formula
+    }
+    for line, column, cell in after.formulas():
+        is_new_here = (line, column) in after.edited and cell.formula in lost
+        if is_new_here and any(area.is_on(title, title) for area in areas_in(cell.formula or "")):
+            raise ToolError(
+                f"The formula in {place_name(title, line, column)} was moved, but still reads "
+                f"the cells that it read in row {lost[cell.formula][0]}. {_ADVICE.format(new.name)}"
+            )
+    readers = [
+        (place_name(grid.title, line, column), cell.formula or "")
+        for grid in new.grids_with()
+        for line, column, cell in grid.formulas()
+        if grid is not after and (line, column) not in grid.edited
+    ]
+    drawn = {f.text for chart in old.parts_of_kind("chart") for f in chart.iter("{*}f")}
+    series = (f.text for chart in new.parts_of_kind("chart") for f in chart.iter("{*}f"))
+    readers += [("A chart", text) for text in series if text and text in drawn]
+    read = [(who, a) for who, text in readers for a in areas_in(text) if a.is_on(title, "")]
+    lines, columns = moved(old, new, title) if read else (set(), set())
+    for reader, area in read:
+        if columns & {*area.columns[:2]} or (not area.is_range and area.lines.first in lines):
+            raise ToolError(
+                f"{reader} reads {area}, whose content was moved. {_ADVICE.format(new.name)}"
+            )
+
+
 def _put_back_cells(old: Book, before: Grid, new: Book, after: Grid) -> None:
     """An unchanged cell gets its formula, its result and its fonts again."""
-    own_lines = {
-        (column, cell.formula): line
-        for line, column, cell in before.formulas()
-        if any(
-            a.lines.last == line and not a.lines.last_fixed for a in areas_in(cell.formula or "")
-        )
-    }
     for line, row in after.rows.items():
         for column, cell in list(row.items()):
             was = before.get(line, column) or Cell()
             if cell.formula and cell.formula == was.formula:
                 kept = cell._replace(kind=was.kind, stored=was.stored)
-            elif cell.formula:
-                home = own_lines.get((column, cell.formula), line)
-                if home != line and (after.get(home, column) or Cell()).formula != cell.formula:
-                    raise ToolError(
-                        f"The formula in {place_name(after.title, line, column)} was moved, but "
-                        f"still reads row {home}. {_ADVICE.format(new.name)}"
-                    )
-                after.edited.add((line, column))
-                continue
-            elif new.values.of(cell) != old.values.of(was):
+            elif cell.formula or new.values.of(cell) != old.values.of(was):
                 after.edited.add((line, column))
                 continue
             elif was.formula and cell.is_filled:

@@ -90,6 +90,17 @@ def differences(old: bytes | None, new: bytes | None, name: str) -> Differences:
     return found
 
 
+def moved(old: Book, new: Book, title: str) -> tuple[set[int], set[int]]:
+    """The old lines and the old columns of a sheet whose content now stands elsewhere."""
+    before, after = _Texts(old, title), _Texts(new, title)
+    kept = [(i, j) for i, j in _paired_columns(before, after) if i is not None and j is not None]
+    old_keys, new_keys = before.keys([i for i, _ in kept]), after.keys([j for _, j in kept])
+    now, present = dict(zip(after.rows, new_keys, strict=True)), set(new_keys)
+    rows = zip(before.rows, old_keys, strict=True)
+    lines = {line for line, key in rows if key in present and now.get(line) != key}
+    return lines, {i for i, j in kept if i != j}
+
+
 def _narrow(before: Book, after: Book, title: str) -> bool:
     """Whether a sheet may differ. Rows that are stored alike are taken out, to save time."""
     books = before, after
