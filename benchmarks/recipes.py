@@ -27,8 +27,8 @@ from runner.steplog.reader import read_state
 
 # The same program with the same readers, in a plain Python with no sandbox, log or checks.
 _BARE = (
-    "import importlib, json, sys; module, request = json.load(sys.stdin); "
-    "importlib.import_module(module).main(request, None)"
+    "import importlib, json, sys, types; module, request = json.load(sys.stdin); "
+    "importlib.import_module(module).main(request, types.SimpleNamespace(memory_mb=2048))"
 )
 
 

@@ -20,6 +20,7 @@ from runner.formats.tables import is_table
 from runner.formats.tables.notes import Doubted, notes_from
 from runner.formats.templates import FIELD, PathFiller, filled_files
 from runner.threads import in_thread
+from runner.toolbox.tool import NothingToDo
 from runner.wording import counted, one_line
 
 KEPT_FIRST: dict[str, Callable[[Entry], Any]] = {
@@ -28,6 +29,7 @@ KEPT_FIRST: dict[str, Callable[[Entry], Any]] = {
     "oldest": lambda entry: entry.modified,
     "newest": lambda entry: -entry.modified,
 }
+_LONGEST_PATTERN = 1000
 MOVES, DELETES = ("move_file", "write_file"), ("delete_file", "write_file")
 
 
@@ -132,6 +134,7 @@ async def replace_in_files(
     counts = Counter[str]()
     writes: dict[str, bytes] = {}
     skipped: list[str] = []
+    respelled: list[str] = []
 
     def plan() -> None:
         for path in chosen.paths:
@@ -144,17 +147,28 @@ async def replace_in_files(
             if any(old.replace("\r\n", "\n") in text for old in replacements):
                 writes[path], found = file.replaced(replacements)
                 counts.update(found)
+            elif _is_respelled(text, replacements):
+                respelled.append(path)
 
     await in_thread(plan)
     if not counts:
-        raise ToolError(
-            "No file has any of those texts. They are taken as they are, not as regexes."
-        )
+        missing = "No file has any of those texts. They are taken as they are, not as regexes."
+        if respelled:
+            raise ToolError(f"{missing} {respelled[0]} has one with other case or spacing.")
+        raise NothingToDo(missing)
     await workspace.rearrange(writes=writes)
     done = ", ".join(
         f'"{one_line(old, 60)}" {counted(counts[old], "time")}' for old in replacements
     )
     return "\n".join([f"Replaced {done}.", *_left_alone(skipped, "not text"), *chosen.remarks])
+
+
+def _is_respelled(text: str, replacements: Mapping[str, str]) -> bool:
+    """Whether an old text is there but for case and spacing, and not as a part of a new one."""
+    for new in filter(None, replacements.values()):
+        text = text.replace(new, "\0")
+    squeezed = "".join(text.casefold().split())
+    return any("".join(old.casefold().split()) in squeezed for old in replacements if old.strip())
 
 
 @tool(timeout=None, scope="files", bulk=True, approved_as=("write_file",))
@@ -175,7 +189,8 @@ async def fill_template(template_file: str, table: str, to: str, workspace: Work
             writes[path] = text.encode()
         return writes
 
-    writes = await in_thread(plan)
+    if not (writes := await in_thread(plan)):
+        raise NothingToDo(f"{table} has no rows.")
     await workspace.rearrange(writes=writes)
     return f"Wrote {counted(len(writes), 'file')}."
 
@@ -201,7 +216,7 @@ async def _chosen(workspace: Workspace, patterns: list[str], where: str = "") ->
         raise ToolError(f"where: {result.output.strip()}")
     fitting = {row[0] for row in result.reply["rows"]}
     if not fitting:
-        raise ToolError(f"No file fits where {one_line(where, 200)}.")
+        raise NothingToDo(f"No file fits where {one_line(where, 200)}.")
     return Selection([path for path in paths if path in fitting], remarks)
 
 
@@ -213,12 +228,29 @@ def _matching(workspace: Workspace, patterns: list[str]) -> Selection:
         paths, others = _found(workspace, pattern)
         found.update(paths)
         passed_over.update(others)
-        idle += [] if paths else [f"But no file matches {one_line(pattern, 100)}."]
+        if not paths:
+            idle.append(f"But no file matches {one_line(pattern, 100)}.")
     left = _left_alone(sorted(passed_over - found), "links or hidden by .gitignore, unless named")
     if not found:
         missing = f"No file matches {one_line(', '.join(patterns), 200)}. Try folder/**/*."
-        raise ToolError("\n".join([missing, *left]))
+        beside = [path for pattern in patterns for path in _beside(workspace, pattern, missing)]
+        raise NothingToDo("\n".join([missing, *left]), beside)
     return Selection(in_natural_order(found), [*idle[:3], *left])
+
+
+def _beside(workspace: Workspace, pattern: str, missing: str) -> list[str]:
+    """The files where a pattern looks, whatever their names. Its folder must be there."""
+    folder = posixpath.normpath(pattern)[:_LONGEST_PATTERN]
+    if workspace.exists(folder):
+        return []
+    if not workspace.exists(_head(folder) or "."):
+        raise ToolError(missing)
+    return _found(workspace, posixpath.join(posixpath.dirname(folder), "*"))[0]
+
+
+def _head(pattern: str) -> str:
+    """The folder that a pattern starts with."""
+    return re.split(r"[*?[]", pattern)[0].rpartition("/")[0]
 
 
 def _found(workspace: Workspace, pattern: str) -> tuple[list[str], list[str]]:
@@ -226,21 +258,20 @@ def _found(workspace: Workspace, pattern: str) -> tuple[list[str], list[str]]:
 
     A folder stands for all that is in it, and a pattern with no folder fits in any.
     """
-    if len(pattern) > 1000:
+    if len(pattern) > _LONGEST_PATTERN:
         return [], []
     entry = workspace.stat(pattern)
     if entry and entry.kind != "folder":
-        return [
-            entry.path if look(entry.path) == look(pattern) else pattern
-        ], []  # A link stays one.
-    head = re.split(r"[*?[]", pattern)[0].rpartition("/")[0]
+        is_link = look(entry.path) != look(pattern)
+        return [pattern if is_link else entry.path], []
+    head = _head(pattern)
     start = entry or workspace.stat(head or ".")
     folder = start.path if start and (entry or look(start.path) == look(head)) else "."
-    glob = "**" if entry else pattern if "/" in pattern else f"**/{pattern}"
+    glob = pattern if "/" in pattern else f"**/{pattern}"
 
     def fitting(entries: list[Entry]) -> list[Entry]:
         shown = (one for one in entries if "/." not in "/" + one.path.removeprefix(f"{folder}/"))
-        return [one for one in shown if matches(glob, one.path)]
+        return [one for one in shown if entry or matches(glob, one.path)]
 
     ignored: list[Entry] = []
     entries = fitting(list(visible_entries(workspace, folder, on_ignored=ignored.append)))
@@ -257,9 +288,10 @@ async def _move_by_template(workspace: Workspace, chosen: Selection, template: s
     )
     fields = " or ".join(f[0] for f in FIELD.finditer(template) if f[1] not in ("name", "folder"))
     if not targets:
-        raise ToolError(
+        raise NothingToDo(
             f"Nothing was changed: no file has {fields}. Use {{extension}}, {{year}}, {{month}}, "
-            "{day}, {stem}, {first_word} or {first_letter}, or else a script."
+            "{day}, {stem}, {first_word} or {first_letter}, or else a script.",
+            chosen.paths,
         )
     return "\n".join([await _move(workspace, chosen, targets, f"without {fields}"), *filler.notes])
 
@@ -268,7 +300,8 @@ async def _move(
     workspace: Workspace, chosen: Selection, targets: Mapping[str, str], why: str
 ) -> str:
     if not targets:
-        raise ToolError(f"Nothing was changed: the files are {why}. One is {chosen.paths[0]}.")
+        unlike = f"Nothing was changed: the files are {why}. One is {chosen.paths[0]}."
+        raise NothingToDo(unlike, chosen.paths)
     moves = {old: new for old, new in targets.items() if old != new}
     await workspace.rearrange(moves=moves)
     left = _left_alone([path for path in chosen.paths if path not in targets], why)
@@ -276,5 +309,5 @@ async def _move(
 
 
 def _left_alone(paths: list[str], why: str) -> list[str]:
-    some = ", ".join(paths[:2]) + ", ..." * (len(paths) > 2)
-    return [f"Left alone, as {why}: {counted(len(paths), 'file')} ({some})"] * bool(paths)
+    some = ", ".join([*paths[:2], "..."] if paths[2:] else paths)
+    return [f"Left alone, as {why}: {counted(len(paths), 'file')} ({some})"] if paths else []

@@ -131,9 +131,9 @@ def _more(paths: list[str], line: int, column: int, unread: int) -> str:
     """The call that goes on. The last `unread` of the files have not been shown at all."""
     start = (f", line={line}" if line > 1 else "") + (f", column={column}" if column > 1 else "")
     call = f"[More: read_files(paths={json.dumps(paths, ensure_ascii=False)}{start})]"
-    return (
-        f"[{counted(unread, 'file')} did not fit, and must still be read.]\n" * bool(unread) + call
-    )
+    if unread:
+        return f"[{counted(unread, 'file')} did not fit, and must still be read.]\n{call}"
+    return call
 
 
 def _first_part(workspace: Workspace, paths: list[str], line: int, column: int, room: int) -> str:
@@ -236,9 +236,9 @@ def _without_formulas(file: TextFile, path: str, text: str, kept: str = "") -> t
         return f"'{value}" if cell[3] else f"\"'{cell[0][1:]}"
 
     safe = cells.sub(inert, text)
-    count = len(safe) - len(text)
-    notice = f" {counted(count, 'cell')} got a leading ' so as not to run as a formula."
-    return safe, notice * bool(count)
+    if count := len(safe) - len(text):
+        return safe, f" {counted(count, 'cell')} got a leading ' so as not to run as a formula."
+    return text, ""
 
 
 def _start_of_new(workspace: Workspace, path: str, text: str) -> str:
@@ -293,7 +293,8 @@ def _refuse_placeholder(path: str, before: str, after: str) -> None:
 
 
 def _extended(before: str, args: dict[str, Any]) -> str:
-    return before + "\n" * (before[-1:] not in "\n") + str(args["line"]).strip("\r\n") + "\n"
+    ended = before.removesuffix("\n") + "\n" if before else ""
+    return ended + str(args["line"]).strip("\r\n") + "\n"
 
 
 @tool(timeout=120, scope="files", preview=as_diff(_extended), approved_as=("write_file",))

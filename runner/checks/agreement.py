@@ -111,7 +111,7 @@ def file_difference(
 ) -> str | None:
     """Where the first difference is, in words."""
     for path in sorted(paths):
-        digests = [_digest(workspace, path) for workspace in (first, second)]
+        digests = [digest_of(workspace, path) for workspace in (first, second)]
         if digests[0] == digests[1]:
             continue
         if not all(digests):
@@ -129,7 +129,8 @@ def file_difference(
     return None
 
 
-def _digest(workspace: Workspace, path: str) -> str:
+def digest_of(workspace: Workspace, path: str) -> str:
+    """Empty for what cannot be read."""
     try:
         with workspace.open(path) as file:
             return hashlib.file_digest(cast(BufferedReader, file), "sha256").hexdigest()

@@ -13,6 +13,7 @@ from itertools import islice
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, BinaryIO
 
+from runner.checks.agreement import digest_of
 from runner.checks.predicates import Failed
 from runner.errors import ToolError
 from runner.files.globs import covers, is_glob, matches
@@ -113,12 +114,8 @@ class Files:
 
     def digest(self, entry: "Entry") -> str:
         if entry.path not in self._digests:
-            try:
-                with self.workspace.open(entry.path) as file:
-                    digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
-            except ToolError:
-                digest = f"unreadable {entry.kind}"
-            self._digests[entry.path] = digest
+            digest = digest_of(self.workspace, entry.path)
+            self._digests[entry.path] = digest or f"unreadable {entry.kind}"
         return self._digests[entry.path]
 
     def at_start(self, pattern: str) -> dict[str, str]:
@@ -235,6 +232,8 @@ def check_changed(pattern: str, files: Files) -> str:
 def check_kept(pattern: str, files: Files) -> str:
     before = files.at_start(pattern)
     wanted = {digest for digest in before.values() if not digest.startswith("unreadable")}
+    if not before and files.entry(pattern):
+        return f"{pattern} was empty at the start, so nothing could be lost."
     if not wanted:
         raise Failed(f"{pattern} had no files at the start, so there is nothing to keep.")
     # Most files stay nearby, and the rest of the workspace is read only if some have not.

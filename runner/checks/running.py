@@ -27,8 +27,6 @@ if TYPE_CHECKING:
     from runner.files.snapshots import SnapshotStore
     from runner.sandbox.workspace import Workspace
 
-__all__ = ["CheckResult", "baseline", "run_checks"]
-
 Ask = Callable[[str, Sequence[str]], Awaitable[str]]
 """Puts a question and its choices to the model, in a fresh context, and gives its choice."""
 

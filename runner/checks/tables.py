@@ -156,8 +156,9 @@ def _require_shape(goal: Goal, check: Check, files: Files, queries: Queries) -> 
         reasons = " ".join(fault.detail.removeprefix(fault.problem).strip() for fault in faults)
         raise Failed(" ".join(fault.problem for fault in faults), reasons)
     others = [name for name in header if name not in named.values()]
+    noun = "columns" if check.columns[1:] else "column"
     claims = [
-        check.columns and f"the column{'s' * (len(check.columns) > 1)} {_joined(check.columns)}",
+        check.columns and f"the {noun} {_joined(check.columns)}",
         check.rows and counted(rows, "row"),
         check.unique and f"no {_joined(check.unique)} twice",
         check.not_null and f"no gap in {_joined(check.not_null)}",

@@ -46,7 +46,7 @@ _BY_POSITION = re.compile(
 )
 
 
-class Reading:
+class InputData:
     """The files of one input, read as one table or one text. Its methods raise `ToolError`."""
 
     def __init__(self, tables: Tables, files: Workspace, paths: list[str], sheet: str = "") -> None:
@@ -218,7 +218,7 @@ class _Comparison:
         if not paths:
             yield f"There is no {name} among the starting files."
         with Tables(workspace.root, paths, settings=workspace.tables) as tables:
-            now = Reading(tables, workspace, paths, needed.sheet)
+            now = InputData(tables, workspace, paths, needed.sheet)
             for path in paths if needed.ends_in_newline is not None else ():
                 tail, had_newline = now.tail(path), bool(needed.ends_in_newline)
                 if not tail and had_newline and is_table(path):
@@ -268,7 +268,7 @@ class _Comparison:
         if by_position and found[: len(used)] != list(map(plain, used)):
             yield f"has its columns in another order. {has}"
 
-    def _of_content(self, needed: Input, now: Reading) -> Iterator[str]:
+    def _of_content(self, needed: Input, now: InputData) -> Iterator[str]:
         if needed.has_rows and not now.rows.count:
             yield "has a header and no rows."
         if needed.left_out is not None:
@@ -283,10 +283,8 @@ class _Comparison:
             elif kind not in (then, "any"):
                 yield f'had the type {then} in the column "{name}", and now has {kind}.'
         for name, usual in needed.blanks.items():
-            share, variance = now.blanks[now.column(name)], usual * (1 - usual)
-            # Beside chance, the share itself moves from month to month, unless it is near 0 or 1.
-            chance = 3 * math.sqrt(variance / (now.rows.count or 1))
-            if now.rows.count and share > usual + _STRAY + variance + chance:
+            share = now.blanks[now.column(name)]
+            if now.rows.count and _is_far_above(share, usual, now.rows.count):
                 yield f'has {share:.0%} blanks in the column "{name}", where {usual:.0%} is usual.'
         for rule in needed.filters:
             yield from _of_filter(rule, self._filled(rule.value), now.counts(rule.column))
@@ -294,7 +292,7 @@ class _Comparison:
             yield from self._of_period(period, now)
         yield from self._of_keys(needed, now)
 
-    def _of_period(self, period: Period, now: Reading) -> Iterator[str]:
+    def _of_period(self, period: Period, now: InputData) -> Iterator[str]:
         wanted, found = span(map(self._filled, period.bounds)), now.dates(period.column)
         if wanted and found and not period.admits(wanted, found):
             yield (
@@ -302,7 +300,7 @@ class _Comparison:
                 f"steps are written for {wanted[0]} to {wanted[1]}."
             )
 
-    def _of_keys(self, needed: Input, now: Reading) -> Iterator[str]:
+    def _of_keys(self, needed: Input, now: InputData) -> Iterator[str]:
         for name, variations in needed.keys.items():
             own = self._keys[f"{needed.path}#{needed.sheet}#{name}"] = now.counts(name)
             partner = self._keys.get(needed.joins.get(name, ""), Counter())
@@ -319,10 +317,38 @@ class _Comparison:
                 )
 
 
+def _is_far_above(share: float, usual: float, count: int) -> bool:
+    """Beside chance, a share itself moves from month to month, unless it is near 0 or 1."""
+    variance = usual * (1 - usual)
+    return share > usual + _STRAY + variance + 3 * math.sqrt(variance / count)
+
+
+def _taking_over(rule: Filter, wanted: str, counts: Counter[str], total: int) -> str | None:
+    """A spelling that was there before, and has now gained what the wanted one has lost."""
+
+    def is_hit(value: str) -> bool:
+        return evened(value, rule.ignores) == evened(wanted, rule.ignores)
+
+    rivals = [value for value in rule.seen if not is_hit(value) and is_alike(value, wanted)]
+    usual_hits = total * sum(share for value, share in rule.seen.items() if is_hit(value))
+    hits = sum(count for value, count in counts.items() if is_hit(value))
+    for value in rivals if hits < usual_hits else ():
+        usual, now = total * rule.seen[value], counts[value]
+        has_gained = 2 * (now - usual) >= usual_hits - hits
+        if has_gained and _is_far_above(
+            now / (now + hits), usual / (usual + usual_hits), now + hits
+        ):
+            return value
+    return None
+
+
 def _of_filter(rule: Filter, wanted: str, counts: Counter[str]) -> Iterator[str]:
     where = f' in the column "{rule.column}"' if rule.column else ""
     looks = f"{where}, and the steps look for {wanted!r}."
+    total = counts.total()
     counts = spellings(counts, wanted) if rule.within else counts
+    if rival := _taking_over(rule, wanted, counts, total):
+        yield f"has {rival[:60]!r} far more often{looks} If that is the same, spell them alike."
     known = {evened(value, rule.ignores) for value in (wanted, *rule.seen)}
     new = {v: n for v, n in counts.items() if evened(v, rule.ignores) not in known}
     hits = sum(n for v, n in counts.items() if evened(v) == evened(wanted))
@@ -336,7 +362,6 @@ def _of_filter(rule: Filter, wanted: str, counts: Counter[str]) -> Iterator[str]
     if not hits and (DATE.match(wanted) or (is_parameter and not usual)):
         yield f"has no such value{looks}"
     # A value may well be rare or absent one month, but not with a new one in its place.
-    total = counts.total()
     lost = usual * total - hits
     is_rarer = lost > hits and (not hits or usual * total >= ENOUGH_ROWS)
     if rule.lists_all and is_rarer and 2 * sum(new.values()) >= lost:

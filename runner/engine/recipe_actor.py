@@ -1,25 +1,32 @@
 """A recipe as the actor: it is played as ordinary steps, and the model takes over if it fails."""
 
 import json
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import ROUND_HALF_UP, Decimal
+from itertools import islice
+from pathlib import PurePosixPath
 from typing import Any
 
 from runner.engine.drift import drift
 from runner.engine.model_actor import ModelActor
-from runner.engine.repeats import clear_outputs, done_twice
 from runner.engine.run import Actor, Bindings, Run, Stop
-from runner.errors import ToolError
-from runner.files.tree import summarize
+from runner.engine.run_lookup import earlier_runs
+from runner.errors import SetupError, ToolError
+from runner.files.snapshots import SnapshotStore
+from runner.files.tree import FileChanges, summarize
+from runner.formats.tables import is_table
 from runner.goal.placeholders import fill, parameters_in
 from runner.goal.recipe import Recipe, RecipeStep
 from runner.goal.yaml_files import as_yaml
 from runner.models.interface import Usage
 from runner.protocols.interface import call_id
 from runner.steplog.events import FINISH, Call, CallFinished, Decided, RecipeFailed, Replied
+from runner.steplog.folders import SNAPSHOTS
+from runner.steplog.reader import read_state
 from runner.threads import in_thread
 from runner.toolbox.tool import Consult, InvalidArguments
 from runner.wording import clip, counted, csv_lines
@@ -28,6 +35,9 @@ _SHOWN_CHARS = 4000
 _PAGE_CHARS = 300_000
 _LONGEST_ANSWER = 20_000
 """Less than any tool cuts its output to while a recipe plays, so an answer is always whole."""
+_RUNS_REMEMBERED = 12
+_REMEDY = "Give the recipe only new files."
+_DATE = re.compile(r"(?<!\d)(19|20)\d\d([-_.]?[01]\d([-_.]?[0-3]\d)?)?(?!\d)")
 
 
 class Mismatch(Exception):
@@ -61,7 +71,7 @@ class RecipeActor:
                 _record(run, thought, step.tool, _arguments(run, recipe, step))
                 return
             read = {path for result in done for path in details_of(result).get("sources", ())}
-            if reason := await in_thread(lambda: done_twice(run, recipe, read)):
+            if reason := await in_thread(lambda: _done_twice(run, recipe, read)):
                 raise Mismatch(reason)
             _record(run, "The recipe is done.", FINISH, {"answer": _answer(run, recipe, done)})
         except Mismatch as mismatch:
@@ -71,8 +81,7 @@ class RecipeActor:
         """Parameters and the names of tables go to a step as data."""
         values = self.recipe.values(run.goal.params)
         step = self.recipe.steps[run.state.step_count - run.state.recipe_from - 1]
-        aliases = {name: fill(path, ("table",), values) for name, path in step.tables.items()}
-        return Bindings(_PAGE_CHARS, values, aliases, self.consult)
+        return Bindings(_PAGE_CHARS, values, step.aliases(values), self.consult, step.leaves)
 
 
 def actor_for(recipe: Recipe | None) -> Actor:
@@ -128,7 +137,7 @@ async def _begin(run: Run, recipe: Recipe) -> None:
     if reason := await in_thread(lambda: drift(recipe, run.goal, run.workspace)):
         raise Mismatch(reason)
     try:
-        clear_outputs(run, recipe)
+        _clear_outputs(run, recipe)
     except ToolError as error:
         raise Mismatch(f"Its earlier result is among the inputs. {error}") from None
 
@@ -236,7 +245,7 @@ async def _hand_over(run: Run, recipe: Recipe, reason: str) -> None:
     if run.options.no_model:
         raise Stop("failed", f"The recipe does not do the work this time. {clip(reason, 1000)}")
     with suppress(ToolError):  # The model must not take it for an input either.
-        clear_outputs(run, recipe)
+        _clear_outputs(run, recipe)
     values = recipe.values(run.goal.params)
     steps = [step.model_dump(include={"tool", "args"}) for step in recipe.steps]
     told = [
@@ -250,3 +259,62 @@ async def _hand_over(run: Run, recipe: Recipe, reason: str) -> None:
     prompt = f"{usual.prompt}\n\n" + "\n".join(filter(None, told))
     step = state.step_count
     run.record(RecipeFailed(step=step, reason=reason, prompt=prompt, profile=usual.profile))
+
+
+def _clear_outputs(run: Run, recipe: Recipe) -> None:
+    """Removes them as a change of the run's own, which a failure or `undo` takes back."""
+    paths = (recipe.filled(path, run.goal.params) for path in recipe.clear)
+    if there := list(filter(run.workspace.exists, paths)):
+        for path in there:
+            run.workspace.delete(path)
+        run.journal.snapshot("call")
+
+
+def _done_twice(run: Run, recipe: Recipe, read: set[str]) -> str | None:
+    """What the steps have just done to a file that the recipe had already dealt with."""
+    changes = summarize(run.journal.own_changes())
+    # Of a recipe that was not proven by `save`, it is not known whether it can be repeated.
+    for old, new in changes.moved if recipe.once or not recipe.saved_from else ():
+        if _is_doubled(PurePosixPath(old), PurePosixPath(new)):
+            return f"{old} would become {new}, so it has been dealt with before. {_REMEDY}"
+    return next(_repeats(run, recipe, changes, read), None) if recipe.once else None
+
+
+def _repeats(run: Run, recipe: Recipe, changes: FileChanges, read: set[str]) -> Iterator[str]:
+    start = run.journal.store.tree(run.state.snapshots[0].id)
+    files = {path: node.digest for path, node in start.items() if node.kind == "file"}
+    cleared = {recipe.filled(path, run.goal.params) for path in recipe.clear}
+    runs = earlier_runs(run.journal.folder, run.goal.source, recipe.saved_from)
+    for folder in islice(runs, _RUNS_REMEMBERED):
+        try:
+            state = read_state(folder)
+            end = SnapshotStore(folder / SNAPSHOTS).tree(state.snapshot_id)
+        except (SetupError, OSError):
+            continue
+        if not (then := state.ended and state.ended.changes):
+            continue
+        same = {path for path in files if path in end and end[path].digest == files[path]}
+        left = same & {*then.created, *then.modified, *(new for _, new in then.moved)} - cleared
+        again = left.intersection(old for old, _ in changes.moved)
+        again |= left & read & set(then.created) - set(recipe.made(run.goal.params))
+        # A table may rightly be added to each month, provided that some input is new.
+        edited = left.intersection(changes.modified)
+        if same == files.keys() or sum(not is_table(path) for path in edited) > 1:
+            again |= edited
+        if again:
+            yield (
+                f"{min(again)} is as run {folder.name} left it, and the steps would do their work "
+                f"on it a second time. {_REMEDY}"
+            )
+
+
+def _is_doubled(old: PurePosixPath, new: PurePosixPath) -> bool:
+    """Whether a name or folder gained a part that it had just there. All dates count as one."""
+    for pair in ((old.name, new.name), (f"/{old.parent}/", f"/{new.parent}/")):
+        before, after = (_DATE.sub("date", text) for text in pair)
+        at = len(os.path.commonprefix([before, after]))  # noqa: RUF071 (of names, not paths)
+        added = after[at : at + len(after) - len(before)]
+        is_inserted = after == before[:at] + added + before[at:]
+        if is_inserted and len(added) > 2 and before[:at].endswith(added):
+            return True
+    return False

@@ -81,6 +81,7 @@ async def _make(run: Run, call: Call) -> None:
         consult=bound.consult or partial(_consult, run, call),
         parameters=bound.parameters,
         aliases=bound.aliases,
+        leaves=bound.leaves,
         takes_images=run.model.takes_images,
     )
     result = await run.router.call(step, call, run.workspace, context)

@@ -100,8 +100,6 @@ def filled_files(workspace: Workspace, template: str, table: str, to: str) -> li
     if all(isinstance(part, str) for part in text_parts):
         raise ToolError("The template must have fields such as {name}.")
     cells.rely_on(used)
-    if not cells.rows:
-        raise ToolError(f"{table} has no rows.")
     for at in (part for part in path_parts if isinstance(part, int)):
         if not all(as_name(row[at]) for row in cells.rows):
             raise ToolError(f"A row has no {cells.columns[at]} to name its file by. Use another.")

@@ -124,7 +124,8 @@ class TextFile:
 
     def append_line(self, line: str) -> None:
         """Add the text at the end on a line of its own, creating the file if need be."""
-        self.append("\n" * self._ends_mid_line() + line.strip("\r\n") + "\n")
+        start = "\n" if self._ends_mid_line() else ""
+        self.append(start + line.strip("\r\n") + "\n")
 
     def replace(self, old: str, new: str) -> int:
         """Replace each occurrence and return how many there were. All other bytes stay the same."""

@@ -63,6 +63,10 @@ class RecipeStep(Section):
     answer: bool = Field(default=False, description="What this step gives is the run's answer.")
     column: Word | None = Field(default=None, description="The one column that is the answer.")
     decimals: int | None = Field(default=None, ge=0, le=12, description="Rounds that answer.")
+    leaves: list[str] | None = Field(default=None, description="What an idle step may pass over.")
+
+    def aliases(self, values: Mapping[str, str]) -> dict[str, str]:
+        return {name: fill(path, ("table",), values) for name, path in self.tables.items()}
 
 
 class Recipe(Section):

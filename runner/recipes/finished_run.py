@@ -11,7 +11,6 @@ from runner.files.snapshots import SnapshotStore
 from runner.files.tree import FileChanges, summarize
 from runner.goal.loader import from_record
 from runner.goal.model import Goal
-from runner.goal.placeholders import fill
 from runner.goal.recipe import Recipe
 from runner.result import result_of
 from runner.steplog import events as ev
@@ -41,6 +40,8 @@ class Made:
     result: ev.CallFinished
     tables: dict[str, str] = field(default_factory=dict)
     """The aliases that an earlier recipe gave it."""
+    leaves: list[str] | None = None
+    """What an earlier recipe let it pass over."""
     changed: set[str] = field(default_factory=set)
     files_after: str = ""
 
@@ -162,6 +163,6 @@ def _made(state: RunState, result: ev.CallFinished) -> Made | None:
     if state.plays_recipe and step.number > state.recipe_from:
         recipe = Recipe.model_validate(state.started.recipe)
         values = recipe.values(state.started.goal.get("params", {}))
-        tables = recipe.steps[step.number - state.recipe_from - 1].tables
-        made.tables = {name: fill(path, ("table",), values) for name, path in tables.items()}
+        played = recipe.steps[step.number - state.recipe_from - 1]
+        made.tables, made.leaves = played.aliases(values), played.leaves
     return made

@@ -21,9 +21,8 @@ from runner.goal.loader import is_masked
 from runner.goal.model import STDIN, Goal, GoalTemplate, Provenance, assemble, read_template
 from runner.goal.placeholders import literal, placeholder, split
 from runner.goal.recipe import Recipe
-from runner.recipes.answers import series_of
 from runner.recipes.finished_run import FinishedRun, Made, Unsavable, paths_of
-from runner.recipes.parameters import Parameter, pieces, templated
+from runner.recipes.parameters import Parameter, pieces, series_of, templated
 
 _WORDS = ("goal", "constraints", "persona", "prompt")
 _NAMING_FILES = (*_WORDS, "checks", "read_only", "outputs")
@@ -67,7 +66,9 @@ def goal_file_of(run: FinishedRun, folder: Path) -> GoalFile:
     sources = [goal.folder / os.path.expanduser(entry) for entry in goal.inputs]  # noqa: PTH111
     sources, series = _with_globs(run, sources) if is_typed else (sources, {})
     globs = [source.name for source in sources if source.name not in tree and is_glob(source.name)]
-    for source in [*sources, *[folder / STDIN] * piped]:
+    if piped:
+        sources.append(folder / STDIN)
+    for source in sources:
         if source == goal.folder or not landing_name(source):
             inputs.append(_loose(source, folder))
             continue
@@ -84,7 +85,7 @@ def goal_file_of(run: FinishedRun, folder: Path) -> GoalFile:
             inputs.append(place + templated(source.name, given))
             continue
         is_folder = tree[own].kind == "folder"
-        name = name or _new_name(own, is_folder, len(sources) + piped, values)
+        name = name or _new_name(own, is_folder, len(sources), values)
         named.append(Parameter(name, own, "folder" if is_folder else "file"))
         values[name], defaults[name] = own, None if piped and own == STDIN else own
         inputs.append(place + placeholder(name))
@@ -120,7 +121,7 @@ def _table_settings(run: FinishedRun, named: list[Parameter], globs: list[str]) 
     said, files = dict(run.state.tables), list(run.store.tree(run.start))
     for name, settings in run.state.tables.items():
         where = PurePosixPath(name)
-        beside = [str(where.with_name(f"*{where.suffix}"))] * (len(where.parts) > 1)
+        beside = [str(where.with_name(f"*{where.suffix}"))] if where.parent.name else []
         for glob in (*globs, *beside):
             like = matching(glob, files)
             if name in like and all(said.get(path) == settings for path in like):
@@ -222,7 +223,9 @@ def _move_paths(goal_file: GoalFile, old: Path) -> None:
     for server in data.get("mcp", {}).values():
         if server.get("command"):
             server.setdefault("cwd", ".")
-            places += [(server, "cwd"), *[(server, "command")] * ("/" in server["command"])]
+            places.append((server, "cwd"))
+            if "/" in server["command"]:
+                places.append((server, "command"))
     for owner, key in places:
         if key in owner:
             owner[key] = moved(owner[key])
@@ -263,7 +266,10 @@ def offered_checks(
     others = [PurePosixPath(path) for path in changes.created if path not in named]
     globs = {str(path.parent / f"*{path.suffix}") for path in others}
     if len(globs) == 1 and others[0].parent.name and spaced_words(str(others[0].parent)) in written:
-        sure.append({"each": templated(globs.pop(), parameters)})
+        # No letter to write is a result too, where drift in what the steps read would be noticed.
+        is_watched = all(m.spec.bulk or any(map(is_table, m.sources)) for m in calls)
+        amount = {"count": {"min": 0}} if is_watched else {}
+        sure.append({"each": templated(globs.pop(), parameters), **amount})
     if changes.moved and not (changes.deleted or changes.modified):
         folders = [one for one in parameters if one.kind == "folder" and one.value not in checked]
         sure += [{"kept": placeholder(one.name)} for one in folders]

@@ -4,30 +4,123 @@ What must follow the inputs is played on altered ones. What stays the same was t
 """
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
+from itertools import islice
 from pathlib import PurePosixPath
+from typing import Any
 
-from runner.checks.agreement import rounds_to, same_lines
+from runner.checks.agreement import decimals, rounds_to, same_lines
 from runner.engine.drift import DATE, spaced_words
-from runner.engine.recipe_actor import details_of
-from runner.errors import SetupError
-from runner.formats.tables import is_table
+from runner.engine.recipe_actor import Mismatch, details_of, output_of
+from runner.errors import SetupError, ToolError
+from runner.formats.tables import Tables, is_table
 from runner.goal.recipe import Recipe, RecipeStep
-from runner.recipes import alterations
-from runner.recipes.alterations import Alteration
-from runner.recipes.answers import Facts, numbers_in, series_of
 from runner.recipes.finished_run import FinishedRun, Made, Unsavable, paths_of
-from runner.recipes.parameters import NUMBER, Parameter, bound, literals, uses
-from runner.recipes.trials import Played, Trials, file_difference
+from runner.recipes.parameters import NUMBER, Parameter, bound, literals, series_of, uses
+from runner.recipes.trials import (
+    Alteration,
+    Played,
+    Trials,
+    empty_documents,
+    file_difference,
+    gentle,
+    reversed_rows,
+    without_top_lines,
+)
+from runner.sandbox.workspace import Workspace
 from runner.steplog.events import CallFinished
 from runner.wording import one_line
 
+_NUMBER = re.compile(r"(?<![\w.])(?:\d{1,3}(?:,\d{3})+(?![\d.]\d*,)|\d+)(?:\.\d+)?(?!\w|\.\d)")
+_FILES_READ, _ROWS_READ, _FEW_ROWS = 20, 5000, 7
 ASK_FOR_A_PROGRAM = 'Ask for a program, as in: runner continue "Do that with a query or a script."'
 _SCRIPTS = (".py", ".sh", ".sql", ".js", ".awk", ".rb", ".pl")
 _FEW_FILES, _LONGEST_LIST = 3, 7
+
+
+def numbers_in(text: str) -> set[Decimal]:
+    """`1,250` may be one number or two cells, so it counts as both."""
+    found = _NUMBER.findall(text) + _NUMBER.findall(text.replace(",", " "))
+    return {Decimal(number.replace(",", "")) for number in found if len(number) < 25}
+
+
+class Facts:
+    def __init__(self, run: FinishedRun, start: Workspace) -> None:
+        self._run = run
+        self._task = spaced_words(f"{run.task} {' '.join(run.goal.params.values())}")
+        self.given_numbers = numbers_in(run.task)
+        self.files = [p for p, node in run.store.tree(run.start).items() if node.kind == "file"]
+        self.cells: set[str] = set()
+        """The texts in the input tables that the user did not mention."""
+        self.keys: set[str] = set()
+        """Those of them that each stand for one row, such as a name or an address."""
+        for path in islice(filter(is_table, self.files), _FILES_READ):
+            with suppress(ToolError), Tables(start.root, [path], settings=start.tables) as tables:
+                for column in zip(*tables.rows(path).head(_ROWS_READ), strict=True):
+                    texts = {spaced_words(cell) for cell in column if self._is_news(cell)}
+                    self.cells |= texts
+                    if len(set(map(str, column))) == len(column) > _FEW_ROWS:
+                        self.keys |= texts
+
+    def _is_news(self, cell: object) -> bool:
+        has_word = isinstance(cell, str) and len(cell) > 2 and re.search(r"[^\W\d_]", cell)
+        return bool(has_word) and not self.is_given(str(cell)) and series_of(str(cell)) != "*"
+
+    def is_given(self, text: str) -> bool:
+        """Whether the user wrote these words."""
+        return spaced_words(text) in self._task or not spaced_words(text).strip()
+
+    def states_facts(self, answer: str) -> bool:
+        """Whether an answer says more than that the work is done."""
+        for path in paths_of(self._run.changes):
+            answer = answer.replace(path, "")
+        words = spaced_words(answer)
+        return bool(numbers_in(answer) - self.given_numbers) or any(c in words for c in self.cells)
+
+    def trace(self, answer: str, made: Made) -> dict[str, Any] | None:
+        """The keys that make this call's step give the answer, if the answer came from it alone."""
+        try:
+            output = output_of(made.result)
+        except Mismatch:
+            return None
+        said, words = numbers_in(answer), spaced_words(answer)
+
+        def is_said(text: str) -> bool:
+            is_rounded = any(rounds_to(n, s) for n in numbers_in(text) for s in said)
+            is_named = any(c in words for c in self.cells if c in spaced_words(text))
+            return is_rounded or is_named or spaced_words(text) in words
+
+        given, shown = numbers_in(output), spaced_words(output)
+        if words == shown:
+            return {"answer": True}
+        for spelling in _NUMBER.findall(answer):
+            number = Decimal(spelling.replace(",", ""))
+            is_computed = any(rounds_to(n, number) for n in given)
+            is_repeated = numbers_in(spelling) <= given | self.given_numbers
+            if not (is_computed or is_repeated or number in self.given_numbers):
+                return None
+        if any(cell in words and cell not in shown for cell in self.cells):
+            return None
+        keys: dict[str, Any] = {"answer": True}
+        if rows := made.details.get("rows"):
+            # A model that picks one row of many has done a part of the work by eye.
+            if not all(any(is_said(cell) for cell in row if cell) for row in rows):
+                return None
+            columns = made.details["columns"]
+            used = [
+                c for at, c in enumerate(columns) if any(r[at] and is_said(r[at]) for r in rows)
+            ]
+            keys |= {"column": used[0]} if len(used) == 1 < len(columns) else {}
+        else:
+            lines = [line for line in output.splitlines() if self.states_facts(line)] or [output]
+            if not all(map(is_said, lines)):
+                return None
+        if rounded := [s for s in said - given if any(0 < abs(s - n) < 1 for n in given)]:
+            keys["decimals"] = max(map(decimals, rounded))
+        return keys
 
 
 async def require_computed(
@@ -46,7 +139,10 @@ async def require_computed(
 def _named_one_by_one(
     run: FinishedRun, made: Made, later: list[Made], facts: Facts
 ) -> Iterator[str]:
-    """What the user did not give must be found by a rule. No trial is needed to see a name."""
+    """What the user did not give must be found by a rule.
+
+    No trial can show this. On other inputs, a list of picks behaves just as a list of categories.
+    """
     written = [text for text in literals(made) if not facts.is_given(text)]
     is_script = any(
         path.endswith(_SCRIPTS) and any(PurePosixPath(path).stem in call.code for call in later)
@@ -75,7 +171,7 @@ def _named_one_by_one(
     ]
     taken = {*run.changes.deleted, *(old for old, _ in run.changes.moved)}
     is_series = len(set(map(series_of, named))) < len(named) or len(named) > _FEW_FILES
-    if is_series or 2 * len(taken.intersection(named)) > len(taken):
+    if is_series or taken.intersection(named):
         yield f"the model picked files by name, such as {named[0]}, and not by a rule"
     words = set(map(spaced_words, written))
     if len(picked := facts.keys & words) > 1:
@@ -148,8 +244,8 @@ async def _finding(
         has_run = played and not played.failure
         return _shown(texts, _lines(played.last), facts) if played and has_run else suspects
 
-    if suspects := suspects & await still_shown(alterations.reversed_rows):
-        for alter in alterations.gentle():
+    if suspects := suspects & await still_shown(reversed_rows):
+        for alter in gentle():
             if gone := suspects - await still_shown(alter):
                 return min(gone)[0]
     return None
@@ -160,17 +256,22 @@ async def unmoved_by_inputs(
 ) -> tuple[list[str], bool]:
     """The files and figures that no change to the inputs moves, and whether the answer is such."""
     recipe = recipe.model_copy(update={"inputs": []})
-    made = [*wanted.changes.created, *wanted.changes.modified]
-    still, is_answer_still, has_run = set(made), bool(wanted.output), False
+    still = {*wanted.changes.created, *wanted.changes.modified}
+    is_answer_still, has_run = bool(wanted.output), False
     typed = _figures([text for call in calls for text in literals(call)], facts)
     figures = {n for n in typed if not DATE.fullmatch(str(n))} & numbers_in(_text_of(wanted))
-    for alter in (*alterations.gentle(), alterations.empty_documents):
-        if not (_fixed(made, still, wanted) or is_answer_still or figures):
-            break
+
+    def needed() -> Iterator[Alteration]:
+        for alter in (*gentle(), empty_documents):
+            if _fixed(still, wanted) or is_answer_still or figures:
+                yield alter
+        yield from (alter for alter in without_top_lines() if _fixed(still, wanted))
+
+    for alter in needed():
         if (found := await trials.play(recipe, alter=alter)) is None:
             continue
         if found.failure:
-            if alter is alterations.empty_documents:
+            if alter is empty_documents:
                 return [], False
             continue
         has_run = True
@@ -183,27 +284,19 @@ async def unmoved_by_inputs(
     # A figure on many lines is a rate or a label. One that stands alone is a result.
     lines = [numbers_in(line) for line in _text_of(wanted).splitlines()]
     alone = [f"the typed figure {n}" for n in sorted(figures) if sum(n in ns for ns in lines) == 1]
-    return _fixed(made, still, wanted) or alone, is_answer_still
+    return _fixed(still, wanted) or alone, is_answer_still
 
 
-def _fixed(made: list[str], still: set[str], wanted: Played) -> list[str]:
-    """Of many like files a few may stay the same, and so may an empty one beside others."""
-    groups = defaultdict[object, list[str]](list)
-    for path in made:
-        groups[PurePosixPath(path).parent, PurePosixPath(path).suffix].append(path)
+def _fixed(still: set[str], wanted: Played) -> list[str]:
+    """An empty file may stay the same beside others that do not."""
     has_more = len(still) < len(paths_of(wanted.changes))
-    return [
-        path
-        for group in groups.values()
-        if len(group) <= _FEW_FILES or 2 * len(still.intersection(group)) > len(group)
-        for path in group
-        if path in still and not (has_more and _is_blank(wanted, path))
-    ]
+    return sorted(path for path in still if not (has_more and _is_blank(wanted, path)))
 
 
 def _is_blank(wanted: Played, path: str) -> bool:
+    header_lines = 1 if is_table(path) and not path.endswith(".json") else 0
     with (wanted.files / path).open("rb") as file:
-        return len(file.read(2000).strip().splitlines()) <= is_table(path) - path.endswith(".json")
+        return len(file.read(2000).strip().splitlines()) <= header_lines
 
 
 async def is_unmoved_by(trials: Trials, recipe: Recipe, wanted: Played, one: Parameter) -> bool:

@@ -1,6 +1,7 @@
 """Make a step follow the goal's parameters. Code refers to a value, and never holds one."""
 
 import ast
+import calendar
 import json
 import re
 from collections.abc import Iterator, Mapping
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from runner.formats.tables import sql
 
 NUMBER = re.compile(r"(0|[1-9]\d*)(\.\d+)?")
+_CALENDAR = "|".join([*calendar.month_name[1:], *calendar.month_abbr[1:], *calendar.day_name])
+_PERIOD = re.compile(rf"\d+|(?<![a-z])({_CALENDAR.lower()})(?![a-z])")
 _DATE = re.compile(r"\b(?:19|20)\d\d(?:[-/]\d\d?){0,2}\b")
 
 
@@ -32,13 +35,13 @@ class Parameter:
         """Where the value stands in a text. The folder `bills` is not in `bills.csv`."""
         value, opening = re.escape(self.value), r"(?:(?<![\w./-])|(?<=^\./)|(?<=[\s'\"]\./))"
         if self.kind == "value":
-            before, after = r"(?<!\d[.,])", r"(?![.,]\d)"  # Not a part of a longer number.
-            value = before * self.value[0].isdigit() + value + after * self.value[-1].isdigit()
-            return rf"(?<![^\W_]){value}(?![^\W_])"
+            # It is no part of a longer word or number.
+            return rf"(?<![^\W_])(?!(?<=\d[.,])\d){value}(?!(?<=\d)[.,]\d)(?![^\W_])"
         if self.kind == "file":
             return rf"{opening}{value}(?![\w/-]|\.\w)"
-        named = rf"|{opening}{value}(?= (?:folder|directory)\b)|(?<=folder ){value}\b" * prose
-        return rf"{opening}{value}(?=/)|(?:^|(?<=^\./)){value}\Z{named}"
+        in_path = rf"{opening}{value}(?=/)|(?:^|(?<=^\./)){value}\Z"
+        in_words = rf"{opening}{value}(?= (?:folder|directory)\b)|(?<=folder ){value}\b"
+        return f"{in_path}|{in_words}" if prose else in_path
 
 
 def pieces(text: str, parameters: list[Parameter], *, prose: bool = False) -> list[str | Parameter]:
@@ -57,6 +60,11 @@ def templated(text: str, parameters: list[Parameter], *, prose: bool = False) ->
         literal(piece) if isinstance(piece, str) else placeholder(piece.name)
         for piece in pieces(text, parameters, prose=prose)
     )
+
+
+def series_of(name: str) -> str:
+    """What the names in a series, such as each month's export, have in common."""
+    return _PERIOD.sub("*", name.lower())
 
 
 def literals(made: Made) -> list[str]:

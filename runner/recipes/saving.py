@@ -12,17 +12,17 @@ from runner.files.globs import covers
 from runner.goal.placeholders import literal
 from runner.goal.recipe import FORMAT, Recipe, parse_recipe
 from runner.goal.yaml_files import as_yaml
-from runner.recipes.answers import Facts
 from runner.recipes.finished_run import FinishedRun, Made, Unsavable, paths_of, read_finished
 from runner.recipes.goal_file import Check, GoalFile, goal_file_of, named_outputs, offered_checks
 from runner.recipes.hard_coding import (
     ASK_FOR_A_PROGRAM,
+    Facts,
     is_unmoved_by,
     require_computed,
     unmoved_by_inputs,
 )
 from runner.recipes.parameters import Parameter, bound, has_stray_date, templated, uses
-from runner.recipes.reliance import relied_on
+from runner.recipes.reliance import left_alone, relied_on
 from runner.recipes.trials import Played, Trials, difference, on_own_result
 from runner.steplog.codec import HIDDEN
 from runner.wording import one_line
@@ -48,9 +48,9 @@ async def save(
     folder: Path, path: Path, *, force: bool = False, unsafe_no_sandbox: bool = False
 ) -> Saved:
     """Raises `SetupError`, and writes nothing, if the result cannot be made again from inputs."""
-    path = path if path.suffix else Path(f"{path}.yaml") if not path.is_dir() else path
     if path.is_dir():
         raise SetupError(f"{path} is a folder. Name the goal file, as in -o {path / 'chore.yaml'}.")
+    path = path if path.suffix else Path(f"{path}.yaml")
     recipe_path = path.with_name(f"{path.stem}.recipe.yaml")
     try:
         run = read_finished(folder)
@@ -94,7 +94,8 @@ def _goal_text(data: dict[str, Any], likely: list[Check]) -> str:
     if data.get("checks"):
         text += as_yaml({"checks": data["checks"]})
         offers = (f"  # - {as_yaml(check, flow=True)}" for check in likely)
-        text += _OFFER * bool(likely) + "".join(line for line in offers if line.count("\n") == 1)
+        if lines := [line for line in offers if line.count("\n") == 1]:
+            text += _OFFER + "".join(lines)
     return text
 
 
@@ -309,10 +310,13 @@ class _Drafting:
         return kept
 
     def _steps(self, calls: list[Made], parameters: list[Parameter]) -> list[dict[str, Any]]:
-        return [
-            bound(made, parameters, calls) | (self._answer_keys if made is self._answering else {})
-            for made in calls
-        ]
+        steps = [bound(made, parameters, calls) for made in calls]
+        for made, step in zip(calls, steps, strict=True):
+            if made is self._answering:
+                step |= self._answer_keys
+            if (leaves := left_alone(self._run, made)) is not None:
+                step["leaves"] = leaves
+        return steps
 
     def _parsed(self, recipe: dict[str, Any]) -> Recipe:
         """Through its text, so that what is proven is what will be read."""

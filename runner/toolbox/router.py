@@ -13,7 +13,7 @@ from runner.files.paths import spelt_out
 from runner.formats.tables.notes import Doubted
 from runner.sandbox.workspace import Workspace
 from runner.steplog.events import FINISH, GIVE_UP, Call, CallFinished, ToolSpec
-from runner.toolbox.tool import Context, InvalidArguments, Output, Tool, Traits
+from runner.toolbox.tool import Context, InvalidArguments, NothingToDo, Output, Tool, Traits
 from runner.wording import clip
 
 
@@ -98,6 +98,8 @@ class Router:
                 output = await tool.invoke(call.args, workspace, context)
         except Doubted as error:
             output = Output(str(error), {"doubts": list(map(asdict, error.notes))}, ok=False)
+        except NothingToDo as idle:
+            output = idle.output(context.leaves)
         except (ToolError, InvalidArguments) as error:
             output = Output(str(error), ok=False)
         except asyncio.CancelledError:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, cast, get_args, overload
 
 from runner.errors import SetupError, ToolError, did_you_mean
+from runner.files.globs import matches
 from runner.steplog.events import Scope, ToolSpec
 from runner.threads import suspended
 
@@ -55,7 +56,7 @@ class Context:
         self.aliases = aliases or {}
         """For a table's name in a query, the file to read in its place."""
         self.leaves = leaves
-        """If given, a bulk tool may find nothing to do, so long as the files fit these globs."""
+        """Globs for the files that a call may pass over, and still be right to do nothing."""
         self.takes_images = takes_images
         self.images: list[str] = []
         """What `show_image` was given in this call, as `data:` URLs."""
@@ -124,6 +125,22 @@ class Output:
     ok: bool = True
     unknown: bool = False
     """The call may or may not have had its effect."""
+
+
+class NothingToDo(ToolError):
+    """No file suits the call. From a model that is a mistake; for a recipe, a quiet month."""
+
+    def __init__(self, message: str, passed_over: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.passed_over = passed_over
+
+    def output(self, leaves: Sequence[str] | None) -> Output:
+        if leaves is None:
+            return Output(str(self), ok=False)
+        for path in self.passed_over:
+            if not any(matches(glob, path.rpartition("/")[2]) for glob in leaves):
+                return Output(f"It found nothing to do, but {path} is of a new kind.", ok=False)
+        return Output("There is nothing to do.")
 
 
 class InvalidArguments(Exception):

@@ -258,3 +258,70 @@ def test_an_edit_of_a_table_is_saved_and_played_on_another_file():
     amounts = [row.split(",")[3] for row in (result.workspace / "may.csv").read_text().split()[1:]]
     assert list(map(float, amounts)) == [0, 11.5]
     assert "'Paid'" in why(APRIL.replace("paid", "Paid", 1))
+
+
+def test_a_spelling_that_a_text_already_had_may_not_take_over():
+    def log(errors, respelled=0):
+        lines = ["ERROR disk"] * errors + ["error disk"] * respelled + ["INFO no error"] * 3
+        return "".join(f"{line} {n}\n" for n, line in enumerate(lines + ["INFO fine"] * 400))
+
+    Path("notes.txt").write_text(log(12))
+    code = "open('bad.txt', 'w').writelines(line for line in open('notes.txt') if 'ERROR' in line)"
+    save(solved(script(code), goal="Copy the errors.", inputs=["notes.txt"]), "chore.yaml")
+    assert "'error' far more often" in why(log(0, 12), "notes.txt")
+    assert "'error' far more often" in why(log(4, 9), "notes.txt")
+    assert all(on(log(errors), "notes.txt").ok for errors in (0, 30))
+
+
+def test_a_spelling_that_a_column_already_had_may_not_take_over():
+    saved(query(PAID.format("status = 'paid'")), text=MARCH.replace("open", "Paid", 1))
+    assert "'Paid' far more often" in why(APRIL.replace("paid", "Paid"))
+    assert on(APRIL.replace("open", "Paid", 1)).ok
+
+
+PHOTOS = {"in/IMG_20260314.jpg": "Acme 1", "in/IMG_20260315.jpg": "Acme 2", "in/notes.txt": "x"}
+RENAMED = {"old_name": "IMG_20260314.jpg", "new_name": "2026-03-14.jpg"}
+
+
+@pytest.mark.parametrize(
+    ("tool", "args", "quiet", "drifted"),
+    [
+        ("move_files", {"files": ["in/*.jpg"], "into": "in/photos"}, {}, {"in/a.heic": "x"}),
+        (
+            "rename_files",
+            {"files": ["in/*.jpg"], **RENAMED},
+            {"in/2026-04-01.jpg": "x"},
+            {"in/PXL_20260402.jpg": "y"},
+        ),
+        ("delete_files", {"files": ["in/IMG_*"]}, {"in/b.txt": "y"}, {"in/DSC_1.jpg": "z"}),
+        (
+            "replace_in_files",
+            {"files": ["in"], "replacements": {"Acme": "ACME Group"}},
+            {"in/b.txt": "ACME Group"},
+            {"in/c.txt": "ACME 3"},
+        ),
+    ],
+)
+def test_nothing_to_tidy_is_a_result_unless_files_are_passed_over(tool, args, quiet, drifted):
+    lay_out(PHOTOS)
+    save(solved(action(tool, **args), goal="Tidy up.", inputs=["in"], tools=[tool]), "chore.yaml")
+    shutil.rmtree("in")
+    Path("in").mkdir()
+    for files in ({}, {"in/list.txt": "x", **quiet}):
+        lay_out(files)
+        result = run("chore.yaml", no_model=True)
+        assert (result.ok, result.answer) == (True, "No file needed to change."), result.reason
+    [(name, text)] = drifted.items()
+    assert name in why(text, name)
+
+
+def test_no_letter_to_write_is_a_result():
+    Path("letter.txt").write_text("Dear {customer}, you owe {amount}.")
+    due = query("SELECT customer, sum(amount) amount FROM sales WHERE status = 'open' GROUP BY 1")
+    fill = action(
+        "fill_template", template_file="letter.txt", table="totals.csv", to="out/{customer}.txt"
+    )
+    tools = ["query_tables", "fill_template"]
+    saved(due, fill, inputs=["sales.csv", "letter.txt"], tools=tools)
+    result = on(APRIL.replace("open", "paid"))
+    assert (result.ok, result.changes.created) == (True, ["totals.csv"]), result.reason

@@ -226,3 +226,26 @@ def test_a_repair_is_stored_only_by_another_save_which_keeps_the_old_files():
     assert totals(rerun) == {"East": 5}
     save(rerun, "copy.yaml")
     assert totals(run("copy.yaml", params={"sheet": "sales.csv"}, no_model=True))["West"] == 3.5
+
+
+LETTERS = (
+    "os.makedirs('out')\nfor row in read_table('sales.csv').itertuples():\n"
+    "    open(f'out/{row.Index}.txt', 'w').write(f'Dear {row.name}')\n"
+)
+
+
+def test_one_typed_file_among_many_that_are_computed_is_refused():
+    Path("sales.csv").write_text("name,note\n" + "".join(f"{n}-{n},fine\n" for n in range(14)))
+    assert save(solved(script(LETTERS)), "chore.yaml").steps == 1
+    typed = solved(script(LETTERS + "open('out/all.txt', 'w').write('Nobody is late.')"))
+    with pytest.raises(SetupError, match=r"out/all\.txt does not depend"):
+        save(typed, "other.yaml")
+
+
+def test_one_file_picked_by_name_beside_a_rule_is_refused():
+    Path("inbox").mkdir()
+    for name in ("a.tmp", "b.tmp", "c.tmp", "draft.txt", "keep.txt"):
+        Path("inbox", name).write_text(name)
+    code = "for p in [*find_files('inbox', '*.tmp'), 'inbox/draft.txt']:\n    os.remove(p)"
+    with pytest.raises(SetupError, match="picked files by name"):
+        save(solved(script(code), goal="Tidy up.", inputs=["inbox"]), "chore.yaml")
