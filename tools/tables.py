@@ -112,10 +112,10 @@ def files_under(workspace: Workspace, name: str) -> list[str]:
     files = [entry.path for entry in entries if entry.kind == "file" and covers(name, entry.path)]
     for link in (e.path for e in entries if e.kind == "link" and "/." not in f"/{e.path}"):
         real = workspace.stat(link)
-        is_file = real is not None and real.kind == "file"
-        if is_file and real and covers(name, link):
-            files += [link] * (real.path not in files)  # One file must not count twice.
-        elif not is_file and (covers(name, link) or "**" in name):
+        if real and real.kind == "file":
+            if covers(name, link) and real.path not in files:  # One file must not count twice.
+                files.append(link)
+        elif covers(name, link) or "**" in name:
             raise ToolError(
                 f"{link} is a link to a folder, or to nothing in the workspace, so its rows would "
                 "be left out. Name the files themselves."

@@ -5,9 +5,8 @@ DuckDB, pandas and the workbook libraries are imported only when they are used.
 
 from runner.formats.tables.engine import Tables
 from runner.formats.tables.names import has_rows, is_log, is_table, plain, short_names
-from runner.formats.tables.profile import Column, TableInfo
 from runner.formats.tables.records import NULL, JsonText, Record, as_json
-from runner.formats.tables.results import Rows
+from runner.formats.tables.results import Column, Rows, TableInfo
 from runner.formats.tables.spelling import as_text
 from runner.formats.tables.text import TextRows
 

@@ -267,7 +267,8 @@ class Layout:
             lacks = not all(cell_at(cells, column) for column in self._sums.always[1:])
             is_set_off = has_gap(last[at - 1], last[at]) and not self._is_spaced
             text = cell_at(cells, self.used[0])
-            is_prose = text.endswith(":") or (self.used[0] in self._sums.typed and " " in text)
+            is_count = text.endswith(":") and "number" in map(kind_of, cells)
+            is_prose = is_count or (self.used[0] in self._sums.typed and " " in text)
             if self._stated(cells) != "data" and (
                 _REMARK.match(text) or (lacks and (is_set_off or is_prose))
             ):

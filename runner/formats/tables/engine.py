@@ -11,25 +11,18 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from runner.errors import ToolError
-from runner.formats.tables.catalog import Catalog
+from runner.formats.tables.catalog import Catalog, Table
 from runner.formats.tables.database import MEMORY_MB, cause, connect
 from runner.formats.tables.layout import SAMPLE_ROWS
 from runner.formats.tables.listings import listing
-from runner.formats.tables.names import (
-    WORKBOOKS,
-    plain,
-    suffix,
-    unique,
-)
+from runner.formats.tables.names import WORKBOOKS, plain, suffix, unique
 from runner.formats.tables.notes import stop_at_doubts
-from runner.formats.tables.profile import TableInfo, profile_columns
 from runner.formats.tables.records import Record
-from runner.formats.tables.results import RESULT, Rows
+from runner.formats.tables.results import RESULT, Rows, TableInfo, profile_columns
 from runner.formats.tables.settings import Settings, settings_for
 from runner.formats.tables.sources import Source
 from runner.formats.tables.spelling import as_text
 from runner.formats.tables.text import TextRows, read_text_rows
-from runner.formats.tables.unions import Table
 from runner.formats.tables.writing import stream
 from runner.wording import one_line
 
@@ -134,7 +127,7 @@ class Tables:
         import duckdb
 
         from runner.formats.tables.sql import Query
-        from runner.formats.tables.statements import EDITED, Statement, edited_table
+        from runner.formats.tables.sql.statements import EDITED, Statement, edited_table
 
         query = Query(sql, self._catalog.files)
         query.require_edit()
@@ -209,7 +202,7 @@ class Tables:
         doubts: bool,
         numbered: tuple[Table, str] | None = None,
     ) -> Rows:
-        from runner.formats.tables.execution import Execution
+        from runner.formats.tables.sql.execution import Execution
 
         names = {table: f"table {name}" for name, table in named.items()}
         tables, views = list(names), dict(zip(names, unique(names.values()), strict=True))
@@ -287,6 +280,7 @@ class Tables:
         """Does the work on the sampled types, and again on settled ones if they do not hold."""
         import duckdb
 
+        misfits = (duckdb.DataError, duckdb.InvalidInputException, duckdb.BinderException)
         try:
             for table in tables:
                 readings = (r for source in table.sources for r in source.readings)
@@ -294,11 +288,7 @@ class Tables:
                     table.settle()
             try:
                 return work(database := self._connect(tables))
-            except (
-                duckdb.DataError,
-                duckdb.InvalidInputException,
-                duckdb.BinderException,
-            ) as error:
+            except misfits as error:
                 sources = [s for table in tables for s in table.sources if not s.is_settled]
                 is_blank = any(reading.empty for s in sources for reading in s.readings)
                 if not sources or (isinstance(error, duckdb.BinderException) and not is_blank):
@@ -317,9 +307,8 @@ class Tables:
 
     @cached_property
     def _scratch(self) -> Path:
-        return Path(
-            self._open.enter_context(tempfile.TemporaryDirectory(prefix="tables-"))
-        ).resolve()
+        folder = self._open.enter_context(tempfile.TemporaryDirectory(prefix="tables-"))
+        return Path(folder).resolve()
 
     def _table(
         self, name: str, glimpse: bool = False, is_wanted: Callable[[str], bool] = bool
@@ -346,8 +335,7 @@ class Tables:
             sources.append(source)
         if not sources:
             raise ToolError(f"Every file in {name} is empty.")
-        label = name if is_union else f"{paths[0]}#{sheet}" if sheet else paths[0]
-        return Table(label, sources, is_union)
+        return Table(name if is_union else sources[0].label.removesuffix("#"), sources, is_union)
 
 
 @contextmanager

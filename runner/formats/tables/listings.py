@@ -70,7 +70,9 @@ def listing(
     stand_ins = [other for n in notes if n.kind == "label_renamed" for other in n.values[1:]]
     labels = list(dict.fromkeys([*labels, *stand_ins]))
     dates = {path: date_in(PurePosixPath(path).name) for path in paths}
-    dated = ["date_in_name" if "date" in labels else "date"] * any(dates.values())
+    dated = []
+    if any(dates.values()):
+        dated = ["date_in_name" if "date" in labels else "date"]
 
     def rows() -> Iterator[Record]:
         for number, name in enumerate(some if glimpse else paths, 1):
@@ -81,7 +83,7 @@ def listing(
             cells = [name, str(path.parent), path.name, path.stem, path.suffix[1:].lower()]
             cells += [str(info.st_size), f"{datetime.fromtimestamp(info.st_mtime):%Y-%m-%d %X}"]
             cells += [_checksum(real) if is_wanted("checksum") else "", text]
-            cells += [str(dates[name] or "")] * len(dated)
+            cells += [str(dates[name] or "") for _ in dated]
             cells += [only_value(content.values, label) for label in labels]
             yield Record(number, cells)
 

@@ -33,6 +33,13 @@ class Habits(NamedTuple):
     order_from: str = ""
 
 
+def first_of(*evidence: Habits) -> Habits:
+    """The mark and the order, each from the first that shows one."""
+    marked = next((habits for habits in evidence if habits.mark), Habits())
+    ordered = next((habits for habits in evidence if habits.order), Habits())
+    return Habits(marked.mark, marked.mark_from, ordered.order, ordered.order_from)
+
+
 class Cells(NamedTuple):
     """A column's distinct values, in the order of the file, and what else is known of it."""
 

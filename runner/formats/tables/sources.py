@@ -23,13 +23,7 @@ from runner.files.globs import is_glob
 from runner.formats.tables.body import Layout
 from runner.formats.tables.database import cause, connect
 from runner.formats.tables.layout import NO_DELIMITER, SAMPLE_ROWS
-from runner.formats.tables.names import (
-    WORKBOOKS,
-    literal,
-    spelled,
-    suffix,
-    unique,
-)
+from runner.formats.tables.names import WORKBOOKS, literal, spelled, suffix, unique
 from runner.formats.tables.notes import Note
 from runner.formats.tables.numbers import BY_DELIMITER
 from runner.formats.tables.readings import (
@@ -39,6 +33,7 @@ from runner.formats.tables.readings import (
     Cells,
     Habits,
     Reading,
+    first_of,
     trimmed,
 )
 from runner.formats.tables.records import MAX_CELL, JsonText, Record, glance, lines_of
@@ -196,17 +191,10 @@ class Source:
         said = Habits(mark, mark and BY_SETTING, order, order and BY_SETTING)
         self.readings = [read(at, said) for at in range(len(self.columns))]
         self.habits = shown_by(zip(map(spelled, self.columns), self.readings, strict=True))
-        mark, mark_from = (said if mark else self.habits)[:2]
-        order, order_from = (said if order else self.habits)[2:]
-        if not order:
-            order, order_from = self._given.order, self._given.order_from
-        if not mark and self._delimiter == ",":
-            mark, mark_from = ".", BY_DELIMITER
-        if not mark:
-            mark, mark_from = self._given.mark, self._given.mark_from
-        if not order and mark == ",":
-            order, order_from = "dmy", "the decimal commas"
-        habits = Habits(mark, mark_from, order, order_from)
+        by_commas = Habits(".", BY_DELIMITER) if self._delimiter == "," else Habits()
+        habits = first_of(said, self.habits, by_commas, self._given)
+        if habits.mark == ",":
+            habits = first_of(habits, Habits(order="dmy", order_from="the decimal commas"))
         self.readings = [
             read(at, habits) if reading.undecided else reading
             for at, reading in enumerate(self.readings)
@@ -228,17 +216,12 @@ class Source:
                 self._delimiter = ","
         cells = zip(*(record.cells for record in sample), strict=True)
         self._seen = [dict.fromkeys(column) for column in cells] or [{} for _ in self.columns]
-        self._native = {
-            at
-            for at, seen in enumerate(self._seen)
-            if not self._delimiter and any(isinstance(cell, JsonText) and cell for cell in seen)
-        }
-
-        for at in self._native:  # A stored 1.234 is not in doubt. This value proves its point.
-            if any(
-                isinstance(c, JsonText) and c[:1] not in "[{" and "." in c for c in self._seen[at]
-            ):
-                self._seen[at][JsonText("0.5")] = None
+        self._native = set()
+        for at, seen in enumerate(self._seen if not self._delimiter else ()):
+            if stored := [cell for cell in seen if isinstance(cell, JsonText) and cell]:
+                self._native.add(at)
+            if any(cell[0] not in "[{" and "." in cell for cell in stored):
+                seen[JsonText("0.5")] = None  # A stored 1.234 is not in doubt, which this proves.
 
     def _text_rows(self, glimpse: bool) -> TextRows:
         return read_text_rows(
@@ -343,9 +326,9 @@ class Source:
             for step in range(_PROBES if spans_lines else 1, _PROBES + 1):
                 file.seek(max(0, size * step // _PROBES - _PROBE_BYTES))
                 text = file.read(_PROBE_BYTES).decode(errors="replace")
-                lines = io.StringIO(text, newline="").readlines()[
-                    1 : -1 if step < _PROBES else None
-                ]
+                lines = io.StringIO(text, newline="").readlines()[1:]
+                if step < _PROBES:
+                    del lines[-1:]
                 groups.append(list(glance(lines, layout.delimiter)))
         return groups
 

@@ -41,6 +41,9 @@ _STEMS = re.compile(
     f"{_TOTAL}|{_LABELS['statistic']}|balance|saldo|bestand|solde|ergebnis|forward|übertrag|"
     "tax|vat|gst|mwst|ust|tva|iva|btw|moms|ндс"
 )
+# These are no labels by themselves, but they speak for a row that equals the sum.
+_WHOLE = re.compile(r"(?i)\W*(all|alle|alles|overall|combined|net|tous|todos|tutti)\b.*|.*:\s*")
+_BALANCE = re.compile(r"(?i)\W*(balance|saldo|solde|kontostand)\W*")
 _SAMPLE = 2000
 _BY_CHANCE = 200
 """A sum that chance would give less than once in this many tries is no accident."""
@@ -78,6 +81,7 @@ class Sums:
         self._used, self._sample, self._is_whole = used, rows, is_whole and len(rows) < _SAMPLE
         self._words: set[str] = set()
         """Those that only the subtotals have."""
+        self._words_are_sure = False
         labels = [self.label(cells) for cells in rows]
         self._has_balances = {"opening", "closing"} <= set(labels)
         plain = [record for record, label in zip(sample, labels, strict=False) if not label]
@@ -85,7 +89,7 @@ class Sums:
             plain.pop()
         self.typed = typed_columns(plain[: min(max(len(plain) * 3 // 4, 1), 100)])
         self._figures = [at for at, kind in self.typed.items() if kind != "date"]
-        self._has_dates = "date" in self.typed.values()
+        self._dates = [at for at, kind in self.typed.items() if kind == "date"]
 
         self._subtotals = self._find_subtotals(rows)
         self._are_on_top = False
@@ -95,10 +99,10 @@ class Sums:
             # An order that stands above its lines is data, and so are they.
             self._are_on_top = bool(found) and not any(map(_is_entry, found))
             self._subtotals = found if self._are_on_top else []
-        body = [record.cells for record in plain if not self._is_heading(record.cells)]
-        body = [cells for cells in body[:500] if cells not in self._subtotals]
-        body = body[: max(len(body) * 3 // 4, 1)]
-        self.always = [at for at in used if body and all(cell_at(row, at) for row in body)]
+        self._last_labelled = next(filter(self.label, reversed(rows)), None) if is_whole else None
+        self._is_closed = False
+        """The table's last total has been met."""
+        self.always = self._always_filled([record.cells for record in plain[:500]])
         """The columns in which the rows of data have no gap."""
 
         self._unsummed: list[list[str]] = []
@@ -141,8 +145,7 @@ class Sums:
     def opens(self, first: list[str], total: list[str]) -> bool:
         """Whether the first row is like the total and unlike the data, as a balance would be."""
         others = self._sample[1:-1]
-        dates = [at for at, kind in self.typed.items() if kind == "date"]
-        undated = (at for at in dates if not cell_at(first, at) + cell_at(total, at))
+        undated = (at for at in self._dates if not cell_at(first, at) + cell_at(total, at))
         if self.label(total) == "total" or not self._figures_in(first):
             return False
         return any(all(cell_at(row, at) for row in others) for at in undated)
@@ -166,6 +169,7 @@ class Sums:
         else:
             verdict = self._judge_by_figures(cells, look, rows_below)
         if verdict == "total":
+            self._is_closed = cells is self._last_labelled
             self._catch_up()
             self._starts.append((self._count, dict(self._sums)))
         return verdict
@@ -183,9 +187,10 @@ class Sums:
         is_plain = look.label == "total" and not look.is_dated
         is_expected = is_plain or look.gaps or self._subtotals or self._starts
         odds = self._odds(cells, fewest=1 if is_expected else 2, slack=0.01 if is_plain else 0)
-        if odds and (is_plain or look.texts < 2 or math.prod(odds) >= _BY_CHANCE):
+        is_known = self._words_are_sure or any(map(label_of, cells))
+        if odds and (is_plain or (is_known and look.texts < 2) or math.prod(odds) >= _BY_CHANCE):
             return "total"
-        if is_plain and not self._count and self._sums_those_below(cells):
+        if is_plain and not self._count and self._odds_of_those_below(cells):
             return "total"
         first = self._used[0]
         lacks_key = first in self.typed and kind_of(cell_at(cells, first)) != self.typed[first]
@@ -201,36 +206,59 @@ class Sums:
         return "unsure" if is_suspect and not look.is_dated else "data"
 
     def _judge_by_figures(self, cells: list[str], look: _Look, rows_below: int | None) -> Verdict:
-        is_last, figures = rows_below == 0, self._figures_in(cells)
         if self._is_heading(cells):
             return "apart"
-        if look.is_bare and rows_below is not None and self._follows_total and not self._subtotals:
-            return "apart"  # The shipping under a subtotal.
         if not self._count:
-            return "unsure" if self._sums_those_below(cells) else "data"
-        odds = self._odds(cells, fewest=1 if self._subtotals and look.is_bare else 2)
-        if not odds:  # A total that was typed in, and is out of date, still has its look.
-            is_largest = self._has_dates and any(
-                _largest([cells], at) > _largest(self._recent, at) for at in figures
-            )
-            is_stray = is_last and look.is_bare and (is_largest or look.is_misplaced)
-            return "unsure" if is_stray and figures else "data"
+            odds_on_top = self._odds_of_those_below(cells)
+            if odds_on_top and look.is_bare and not look.texts:
+                return "total"
+            return "unsure" if odds_on_top >= _BY_CHANCE else "data"
+        if self._follows_total and rows_below is not None:
+            if look.is_bare and not self._subtotals:
+                return "apart"  # The shipping under a subtotal.
+            is_remark = self._is_closed and rows_below < 4 and not _is_entry(cells)
+            if is_remark and self._figures_in(cells) and not self._odds(cells):
+                return "unsure"  # It may be the budget that is left, or a late addition.
+        if odds := self._odds(cells, fewest=1 if self._subtotals and look.is_bare else 2):
+            return self._judge_sum(cells, look, odds, rows_below == 0)
+        return "unsure" if rows_below == 0 and self._looks_final(cells, look) else "data"
+
+    def _judge_sum(
+        self, cells: list[str], look: _Look, odds: list[float], is_last: bool
+    ) -> Verdict:
+        """For a row that equals the sum of those above it, and has no known label."""
         if self._goes_on(cells):
             return "data"
+        figures, first = self._figures_in(cells), self._used[0]
         is_sure, is_all_sums = math.prod(odds) >= _BY_CHANCE, len(figures) == len(odds)
-        has_no_key = not cell_at(cells, self._used[0])
-        is_expected = self._subtotals or (is_last and (has_no_key or look.is_misplaced))
-        if look.is_bare and (has_no_key or look.texts or is_all_sums) and (is_sure or is_expected):
-            return "total"
-        is_named_sum = is_last and is_all_sums and look.texts > 0 and not look.is_dated
-        terms = max(sum(any(_figure(row, at)) for row in self._recent) for at in figures)
-        if is_named_sum and (self._starts or (is_sure and terms > 2)):
-            return "total"
         is_small = _is_small(value for at in figures for value in _figure(cells, at))
+        lacks_key = look.is_misplaced or (first in self.always and not cell_at(cells, first))
+        if look.is_bare and lacks_key and (is_last or not is_small):
+            return "total"
+        if look.is_bare and (look.texts or is_all_sums) and (is_sure or self._subtotals):
+            return "total"
+        terms = max(sum(any(_figure(row, at)) for row in self._recent) for at in figures)
+        name = cell_at(cells, first)
+        is_named = is_last and is_all_sums and look.texts > 0 and not look.is_dated
+        if is_named and (self._starts or (is_sure and terms > 2) or _WHOLE.fullmatch(name)):
+            return "total"
         if (look.is_dated and terms < 3) or (is_small and not is_sure) or max(odds) == 1:
             return "data"
-        is_suspect = is_sure or (is_last and look.is_bare) or (is_named_sum and terms > 2)
-        return "unsure" if is_suspect else "data"
+        is_suspect = (is_last and look.is_bare) or (is_named and (terms > 2 or len(odds) > 1))
+        return "unsure" if is_sure or is_suspect else "data"
+
+    def _looks_final(self, cells: list[str], look: _Look) -> bool:
+        """Whether a last row that is no sum may be a balance, or a total that is out of date."""
+        figures = self._figures_in(cells)
+        if not figures or not self._dates:
+            return bool(figures) and look.is_misplaced
+        # A row with a name may only lack a date that is yet to come, so it must stand out more.
+        times = 2 if cell_at(cells, self._used[0]) else 1
+        is_largest = self._count > 2 and any(
+            _largest([cells], at) > times * _largest(self._recent, at) for at in figures
+        )
+        is_balance = any(map(_BALANCE.fullmatch, cells)) and set(figures) & set(self.always)
+        return look.is_misplaced or (look.is_bare and is_largest) or bool(is_balance)
 
     def _odds(self, cells: list[str], fewest: int = 2, slack: float = 0) -> list[float]:
         """For each column in which the row has the sum of those above: how unlikely that is."""
@@ -240,7 +268,8 @@ class Sums:
             if not (total := _figure(cells, at)[way]):
                 continue
             above = [_figure(row, at)[way] for row in self._recent]
-            step = math.gcd(*(round(value * 100) for value in above)) / 100
+            step = _step(above)
+            unit = math.gcd(round(step * 100), 100) / 100
             # A whole number under amounts with cents may have been rounded.
             is_rounded = total.is_integer() and not step.is_integer()
             for count, sums in (self._top, *self._starts):
@@ -249,7 +278,9 @@ class Sums:
                     continue
                 if off < 0.0051 + abs(total) * 1e-11:
                     # A price that comes twice is no coincidence, where the rest cancels out.
-                    odds[at] = 1 if terms > 1 and total in above else abs(total) / (step or 0.01)
+                    odds[at] = 1 if terms > 1 and total in above else abs(total) / step
+                elif off < 1.01 * unit < abs(total) / _BY_CHANCE and unit > 0.01:
+                    odds.setdefault(at, abs(total) / (3 * unit))  # Each row was rounded.
                 elif off <= max(0.0151, 0.5 if is_rounded else 0, slack * abs(total)):
                     odds.setdefault(at, abs(total) / max(2 * off, 1 if is_rounded else 0.03))
         return list(odds.values())
@@ -276,6 +307,8 @@ class Sums:
                 if not any(map(_is_entry, found)):  # as the credit that balances some debits is
                     self._words = set.intersection(*map(_words_in, found))
                     self._words -= {word for cells in others for word in _words_in(cells)}
+                    odds = (abs(values[place]) / _step(values) for place in sorted(places)[:9])
+                    self._words_are_sure = math.prod(odds) >= _BY_CHANCE
                 if self._words or any(
                     not any(cell_at(cells, key) for cells in found)
                     and all(cell_at(cells, key) for cells in others if filled(cells) > 1)
@@ -283,6 +316,15 @@ class Sums:
                 ):
                     return found
         return []
+
+    def _always_filled(self, rows: list[list[str]]) -> list[int]:
+        """Totals are mostly near the end, and one that is not shows by its lack of a date."""
+        body = [row for row in rows if row not in self._subtotals and not self._is_heading(row)]
+        undated = [row for row in body if not any(cell_at(row, at) for at in self._dates)]
+        if len(undated) == 1 and len(body) > 3:
+            body.remove(undated[0])
+        body = body[: max(len(body) * 3 // 4, 1)]
+        return [at for at in self._used if body and all(cell_at(row, at) for row in body)]
 
     def _look(self, cells: list[str]) -> _Look:
         kinds = list(map(kind_of, cells))
@@ -341,14 +383,13 @@ class Sums:
             for (at, way), total in self._sums.items()
         )
 
-    def _sums_those_below(self, cells: list[str]) -> bool:
-        rest = self._sample[1:]
-        for at, way in self._sums if self._is_whole and len(rest) > 2 else ():
-            cents = [round(_figure(row, at)[way] * 100) for row in rest]
-            total = round(_figure(cells, at)[way] * 100)
-            if total == sum(cents) and abs(total) >= _BY_CHANCE * math.gcd(*cents) > 0:
-                return sum(map(bool, cents)) > 2
-        return False
+    def _odds_of_those_below(self, cells: list[str]) -> float:
+        """As `_odds`, for a first row. It is 0 if the row is no sum."""
+        for at, way in self._sums if self._is_whole else ():
+            below, total = [_figure(row, at)[way] for row in self._sample[1:]], _figure(cells, at)
+            if abs(sum(below) - total[way]) < 0.0051 and sum(map(bool, below)) > 2:
+                return abs(total[way]) / _step(below)
+        return 0
 
 
 def _figure(cells: list[str], at: int) -> tuple[float, float]:
@@ -380,6 +421,11 @@ def _is_entry(cells: list[str]) -> bool:
 
 def _largest(rows: Iterable[list[str]], at: int) -> float:
     return max((abs(value) for row in rows for value in _figure(row, at)), default=0)
+
+
+def _step(values: list[float]) -> float:
+    """The largest amount of which all are multiples. The rounder they are, the likelier a sum."""
+    return (math.gcd(*(round(value * 100) for value in values)) or 1) / 100
 
 
 def _is_small(values: Iterable[float]) -> bool:

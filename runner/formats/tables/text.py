@@ -12,7 +12,6 @@ from runner.charset import Encoding
 from runner.errors import ToolError
 from runner.formats.tables.body import Layout
 from runner.formats.tables.layout import NO_DELIMITER, filled, find_delimiter, find_head
-from runner.formats.tables.logs import log_rows, starts_like_a_log
 from runner.formats.tables.names import JSON, WORKBOOKS, is_log, plain, quoted, suffix, unique
 from runner.formats.tables.notes import Choice, Note
 from runner.formats.tables.records import (
@@ -28,6 +27,8 @@ from runner.formats.tables.records import (
     json_cell,
     json_objects,
     lines_of,
+    log_rows,
+    starts_like_a_log,
     unescaped,
 )
 from runner.formats.tables.settings import TableSettings
@@ -76,52 +77,49 @@ def read_text_rows(
     only the first rows, and spares it a pass over the whole file. `displayed` gives a workbook's
     cells as their formats show them.
     """
-    hoped = {plain(column) for column in names}
-    table = _read(path, name, sheet, hoped, settings or {}, unwrap, glimpse, displayed)
+    hoped, said = {plain(column) for column in names}, settings or {}
+    if _is_workbook(path, name):
+        table = _sheet_rows(name, read_sheet(path, name, sheet, displayed), hoped, said)
+    else:
+        encoding = encoding_of(path, name, not glimpse, said.get("encoding", ""))
+        strays: list[int] = []
+        lines = lines_of(path, encoding, strays)
+        top = _first_lines(lines)
+        if suffix(name) in JSON or re.match(r'[\s\[]*\{\s*"', "".join(top)):
+            table = _json_rows(path, name, sheet, encoding, strays, unwrap, glimpse)
+        elif is_log(name) and starts_like_a_log(top):
+            table = TextRows(*log_rows(chain(top, lines)), verbatim=["line", "message"])
+        else:
+            # A sheet's second table is named by one of its columns.
+            part: TableSettings = {"header": sheet} if sheet else {}
+            table = _delimited_rows(name, top, lines, hoped, said | part)
+        table.encoding, table.strays = encoding, strays
+    if sheet and not table.sheets and not table.layout:
+        raise ToolError(f"{name} has no sheets. Name it as {quoted(name)}.")
     # An answer about the sheet that the bare name stands for must not hold for the others.
     table.label = f"{name}#{sheet}" if sheet or len(table.sheets) > 1 else name
     table.rows = _watched(name, table, table.rows)
     return table
 
 
-def _read(
-    path: Path,
-    name: str,
-    sheet: str,
-    hoped: set[str],
-    settings: TableSettings,
-    unwrap: bool,
-    glimpse: bool,
-    displayed: bool,
-) -> TextRows:
+def _is_workbook(path: Path, name: str) -> bool:
+    """Some exports are delimited text under a workbook's name. A web page counts as a workbook."""
+    if suffix(name) not in WORKBOOKS:
+        return False
     with path.open("rb") as file:
-        is_packed = file.read(4) in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-    # Some exports are delimited text, or a web page, under a workbook's name.
-    if suffix(name) in WORKBOOKS and is_packed:
-        return _sheet_rows(name, read_sheet(path, name, sheet, displayed), hoped, settings)
-    encoding = encoding_of(path, name, not glimpse, settings.get("encoding", ""))
-    strays: list[int] = []
-    lines = lines_of(path, encoding, strays)
-    top: list[str] = []
-    size = 0
-    while size < GLANCE and len(top) < 1000 and (line := next(lines, None)) is not None:
+        if file.read(4) in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+            return True
+    lines = lines_of(path, encoding_of(path, name, whole=False), [])
+    return "".join(_first_lines(lines)).lstrip().startswith("<")
+
+
+def _first_lines(lines: Iterator[str]) -> list[str]:
+    top, size = [], 0
+    for line in islice(lines, 1000):
         top.append(line)
-        size += len(line)
-    start = "".join(top).lstrip()[:200]
-    if suffix(name) in JSON or re.match(r'[\s\[]*\{\s*"', start):
-        table = _json_rows(path, name, sheet, encoding, strays, unwrap, glimpse)
-    elif suffix(name) in WORKBOOKS and start.startswith("<"):
-        return _sheet_rows(name, read_sheet(path, name, sheet, displayed), hoped, settings)
-    elif is_log(name) and starts_like_a_log(top):
-        table = TextRows(*log_rows(chain(top, lines)), verbatim=["line", "message"])
-    else:
-        # A sheet's second table is named by one of its columns.
-        part: TableSettings = {"header": sheet} if sheet else {}
-        table = _delimited_rows(name, top, lines, hoped, settings | part)
-    if sheet and not table.sheets and not table.layout:
-        raise ToolError(f"{name} has no sheets. Name it as {quoted(name)}.")
-    table.encoding, table.strays = encoding, strays
-    return table
+        if (size := size + len(line)) >= GLANCE:
+            break
+    return top
 
 
 def _sheet_rows(name: str, sheet: Sheet, hoped: set[str], settings: TableSettings) -> TextRows:

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runner.formats.tables.listings import date_in
-from runner.formats.tables.logs import log_rows
 from runner.formats.tables.notes import Doubted, worded
+from runner.formats.tables.records import log_rows
 
 BILLS = {
     "bills/001.txt": "Acme\nBill no: 007\nTotal due: $1,250.50\nItem: tea\nItem: bun\n",

@@ -93,6 +93,8 @@ AROUND_THE_DATA = {
     "pages": "k,n|a,12.40|b,30.15|Übertrag,42.55|k,n|Übertrag,42.55|c,7.20|Summe,49.75",
     "underlined header": f"k,n|-,-----|{ABC}||(3 rows affected)",
     "count below": f"d,k,n|{DATED}|Number of records:,3,",
+    "one bare subtotal": f"d,k,n|{DATED}".replace("|2026-01-07", "|,Tammi,42.55|2026-01-07"),
+    "bare total on top": f"d,k,n|,,49.75|{DATED}",
     "group above": f"When,,What|d,k,n|{DATED}",
 }
 
@@ -121,6 +123,7 @@ def test_what_stands_around_the_data_is_left_out(tables, form):
         "k,year,n|Heat,1995,187|Signs,2002,193|Total Recall,1990,261",
         "k,n|New Balance 574,12|Balance bike,4|Skates,7",
         "k,side,n|a,Dr,10.50|b,Cr,10.50|a,Dr,30.25|c,Dr,41|b,Cr,71.25|a,Dr,9.10|b,Cr,9.10",
+        "k,n,paid|a,10,2026-01-05|b,12,2026-01-06|c,7,2026-01-09|d,20,",
         "k,n|Rent,800|Tax,120|Food,75|VAT,12",
         "id,k,qty,n|7,a,1,80|9,b,2,12|3,c,3,75|4,d,1,4|8,Total Wine,,12",
         f"d,k,n|{DATED}|,pending,5",
@@ -133,6 +136,29 @@ def test_rows_that_only_resemble_totals_are_data(tables, text):
     found = tables({"t.csv": text.replace("|", "\n")})
     assert doubts(found) == []
     assert found.describe("t.csv").rows == len(list(filter(None, text.split("|")))) - 1
+
+
+@pytest.mark.parametrize(
+    ("text", "total"),
+    [("k,n|a,3|b,4|All,7", 7), ("k,n|a,12.3|b,45.6|c,22.2|d,10.1|World,90.3", D("90.2"))],
+)
+def test_a_small_or_rounded_total_is_left_out(tables, text, total):
+    assert list(tables({"t.csv": text.replace("|", "\n")}).query("select sum(n) from t")) == [
+        (total,)
+    ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"k,n|{ABC}|Total,49.75|Budget,60|Left,10.25",
+        f"d,k,n|{DATED}|2026-01-31,Kontostand,1230",
+        "k,q,n|a,1,100|b,4,250|Kaikki,5,350",
+        "k,n|Tea small,25|Tea small,25|Tea large,50|Mug small,15|Mug small,15|Mug large,30",
+    ],
+)
+def test_a_row_that_may_be_either_is_asked_about(tables, text):
+    assert set(doubts(tables({"t.csv": text.replace("|", "\n")}))) == {"maybe_total"}
 
 
 def test_a_total_of_durations_is_left_out(tables):

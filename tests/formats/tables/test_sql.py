@@ -203,7 +203,7 @@ IDIOMS = [
     "select * exclude (id) replace (cost * 2 as cost) rename (kind as k) from t",
     "select total: sum(cost) filter (id > 1) from s: t",
     "select a.* from t a asof join t b on a.cost >= b.cost order by 1",
-    "select kind.upper(), {'a': id}.a, kind[1:2], 7 // 2, 2 ** 3, 1_000, 3! from t",
+    "select kind.upper(), {'a': id}.a, kind[1:2], 7 // 2, 2 ** 3, 1_000 from t",
     "select distinct on (kind) kind, id from t order by kind, id",
     "select unnest({'a': 1, 'b': 2}), kind from t order by all",
     "with recursive n(i) as (select 1 union all select i + 1 from n where i < 3) from n",
@@ -221,6 +221,13 @@ def test_duckdbs_own_idioms_give_duckdbs_own_rows_and_names(tables, sql):
         bare.execute("insert into t values (1, 'b', 30), (2, 'a', 20), (3, 'b', 10)")
         expected = bare.execute(f"create table r as {sql}\n; from r").fetchall()
         assert (rows.columns, list(rows)) == ([column[0] for column in bare.description], expected)
+
+
+def test_sql_that_cannot_be_checked_for_pitfalls_is_refused(tables):
+    with pytest.raises(ToolError, match="cannot be checked"):
+        tables({"t.csv": "id,status\n1,\n2,paid\n"}).query(
+            "select 3! from t where status <> 'paid'"
+        )
 
 
 def test_a_garbled_statement_is_answered_or_refused_and_never_crashes(tables):

@@ -8,14 +8,13 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from runner.errors import ToolError, did_you_mean
+from runner.formats.tables.catalog import Table
 from runner.formats.tables.edits import Origins
-from runner.formats.tables.execution import types_of
 from runner.formats.tables.names import listed, literal, plain, quoted, spelled, unique
-from runner.formats.tables.pitfalls import needs_names
 from runner.formats.tables.results import Rows
 from runner.formats.tables.sql import Mention, Query
-from runner.formats.tables.syntax import span, span_of
-from runner.formats.tables.unions import Table
+from runner.formats.tables.sql.pitfalls import needs_names
+from runner.formats.tables.sql.syntax import span, span_of
 
 EDITED = '"the edited table"'
 _FORMS = (
@@ -76,12 +75,12 @@ class _Column:
 class Statement:
     def __init__(self, query: Query, table: Table) -> None:
         self._query, self._table, self._mention = query, table, edited_table(query)
-        types = types_of(table)
+        types = table.types
         self._columns = [_Column(name, at, types[name]) for at, name in enumerate(table.columns)]
         self._given: list[_Column] = []  # Those for which the SELECT gives values.
         self.row = unique([*table.columns, "rowid"])[-1]
         """The column that numbers the table's rows."""
-        tree = self._tree = query.tree or exp.Null()
+        tree = self._tree = query.parsed
         self.adds_rows = isinstance(tree, exp.Insert)
         self.alters_columns = isinstance(tree, exp.Alter)
         self.select = query.text[: _keyword(query)] + self._select()

@@ -2,17 +2,17 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from sqlglot import exp
 from sqlglot.tokenizer_core import TokenType
 
 from runner.errors import ToolError
-from runner.formats.tables.lineage import with_clause_of
-from runner.formats.tables.names import RESERVED, has_rows, is_table, literal, quoted
-from runner.formats.tables.slips import slips, with_paths_quoted
-from runner.formats.tables.syntax import (
-    Change,
+from runner.formats.tables.names import has_rows, is_table, literal, quoted
+from runner.formats.tables.sql.dialects import slips, with_paths_quoted
+from runner.formats.tables.sql.lineage import with_clause_of
+from runner.formats.tables.sql.syntax import (
+    Splice,
     Token,
     called,
     changed,
@@ -24,6 +24,7 @@ from runner.formats.tables.syntax import (
 )
 
 MAX_LENGTH = 100_000
+_Node = TypeVar("_Node", bound=exp.Expr)
 _QUERIES = ("select", "with", "from", "values", "pivot", "unpivot", "table", "(")
 _ABOUT = ("describe", "summarize")
 _EDITS = ("update", "insert", "delete", "alter")
@@ -85,6 +86,16 @@ class Query:
         return parse(self.text)
 
     @property
+    def parsed(self) -> exp.Expr:
+        """No statement runs without its tree, in which its doubts and pitfalls are found."""
+        if self.tree is None:
+            raise ToolError(
+                "This SQL has a form that cannot be checked. Write it with common syntax, "
+                "and put a name with spaces or signs in double quotes."
+            )
+        return self.tree
+
+    @property
     def is_edit(self) -> bool:
         edits = (exp.Update, exp.Insert, exp.Delete)
         return self._opening in _EDITS or (self._opening == "with" and isinstance(self.tree, edits))
@@ -93,7 +104,7 @@ class Query:
     def _opening(self) -> str:
         return self.tokens[0].word if self.tokens else ""
 
-    def change(self, changes: Iterable[Change]) -> bool:
+    def change(self, changes: Iterable[Splice]) -> bool:
         before, self.text = self.text, changed(self.text, changes)
         return before != self.text
 
@@ -103,11 +114,11 @@ class Query:
         def take(path: str, start: int, end: int) -> None:
             name = path[1:-1].replace(path[0] * 2, path[0]) if path[0] in "\"'[" else path
             self.target = name if "." in name else f"{name}.csv"
-            self.change([Change(start, end, " " * (end - start))])
+            self.change([Splice(start, end, " " * (end - start))])
 
         start = self.tokens[0].start if self.tokens else 0
         if found := _COPY.match(self.text, start):
-            self.change([Change(*found.span(1), "    " if self.tokens[1].word == "(" else "FROM")])
+            self.change([Splice(*found.span(1), "    " if self.tokens[1].word == "(" else "FROM")])
             take(found[3], *found.span(2))
         elif found := _CREATE.match(self.text, start):
             take(found[1], *found.span())
@@ -164,21 +175,15 @@ class Query:
                 yield Mention(name, *place, None if place[0] in after_keyword else table.alias)
 
     def _likely_mentions(self) -> Iterator[Mention]:
+        """They give the columns, by which SQL that cannot be parsed may yet be mended."""
         in_from = False
-        tokens = [*self.tokens, *[Token(0, 0, "", "", TokenType.SEMICOLON)] * 2]
-        for before, token, after, last in zip(tokens, tokens[1:], tokens[2:], tokens[3:]):  # noqa: B905
+        for before, token in self._pairs():
             opens = before.word in ("from", "join", "update", "into", "table", "pivot", "unpivot")
             in_from = opens or (in_from and before.word not in ("select", "where", "set", "using"))
             is_name = token.is_name or token.kind == TokenType.STRING
-            if (
-                is_name
-                and (opens or (in_from and before.word == ","))
-                and after.word not in ("(", ".")
-            ):
-                alias = after.value if after.is_name and after.word not in RESERVED else ""
-                yield Mention(
-                    token.value, token.start, token.end, last.value if after.word == "as" else alias
-                )
+            is_whole = not self.text[token.end :].lstrip().startswith(("(", "."))
+            if is_name and is_whole and (opens or (in_from and before.word == ",")):
+                yield Mention(token.value, token.start, token.end, None)
 
     def _pairs(self) -> Iterator[tuple[Token, Token]]:
         return zip(self.tokens, self.tokens[1:], strict=False)
@@ -200,24 +205,22 @@ class Query:
                 new += f" AS {quoted(alias)}"
                 aliases[name.lower()] = alias
             aliases.setdefault(name.lower(), alias or views[name])
-            changes.append(Change(start, end, new))
+            changes.append(Splice(start, end, new))
         self.change([*changes, *self._qualifiers(aliases)])
 
-    def _qualifiers(self, aliases: dict[str, str]) -> Iterator[Change]:
+    def _qualifiers(self, aliases: dict[str, str]) -> Iterator[Splice]:
         """Mends `sales.csv.amount`, and `sales.amount` after `FROM "sales.csv" s`."""
-        if self.tree is None:
-            return
-        given = {alias.name.lower() for alias in self.tree.find_all(exp.TableAlias)}
+        given = {alias.name.lower() for alias in self.find(exp.TableAlias)}
         given |= {alias.lower() for alias in aliases.values()}
         stems = [alias_for(name).lower() for name in aliases]
         by_stem = zip(stems, aliases.values(), strict=True)
         known = {stem: alias for stem, alias in by_stem if stems.count(stem) == 1} | aliases
-        for column in self.tree.find_all(exp.Column):
+        for column in self.find(exp.Column):
             for count in range(len(column.parts) - 1, 0, -1):
                 parts = column.parts[:count]
                 name = ".".join(part.name for part in parts).lower()
                 if name in known and name not in given and (place := span_of(parts)):
-                    yield Change(*place, quoted(known[name]))
+                    yield Splice(*place, quoted(known[name]))
                     break
 
     def hide_filename(self, views: Collection[str]) -> None:
@@ -250,7 +253,7 @@ class Query:
             for change in replacing(node, literal(name))
         )
 
-    def find(self, *kinds: type[exp.Expr]) -> Iterator[exp.Expr]:
+    def find(self, *kinds: type[_Node]) -> Iterator[_Node]:
         return self.tree.find_all(*kinds) if self.tree else iter(())
 
     @property
@@ -261,7 +264,7 @@ class Query:
     def with_literals(self, sql_for: Callable[[Literal], str | None]) -> str:
         """The statement as it was written, with other SQL in the place of some values."""
         news = ((start, end, sql_for(found)) for found, start, end in self._literals())
-        return changed(self._written, (Change(start, end, new) for start, end, new in news if new))
+        return changed(self._written, (Splice(start, end, new) for start, end, new in news if new))
 
     def _literals(self) -> Iterator[tuple[Literal, int, int]]:
         tables = [range(mention.start, mention.end) for mention in self.mentions()]

@@ -10,15 +10,15 @@ from collections.abc import Iterator, Mapping
 from sqlglot import exp
 
 from runner.errors import ToolError
-from runner.formats.tables.lineage import CONVERSIONS, MATCHES, Lineage, Origin, is_all
 from runner.formats.tables.names import listed, literal, plain, spelled
 from runner.formats.tables.readings import MISSING, trimmed
 from runner.formats.tables.sql import Query
-from runner.formats.tables.syntax import Change, called, replacing, span
+from runner.formats.tables.sql.lineage import CONVERSIONS, MATCHES, Lineage, ViewColumn, is_all
+from runner.formats.tables.sql.syntax import Splice, called, replacing, span
 
 _TEXT_TESTS = ("regexp_matches", "contains", "starts_with", "ends_with")
 _FIGURES = ("sum", "count", "avg", "round", "year", "month")
-_BLANKS = ", ".join(literal(mark) for mark in sorted(MISSING) if not mark.startswith("#"))
+_BLANKS = ", ".join(map(literal, sorted(MISSING)))
 
 
 class Pitfalls:
@@ -28,13 +28,13 @@ class Pitfalls:
         self,
         query: Query,
         lineage: Lineage,
-        types: Mapping[Origin, str],
+        types: Mapping[ViewColumn, str],
         parameters: Mapping[str, str],
     ) -> None:
         self._query, self._lineage = query, lineage
         self._types, self._parameters = types, parameters
 
-    def keys(self) -> list[Change]:
+    def keys(self) -> list[Splice]:
         """These changes come first, as they give `values` more to work on."""
         changes = list(self._groups())
         for key in (ordered.this for ordered in self._query.find(exp.Ordered)):
@@ -42,7 +42,7 @@ class Pitfalls:
                 changes += self._all_in_turn(key, query)
         return changes
 
-    def values(self) -> list[Change]:
+    def values(self) -> list[Splice]:
         blanks = (*self._blanks(), *self._sums(), *self._joined_text())
         return [*self._sorting(), *blanks, *self._conversions(), *self._last_days()]
 
@@ -59,7 +59,7 @@ class Pitfalls:
             return self._parameters.get(node.name)
         return node.name if isinstance(node, exp.Literal) else None
 
-    def _sorting(self) -> Iterator[Change]:
+    def _sorting(self) -> Iterator[Splice]:
         """Text is sorted as in a dictionary. A collation on the key alone leaves equality be."""
         keys = [key.this for key in self._query.find(exp.Ordered)]
         for call in self._query.find(exp.Anonymous):
@@ -70,10 +70,10 @@ class Pitfalls:
                 if not types or "VARCHAR" in types:
                     yield from replacing(key, "(", ") COLLATE en")
 
-    def _all_in_turn(self, key: exp.Expr, query: exp.Expr) -> Iterator[Change]:
+    def _all_in_turn(self, key: exp.Expr, query: exp.Expr) -> Iterator[Splice]:
         """ORDER BY ALL becomes positions, each of which can have a collation."""
         count = len(self._lineage.outputs(query))
-        how = " DESC" * bool(key.parent and key.parent.args.get("desc"))
+        how = " DESC" if key.parent and key.parent.args.get("desc") else ""
         items = [item for select in query.find_all(exp.Select) for item in select.expressions]
         has_stars = any(item.find(exp.Star) and called(item.unalias()) != "count" for item in items)
         is_known = all(output.origins for output in self._lineage.outputs(query)) or not has_stars
@@ -82,20 +82,18 @@ class Pitfalls:
         ):
             yield from replacing(key, f"{how}, ".join(map(str, range(1, count + 1))))
 
-    def _groups(self) -> Iterator[Change]:
+    def _groups(self) -> Iterator[Splice]:
         """`lower(name) AS name ... GROUP BY name` would group by the name as it was."""
         for select in self._query.find(exp.Select):
             group = select.args.get("group")
             for key in group.expressions if group and not select.is_star else ():
                 for at, item in enumerate(select.expressions, 1):
                     is_same = item.alias.lower() == key.name.lower() and not key.text("table")
-                    inside = {
-                        o for c in item.find_all(exp.Column) for o in self._lineage.origins(c)
-                    }
+                    inside = self._lineage.origins_within(item)
                     if is_same and inside & self._lineage.origins(key):
                         yield from replacing(key, str(at))
 
-    def _blanks(self) -> Iterator[Change]:
+    def _blanks(self) -> Iterator[Splice]:
         """A blank cell is not 'paid', and it is ''. To SQL it is neither, nor their opposites."""
         calls = (call for call in self._query.find(exp.Anonymous) if called(call) in _TEXT_TESTS)
         for match in (*self._query.find(*MATCHES), *calls):
@@ -108,7 +106,7 @@ class Pitfalls:
             if not span(whole) and isinstance(whole.parent, exp.Not):
                 whole, is_negative = whole.parent, True
             if isinstance(match, exp.EQ | exp.NEQ) and isinstance(match.expression, exp.Null):
-                verdict = f"({self._text(match.this)}) IS {'NOT ' * is_negative}NULL"
+                verdict = f"({self._text(match.this)}) IS {'NOT NULL' if is_negative else 'NULL'}"
             elif isinstance(match, exp.NEQ) and len(cells) == 2:
                 verdict = " <> ".join(f"(({self._text(cell)}) IS NULL)" for cell in cells)
             elif match.args.get("query") or (
@@ -129,7 +127,7 @@ class Pitfalls:
         columns = list(node.find_all(exp.Column))
         return bool(columns) and all(map(self._lineage.origins, columns))
 
-    def _conversions(self) -> Iterator[Change]:
+    def _conversions(self) -> Iterator[Splice]:
         """A value that cannot be read is no blank, unless the query looks for the failure."""
         tested = {self._text(test.this).lower() for test in self._query.find(exp.Is)}
         for node in self._query.find(exp.TryCast, exp.Anonymous):
@@ -153,34 +151,23 @@ class Pitfalls:
                 _last_attempt(node), "coalesce(", f", {_fail(is_filled, problem)})"
             )
 
-    def _sums(self) -> Iterator[Change]:
+    def _sums(self) -> Iterator[Splice]:
         """`sum(debit - credit)` and `WHERE paid < billed` skip each row in which one is blank."""
         for call in self._query.find(exp.Anonymous):
-            if (
-                called(call) == "sum"
-                and call.expressions
-                and not isinstance(call.parent, exp.Filter)
-            ):
-                yield from self._unless_partly_blank(
-                    call.expressions[0], _terms(call.expressions[0])
-                )
+            if called(call) == "sum" and not isinstance(call.parent, exp.Filter):
+                for summed in call.expressions[:1]:
+                    yield from self._unless_partly_blank(summed, _terms(summed))
         for test in self._query.find(exp.LT, exp.LTE, exp.GT, exp.GTE):
             if isinstance(test.find_ancestor(exp.Where, exp.Join, exp.Query), exp.Where):
-                yield from self._unless_partly_blank(
-                    test, _terms(test.this) + _terms(test.expression)
-                )
+                terms = _terms(test.this) + _terms(test.expression)
+                yield from self._unless_partly_blank(test, terms)
 
-    def _unless_partly_blank(self, node: exp.Expr, terms: list[exp.Expr]) -> Iterator[Change]:
+    def _unless_partly_blank(self, node: exp.Expr, terms: list[exp.Expr]) -> Iterator[Splice]:
         cells = [term for term in terms if self._is_a_cell(term)]
-        origins = {
-            o for c in cells for name in c.find_all(exp.Column) for o in self._lineage.origins(name)
-        }
+        origins = self._lineage.origins_within(*cells)
         are_numbers = all(re.match("BIGINT|DEC|DOUBLE|$", self._types.get(o, "")) for o in origins)
-        if (
-            len(cells) > 1
-            and are_numbers
-            and not any(map(self._lineage.is_tested_for_null, origins))
-        ):
+        is_tested = any(map(self._lineage.is_tested_for_null, origins))
+        if len(cells) > 1 and are_numbers and not is_tested:
             blanks = " + ".join(f"(({self._text(cell)}) IS NULL)::INT" for cell in cells)
             problem = (
                 f"A row has a blank in {self._text(node)[:60]}, so it would be skipped. "
@@ -189,20 +176,17 @@ class Pitfalls:
             is_partly = f"{blanks} BETWEEN 1 AND {len(cells) - 1}"
             yield from replacing(node, "coalesce(", f", {_fail(is_partly, literal(problem))})")
 
-    def _joined_text(self) -> Iterator[Change]:
+    def _joined_text(self) -> Iterator[Splice]:
         """In `first || ' ' || last`, one blank part would blank the whole."""
         for chain in self._query.find(exp.DPipe):
             if isinstance(chain.parent, exp.Alias | exp.Select) or chain.arg_key == "true":
                 cells = [part for part in chain.flatten() if self._types_of(part) == {"VARCHAR"}]
-                is_tested = any(
-                    self._lineage.is_tested_for_null(origin)
-                    for cell in cells
-                    for origin in self._lineage.origins(cell)
-                )
+                origins = self._lineage.origins_within(*cells)
+                is_tested = any(map(self._lineage.is_tested_for_null, origins))
                 for cell in cells if len(cells) > 1 and not is_tested else ():
                     yield from replacing(cell, "coalesce(", ", '')")
 
-    def _last_days(self) -> Iterator[Change]:
+    def _last_days(self) -> Iterator[Splice]:
         """Up to '2026-03-31' means up to its first moment, for a column that has times."""
         for test in self._query.find(exp.Between, exp.LTE, exp.EQ):
             day = self._value(test.args.get("high") or test.expression) or ""
@@ -216,7 +200,7 @@ class Pitfalls:
                 yield from replacing(test, f"coalesce({_fail(is_cut, literal(problem))}, ", ")")
 
 
-def unions_by_name(query: Query, lineage: Lineage) -> Iterator[Change]:
+def unions_by_name(query: Query, lineage: Lineage) -> Iterator[Splice]:
     """SQL stacks columns by their order, whatever their names."""
     operators = [token for token in query.tokens if token.word in ("union", "except", "intersect")]
     for union in query.find(exp.SetOperation):
@@ -233,7 +217,7 @@ def unions_by_name(query: Query, lineage: Lineage) -> Iterator[Change]:
             operator = [token for token in operators if token.start < start][-1]
             after = query.tokens[query.tokens.index(operator) + 1]
             end = after.end if after.word in ("all", "distinct") else operator.end
-            yield Change(end, end, " BY NAME")
+            yield Splice(end, end, " BY NAME")
 
 
 def needs_names(left: list[str], right: list[str], has_star: bool) -> bool:

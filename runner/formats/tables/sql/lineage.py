@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from runner.formats.tables.dialects import ON_TEXT
-from runner.formats.tables.syntax import called
+from runner.formats.tables.sql.dialects import ON_TEXT
+from runner.formats.tables.sql.syntax import called
 
 CONVERSIONS = ("to_number", "to_date", "str_to_date", "strptime", "try_strptime")
 MATCHES = (exp.EQ, exp.NEQ, exp.In, exp.Like, exp.ILike)
@@ -31,15 +31,15 @@ class Use(IntEnum):
     """It is taken for a number or a date."""
 
 
-class Origin(NamedTuple):
+class ViewColumn(NamedTuple):
     view: str
     column: str
 
 
-class Output(NamedTuple):
+class Selected(NamedTuple):
     name: str
     """Empty where it is not known."""
-    origins: frozenset[Origin] = frozenset()
+    origins: frozenset[ViewColumn] = frozenset()
     """The tables' columns that it is a copy of."""
 
 
@@ -60,45 +60,50 @@ def with_clause_of(table: exp.Table) -> exp.CTE | None:
 
 
 class Lineage:
-    def __init__(self, tree: exp.Expr | None, views: Mapping[str, Sequence[str]]) -> None:
-        """`views` have their columns. With no tree, all of them count as used."""
+    def __init__(self, tree: exp.Expr, views: Mapping[str, Sequence[str]]) -> None:
+        """`views` have their columns."""
         self._tree, self._views = tree, views
-        self._outputs: dict[int, list[Output]] = {}
-        self._uses: dict[Origin, Use] = {}
-        for use, origins in sorted(self._all_uses(tree) if tree else (), key=lambda one: one[0]):
+        self._outputs: dict[int, list[Selected]] = {}
+        self._uses: dict[ViewColumn, Use] = {}
+        for use, origins in sorted(self._all_uses(tree), key=lambda one: one[0]):
             self._uses |= dict.fromkeys(origins, use)
 
-    def use_of(self, origin: Origin) -> Use:
-        return self._uses.get(origin, Use.NONE) if self._tree else Use.COMPUTED
+    def use_of(self, origin: ViewColumn) -> Use:
+        return self._uses.get(origin, Use.NONE)
 
-    def is_tested_for_null(self, origin: Origin) -> bool:
-        tests = self._tree.find_all(exp.Is) if self._tree else ()
+    def origins_within(self, *nodes: exp.Expr) -> set[ViewColumn]:
+        """The tables' columns that some expressions are made of."""
+        columns = (column for node in nodes for column in node.find_all(exp.Column))
+        return {origin for column in columns for origin in self.origins(column)}
+
+    def is_tested_for_null(self, origin: ViewColumn) -> bool:
+        tests = self._tree.find_all(exp.Is)
         return any(origin in self.origins(test.this) for test in tests)
 
-    def has_stand_in(self, origin: Origin) -> bool:
+    def has_stand_in(self, origin: ViewColumn) -> bool:
         """Whether the query says what to take where the column is NULL."""
-        calls = self._tree.find_all(exp.Anonymous) if self._tree else ()
+        calls = self._tree.find_all(exp.Anonymous)
         chains = (call.expressions for call in calls if called(call) in ("coalesce", "ifnull"))
         return any(origin in self.origins(part) for chain in chains for part in chain)
 
-    def outputs(self, node: exp.Expr) -> list[Output]:
+    def outputs(self, node: exp.Expr) -> list[Selected]:
         """The columns of a query, or of what stands in FROM."""
         if id(node) not in self._outputs:
             self._outputs[id(node)] = []  # A recursive query meets itself.
-            found = [Output("")] if node.args.get("pivots") else self._unnamed_outputs(node)
+            found = [Selected("")] if node.args.get("pivots") else self._unnamed_outputs(node)
             alias = node.args.get("alias")
-            names = (
-                [name.name for name in alias.columns] if isinstance(alias, exp.TableAlias) else []
-            )
-            renamed = [Output(n, old.origins) for n, old in zip(names, found, strict=False)]
+            names = alias.columns if isinstance(alias, exp.TableAlias) else []
+            renamed = [Selected(n.name, old.origins) for n, old in zip(names, found, strict=False)]
             self._outputs[id(node)] = renamed + found[len(renamed) :]
         return self._outputs[id(node)]
 
-    def _unnamed_outputs(self, node: exp.Expr) -> list[Output]:
+    def _unnamed_outputs(self, node: exp.Expr) -> list[Selected]:
         if isinstance(node, exp.Table) and (part := with_clause_of(node)):
             return self.outputs(part)
         if isinstance(node, exp.Table) and node.name in self._views:
-            return [Output(c, frozenset([Origin(node.name, c)])) for c in self._views[node.name]]
+            return [
+                Selected(c, frozenset([ViewColumn(node.name, c)])) for c in self._views[node.name]
+            ]
         if isinstance(node, exp.Subquery | exp.CTE | exp.Lateral):
             return self.outputs(node.this)
         if isinstance(node, exp.Select):
@@ -107,30 +112,32 @@ class Lineage:
             left, right = self.outputs(node.this), self.outputs(node.expression)
             if node.args.get("by_name") or len(left) != len(right):
                 names = dict.fromkeys(output.name for output in left + right)
-                return [Output(name, _origins(left + right, name)) for name in names]
-            return [Output(a.name, a.origins | b.origins) for a, b in zip(left, right, strict=True)]
-        return [Output("")]
+                return [Selected(name, _origins(left + right, name)) for name in names]
+            return [
+                Selected(a.name, a.origins | b.origins) for a, b in zip(left, right, strict=True)
+            ]
+        return [Selected("")]
 
-    def _selected(self, select: exp.Select, item: exp.Expr) -> list[Output]:
+    def _selected(self, select: exp.Select, item: exp.Expr) -> list[Selected]:
         star = item.this if isinstance(item, exp.Column) else item
         if not isinstance(star, exp.Star):
             value = item.unalias().unnest()
             origins = self.origins(value) if isinstance(value, exp.Column) else frozenset()
-            return [Output(item.alias or (item.name if origins else ""), origins)]
+            return [Selected(item.alias or (item.name if origins else ""), origins)]
         gone = {name.name.lower() for name in star.args.get("except_") or []}
         new = {
             a.alias.lower(): self._selected(select, a)[0] for a in star.args.get("replace") or []
         }
         names = {a.this.name.lower(): a.alias for a in star.args.get("rename") or []}
         return [
-            new.get(name.lower()) or Output(names.get(name.lower(), name), origins)
+            new.get(name.lower()) or Selected(names.get(name.lower(), name), origins)
             for alias, outputs in self._sources(select)
             if item.text("table").lower() in ("", alias)
             for name, origins in outputs
             if name.lower() not in gone
         ]
 
-    def _sources(self, node: exp.Expr) -> Iterator[tuple[str, list[Output]]]:
+    def _sources(self, node: exp.Expr) -> Iterator[tuple[str, list[Selected]]]:
         """What a SELECT reads from, by the names that it has there."""
         if isinstance(node, exp.Select):
             if clause := node.args.get("from_"):
@@ -142,7 +149,7 @@ class Lineage:
         for join in node.args.get("joins") or []:
             yield from self._sources(join.this)
 
-    def origins(self, column: exp.Expr) -> frozenset[Origin]:
+    def origins(self, column: exp.Expr) -> frozenset[ViewColumn]:
         """The tables' columns that a name in the query is a copy of."""
         if not isinstance(column, exp.Column) or column.is_star:
             return frozenset()
@@ -167,11 +174,7 @@ class Lineage:
             query = query.find_ancestor(exp.Select)
         return frozenset()
 
-    def _at_positions(self, query: exp.Expr, keys: list[exp.Expr]) -> frozenset[Origin]:
-        outputs, numbers = self.outputs(query), [int(key.name) for key in keys if key.is_int]
-        return _origins([output for at, output in enumerate(outputs, 1) if at in numbers])
-
-    def _all_uses(self, tree: exp.Expr) -> Iterator[tuple[Use, frozenset[Origin]]]:
+    def _all_uses(self, tree: exp.Expr) -> Iterator[tuple[Use, frozenset[ViewColumn]]]:
         yield Use.COPIED, _origins(self.outputs(tree))
         for node in tree.walk():
             if isinstance(node, exp.Column):
@@ -183,9 +186,8 @@ class Lineage:
                 yield Use.READ if is_listed else Use.COMPUTED, _origins(self.outputs(node))
             elif isinstance(node, exp.Join) and (select := node.parent_select):
                 columns = [output for _, outputs in self._sources(select) for output in outputs]
-                shared = [
-                    n for n in _names(columns) if node.method and _names(columns).count(n) > 1
-                ]
+                names = _names(columns) if node.method else []  # of a NATURAL JOIN
+                shared = [name for name in names if names.count(name) > 1]
                 for name in [*shared, *(key.name for key in node.args.get("using") or [])]:
                     yield Use.READ, _origins(columns, name)
             elif isinstance(node, exp.Pivot):
@@ -196,7 +198,7 @@ class Lineage:
                 for _, outputs in self._sources(node.parent_select or tree):
                     yield max(_use(node), Use.COPIED), _origins(outputs)
 
-    def _uses_by_position(self, query: exp.Expr) -> Iterator[tuple[Use, frozenset[Origin]]]:
+    def _uses_by_position(self, query: exp.Expr) -> Iterator[tuple[Use, frozenset[ViewColumn]]]:
         outputs = self.outputs(query)
         if query.args.get("distinct"):
             yield Use.COPIED, _origins(outputs)
@@ -204,15 +206,11 @@ class Lineage:
             if clause := query.args.get(name):
                 keys = [key.this if name == "order" else key for key in clause.expressions]
                 takes_all = clause.args.get("all") or any(map(is_all, keys))
-                numbers = [
-                    int(key.name) for key in keys if isinstance(key, exp.Literal) and key.is_int
-                ]
-                yield (
-                    use,
-                    _origins([o for at, o in enumerate(outputs, 1) if takes_all or at in numbers]),
-                )
+                numbers = [int(k.name) for k in keys if isinstance(k, exp.Literal) and k.is_int]
+                meant = [o for at, o in enumerate(outputs, 1) if takes_all or at in numbers]
+                yield use, _origins(meant)
 
-    def _uses_in_pivot(self, pivot: exp.Expr) -> Iterator[tuple[Use, frozenset[Origin]]]:
+    def _uses_in_pivot(self, pivot: exp.Expr) -> Iterator[tuple[Use, frozenset[ViewColumn]]]:
         source = (
             self.outputs(pivot.this) if pivot.this else self._unnamed_outputs(pivot.parent or pivot)
         )
@@ -230,12 +228,12 @@ def is_all(key: exp.Expr) -> bool:
     return key.name.lower() == "all" and not any(n.quoted for n in key.find_all(exp.Identifier))
 
 
-def _origins(outputs: list[Output], name: str | None = None) -> frozenset[Origin]:
+def _origins(outputs: list[Selected], name: str | None = None) -> frozenset[ViewColumn]:
     named = (o.origins for o in outputs if name is None or o.name.lower() == name.lower())
     return frozenset().union(*named)
 
 
-def _names(outputs: list[Output]) -> list[str]:
+def _names(outputs: list[Selected]) -> list[str]:
     return [output.name.lower() for output in outputs]
 
 

@@ -9,16 +9,16 @@ import duckdb
 from sqlglot import exp
 
 from runner.errors import ToolError
+from runner.formats.tables.catalog import Table
 from runner.formats.tables.database import cause
-from runner.formats.tables.dialects import ON_DURATIONS, ON_TEXT, macro, on_text
-from runner.formats.tables.lineage import Lineage, Origin, Use
 from runner.formats.tables.names import listed, plain, quoted, spelled
 from runner.formats.tables.notes import Note, stop_at_doubts, worded
-from runner.formats.tables.pitfalls import Pitfalls, unions_by_name
 from runner.formats.tables.results import RESULT, NoColumn, Rows
 from runner.formats.tables.sql import Query
-from runner.formats.tables.syntax import Change, changed
-from runner.formats.tables.unions import Table
+from runner.formats.tables.sql.dialects import ON_DURATIONS, ON_TEXT, macro, on_text
+from runner.formats.tables.sql.lineage import Lineage, Use, ViewColumn
+from runner.formats.tables.sql.pitfalls import Pitfalls, unions_by_name
+from runner.formats.tables.sql.syntax import Splice, changed
 from runner.wording import one_line
 
 _FILLERS = {"in", "on", "at", "of", "the", "is", "date", "name"}
@@ -74,14 +74,14 @@ class Execution:
             self._database.execute(f"CREATE OR REPLACE VIEW {quoted(view)} AS {rows}")
 
     def _lineage(self) -> Lineage:
-        return Lineage(self._query.tree, {view: t.columns for view, t in self._views.items()})
+        return Lineage(self._query.parsed, {view: t.columns for view, t in self._views.items()})
 
     def _notes(self, lineage: Lineage) -> list[Note]:
         return self._guesses + [
             note
             for view, table in self._views.items()
             for note in table.notes
-            if not note.column or lineage.use_of(Origin(view, note.column))
+            if not note.column or lineage.use_of(ViewColumn(view, note.column))
         ]
 
     def _stop_at_doubts(self, lineage: Lineage) -> None:
@@ -89,7 +89,7 @@ class Execution:
             note
             for view, table in self._views.items()
             for note in table.notes
-            if not note.column or _depends_on(note, Origin(view, note.column), lineage)
+            if not note.column or _depends_on(note, ViewColumn(view, note.column), lineage)
         ]
         stop_at_doubts(notes if self._stops else [], lambda _: True)
 
@@ -170,21 +170,22 @@ class Execution:
                 return True
         return False
 
-    def _types(self) -> Iterator[tuple[Origin, str]]:
+    def _types(self) -> Iterator[tuple[ViewColumn, str]]:
         for view, table in self._views.items():
-            for column, sql_type in types_of(table).items():
-                yield Origin(view, column), sql_type
+            for column, sql_type in table.types.items():
+                yield ViewColumn(view, column), sql_type
 
     def _safest(self) -> str:
         """The query, with its pitfalls mended."""
         query, types = self._query, dict(self._types())
         for kinds in (Pitfalls.keys, Pitfalls.values):
             wanted = kinds(Pitfalls(query, self._lineage(), types, self._values))
-            taken: list[Change] = []
+            taken: list[Splice] = []
             if len(wanted) > 1 and self._binds(changed(query.text, wanted)):
                 taken, wanted = wanted, []
             for change in wanted:
-                taken += [change] * self._binds(changed(query.text, [*taken, change]))
+                if self._binds(changed(query.text, [*taken, change])):
+                    taken.append(change)
             query.change(taken)
         return query.text
 
@@ -231,18 +232,7 @@ class Execution:
         return NoColumn(problem, name, has_near=bool(near))
 
 
-def types_of(table: Table) -> dict[str, str]:
-    """Each column's type in the first file that has values for it, or else nothing."""
-    found = {
-        plain(column): reading.type
-        for source in reversed(table.sources)
-        for column, reading in zip(source.columns, source.readings, strict=True)
-        if not reading.empty
-    }
-    return {column: found.get(plain(column), "") for column in table.columns}
-
-
-def _depends_on(note: Note, origin: Origin, lineage: Lineage) -> bool:
+def _depends_on(note: Note, origin: ViewColumn, lineage: Lineage) -> bool:
     """Whether the result can depend on a doubt about a column, for all that the query says."""
     use = lineage.use_of(origin)
     if note.kind in ("date_order", "decimal_mark"):
@@ -253,7 +243,7 @@ def _depends_on(note: Note, origin: Origin, lineage: Lineage) -> bool:
         return False
     if note.kind == "label_missing" and lineage.has_stand_in(origin):
         return False
-    stand_ins = [Origin(origin.view, column) for column in note.values[1:]]
+    stand_ins = [ViewColumn(origin.view, column) for column in note.values[1:]]
     return bool(use) and not (note.kind == "label_renamed" and all(map(lineage.use_of, stand_ins)))
 
 
