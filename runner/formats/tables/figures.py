@@ -26,7 +26,7 @@ _CENTS = 0.0151
 _MOST_GROUPS = 50
 _BY_CHANCE = 100
 """A whole number below this may be a count or a sum by chance."""
-_STATISTICS = ("mean", "least", "most", "first", "last")
+_STATISTICS = ("last", "first", "mean", "least", "most")
 _DURATION = re.compile(r"(-?)(\d+):(\d\d)(?::(\d\d))?")
 
 
@@ -73,7 +73,7 @@ class _Rows:
         for at, amounts in given.items():
             if amounts:
                 mean = math.fsum(amounts) / len(amounts)
-                values = mean, min(amounts), max(amounts), amounts[0], amounts[-1]
+                values = amounts[-1], amounts[0], mean, min(amounts), max(amounts)
                 found.update(zip((_Measure(k, at) for k in _STATISTICS), values, strict=True))
         return found
 
@@ -147,7 +147,8 @@ class _Change(NamedTuple):
 
     old: float
     new: float
-    is_sum: bool = True
+    is_known: bool = True
+    """False if it cannot be told how the figure was meant or rounded."""
 
 
 class Figures:
@@ -180,7 +181,7 @@ class Figures:
                     found[figure.place] = None
             elif abs(change.new - change.old) > 1e-9:
                 if self._is_sure(figure) or (figure.is_bare and is_summary and change.old):
-                    is_known = change.is_sum and figure.is_alone
+                    is_known = change.is_known and figure.is_alone
                     found[figure.place] = _typed(change.new, figure) if is_known else None
                 elif figure.is_bare:
                     found[figure.place] = None
@@ -248,24 +249,16 @@ class Figures:
             for measure, value in before.measures.items()
             if (own is None or measure.column in (own, None))
             and figure.fits(value, is_rounded=bool(figure.label) and measure.kind == "mean")
-            and self._is_likely(measure, figure)
+            and _is_likely(measure, figure, before)
         )
         if not (likeliest := next(fitting, None)):
             return self._balance(figure, before, after)
         measure, value = likeliest
         new = after.measures.get(measure, 0)
-        if measure.kind in _STATISTICS:
-            return self._balance(figure, before, after) or _Change(value, new, is_sum=False)
-        return _Change(value, new)
-
-    def _is_likely(self, measure: _Measure, figure: _Figure) -> bool:
-        """There are many statistics and groups, so that one of them fits a plain number easily."""
-        if measure.kind in _STATISTICS or measure.kind == "net":
-            return bool(figure.label) or figure.has_decimals
-        if isinstance(measure.of, tuple):
-            is_named = measure.of[1].casefold() in " ".join(figure.record.cells).casefold()
-            return is_named or (measure.kind == "part" and any(n % 1 for n in figure.readings))
-        return True
+        if measure.kind not in _STATISTICS:
+            return _Change(value, new)
+        is_last_balance = figure.label == "closing" and measure.kind == "last"
+        return self._balance(figure, before, after) or _Change(value, new, is_last_balance)
 
     def _balance(self, figure: _Figure, before: _Rows, after: _Rows) -> _Change | None:
         """A closing balance is an opening one, and what the rows add to that or take from it."""
@@ -298,6 +291,18 @@ class Figures:
             not math.isclose(before.measures.get(one, 0), after.measures.get(one, 0), abs_tol=1e-9)
             for one in measures
         )
+
+
+def _is_likely(measure: _Measure, figure: _Figure, rows: _Rows) -> bool:
+    """There are many statistics and groups, so that one of them fits a plain number easily."""
+    if measure.kind in _STATISTICS or measure.kind == "net":
+        return bool(figure.label) or figure.has_decimals
+    if not isinstance(measure.of, tuple):
+        return True
+    if re.search(rf"(?i)(?<!\w){re.escape(measure.of[1])}s?(?!\w)", " ".join(figure.record.cells)):
+        return True
+    has_several = rows.measures[_Measure("count", None, measure.of)] > 1
+    return measure.kind == "part" and has_several and any(n % 1 for n in figure.readings)
 
 
 def _movements(rows: _Rows) -> Iterator[tuple[_Measure, int, float]]:

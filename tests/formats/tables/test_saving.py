@@ -134,6 +134,14 @@ def test_a_figure_follows_the_rows_that_it_rests_on_and_no_others(saved, text, g
     assert saved(text, f"from t where id <> {gone[0]}") == expected
 
 
+def test_a_balance_is_not_taken_for_the_sum_of_one_payees_rows(saved):
+    text = "Closing balance,54.70\n\nwho,amount,left\nPay,100.00,100.00\nGas,-45.30,54.70\n"
+    renamed = "select * replace (if(who = 'Gas', 'Oil', who) as who) from t"
+    assert saved(text, renamed) == text.replace("Gas", "Oil")
+    added = saved(text, "from t union all select 'Tip', 1, 55.7")
+    assert added == text.replace("54.70", "55.70", 1) + "Tip,1.00,55.70\n"
+
+
 def test_each_subtotal_follows_its_own_rows(saved):
     text = "item,n\na,10\nb,11\nSubtotal,21\nc,5\nd,7\nSubtotal,12\nTotal,33\n"
     sql = "select item, if(item = 'c', 6, n) as n from t"
