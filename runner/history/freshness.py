@@ -81,7 +81,8 @@ def outdating(
         for place, path in edited.items()
         if calls.point_to(path) or (is_unknown and not _is_incidental(path))
     ]
-    began = datetime.fromisoformat(state.started.time).timestamp()
+    first = min(state.started.time, state.snapshots[0].time)  # A fork's files are its parent's.
+    began = datetime.fromisoformat(first).timestamp()
     results = {change.path for change in changes}
     for path, file in present_inputs(folder, state, held.homes, lambda p: is_private(p.name)):
         is_unseen = path not in held.tree and file.as_posix() not in results and file.is_file()

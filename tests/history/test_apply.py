@@ -213,6 +213,15 @@ def test_a_result_from_old_data_is_applied_only_by_force(empty, call, changed, i
     assert "already applied" in command(capsys, "apply")[1]
 
 
+def test_a_fork_is_as_old_as_its_parents_files(empty, capsys):
+    play([BY_GLOB, DONE], {"inputs": [str(fill(empty, {"d/jan.csv": b"n\n1\n"}) / "d")]})
+    fill(empty, {"d/feb.csv": b"n\n2\n"})
+    with ScriptedServer([DONE]) as server:
+        assert command(capsys, "fork", "--hint", "Look again.", "--base-url", server.url)[0] == 0
+    code, _, error = command(capsys, "apply")
+    assert (code, "d/feb.csv" in error) == (2, True)
+
+
 def test_a_result_from_an_input_that_has_gone_is_not_applied(home, capsys):
     work(home, [action("read_files", paths=["list.txt"]), write("report.txt", "1 line"), DONE])
     (home / "papers/list.txt").unlink()
