@@ -118,8 +118,8 @@ def file_difference(
             return f"{path} is only in the {'first' if digests[0] else 'second'}"
         try:
             if is_table(path):
-                sheets = (_sheets(side, path, first.tables) for side in (first, second))
-                found = _sheets_difference(*sheets, task=task)
+                one, other = (_sheets(side, path, first.tables) for side in (first, second))
+                found = _sheets_difference(one, other, task)
             else:
                 found = _text_difference(first, second, path)
         except ToolError:

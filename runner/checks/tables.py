@@ -84,7 +84,7 @@ def _require_true(
     found = queries.beyond_doubt(sql)
     # For a model's sake, a missing column may be taken for text. A check must not guess.
     if guesses := [note for note in found.notes if note.kind in ("name_as_text", "near_column")]:
-        raise NoColumn(worded(guesses[0]), guesses[0].values[0])
+        raise NoColumn(worded(guesses[0]), guesses[0].values[0], has_near=False)
     _require_clean_csv(found, files)
     values = [value for row in found.head(2) for value in row]
     is_blind = found.sources and all(

@@ -19,8 +19,8 @@ from runner.formats.sketches import ColumnSketch, Profile, TableSketch, TextSket
 from runner.formats.tables import Tables, TextRows, has_rows, is_log, short_names
 from runner.formats.tables.listings import SAMPLED_FILES, listing
 from runner.formats.tables.notes import remarks
-from runner.formats.tables.profile import type_name
 from runner.formats.tables.readings import Habits
+from runner.formats.tables.results import type_name
 from runner.formats.tables.type_inference import reading_of
 from runner.formats.textfile import TextFile
 from runner.sandbox.workspace import Workspace

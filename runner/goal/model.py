@@ -407,11 +407,3 @@ def _unusable(goal: Goal) -> Faults:
 def _file_owners(goal: Goal) -> list[tuple[Keys, Goal | Check]]:
     """All that has `files` and `inputs`, each with its place."""
     return [((), goal), *((("checks", index), check) for index, check in enumerate(goal.checks))]
-
-
-def Provenance(source: Path | None, folder: Path, origin: Origin) -> GoalTemplate:  # moved
-    return GoalTemplate({}, source, folder, origin)
-
-
-def assemble(data: Mapping[str, Any], template: GoalTemplate) -> Goal:  # moved
-    return template.assemble(data)

@@ -18,7 +18,7 @@ from runner.formats.tables import Tables, is_table
 from runner.formats.tables.names import quoted
 from runner.goal.diagnostics import Origin
 from runner.goal.loader import is_masked
-from runner.goal.model import STDIN, Goal, GoalTemplate, Provenance, assemble, read_template
+from runner.goal.model import STDIN, Goal, GoalTemplate, read_template
 from runner.goal.placeholders import literal, placeholder, split
 from runner.goal.recipe import Recipe
 from runner.recipes.finished_run import FinishedRun, Made, Unsavable, paths_of
@@ -53,7 +53,7 @@ class GoalFile:
         filled = GoalTemplate(data, None, self.folder, origin).filled(
             self.values | (values or {}), ()
         )
-        return assemble(filled, Provenance(None, self.folder, origin))
+        return GoalTemplate({}, None, self.folder, origin).assemble(filled)
 
 
 def goal_file_of(run: FinishedRun, folder: Path) -> GoalFile:
@@ -168,9 +168,9 @@ def _written(goal: Goal, parameters: list[Parameter]) -> dict[str, Any]:
     with suppress(SetupError, KeyError):
         if goal.source:
             draft = read_template(goal.source)
-            origin = Provenance(None, goal.folder, draft.origin)
+            beside = GoalTemplate({}, None, goal.folder, draft.origin)
             values = dict.fromkeys(draft.parameters, "") | goal.params
-            again = assemble(draft.filled(values, ()), origin).model_dump(mode="json")
+            again = beside.assemble(draft.filled(values, ())).model_dump(mode="json")
             then = goal.model_dump(mode="json")
             for key in data.keys() & draft.data.keys():
                 has_parameters = "${{" in str(draft.data[key])

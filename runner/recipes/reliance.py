@@ -90,7 +90,7 @@ def _conditions_in(made: Made) -> list[_Condition]:
 def _of_query(tree: exp.Expr) -> Iterator[_Condition]:
     from sqlglot import exp
 
-    from runner.formats.tables.syntax import called
+    from runner.formats.tables.sql.syntax import called
 
     def found(role: Role, *nodes: exp.Expr) -> _Condition:
         inner = [n for node in nodes for n in node.walk(prune=lambda n: isinstance(n, exp.Where))]

@@ -356,6 +356,8 @@ class Solution:
     model: str
     status: Status
     answer: str | None = None
+    same_as: int | None = None
+    """The number of the first solution that has the same result."""
 
 
 @dataclass(kw_only=True)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from runner.charset import BinaryData, decode
 from runner.errors import ToolError
+from runner.formats.tables.catalog import Table
 from runner.formats.tables.database import MEMORY_MB, connect
 from runner.formats.tables.delimited_edits import edit_delimited
 from runner.formats.tables.edits import Origins, Places, Row, StoredTable, origins_by_value, planned
@@ -24,7 +25,6 @@ from runner.formats.tables.settings import Settings, TableSettings, settings_for
 from runner.formats.tables.sources import Source
 from runner.formats.tables.spelling import DELIMITERS
 from runner.formats.tables.text import TextRows, read_text_rows
-from runner.formats.tables.unions import Table
 from runner.formats.tables.writing import stamps_in, stream, with_offsets, write_new
 
 if TYPE_CHECKING:

@@ -1,1 +1,0 @@
-from runner.formats.tables.sql.syntax import called as called  # moved

@@ -1,1 +1,0 @@
-from runner.formats.tables.catalog import Table as Table  # moved
