@@ -12,7 +12,7 @@ from pydantic import Field
 from runner.errors import SetupError
 from runner.files.globs import user_path
 from runner.goal.diagnostics import explained
-from runner.goal.sections import Coaching, Limits, Price, ProtocolName, Sampling, Section, Word
+from runner.goal.sections import Limits, Price, ProtocolName, Sampling, Section, Switch, Word
 from runner.goal.yaml_files import NULLS, read_document
 
 
@@ -22,7 +22,8 @@ class Config(Section):
     api_key_env: Word | None = None
     protocol: ProtocolName | None = None
     headers: dict[str, str] = Field(default={}, repr=False)
-    coaching: Coaching | None = None
+    coaching: Switch | None = None
+    cross_check: Switch = "auto"
     runs_dir: Path | None = None
     preferences: str = ""
     limits: Limits = Field(default_factory=Limits)

@@ -20,15 +20,30 @@ settings.load_profile("quick")
 _KEPT = {"RUNNER_CACHE_DIR"}
 
 
+@pytest.fixture(scope="session")
+def one_solution(tmp_path_factory):
+    """A config folder that turns cross-checks off, since most scripts hold a single solution."""
+    home = tmp_path_factory.mktemp("config")
+    (home / "goal-runner").mkdir()
+    (home / "goal-runner" / "config.yaml").write_text("cross_check: false\n")
+    return home
+
+
+@pytest.fixture
+def true_defaults(own_surroundings, tmp_path_factory, monkeypatch):
+    """No config file at all, as for a new user."""
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.getbasetemp() / "no-config"))
+
+
 @pytest.fixture(autouse=True)
-def own_surroundings(tmp_path, tmp_path_factory, monkeypatch):
+def own_surroundings(tmp_path, tmp_path_factory, monkeypatch, one_solution):
     """Each test has a folder to itself, and none of the user's keys or settings."""
     for name in set(os.environ) - _KEPT:
         if name.startswith(("RUNNER_", "OPENAI_", "OTEL_", "TRACEPARENT")) or name.endswith(
             "_API_KEY"
         ):
             monkeypatch.delenv(name)
-    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.getbasetemp() / "no-config"))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(one_solution))
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
     monkeypatch.chdir(tmp_path)

@@ -4,6 +4,7 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from itertools import pairwise
 from keyword import iskeyword
 from typing import TYPE_CHECKING, NoReturn
 
@@ -70,8 +71,12 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 def _dispatch(arguments: Sequence[str] | None) -> int:
     from cyclopts import CycloptsError
 
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    for at, (word, following) in enumerate(pairwise(words)):
+        if word == "--cross-check" and following not in ("auto", "true", "false"):
+            words[at] += "=true"  # Else it would take the path that follows for its value.
     try:
-        code = build_app()(arguments, print_error=False, exit_on_error=False)
+        code = build_app()(words, print_error=False, exit_on_error=False)
     except CycloptsError as error:
         raise SetupError(f"{error}\nSee `runner --help`, or `runner COMMAND --help`.") from None
     return code if isinstance(code, int) else 0

@@ -88,7 +88,12 @@ def _flags(*wanted: str) -> type:
             typed = _TYPED.get(option.name)
             kind, default = typed[1:3] if typed else (get_args(option.type)[0], option.default)
             negative = "--no-cross-check" if option.name == "cross_check" else ()
-            spelling = Parameter(name=typed and typed.name, negative=negative, help=flag.help)
+            spelling = Parameter(
+                name=typed and typed.name,
+                negative=negative,
+                help=flag.help,
+                show_choices=not negative,
+            )
             made.append((option.name, Annotated[kind, Repeated, spelling], default))
     flags = make_dataclass("Flags", made, bases=(Flags,), frozen=True, kw_only=True)
     flags.__module__ = __name__  # cyclopts does not look into a class of the standard library's.

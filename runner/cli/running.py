@@ -238,7 +238,6 @@ def _goal(
         "files": {STDIN: literal(_stdin())} if "-" in paths else {},
         "checks": [parse_check(check) for check in checks],
         "tools": tools,
-        "cross_check": True,
     }
     draft = GoalTemplate(
         {k: v for k, v in keys.items() if v}, None, Path.cwd(), Origin("runner do")

@@ -89,6 +89,8 @@ async def pin(
     """Freezes the goal's files in `place`. Raises `SetupError` for whatever would stop a run."""
     if goal.recipe:  # It would do the work in place of the model that is being measured.
         goal = goal.model_copy(update={"recipe": None})
+    if "cross_check" not in goal.model_fields_set:  # It is one solution that is being measured.
+        goal = goal.model_copy(update={"cross_check": False})
     if goal.approve and not options.yes:
         raise SetupError(
             f"{locate(goal, 'approve')}: nobody is asked for approval during a comparison. "

@@ -23,7 +23,7 @@ from runner.files.tree import FileChanges, summarize
 from runner.formats.tables import is_table
 from runner.result import Result, result_of
 from runner.sandbox.workspace import Workspace
-from runner.steplog.events import CrossChecked, Solution, ToolSpec
+from runner.steplog.events import CrossChecked, Solution, ToolSpec, evidence_of
 from runner.steplog.folders import SNAPSHOTS
 from runner.steplog.reader import read_state
 from runner.threads import in_thread
@@ -48,6 +48,8 @@ async def cross_check(run: Run, varied: Callable[[int], Actor]) -> None:
     assert state.checked
     first = _Outcome(run.workspace, summarize(run.journal.own_changes()), state.checked.answer)
     prose = _prose(run, first)
+    if run.goal.cross_check == "auto" and evidence_of(state.checked.results) == "content":
+        return
     if reason := _why_not(run, first, prose):
         run.record(CrossChecked(step=state.step_count, verdict="skipped", detail=reason))
         return
@@ -135,19 +137,19 @@ async def _solve(
 ) -> tuple[Solution, Result]:
     folder, state = run.journal.folder / SOLUTIONS / str(number), run.state
     route = f"without {without}" if without else "sampled afresh"
-    result = _earlier_result(folder, state.checked.time if state.checked else "")
+    result = earlier_result(folder, state.checked.time if state.checked else "")
     if result is None:
         stop_at_limits(run, steps=False)
         run.journal.watcher.notice(f"Cross-checking: solution {number}, {route}.")
         shutil.rmtree(folder, ignore_errors=True)
-        result = await _start(run, folder, actor, without)
+        result = await solve_apart(run, folder, actor, without=without)
     if result.status == "model_error":
         raise Stop("model_error", result.reason)
     path = folder.relative_to(run.journal.folder).as_posix()
     return Solution(path, route, result.model, result.status, result.answer), result
 
 
-def _earlier_result(folder: Path, since: str) -> Result | None:
+def earlier_result(folder: Path, since: str) -> Result | None:
     """A solution that was finished before the run was stopped has been paid for."""
     with suppress(SetupError):
         state = read_state(folder)
@@ -157,7 +159,10 @@ def _earlier_result(folder: Path, since: str) -> Result | None:
     return None
 
 
-async def _start(run: Run, folder: Path, actor: Actor, without: str | None) -> Result:
+async def solve_apart(
+    run: Run, folder: Path, actor: Actor, *, without: str | None = None
+) -> Result:
+    """A run of the same goal on its starting files, with no tool of the language `without`."""
     state, limits, other_model = run.state, run.limits, run.options.cross_check_model
     tools = [
         spec.name

@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from runner.checks.running import baseline
-from runner.config import runs_dirs
+from runner.config import load_config, runs_dirs
 from runner.engine.delivery import usable_out
 from runner.engine.frontend import Caller
 from runner.engine.loop import run_to_end
@@ -50,8 +50,10 @@ async def start(
     snapshot: Path | None = None,
 ) -> Result:
     """Raises `SetupError`, leaving no run behind, if the goal cannot be started."""
-    if options.cross_check is not None or options.cross_check_model:
-        goal = goal.model_copy(update={"cross_check": options.cross_check is not False})
+    setting = options.asked_cross_check
+    if setting is None:
+        setting = (goal if "cross_check" in goal.model_fields_set else load_config()).cross_check
+    goal = goal.model_copy(update={"cross_check": setting})
     recipe = load_recipe(goal)
     if options.no_model and not recipe:
         raise SetupError(

@@ -52,7 +52,11 @@ class Options:
     protocol: Annotated[str | None, Flag("text, native or constrained.", "one model")] = None
     seed: Annotated[int | None, Flag("The sampling seed.", "one model")] = None
     cross_check: Annotated[
-        bool | None, Flag("A second, independent solution must agree.", "one model")
+        Setting | None,
+        Flag(
+            "auto, true or false: a second solution must agree. auto asks it of unchecked data.",
+            "one model",
+        ),
     ] = None
     cross_check_model: Annotated[
         str | None, Flag("Cross-check, and have this model make the other solutions.", "one model")
@@ -67,3 +71,8 @@ class Options:
     checks: Sequence[Callable[..., Any]] = ()
     """On resuming, the goal's checks that are functions, which the log cannot keep."""
     output_type: Any = None
+
+    @property
+    def asked_cross_check(self) -> Setting | None:
+        """To name a model for the cross-check is to ask for one."""
+        return True if self.cross_check is None and self.cross_check_model else self.cross_check

@@ -19,7 +19,6 @@ from runner.goal.check import Check, CheckFunction, function_label, pattern_faul
 from runner.goal.diagnostics import Keys, Origin, explained
 from runner.goal.placeholders import LEFT_OUT, fill, is_parameter, parameters_in, rewritten, split
 from runner.goal.sections import (
-    Coaching,
     Limits,
     Many,
     McpServer,
@@ -29,6 +28,7 @@ from runner.goal.sections import (
     Sampling,
     Sandbox,
     Section,
+    Switch,
     Word,
     WorkspacePath,
 )
@@ -88,11 +88,12 @@ class Goal(Section):
     checks: Many[Check] = Field(
         default=[], description="What must hold for the goal to be verified."
     )
-    cross_check: bool = Field(
-        default=False, description="A second, independent solution must agree."
+    cross_check: Switch = Field(
+        default="auto",
+        description="A second solution must agree; with auto, on data that no check vouches for.",
     )
     recipe: Word | None = Field(default=None, description="Calls to run first, with no model.")
-    coaching: Coaching | None = Field(
+    coaching: Switch | None = Field(
         default=None, description="Aids for a small model; by default, for small models only."
     )
     limits: Limits = Field(default_factory=Limits)

@@ -24,7 +24,7 @@ def _not_blank(text: str) -> str:
     return text
 
 
-def _coaching(value: Any) -> Any:
+def _switch(value: Any) -> Any:
     if str(value).lower() not in ("auto", "true", "false", "yes", "no", "on", "off"):
         raise ValueError("must be auto, true or false.")
     return value.lower() if isinstance(value, str) else value
@@ -35,7 +35,7 @@ Many = Annotated[list[_Item], BeforeValidator(_listed)]
 """A list, for which one item alone may stand."""
 Word = Annotated[str, AfterValidator(_not_blank)]
 WorkspacePath = Annotated[Word, AfterValidator(inside_workspace)]
-Coaching = Annotated[Literal["auto"] | bool, BeforeValidator(_coaching)]
+Switch = Annotated[Literal["auto"] | bool, BeforeValidator(_switch)]
 ProtocolName = Literal["text", "native", "constrained"]
 
 

@@ -268,6 +268,6 @@ def _record(record: dict[str, Any], text: str, asked: Goal, options: Options) ->
     if asked.tools:
         offered = default_tools_and([], options) if earlier.tools is None else earlier.tools
         record["tools"] = list(dict.fromkeys([*offered, *asked.tools]))
-    if options.cross_check is not None or options.cross_check_model:
-        record["cross_check"] = options.cross_check is not False
+    if options.asked_cross_check is not None:
+        record["cross_check"] = options.asked_cross_check
     return record

@@ -165,9 +165,13 @@ def _written(goal: Goal, parameters: list[Parameter]) -> dict[str, Any]:
         for key, value in recorded.items()
         if key not in ("name", "params", "inputs", "recipe")
     }
+    if goal.cross_check is not True:  # A default, or one run's flag, is no part of the goal.
+        data.pop("cross_check", None)
     with suppress(SetupError, KeyError):
         if goal.source:
             draft = read_template(goal.source)
+            if "cross_check" in draft.data:
+                data["cross_check"] = goal.cross_check
             beside = GoalTemplate({}, None, goal.folder, draft.origin)
             values = dict.fromkeys(draft.parameters, "") | goal.params
             again = beside.assemble(draft.filled(values, ())).model_dump(mode="json")

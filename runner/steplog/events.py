@@ -135,6 +135,8 @@ class RunStarted(Event):
     """The line of coaching with which it ends."""
     chore: str = "any"
     """Which kind of worked example the model is shown."""
+    wants: Literal["answer", "files", ""] = ""
+    """What the model took the request to ask for, if it was asked before the first step."""
     reminder: str = ""
     """The task, which coaching restates after what the model reads in its first steps."""
     limits: dict[str, Any]

@@ -20,6 +20,9 @@ _NEXT_DIFFERENCE = re.compile(
 
 def upgraded(event: dict[str, Any]) -> dict[str, Any]:
     match event:
+        case {"event": "run_started" | "followed_up", "goal": {**goal}}:
+            event = event | {"goal": goal | {"cross_check": goal.get("cross_check", False)}}
+    match event:
         case {"event": "configured", "tools": [*tools]}:
             return event | {"tools": list(map(_with_traits, tools))}
         case {"event": "run_started", "prompt": str(prompt)} if "closing" not in event:

@@ -36,7 +36,7 @@ def test_do_works_on_copies_and_every_command_finds_its_run(runner):
     assert not Path("totals.csv").exists()
 
 
-def test_do_is_cross_checked_unasked_and_can_then_be_continued_and_saved(runner):
+def test_do_is_cross_checked_unasked_and_can_then_be_continued_and_saved(runner, true_defaults):
     again = script(
         "sums = read_table('sales.csv').groupby('region').amount.sum()\n"
         "write_table(sums.rename('total'), 'totals.csv')"
