@@ -1,22 +1,24 @@
 """Describe a workspace for the first prompt, at one length whatever its size."""
 
 import re
+import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from datetime import date
 from functools import partial
 from itertools import islice
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING
 
 from runner.errors import ToolError
 from runner.files.confined import Entry
 from runner.files.globs import matching
 from runner.files.ignoring import visible_entries
 from runner.formats import is_document
+from runner.formats.relevance import Request, join_keys, needs
 from runner.formats.sketches import ColumnSketch, Profile, TableSketch, TextSketch
-from runner.formats.tables import Tables, TextRows, has_rows, is_log, short_names
+from runner.formats.tables import Column, TableInfo, Tables, TextRows, has_rows, is_log, short_names
 from runner.formats.tables.listings import SAMPLED_FILES, listing
 from runner.formats.tables.notes import remarks
 from runner.formats.tables.readings import Habits
@@ -26,22 +28,35 @@ from runner.formats.textfile import TextFile
 from runner.sandbox.workspace import Workspace
 from runner.wording import counted, one_line
 
-if TYPE_CHECKING:
-    from runner.formats.tables import Column
-
 _SURVEYED_FILES = 20_000
 _LISTED_FILES = 12
+_MOST_TABLES = 40
+_LIKELY = 4
+_SECONDS = 10
+"""After so long, no further file is looked into."""
 _SAMPLE_NAMES = 4
 SHOWN_WHOLE = 300
 _SAMPLED_LINES = 400
 _SHORTEST_PART = 200
 _FEW_VALUES = 8
+_SHORT_LIST = 80
 _ABOUT_FILES = re.compile(
     r"(?i)\bname[ds]?\b|file ?name|source|(which|each|per|every|by) (\w+ )?file|came from"
 )
 _EXPLAINED = {"size": "in bytes", "text": "all that the file says"}
 Sketch = list[TableSketch | TextSketch]
 """What is said of one file, or of a folder's like files."""
+
+
+@dataclass
+class _Part:
+    forms: list[Sketch]
+    """The ways to say it, from the shortest to the fullest."""
+    info: TableInfo | None = None
+    """Of a table, whose forms are made once the other tables are known."""
+    sketch: TableSketch | None = None
+    is_named: bool = False
+    need: float = 0
 
 
 def profile(
@@ -81,12 +96,33 @@ def profile(
     # A hidden file is more often a setting, or a secret of a kind that no rule knows, than data.
     quotable = [path for path in files if "/." not in f"/{path}"]
     parts = _parts(workspace, quotable, task, are_short, lists) if contents else []
-    for index, part in enumerate(parts):
-        if (left := room - len(found.text)) < _SHORTEST_PART:
-            break
-        with suppress(ToolError):  # The model hears of a damaged file when it reads it.
-            found.parts.extend(part(max(left // min(len(parts) - index, 3), _SHORTEST_PART)))
-    return found
+    _sketch_tables(parts, task)
+    dated = replace(found, today=date.today().isoformat())
+    found = replace(dated, parts=_within(parts, room - len(dated.text)))
+    has_dates = any(column.type in ("date", "timestamp") for column in found.columns)
+    return found if has_dates else replace(found, today="")
+
+
+def _within(parts: list[_Part], room: int) -> Sketch:
+    """The likeliest parts get their names and types, then the rest. Samples get what is left."""
+    ranked = sorted(parts, key=lambda part: (not part.is_named, -part.need))
+    chosen: list[Sketch] = [[] for _ in ranked]
+    first = range(min(len(ranked), _LIKELY))
+    rest = range(len(first), len(ranked))
+    turns = [(first, 0), (first, 1), (rest, 0), (first, 2), (rest, 1), (rest, 2)]
+    for some, level in [*turns, (first, 3), (rest, 3)]:
+        for at in some:
+            forms, left = ranked[at].forms, room + _size(chosen[at])
+            form = forms[min(level, len(forms) - 1)]
+            if some is first and not level and left >= _SHORTEST_PART:
+                form = [_fitted(one, left) if isinstance(one, TableSketch) else one for one in form]
+            if _size(form) <= left:
+                chosen[at], room = form, left - _size(form)
+    return [sketch for form in chosen for sketch in form]
+
+
+def _size(form: Sketch) -> int:
+    return sum(len(sketch.text) + 1 for sketch in form)
 
 
 def _folder(name: str, paths: list[str]) -> str:
@@ -103,7 +139,7 @@ def _folder(name: str, paths: list[str]) -> str:
 
 def _parts(
     workspace: Workspace, files: list[str], task: str, are_short: bool, lists: bool
-) -> list[Callable[[int], Sketch]]:
+) -> list[_Part]:
     """One for each file, or for each folder's files of one type. What the task names is first."""
     groups: dict[str, list[str]] = defaultdict(list)
     for name in files:
@@ -113,7 +149,7 @@ def _parts(
     tables = short_names([path for path in files if has_rows(path)])
     # A model that is told of the file's name selects it, wanted or not.
     by_file = bool(_ABOUT_FILES.search(task))
-    parts: dict[str, Callable[[int], Sketch]] = {}
+    parts: dict[str, Callable[[], _Part]] = {}
     for pattern, paths in sorted(groups.items(), key=lambda group: -len(group[1])):
         folder, _, suffix = pattern.partition("/*")
         is_main_type = 2 * len(paths) >= sum(path.startswith(f"{folder}/") for path in files)
@@ -130,39 +166,79 @@ def _parts(
         else:
             parts[pattern] = partial(_text, workspace, paths[0], len(paths) > 1)
     named = [name for name in parts if re.split(r"/\*", name)[0].rpartition("/")[2] in task]
-    return [parts[name] for name in islice(dict.fromkeys([*named, *parts]), _LISTED_FILES)]
+    request = Request(task)
+    others = sorted(parts, key=lambda name: -request.names(tables.get(name, "")))
+    found: list[_Part] = []
+    deadline = time.monotonic() + _SECONDS
+    for name in islice(dict.fromkeys([*named, *others]), _MOST_TABLES):
+        if len(found) >= _LIKELY and time.monotonic() > deadline:
+            break
+        if len(found) < _LISTED_FILES or has_rows(name):
+            with suppress(ToolError):  # The model hears of a damaged file when it reads it.
+                found.append(replace(parts[name](), is_named=name in named))
+    return found
 
 
 def _table(
-    workspace: Workspace, files: list[str], name: str, short: str | None, by_file: bool, room: int
-) -> Sketch:
+    workspace: Workspace, files: list[str], name: str, short: str | None, by_file: bool
+) -> _Part:
     entry = workspace.stat(name) if short else None
-    if entry and entry.size <= SHOWN_WHOLE and name.endswith((".csv", ".tsv", ".json")):
-        return _text(workspace, name, False, room)  # An edit must see it as it is saved.
+    is_short = entry is not None and entry.size <= SHOWN_WHOLE
+    # An edit must see it as it is saved.
+    is_quoted = is_short and name.endswith((".csv", ".tsv", ".json"))
     regular = [p for p in files if has_rows(p) and _is_regular(workspace, p)]
-    with Tables(workspace.root, regular, settings=workspace.tables) as tables:
-        info, in_sql = tables.describe(name), tables.short_name(name)
-    if is_log(name) and (len(info.columns) < 3 or (entry and entry.size <= SHOWN_WHOLE)):
-        return _text(workspace, matching(name, regular)[0] if not short else name, not short, room)
+    try:
+        with Tables(workspace.root, regular, settings=workspace.tables) as tables:
+            info, in_sql = tables.describe(name), tables.short_name(name)
+    except ToolError:
+        if is_quoted:
+            return _text(workspace, name, False)
+        raise
+    is_setting = is_quoted and name.endswith(".json") and info.rows < 2
+    if is_setting or (is_log(name) and (len(info.columns) < 3 or is_short)):
+        return _text(workspace, matching(name, regular)[0] if not short else name, not short)
     foot = [f"Its sheets: {', '.join(info.sheets)}"] * (len(info.sheets) > 1) + remarks(info.notes)
-    table = TableSketch(
-        short or in_sql or "", name, [], "file" if short else "files", info.rows, foot
-    )
     source = []
     if not short and by_file:
         stem = PurePosixPath(matching(name, regular)[0]).stem
         source = [
             ColumnSketch("file_stem", "text", like=[stem], meaning="the name of the row's file")
         ]
-    for values in (_FEW_VALUES, 2, 0):
-        table = replace(table, columns=[*(_column(one, values) for one in info.columns), *source])
-        if len(table.text) <= room:
-            return [table]
-    return [_fitted(replace(table, names_only=True), room)]
+    table = TableSketch(
+        short or in_sql or "", name, source, "file" if short else "files", info.rows, foot
+    )
+    return _Part(_text(workspace, name, False).forms if is_quoted else [], info, table)
+
+
+def _sketch_tables(parts: list[_Part], task: str) -> None:
+    request = Request(task)
+    tables = {p.sketch.table or p.sketch.path: p.info for p in parts if p.sketch and p.info}
+    matched = request.matches(tables)
+    joins = join_keys(tables)
+    need = needs(request, tables, matched, joins)
+    for part in parts:
+        if not (table := part.sketch):
+            continue
+        name = table.table or table.path
+        full = [
+            _column(one, matched[name, one.name], joins.get((name, one.name)))
+            for one in tables[name].columns
+        ]
+        kinds = [replace(c, like=[], span=None, has_blanks=False) for c in full]
+        bare = [replace(column, values=[]) for column in kinds]
+        typed, listed, whole = (
+            replace(table, columns=[*columns, *table.columns]) for columns in (bare, kinds, full)
+        )
+        if part.forms:  # The file is quoted, so samples would say it all twice.
+            part.forms = [[typed], [typed, *part.forms[-1]]]
+        else:
+            part.forms = [[typed], [listed], [whole]]
+        part.forms.insert(0, [replace(typed, names_only=True)])
+        part.need = need[name]
 
 
 def _fitted(table: TableSketch, room: int) -> TableSketch:
-    while len(table.columns) > 1 and len(table.text) > room:
+    while len(table.columns) > 1 and len(table.text) >= room:
         table = replace(table, columns=table.columns[: len(table.columns) * 9 // 10])
     return table
 
@@ -173,7 +249,7 @@ def sampled_listing(workspace: Workspace, paths: list[str]) -> TextRows:
     return listing({path: workspace.root / path for path in some}, lambda _: False, glimpse=True)
 
 
-def _listing(workspace: Workspace, files: list[str], folder: str, sample: str, room: int) -> Sketch:
+def _listing(workspace: Workspace, files: list[str], folder: str, sample: str) -> _Part:
     """Only a few of the files are read, so the columns have no range."""
     table = sampled_listing(workspace, [path for path in files if path.startswith(f"{folder}/")])
     columns = dict(zip(table.columns, zip(*(r.cells for r in table), strict=True), strict=False))
@@ -187,11 +263,12 @@ def _listing(workspace: Workspace, files: list[str], folder: str, sample: str, r
             meaning = _EXPLAINED.get(name, "")
             like = [example] if kind == "text" and not meaning else []
             sketch.columns.append(ColumnSketch(name, kind, like=like, meaning=meaning))
+    forms: list[Sketch] = [[replace(sketch, names_only=True)], [sketch]]
     # Where the labels are columns, a sample of the text would say it all twice.
     if columns.keys() <= {*table.verbatim, "size", "modified", "date"}:
         with suppress(ToolError):
-            return [_fitted(sketch, room), *_text(workspace, sample, True, room // 2)]
-    return [_fitted(sketch, room)]
+            forms += [[sketch, *form] for form in _text(workspace, sample, True).forms]
+    return _Part(forms)
 
 
 def _is_regular(workspace: Workspace, path: str) -> bool:
@@ -199,12 +276,16 @@ def _is_regular(workspace: Workspace, path: str) -> bool:
     return entry is not None and entry.kind == "file" and entry.path == path
 
 
-def _column(column: "Column", values: int) -> ColumnSketch:
-    sketch = ColumnSketch(one_line(column.name, 100), column.type)
-    if not values or not column.examples:
+def _column(column: Column, matches: list[str], key: tuple[str, str] | None) -> ColumnSketch:
+    name, has_blanks = one_line(column.name, 100), bool(column.nulls)
+    sketch = ColumnSketch(name, column.type, has_blanks=has_blanks, matches=matches, references=key)
+    if key or not column.examples:  # The other table shows what the keys are like.
         return sketch
-    sketch = replace(sketch, has_blanks=bool(column.nulls))
-    if column.distinct <= min(values, len(column.examples)):
+    is_kind = column.type in ("text", "boolean") or (
+        column.type == "integer" and not column.is_unique
+    )
+    is_short = not column.is_unique or len("".join(column.examples)) < _SHORT_LIST
+    if column.distinct <= (_FEW_VALUES if is_kind and is_short else 2):
         return replace(sketch, values=column.examples)
     if column.type != "text" and column.minimum and column.maximum:
         return replace(sketch, span=(column.minimum, column.maximum))
@@ -212,15 +293,19 @@ def _column(column: "Column", values: int) -> ColumnSketch:
     return replace(sketch, like=shown if max(map(len, shown)) < 50 else shown[:1])
 
 
-def _text(workspace: Workspace, path: str, is_sample: bool, room: int) -> Sketch:
+def _text(workspace: Workspace, path: str, is_sample: bool) -> _Part:
     pieces = "".join(islice(TextFile(workspace, path).blocks(), 20))[:100_000]
     sketch = TextSketch(path, [], is_sample=is_sample, is_document=is_document(path))
+    return _Part([_quoted(sketch, pieces, room) for room in (_SHORTEST_PART, 2 * SHOWN_WHOLE)])
+
+
+def _quoted(sketch: TextSketch, pieces: str, room: int) -> Sketch:
     if len(pieces) <= min(room, SHOWN_WHOLE):
         lines = pieces.rstrip().split("\n") if pieces.strip() else []
         return [replace(sketch, lines=lines, is_whole=True)]
     lines = [line for line in pieces.splitlines()[:_SAMPLED_LINES] if line.strip()]
     shown: list[str] = []
-    room = min(room, 2 * SHOWN_WHOLE) - len(path)
+    room -= len(sketch.path)
     for line in _varied(lines, 8):
         if (room := room - min(len(line), 160) - 1) < 0 and shown:
             break

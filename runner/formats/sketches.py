@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from runner.formats.tables.names import spelled
+from runner.formats.tables.names import quoted, spelled
 from runner.wording import counted, one_line
 
 
@@ -17,17 +17,28 @@ class ColumnSketch:
     span: tuple[str, str] | None = None
     has_blanks: bool = False
     meaning: str = ""
+    matches: list[str] = field(default_factory=list)
+    """Its values that the request's words match, as they are spelled here."""
+    references: tuple[str, str] | None = None
+    """The table and the column whose keys it holds."""
+
+    def declared(self, *, typed: bool = True) -> str:
+        words = [spelled(self.name), self.type.upper() * typed]
+        if self.references:
+            words.append("REFERENCES {}({})".format(*map(spelled, self.references)))
+        return " ".join(filter(None, words))
 
     @property
-    def text(self) -> str:
+    def comment(self) -> str:
         def listed(values: list[str]) -> str:
-            shown = (one_line(value, 50) for value in values)
+            shown = (one_line(v, 80 if v in self.matches else 50) for v in values)
             return ", ".join(f"'{value}'" if self.type == "text" else value for value in shown)
 
+        samples = list(dict.fromkeys([*self.matches, *(self.values or self.like)]))
+        some = samples[: max(len(self.matches), 2)]
         facts = [
-            f"- {spelled(self.name)} {self.type}" + f": {listed(self.values)}" * bool(self.values),
             self.meaning,
-            self.like and f"like {listed(self.like)}",
+            listed(samples) if self.values else some and f"like {listed(some)}",
             self.span and " to ".join(self.span),
             self.has_blanks and "some empty",
         ]
@@ -47,15 +58,20 @@ class TableSketch:
 
     @property
     def text(self) -> str:
-        title = f'{self.table} ("{self.path}")' if self.table else f'"{self.path}"'
-        head = {
-            "file": f"Table {title}, {counted(self.rows, 'row')}:",
-            "files": f"Table {title}, {counted(self.rows, 'row')} from all these files:",
-            "listing": f"Table {spelled(self.table)}, a row for each file:",
-        }[self.kind]
+        head = f"CREATE TABLE {spelled(self.table) if self.table else quoted(self.path)} ("
         if self.names_only:
-            return f"{head} {', '.join(column.name for column in self.columns)}"
-        return "\n".join([head, *(column.text for column in self.columns), *self.remarks])
+            return f"{head}{', '.join(c.declared(typed=False) for c in self.columns)});"
+        rows = f'"{self.path}", ' * bool(self.table) + counted(self.rows, "row")
+        about = {
+            "file": rows,
+            "files": f"{rows} from all these files",
+            "listing": "a row for each file",
+        }
+        lines = [f"{head} -- {about[self.kind]}"]
+        for number, column in enumerate(self.columns, 1):
+            comment = column.comment and f" -- {column.comment}"
+            lines.append(column.declared() + "," * (number < len(self.columns)) + comment)
+        return "\n".join([*lines, ");", *self.remarks])
 
 
 @dataclass(frozen=True)
@@ -81,10 +97,14 @@ class Profile:
     overview: str = ""
     """The names of the files and folders."""
     parts: list[TableSketch | TextSketch] = field(default_factory=list)
+    today: str = ""
+    """Given where a table has dates."""
 
     @property
     def text(self) -> str:
-        return "\n".join([self.overview, *(part.text for part in self.parts)])
+        # By its name in SQL, since a program that has the date typed in cannot be saved.
+        today = [f"current_date is {self.today}."] * bool(self.today)
+        return "\n".join([self.overview, *(part.text for part in self.parts), *today])
 
     @property
     def tables(self) -> list[TableSketch]:

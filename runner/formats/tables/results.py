@@ -73,6 +73,7 @@ class Rows:
 
 
 FEW = 12
+_KEPT_VALUES = 20_000
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,9 @@ class Column:
     nulls: int
     minimum: str | None
     maximum: str | None
+    values: list[str] = field(default_factory=list, repr=False)
+    """Its texts or whole numbers, the commonest first. Of very many, only some."""
+    is_unique: bool = False
 
 
 @dataclass(frozen=True)
@@ -118,13 +122,17 @@ def profile_columns(database: DuckDBPyConnection, table: str) -> tuple[list[Colu
     for name, sql_type, *_ in database.execute(f"DESCRIBE {table}").fetchall():
         counts = f"(SELECT t.{quoted(name)} AS v, count(*) AS n FROM {table} t GROUP BY 1)"
         kind = type_name(sql_type)
-        distinct, nulls, least, most, common = database.execute(
-            f"SELECT count(v), coalesce(sum(n) FILTER (v IS NULL), 0), min(v), max(v), "
-            f"arg_min(v, (-n, v), {FEW}) FILTER (v IS NOT NULL) FROM {counts}"
+        kept = _KEPT_VALUES if kind in ("text", "integer") else 0
+        distinct, nulls, least, most, repeats, common = database.execute(
+            f"SELECT count(v), coalesce(sum(n) FILTER (v IS NULL), 0), min(v), max(v), max(n), "
+            f"arg_min(v, (-n, v), {kept or FEW}) FILTER (v IS NOT NULL) FROM {counts}"
         ).fetchall()[0]
         examples = [as_text(value) for value in (common or [])[: FEW if distinct <= FEW else 3]]
-        ends = [None if value is None else as_text(value) for value in (least, most)]
-        columns.append(Column(name, kind, examples, distinct, int(nulls), ends[0], ends[1]))
+        low, high = (None if value is None else as_text(value) for value in (least, most))
+        values, is_unique = list(map(str, (common or [])[:kept])), repeats == 1 and not nulls
+        columns.append(
+            Column(name, kind, examples, distinct, int(nulls), low, high, values, is_unique)
+        )
         if sql_type == "VARCHAR":
             folded = "lower(trim(nfc_normalize(replace(v, chr(160), ' '))))"
             twins = database.execute(
