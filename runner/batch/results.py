@@ -71,7 +71,7 @@ class BatchTotals:
         return f"{counted(self.rows, 'row')}: {statuses}. {self.tokens:,} tokens{cost}."
 
 
-class Notices(Watcher):
+class _OnceEach(Watcher):
     """Says each thing once, however many rows bring it up."""
 
     def __init__(self) -> None:
@@ -81,12 +81,12 @@ class Notices(Watcher):
         self._tell_once(message)
 
 
-class WorkerView(Notices):
+class WorkerView(_OnceEach):
     def ended(self, result: Result) -> None:
         tell(f"{result.run_id} {result.status}")
 
 
-class BatchView(Notices):
+class BatchView(_OnceEach):
     """A bar on a terminal, and a line now and then in a pipe."""
 
     def __init__(self) -> None:

@@ -39,7 +39,7 @@ _STANDING_OF_CAUSE: dict[str | None, Standing] = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Figures:
+class TrialResult:
     """One run of a trial, as its step log tells it."""
 
     goal: str
@@ -83,7 +83,7 @@ class Observer(Watcher):
         """Returns the watcher for the trial's run."""
         return self
 
-    def trial_ended(self, trial: Trial, figures: Figures) -> None: ...
+    def trial_ended(self, trial: Trial, figures: TrialResult) -> None: ...
 
 
 class Comparison:
@@ -93,14 +93,14 @@ class Comparison:
         self.trials = design.trials()
         self.stopped: str | None = None
         """Why the provider made it pointless to go on."""
-        self._tries: dict[str, list[Figures | None]] = {}
+        self._tries: dict[str, list[TrialResult | None]] = {}
         """By trial, oldest first. All but the last were lost to the provider, or are unusable."""
         self._read(*self.trials)
 
-    def runs(self) -> list[Figures]:
+    def runs(self) -> list[TrialResult]:
         return [run for tries in self._tries.values() for run in tries if run]
 
-    def latest(self, trial: Trial) -> Figures | None:
+    def latest(self, trial: Trial) -> TrialResult | None:
         return next(reversed(self._tries[trial.code]), None)
 
     def unsupported(self) -> dict[Arm, str]:
@@ -161,7 +161,7 @@ class Comparison:
             )
         return model
 
-    async def _run(self, trial: Trial, model: Model, observer: Observer) -> Figures:
+    async def _run(self, trial: Trial, model: Model, observer: Observer) -> TrialResult:
         subject = trial.subject
         subject.require_unchanged()
         watcher = observer.trial_began(trial)
@@ -202,7 +202,7 @@ class Comparison:
         own = (trial for trial in self.trials if trial.arm == arm)
         return arm.protocol == "constrained" and any(map(self._is_counted, own))
 
-    def _reason_to_stop(self, trial: Trial, run: Figures, outages: Counter[str]) -> str | None:
+    def _reason_to_stop(self, trial: Trial, run: TrialResult, outages: Counter[str]) -> str | None:
         model = trial.arm.model
         # Second tries come in a row by design, and must not keep the other trials waiting for ever.
         is_first_try = len(self._tries[trial.code]) == 1
@@ -290,7 +290,7 @@ def _read_id(path: Path) -> str:
     raise SetupError(f"{path}: this record is damaged. {_START_ANEW}")
 
 
-def _read_figures(trial: Trial, folder: Path) -> Figures | None:
+def _read_figures(trial: Trial, folder: Path) -> TrialResult | None:
     """None for a run that cannot be used: damaged, never begun, or resumed with other settings."""
     try:
         events = read_log(folder).events
@@ -307,7 +307,7 @@ def _read_figures(trial: Trial, folder: Path) -> Figures | None:
     return _figures(trial, folder, state) if len(settings) == 1 else None
 
 
-def _figures(trial: Trial, folder: Path, state: RunState) -> Figures:
+def _figures(trial: Trial, folder: Path, state: RunState) -> TrialResult:
     status = state.ended.status if state.ended else "interrupted"
     asked = [step for step in state.steps if step.attempts]
     mended = [step.action.repairs for step in asked if step.action and step.action.repairs]
@@ -315,7 +315,7 @@ def _figures(trial: Trial, folder: Path, state: RunState) -> Figures:
     faults = [fault for step in state.steps for fault in step.faults]
     never_rejected = all(checked.passed for step in state.steps for checked in step.checks)
     later = sum((attempt.reply.usage for step in asked[1:] for attempt in step.attempts), Usage())
-    return Figures(
+    return TrialResult(
         goal=trial.subject.name,
         arm=trial.arm.name,
         protocol=trial.arm.protocol,

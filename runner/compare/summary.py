@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from runner.compare.comparison import FORMAT, Comparison, Figures
+from runner.compare.comparison import FORMAT, Comparison, TrialResult
 from runner.compare.design import Arm, Design, some_goals
 from runner.compare.statistics import (
     ALPHA,
@@ -86,7 +86,7 @@ class Summary:
     arms: list[Tally]
     differences: list[Difference]
     goals: list[GoalRow]
-    runs: list[Figures]
+    runs: list[TrialResult]
     record: str
 
 
@@ -131,7 +131,7 @@ def summarise(comparison: Comparison) -> Summary:
     )
 
 
-def _tally(comparison: Comparison, arm: Arm, ended: Sequence[Figures]) -> Tally:
+def _tally(comparison: Comparison, arm: Arm, ended: Sequence[TrialResult]) -> Tally:
     every = [run for run in comparison.runs() if run.arm == arm.name]
     own = [run for run in ended if run.arm == arm.name]
     runs = {run.run_id: run for run in own if run.standing == "counted"}
@@ -172,7 +172,7 @@ def _tally(comparison: Comparison, arm: Arm, ended: Sequence[Figures]) -> Tally:
     )
 
 
-def _by_goal(design: Design, arm: Arm, ended: Sequence[Figures], figure: str) -> Verified:
+def _by_goal(design: Design, arm: Arm, ended: Sequence[TrialResult], figure: str) -> Verified:
     """A figure of the arm's counted runs, on the goals that have checks."""
     checked = {subject.name for subject in design.subjects if subject.goal.checks}
     goals: dict[str, dict[int, bool]] = {}
@@ -182,7 +182,7 @@ def _by_goal(design: Design, arm: Arm, ended: Sequence[Figures], figure: str) ->
     return goals
 
 
-def _goal_rows(design: Design, ended: Sequence[Figures]) -> list[GoalRow]:
+def _goal_rows(design: Design, ended: Sequence[TrialResult]) -> list[GoalRow]:
     runs = defaultdict(list)
     for run in ended:
         runs[run.goal, run.arm].append(run)
@@ -196,7 +196,7 @@ def _goal_rows(design: Design, ended: Sequence[Figures]) -> list[GoalRow]:
     ]
 
 
-def _score(runs: list[Figures]) -> Score:
+def _score(runs: list[TrialResult]) -> Score:
     outages = sum(run.standing == "outage" for run in runs)
     return Score(sum(run.verified for run in runs), len(runs) - outages, outages)
 
@@ -238,7 +238,10 @@ def p_text(pair: Difference) -> str:
 
 
 def _notes(
-    design: Design, arms: Sequence[Tally], differences: Sequence[Difference], lost: list[Figures]
+    design: Design,
+    arms: Sequence[Tally],
+    differences: Sequence[Difference],
+    lost: list[TrialResult],
 ) -> list[str]:
     found = [
         f"{arm.arm} is unsupported, so it has no result. {arm.unsupported} "
@@ -265,7 +268,7 @@ def _notes(
     return found
 
 
-def _weakly_verified(ended: Sequence[Figures]) -> list[str]:
+def _weakly_verified(ended: Sequence[TrialResult]) -> list[str]:
     """Goals on which a verified run need not be a right one."""
     verified = [run for run in ended if run.verified]
     weak = {

@@ -11,7 +11,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Column, Table
 from rich.text import Text
 
-from runner.compare.comparison import Figures, Observer
+from runner.compare.comparison import Observer, TrialResult
 from runner.compare.design import Trial
 from runner.compare.statistics import Difference
 from runner.compare.summary import Rate, Score, Summary, Tally, p_text
@@ -261,7 +261,7 @@ class ComparisonProgress(Observer):
         elif isinstance(event, ProviderFault):
             self.notice(event.message)
 
-    def trial_ended(self, trial: Trial, figures: Figures) -> None:
+    def trial_ended(self, trial: Trial, figures: TrialResult) -> None:
         is_counted = figures.standing == "counted"
         outcome = figures.status if is_counted else figures.standing.replace("_", " ")
         line = Text(f"{self._count} {self._doing}, repeat {trial.repeat}: ")
