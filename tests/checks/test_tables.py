@@ -211,18 +211,18 @@ SALES_ROWS = "region,amount\nWest,1\nNorth,1\nSouth,2\nEast,3\nWest,5\n"
 
 
 def test_a_verdict_that_rests_on_a_doubt_about_an_input_fails_and_names_it(begin):
-    unsure = {"sales.csv": "item,amount\ntea,1\nbun,2\njam,3\nall,6\n"}
+    unsure = {"sales.csv": "item,amount\ntea,10\nbun,20\njam,30\nlot,60\n"}
     checks = [{"sql": ADDS_UP}, {"table": "t.csv", "rows": {"same_as": "sales.csv"}}]
-    made = {"t.csv": "item,total\nall,6\ntea,1\nbun,2\njam,3\n"}
+    made = {"t.csv": "item,total\nlot,60\ntea,10\nbun,20\njam,30\n"}
     for result in begin(checks, unsure)(made):
-        assert "sales.csv: Line 5 'all 6' may be a total" in result.problem
+        assert "sales.csv: Line 5 'lot 60' may be a total" in result.problem
         assert "`tables` key" in result.detail
 
 
 def test_what_the_user_said_of_an_input_settles_its_doubt(begin, workspace):
-    workspace.tables = {"sales.csv": {"skip": ["all"]}}
-    check = begin({"sql": ADDS_UP}, {"sales.csv": "item,amount\ntea,1\nbun,2\njam,3\nall,6\n"})
-    assert [check({"t.csv": f"total\n{n}\n"}).passed for n in (6, 12)] == [True, False]
+    workspace.tables = {"sales.csv": {"skip": ["lot"]}}
+    check = begin({"sql": ADDS_UP}, {"sales.csv": "item,amount\ntea,10\nbun,20\njam,30\nlot,60\n"})
+    assert [check({"t.csv": f"total\n{n}\n"}).passed for n in (60, 120)] == [True, False]
 
 
 @pytest.mark.parametrize(

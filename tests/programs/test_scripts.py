@@ -62,10 +62,11 @@ def test_a_sheet_is_read_as_people_save_it_and_written_with_no_live_formula(read
 def test_a_copy_or_an_edit_keeps_the_users_own_formulas():
     keys = {"files": {"in.csv": "name,sum\n@ann,=SUM(A1:A2)\n"}}
     code = "shutil.copy('in.csv', 'b/c.csv')\nt = read_text('in.csv')\n"
-    code += "open('in.csv', 'w').write(t * 2)"
+    code += "open('in.csv', 'w').write(t + t.splitlines(True)[1] + 'bob,=1+1\\n')"
     result, said = told(code, keys)
     assert (result.workspace / "b/c.csv").read_text() == keys["files"]["in.csv"]
-    assert (result.workspace / "in.csv").read_text() == keys["files"]["in.csv"] * 2
+    added = "@ann,=SUM(A1:A2)\nbob,'=1+1\n"
+    assert (result.workspace / "in.csv").read_text() == keys["files"]["in.csv"] + added
     assert "overwritten" not in said
 
 

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import date
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from runner.formats.tables.spelling import (
     Speller,
     bom_for_new,
     inert,
+    is_formula,
     numbers_in,
     restored,
 )
@@ -257,7 +258,17 @@ class _Editor:
         text = self._speller(place)(value, example)
         if like.lstrip('"').startswith('="') and text and not self._needs_quotes(text):
             return self._wrapped(f'="{text}"', like, column) if like[0] == '"' else f'="{text}"'
-        return self._wrapped(inert(text) if isinstance(value, str) else text, like, column)
+        if isinstance(value, str) and inert(text) != text and not self._is_own(text):
+            text = inert(text)
+        return self._wrapped(text, like, column)
+
+    def _is_own(self, text: str) -> bool:
+        """One more of the user's own cells, such as `@ann`, is spelled like the first."""
+        return is_formula(text) and text in self._held
+
+    @cached_property
+    def _held(self) -> set[str]:
+        return {self._unquoted(cell) for line in self._index for cell in self._cells(line)}
 
     def _new_speller(self, place: int | None) -> Speller:
         old = self._old
