@@ -1,8 +1,8 @@
 """All that exists only to help a small model. The engine knows it as one `Coach`."""
 
-from runner.coaching.coach import Coach
+from runner.coaching.coach import Chore, Coach, Route
 
-__all__ = ["Coach", "coach_for"]
+__all__ = ["Chore", "Coach", "Route", "coach_for"]
 
 
 def coach_for(is_coached: bool) -> Coach:

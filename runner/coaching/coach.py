@@ -1,15 +1,28 @@
 """Where a run can help its model, beyond what every model gets."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
-from runner.files.tree import FileChanges
 from runner.formats.sketches import Profile
 from runner.models.interface import Message, Request
 from runner.protocols.interface import Protocol
 from runner.sandbox.workspace import Workspace
-from runner.steplog.events import CheckResult, ToolSpec
+from runner.steplog.events import ToolSpec
 from runner.steplog.state import RunState, Step
+
+
+class Chore(NamedTuple):
+    kind: str = "any"
+    """It picks the examples and the routes."""
+    wants: Literal["answer", "files", ""] = ""
+
+
+class Route(NamedTuple):
+    name: str
+    closing: str = ""
+    """What follows the task."""
+    output: str = ""
+    """The file that a query's rows are meant for."""
 
 
 class Coach:
@@ -20,9 +33,12 @@ class Coach:
     choice_sampling: Mapping[str, Any] | None = None
     """For a question with choices, in place of a schema."""
 
-    def kind_of(self, workspace: Workspace, task: str) -> str:
-        """The kind of chore, which picks the examples and the route."""
-        return "any"
+    def question(self, workspace: Workspace, task: str) -> Request | None:
+        """What to ask the model, to learn the kind of chore."""
+        return None
+
+    def chore_of(self, workspace: Workspace, task: str, reply: str = "") -> Chore:
+        return Chore()
 
     def listed(self, tools: Sequence[ToolSpec], kind: str) -> Sequence[ToolSpec]:
         """The tools that the system prompt names. The others still work."""
@@ -31,17 +47,10 @@ class Coach:
     def examples(self, protocol: Protocol, tools: Sequence[ToolSpec], kind: str) -> list[Message]:
         return []
 
-    def closing(
-        self,
-        kind: str,
-        protocol: str,
-        tools: Sequence[ToolSpec],
-        profile: Profile,
-        task: str,
-        restarts: int = 0,
-    ) -> str:
-        """What follows the task."""
-        return ""
+    def routes(
+        self, chore: Chore, protocol: str, tools: Sequence[ToolSpec], profile: Profile, task: str
+    ) -> list[Route]:
+        return [Route("free")]
 
     def reminder(self, state: RunState, step: Step) -> str:
         """What follows the step's results."""
@@ -57,9 +66,3 @@ class Coach:
     def completed(self, message: Message, request: Request) -> Message:
         """A reply that ended at one of the request's stops, with what the server left out."""
         return message
-
-    def objections(
-        self, state: RunState, task: str, workspace: Workspace, changes: FileChanges
-    ) -> list[CheckResult]:
-        """Where a result goes against the goal's own words."""
-        return []

@@ -11,11 +11,12 @@ from typing import Any
 import yaml
 from pydantic import TypeAdapter
 
-from runner.coaching.routes import closing_line
+from runner.coaching.coach import Chore
+from runner.coaching.routes import routes
 from runner.formats.sketches import Profile
 from runner.models.interface import Message
 from runner.protocols.interface import Protocol, Turn
-from runner.steplog.events import Call, ToolSpec
+from runner.steplog.events import FINISH, Call, ToolSpec
 
 _PROFILE = TypeAdapter(Profile)
 
@@ -40,9 +41,9 @@ def worked_examples(protocol: Protocol, tools: Sequence[ToolSpec], kind: str) ->
     """Those that the tools on offer can carry out, or else one that shows only the form."""
     usable = {tool.name: tool for tool in tools if tool.origin in ("builtin", "runner")}
     has_sql = any(tool.language == "sql" for tool in tools)
-    first = "frames" if kind == "tables" and not has_sql else kind
+    first = "frames" if kind in ("tables", "edits") and not has_sql else kind
     first = "scripts" if kind == "changes" and not any(tool.bulk for tool in tools) else first
-    for name in (first, "tables" if kind == "judgement" else "notes", "form"):
+    for name in (first, "tables" if kind in ("judgement", "edits", "parts") else "notes", "form"):
         examples = [
             example
             for example in _examples().get(name, ())
@@ -53,8 +54,9 @@ def worked_examples(protocol: Protocol, tools: Sequence[ToolSpec], kind: str) ->
     messages: list[Message] = []
     for example in examples:
         files, task = _PROFILE.validate_python(example["files"]), example["task"]
-        restarts = example.get("restarts", 0)
-        closing = closing_line(kind, protocol.name, tools, files, task, restarts) * (name == first)
+        ways = routes(Chore(kind), protocol.name, tools, files, task)
+        route = next((way for way in ways if way.name == example.get("route")), ways[0])
+        closing = route.closing * (name == first)
         prompt = f"{files.text}\n\n{task}"
         messages.append({"role": "user", "content": f"{prompt}\n\n{closing}".rstrip()})
         for move in example["moves"]:
@@ -62,7 +64,8 @@ def worked_examples(protocol: Protocol, tools: Sequence[ToolSpec], kind: str) ->
             results = [move["result"].rstrip()] if "result" in move else []
             if results and usable[call.tool].read_only:
                 results = [results[0] + restated(task)]
-            messages += protocol.render(Turn(move["thought"], [call], results, tools=tools))
+            thought = move["thought"] * (route.name != "query" or call.tool == FINISH)
+            messages += protocol.render(Turn(thought, [call], results, tools=tools))
     return messages
 
 

@@ -13,7 +13,7 @@ tables:
             - {name: miles, type: decimal, span: ["0.5", "88.0"]}
             - {name: crew, type: text, values: [full, short]}
     task: Save the ten shortest trips to hops.csv.
-    restarts: 1  # It is asked for as after a restart, which is when a script is wanted.
+    route: script
     moves:
       - thought: Sort by miles, and take ten rows.
         tool: run_python
@@ -39,6 +39,7 @@ tables:
     task: >-
       For trips with a short crew in June 2021, save each boat's mean distance in km (1.85 to the
       mile) to boats.csv, with the columns boat and km.
+    route: planned query
     moves:
       - thought: Filter on crew 'short' and month 2021-06, group by boat, take the mean of miles times 1.85.
         tool: query_tables
@@ -51,6 +52,43 @@ tables:
           Created boats.csv, 6 rows:
           boat,km
           Gull,41.07
+      - *done
+
+edits:
+  - files: *trips
+    task: Drop the trips of under a mile.
+    route: script
+    moves:
+      - thought: Keep the other rows, and write them back.
+        tool: run_python
+        args:
+          code: |
+            df = read_table("trips.csv")
+            write_table(df[~(df["miles"] < 1)], "trips.csv")
+        result: Changed trips.csv, 880 rows.
+      - *done
+  - files: *trips
+    task: Tern had a short crew all through 2020.
+    moves:
+      - thought: Set crew to 'short' where boat is 'Tern' and the year is 2020.
+        tool: edit_table
+        args:
+          sql: UPDATE trips SET crew = 'short' WHERE boat = 'Tern' AND year("Sailed on") = 2020
+        result: Changed 41 rows of trips.csv.
+      - *done
+
+parts:
+  - files: *trips
+    task: Give each boat a file of its own in fleet.
+    moves:
+      - thought: Group by boat, and write each group.
+        tool: run_python
+        args:
+          code: |
+            df = read_table("trips.csv")
+            for boat, rows in df.groupby("boat"):
+                write_table(rows, f"fleet/{boat}.csv")
+        result: "Created 6 files: fleet/Gull.csv, ..."
       - *done
 
 # For tables, where SQL is not on offer.
@@ -133,7 +171,27 @@ changes:
       - *done
 
 folders:
-  - *renaming
+  - files: &letters
+      overview: "Files: post/"
+      parts:
+        - table: post
+          path: post
+          kind: listing
+          columns:
+            - {name: name, type: text, like: [Red Gull.pdf]}
+            - {name: stem, type: text, like: [Red Gull]}
+            - {name: mooring_fee, type: decimal}
+            - {name: text, type: text, meaning: all that the file says}
+    task: Put the boat and fee of each letter that mentions a storm in fees.csv.
+    route: planned query
+    moves:
+      - thought: Filter on the text. The boat is the file's stem.
+        tool: query_tables
+        args:
+          save_as: fees.csv
+          sql: SELECT stem AS boat, mooring_fee AS fee FROM post WHERE text ILIKE '%storm%'
+        result: Created fees.csv, 4 rows.
+      - *done
   - files:
       overview: |-
         Files: diary/

@@ -4,7 +4,7 @@ import zlib
 from dataclasses import replace
 from types import MappingProxyType
 
-from runner.coaching import examples, expectations, routes
+from runner.coaching import chores, examples, routes
 from runner.coaching.coach import Coach
 from runner.models.interface import RESAMPLING, Message, Request
 from runner.steplog.events import Replied
@@ -22,11 +22,11 @@ class SmallModelCoach(Coach):
     # Made to open a JSON string, the model mostly takes the first choice.
     choice_sampling = MappingProxyType({"stop": ["\n"], "max_tokens": 16})
 
-    kind_of = staticmethod(routes.kind_of)
+    question = staticmethod(chores.question)
+    chore_of = staticmethod(chores.chore_of)
     listed = staticmethod(examples.worth_listing)
     examples = staticmethod(examples.worked_examples)
-    closing = staticmethod(routes.closing_line)
-    objections = staticmethod(expectations.unmet)
+    routes = staticmethod(routes.routes)
 
     def reminder(self, state: RunState, step: Step) -> str:
         """A short task is restated after each read in an attempt's first steps."""
@@ -63,7 +63,7 @@ class SmallModelCoach(Coach):
 
 
 def _bounds(kind: str) -> dict[str, object]:
-    is_short = kind in ("notes", "tables", "changes", "judgement")
+    is_short = kind in ("notes", "tables", "edits", "changes", "judgement")
     cap = {"max_tokens": _PROGRAM_TOKENS} if is_short else {}
     return {"stop": [_NEXT_ACTION, f"{_CLOSING_FENCE}\n", f"{_CLOSING_FENCE} \n"], **cap}
 

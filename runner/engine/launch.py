@@ -12,7 +12,6 @@ from runner.engine.frontend import Caller
 from runner.engine.loop import run_to_end
 from runner.engine.options import Options
 from runner.engine.plan import Plan, plan_for
-from runner.engine.recipe_actor import actor_for
 from runner.engine.run import Actor, Briefing, Run
 from runner.engine.setup import (
     Toolkit,
@@ -21,8 +20,10 @@ from runner.engine.setup import (
     instructions,
     open_run,
     open_toolkit,
+    sort_chore,
 )
 from runner.engine.verification import note_if_already_met
+from runner.engine.voting import actor_for
 from runner.engine.workspaces import open_workspace, own_folder
 from runner.errors import SetupError
 from runner.files.credentials import withheld_notice
@@ -103,7 +104,7 @@ async def preview(
             toolkit = await _fresh_toolkit(
                 goal, options, plan, caller or Caller(), Path(name), stack
             )
-            system, examples = instructions(goal, plan, toolkit, toolkit.chore)
+            system, examples = instructions(goal, plan, toolkit, toolkit.chore.kind)
             task = briefing(goal, plan, toolkit).prompt
     messages = [{"role": "system", "content": system}, *examples, {"role": "user", "content": task}]
     offer = Offer(toolkit.router.specs, "grammar")
@@ -169,6 +170,7 @@ async def _set_up(
     workspace = toolkit.workspace
     unchanged = baseline(goal, workspace)
     run = await open_run(goal, options, plan, caller, toolkit, folder, stack, actor, run_child)
+    sorting = None if recipe else await sort_chore(run, toolkit)
     told = Briefing(toolkit.task) if recipe else await in_thread(run.briefing)
     run.record(
         RunStarted(
@@ -178,7 +180,8 @@ async def _set_up(
             prompt=told.prompt,
             profile=told.profile,
             closing=told.closing,
-            chore=toolkit.chore,
+            chore=toolkit.chore.kind,
+            wants=toolkit.chore.wants,
             reminder=toolkit.task.strip(),
             limits=plan.limits.model_dump(),
             workspace=str(workspace.root) if options.workspace else None,
@@ -189,7 +192,7 @@ async def _set_up(
             recipe=recipe.model_dump(exclude_defaults=True) if recipe else None,
         )
     )
-    for event in (configuration(run, plan, toolkit), *toolkit.servers):
+    for event in (configuration(run, plan, toolkit), *toolkit.servers, *filter(None, [sorting])):
         run.record(event)
     run.journal.snapshot("start")
     await note_if_already_met(run)

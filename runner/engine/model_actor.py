@@ -74,31 +74,36 @@ async def _attempt(run: Run, variation: int) -> None:
 
 
 async def _complete(run: Run, variation: int) -> Replied:
-    step, watcher, began = run.state.step_count + 1, run.journal.watcher, time.perf_counter()
-
-    def on_fault(fault: Fault) -> None:
-        run.record(ProviderFault(step=step, message=fault.message, wait_seconds=fault.wait_seconds))
-
+    step = run.state.step_count + 1
     while True:
         conversation = fitted(run)
         offer = Offer(run.router.specs, run.model.schema_style)
         request = _sampled(run, run.protocol.request(conversation.messages, offer), variation)
         try:
-            reply = await run.model.complete(
-                request, on_text=watcher.text if watcher.streaming else None, on_fault=on_fault
-            )
+            return await replied(run, request, step)
         except ContextOverflow as overflow:
-            on_fault(Fault(str(overflow), 0))
+            run.record(ProviderFault(step=step, message=str(overflow), wait_seconds=0))
             shrink(run, conversation.tokens, overflow)
-            continue
-        was_stopped = reply.finish_reason == "stop"
-        return Replied(
-            step=step,
-            message=run.coach.completed(reply.message, request) if was_stopped else reply.message,
-            finish_reason=reply.finish_reason,
-            usage=reply.usage,
-            seconds=round(time.perf_counter() - began, 3),
-        )
+
+
+async def replied(run: Run, request: Request, step: int) -> Replied:
+    """The model's reply, which is not yet in the log."""
+    watcher, began = run.journal.watcher, time.perf_counter()
+
+    def on_fault(fault: Fault) -> None:
+        run.record(ProviderFault(step=step, message=fault.message, wait_seconds=fault.wait_seconds))
+
+    reply = await run.model.complete(
+        request, on_text=watcher.text if watcher.streaming else None, on_fault=on_fault
+    )
+    was_stopped = reply.finish_reason == "stop"
+    return Replied(
+        step=step,
+        message=run.coach.completed(reply.message, request) if was_stopped else reply.message,
+        finish_reason=reply.finish_reason,
+        usage=reply.usage,
+        seconds=round(time.perf_counter() - began, 3),
+    )
 
 
 def _sampled(run: Run, request: Request, variation: int) -> Request:

@@ -84,10 +84,6 @@ class RecipeActor:
         return Bindings(_PAGE_CHARS, values, step.aliases(values), self.consult, step.leaves)
 
 
-def actor_for(recipe: Recipe | None) -> Actor:
-    return RecipeActor(recipe) if recipe else ModelActor()
-
-
 def _done(run: Run) -> list[CallFinished]:
     """The results since the recipe last began."""
     steps = run.state.steps[run.state.recipe_from + 1 : run.state.step_count + 1]
@@ -192,7 +188,11 @@ def _answer(run: Run, recipe: Recipe, done: list[CallFinished]) -> Any:
         if step.answer
     ]
     printed = (clip(details_of(result).get("printed", ""), _SHOWN_CHARS) for result in done)
-    text = "\n".join(given or [*filter(None, printed), _changes_in_words(run)])
+    return as_answer(run, "\n".join(given or [*filter(None, printed), _changes_in_words(run)]))
+
+
+def as_answer(run: Run, text: str) -> Any:
+    """In the form that `finish` takes."""
     if run.router.schemas[FINISH]["properties"]["answer"].get("type") != "string":
         with suppress(ValueError):
             return json.loads(text)

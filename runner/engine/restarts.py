@@ -5,8 +5,9 @@ A small model seldom climbs out of its own mistakes, since it copies whatever it
 
 import json
 
+from runner.coaching import Chore, Route
 from runner.engine.run import Run, Stop
-from runner.engine.verification import check, feedback, objections
+from runner.engine.verification import check, feedback
 from runner.steplog.events import FINISH, Call, CallFinished, Noted, Restarted
 from runner.steplog.state import RunState, Step
 from runner.wording import one_line
@@ -55,13 +56,16 @@ async def restart(run: Run, reason: str) -> bool:
 
 def _closing(run: Run) -> str:
     """Short notes have only one route, so their closing line stays."""
-    started, config = run.state.started, run.state.config
-    if started.chore == "notes":
+    if run.state.started.chore == "notes":
         return ""
-    turn = run.state.restarts + 1
-    return run.coach.closing(
-        started.chore, config.protocol, config.tools, started.profile, run.goal.goal, turn
-    )
+    ways = routes_of(run)
+    return ways[-(run.state.restarts + 1) % len(ways)].closing
+
+
+def routes_of(run: Run) -> list[Route]:
+    started, config = run.state.started, run.state.config
+    chore = Chore(started.chore, started.wants)
+    return run.coach.routes(chore, config.protocol, config.tools, started.profile, run.goal.goal)
 
 
 def _is_cheap_to_repeat(run: Run) -> bool:
@@ -71,6 +75,7 @@ def _is_cheap_to_repeat(run: Run) -> bool:
     harmless = {spec.name for spec in state.config.tools if not state.reaches_outside(spec.name)}
     return (
         state.restarts < run.limits.restarts
+        and not (state.vote and len(state.trials) > 2)  # It has had its fresh starts.
         and steps_left >= _STEPS_NEEDED
         and len(steps) <= _LONGEST_ATTEMPT
         and not state.started.forked_from
@@ -87,7 +92,7 @@ async def _holds_work(run: Run) -> bool:
     foreign = any(shot.skipped or shot.cause in ("outside", "undo") for shot in state.snapshots)
     if state.started.workspace or foreign:
         return True
-    results = await check(run) + objections(run)
+    results = await check(run)
     on_files = [result for result in results if result.kind in (*_WORK_CHECKS, "unchanged")]
     is_right_in_part = any(result.passed for result in on_files if result.kind in _WORK_CHECKS)
     return (is_right_in_part and not _is_programmed(state)) or all(

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
 
+from runner.coaching import Chore
 from runner.engine.delivery import usable_out
 from runner.engine.frontend import Caller
 from runner.engine.journal import Journal
@@ -18,10 +19,10 @@ from runner.engine.loop import run_to_end
 from runner.engine.options import Options
 from runner.engine.plan import plan_to_continue
 from runner.engine.questions import chosen
-from runner.engine.recipe_actor import actor_for
 from runner.engine.restarts import restart
 from runner.engine.run import Run
 from runner.engine.setup import configuration, open_run, open_toolkit
+from runner.engine.voting import actor_for
 from runner.engine.workspaces import workspace_of
 from runner.errors import SetupError
 from runner.goal.loader import MASK, from_record, unmasked
@@ -121,7 +122,7 @@ async def reopen(
     toolkit = await open_toolkit(
         goal, options, caller.watcher, as_it_was_left, stack, needed=needed, resuming=True
     )
-    toolkit.chore = state.started.chore
+    toolkit.chore = Chore(state.started.chore, state.started.wants)
     _require_python_tools(state, toolkit.router.specs)
     played = state.started.recipe
     actor = actor_for(None if played is None else Recipe.model_validate(played))

@@ -1,5 +1,7 @@
 """Set a run up, whether it is new or resumed: its tools, its servers, its model and its prompt."""
 
+import asyncio
+import time
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import AsyncExitStack, closing, suppress
 from dataclasses import dataclass, field, replace
@@ -7,7 +9,7 @@ from pathlib import Path
 
 from runner.bundle import BUILTIN_TOOLS, BULK_TOOLS
 from runner.checks.predicates import TypedAnswer, answer_schema
-from runner.coaching import Coach
+from runner.coaching import Chore, Coach
 from runner.engine.frontend import Caller, Watcher
 from runner.engine.journal import Journal
 from runner.engine.options import Options
@@ -22,14 +24,14 @@ from runner.formats.sketches import Profile
 from runner.goal.model import Goal, locate, with_check_functions
 from runner.models.choice import hint_for_unused_keys, public_url, secret_values
 from runner.models.client import open_model
-from runner.models.interface import Message, Model
+from runner.models.interface import Message, Model, ModelError
 from runner.protocols import protocol_named
 from runner.protocols.prompt import project_instructions, system_prompt, user_prompt
 from runner.result import Result
 from runner.sandbox.workspace import Workspace
-from runner.steplog.events import NO_MODEL, Configured, ServerConnected
+from runner.steplog.events import NO_MODEL, Configured, ServerConnected, Sorted
 from runner.steplog.reader import LogReader
-from runner.toolbox.loading import python_tools
+from runner.toolbox.loading import builtin_tools, python_tools
 from runner.toolbox.router import GIVE_UP_SPEC, Router
 from runner.wording import one_line
 
@@ -51,8 +53,7 @@ class Toolkit:
     router: Router
     task: str
     """The goal's own text, or its server's prompt."""
-    chore: str
-    """The kind of coaching that fits."""
+    chore: Chore
     attachments: list[str] = field(default_factory=list)
     servers: list[ServerConnected] = field(default_factory=list)
     secrets: list[str] = field(default_factory=list)
@@ -79,9 +80,8 @@ async def open_toolkit(
             watcher.notice(f"{_ANNOUNCED[item.kind]} {item.detail}")
     workspace = open_workspace(sandbox)
     workspace.tables = goal.tables
-    chore = coach.kind_of(workspace, goal.goal) if coach else "any"
-    is_bulk = chore == "changes" and not goal.approve
-    more = [name for name in BULK_TOOLS if is_bulk or name in needed]
+    chore = coach.chore_of(workspace, goal.goal) if coach else Chore()
+    more = [name for name in BULK_TOOLS if name in needed]
     tools = python_tools(goal, options.tools, has_sandbox=sandbox is not None, more_defaults=more)
     schema = answer_schema(goal) or {}
     if options.output_type is not None:
@@ -210,6 +210,23 @@ async def open_run(
     return run
 
 
+async def sort_chore(run: Run, toolkit: Toolkit) -> Sorted | None:
+    """Ask a small model what kind of request it is, and offer it the tools for that kind."""
+    goal, began, event = run.goal, time.perf_counter(), None
+    if request := run.coach.question(run.workspace, toolkit.task):
+        # The files alone then decide, and the first step meets the fault where it can be logged.
+        with suppress(ModelError, TimeoutError):
+            async with asyncio.timeout(run.limits.seconds):
+                reply = await run.model.complete(request)
+            word = one_line(reply.message.get("content") or "", 40)
+            seconds = round(time.perf_counter() - began, 3)
+            event = Sorted(word=word, usage=reply.usage, seconds=seconds)
+            toolkit.chore = run.coach.chore_of(run.workspace, toolkit.task, word)
+    if toolkit.chore.kind == "changes" and goal.tools is None and not goal.approve:
+        run.router.add(builtin_tools(BULK_TOOLS))
+    return event
+
+
 def require_price(plan: Plan, model: Model) -> None:
     if plan.limits.cost is not None and not model.priced:
         raise SetupError(
@@ -227,14 +244,15 @@ def briefing(goal: Goal, plan: Plan, toolkit: Toolkit) -> Briefing:
         room //= 2 if plan.coach.keeps_it_short else 1
         is_guarded = any(tool.read_only and tool.name in goal.approve for tool in tools)
         contents = not is_guarded and any(t.language and t.name not in goal.approve for t in tools)
-        lists = toolkit.chore in ("any", "tables", "judgement")
+        lists = toolkit.chore.kind not in ("notes", "changes")
         with suppress(ToolError):
             described = profile(
                 toolkit.workspace, toolkit.task, room, contents=contents, lists=lists
             )
     attachments = [*project_instructions(toolkit.workspace), *toolkit.attachments]
     prompt = user_prompt(toolkit.task, spelt_out(described.text), attachments)
-    closing = plan.coach.closing(toolkit.chore, plan.protocol, tools, described, toolkit.task)
+    routes = plan.coach.routes(toolkit.chore, plan.protocol, tools, described, toolkit.task)
+    closing = routes[0].closing
     return Briefing(f"{prompt}\n\n{closing}".rstrip(), described, closing)
 
 

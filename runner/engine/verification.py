@@ -8,10 +8,8 @@ from runner.checks.running import run_checks
 from runner.engine.questions import unsettled
 from runner.engine.run import Run, Stop
 from runner.engine.side_questions import consult
-from runner.files.tree import summarize
 from runner.goal.check import Check
 from runner.steplog.events import AlreadyMet, Call, Checked, CheckResult
-from runner.threads import in_thread
 
 
 async def judge(run: Run, finish: Call) -> None:
@@ -20,8 +18,6 @@ async def judge(run: Run, finish: Call) -> None:
     wanted = run.options.output_type
     misshapen = [] if wanted is None else TypedAnswer(wanted).failures(answer)
     results = misshapen or unsettled(run.state) or await check(run, answer=answer, finish=finish)
-    if all(result.passed for result in results):
-        results += await in_thread(lambda: objections(run))
     run.record(
         Checked(
             step=run.state.step_count,
@@ -31,13 +27,6 @@ async def judge(run: Run, finish: Call) -> None:
             feedback=feedback("The task is not done yet.", results),
         )
     )
-
-
-def objections(run: Run) -> list[CheckResult]:
-    if run.actor.recipe:
-        return []
-    changes = summarize(run.journal.own_changes())
-    return run.coach.objections(run.state, run.goal.goal, run.workspace, changes)
 
 
 async def check(

@@ -37,6 +37,8 @@ Status = Literal[
     "waiting",
     "interrupted",
 ]
+VoteVerdict = Literal["agreed", "checked", "disputed", "doubt", "undecided"]
+"""`checked`: a check on its values passed. `undecided`: no program did it, so the loop goes on."""
 Scope = Literal["files", "sandbox", "anywhere"]
 
 
@@ -224,6 +226,8 @@ class Replied(Event):
     """A secret in it was hidden, so this is not quite what the model wrote."""
     by_recipe: bool = False
     """It is a step of the recipe, and no model was called."""
+    by_vote: bool = False
+    """It is the sample that the vote chose, or the `finish` after it. No model was called."""
 
     @property
     def raw(self) -> str:
@@ -231,6 +235,61 @@ class Replied(Event):
         calls = self.message.get("tool_calls")
         parts = (self.message.get("content"), calls and json.dumps(calls, ensure_ascii=False))
         return "\n".join(str(part) for part in parts if part)
+
+
+@dataclass(kw_only=True)
+class Sorted(Event):
+    """What a small model said, when it was asked what kind of request this is."""
+
+    kind = "sorted"
+    word: str
+    usage: Usage
+    seconds: float
+
+
+@dataclass(kw_only=True)
+class Sampled(Event):
+    """One of a vote's replies to the first prompt."""
+
+    kind = "sample"
+    number: int
+    route: str
+    message: Message
+    finish_reason: str | None
+    usage: Usage
+    seconds: float
+
+
+@dataclass(kw_only=True)
+class Tried(Event):
+    """What came of a sample, on a copy of the files."""
+
+    kind = "sample_tried"
+    number: int
+    call: Call | None = None
+    folder: str = ""
+    """Its own run's folder, from this run's. Samples with the same program share one."""
+    status: Status = "failed"
+    answer: str | None = None
+    problem: str = ""
+    has_question: bool = False
+    """It stopped at a doubt that only the user can settle."""
+    evidence: Evidence = "none"
+    same_as: int | None = None
+    """The first sample that has the same result."""
+
+    @property
+    def ok(self) -> bool:
+        return not self.problem
+
+
+@dataclass(kw_only=True)
+class Voted(Event):
+    kind = "voted"
+    verdict: VoteVerdict
+    chosen: int = 0
+    """The sample that the run goes on with, if any."""
+    votes: int = 0
 
 
 @dataclass(kw_only=True)

@@ -91,6 +91,9 @@ class RunState:
         self.accepted = False
         self.already_met = False
         self.cross_check: ev.CrossChecked | None = None
+        self.samples: dict[int, ev.Sampled] = {}
+        self.trials: dict[int, ev.Tried] = {}
+        self.vote: ev.Voted | None = None
         self.compaction: ev.Compacted | None = None
         self.restart: ev.Restarted | None = None
         self.plays_recipe = False
@@ -152,6 +155,7 @@ class RunState:
         self.elapsed = max(self.elapsed, event.elapsed)
         self._apply_to_run(event)
         self._apply_to_step(event, step)
+        self._apply_to_vote(event)
         self._apply_to_request(event, step)
 
     def _apply_to_run(self, event: ev.Event) -> None:
@@ -243,6 +247,25 @@ class RunState:
             case ev.Restarted():
                 step.restart, self.restart, self.compaction = event, event, None
                 self.restarts += 1
+
+    def _apply_to_vote(self, event: ev.Event) -> None:
+        match event:
+            case ev.Sorted():
+                self.usage += event.usage
+            case ev.Sampled():
+                self.samples[event.number] = event
+                self.usage += event.usage
+            case ev.Tried():
+                self.trials[event.number] = event
+            case ev.Voted():
+                self.vote = event
+            case ev.Restarted() if self.vote and self.vote.verdict == "doubt":
+                self.trials, self.vote = {}, None
+            case ev.Noted(about="stall"):
+                pass
+            case ev.Noted() | ev.Restarted() | ev.Forked() | ev.FollowedUp() | ev.Configured():
+                # The samples answered another prompt, or came from another model.
+                self.samples, self.trials, self.vote = {}, {}, None
 
     def _apply_to_request(self, event: ev.Event, step: Step) -> None:
         """Who is at work, the recipe or the model, and on which request."""

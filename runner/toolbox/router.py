@@ -59,11 +59,18 @@ def tool_meant(specs: Sequence[ToolSpec], name: str, args: dict[str, Any]) -> st
 
 class Router:
     def __init__(self, tools: Iterable[Tool], answer_schema: dict[str, Any] | None = None) -> None:
-        self._tools = {tool.spec.name: tool for tool in tools}
+        self._tools: dict[str, Tool] = {}
+        self._finish = _finish(answer_schema)
+        self.add(tools)
+
+    def add(self, tools: Iterable[Tool]) -> None:
+        """A name that is taken stays with the tool that has it."""
+        given = {tool.spec.name: tool for tool in tools}
+        self._tools |= {name: tool for name, tool in given.items() if name not in self._tools}
         self.specs = [tool.spec for tool in self._tools.values()]
         if GIVE_UP not in self._tools:  # A user's tool may have had the name first.
             self.specs.append(GIVE_UP_SPEC)
-        self.specs.append(_finish(answer_schema))
+        self.specs.append(self._finish)
         self.languages = languages_of(self.specs)
         self.schemas = {spec.name: spec.parameters for spec in self.specs}
 

@@ -29,6 +29,13 @@ _NOTES = {
     "outside": "Told the model that its files had changed",
     "undo": "Told the model about the undo",
 }
+_VOTES = {
+    "agreed": "{votes} samples agree, so the run takes sample {chosen}",
+    "checked": "Sample {chosen} passes the checks on its values",
+    "disputed": "No result has a clear majority. The first choice is sample {chosen}",
+    "doubt": "The samples cannot go on until it is known how to read a table",
+    "undecided": "No one program does the chore, so the model goes on step by step",
+}
 _VERDICT_TONES: dict[str, Tone] = {"agreed": "good", "disputed": "bad"}
 
 
@@ -91,6 +98,7 @@ class RowWriter:
         """By call, the questions to the model that have yet to be summed up."""
         self._config: ev.Configured | None = None
         self._reply: ev.Replied | None = None
+        self._sample: ev.Sampled | None = None
         self._calls: dict[str, ev.Call] = {}
         self._attempt = 1
         self._logs_effects = True
@@ -103,6 +111,7 @@ class RowWriter:
             yield from self.open_asks()
         yield from self._about_the_set_up(event)
         yield from self._about_the_model(event)
+        yield from self._about_the_vote(event)
         yield from self._about_a_call(event)
         yield from self._about_the_run(event)
 
@@ -172,6 +181,29 @@ class RowWriter:
                 title = f"Attempt {self._attempt}: the model starts afresh, with no history"
                 told = [Block(event.text, "What the model was told")] if event.text else []
                 yield Row("Restart", "restarted", title, "bad", event.reason, blocks=told)
+
+    def _about_the_vote(self, event: ev.Event) -> Iterator[Row]:
+        match event:
+            case ev.Sorted():
+                yield Row("Model", "kind", prose=event.word, shown_from="normal")
+            case ev.Sampled():
+                self._sample = event
+            case ev.Tried():
+                yield self._sample_row(event)
+            case ev.Voted():
+                title = _VOTES[event.verdict].format(chosen=event.chosen, votes=event.votes)
+                yield Row("Vote", "vote", title, _VERDICT_TONES.get(event.verdict, "info"))
+
+    def _sample_row(self, trial: ev.Tried) -> Row:
+        gave = f"The same result as sample {trial.same_as}." if trial.same_as else trial.answer
+        row = Row(
+            "Vote", f"sample {trial.number}", prose=one_line(trial.problem or gave or "", 200)
+        )
+        row.tone = "plain" if trial.ok else "bad"
+        if (sample := self._sample) and sample.number == trial.number:
+            row.figures = f"{sample.route}, {duration(sample.seconds)}, {tokens_text(sample.usage)}"
+            row.blocks = _folded(as_text(sample.message.get("content") or sample.message), "Reply")
+        return row
 
     def _about_a_call(self, event: ev.Event) -> Iterator[Row]:
         match event:
@@ -267,6 +299,9 @@ def reply_row(reply: ev.Replied, action: ev.Decided | None = None) -> Row:
         row = Row("Model", "reply", shown_from="normal")
     if reply.by_recipe:
         row.stage, row.title = "Recipe", "A stored step; no model was called"
+        return row
+    if reply.by_vote:
+        row.stage, row.title = "Vote", "From the vote; the model was not called again"
         return row
     usage = reply.usage
     cached = f", of which {usage.cached_tokens:,} cached" if usage.cached_tokens else ""

@@ -166,7 +166,7 @@ class RunSpans:
             case ev.ProviderFault():
                 self._end(self._chat(event, self._last), now, "provider_fault", event.message)
                 now += int(event.wait_seconds * 1e9)
-            case ev.Replied(by_recipe=False):
+            case ev.Replied(by_recipe=False, by_vote=False):
                 span, reason = (
                     self._chat(event, now - int(event.seconds * 1e9)),
                     event.finish_reason,
@@ -174,6 +174,8 @@ class RunSpans:
                 _set(span, {"gen_ai.response.finish_reasons": [reason] if reason else None})
                 self._capture(span, output=event.raw, reason=reason)
                 self._end(span, now, usage=event.usage)
+            case ev.Sampled() | ev.Sorted():
+                self._end(self._chat(event, now - int(event.seconds * 1e9)), now, usage=event.usage)
             case ev.CallStarted():
                 self._last = now
                 self._call(event.call_id, event)

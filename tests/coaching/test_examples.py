@@ -12,7 +12,7 @@ from runner.toolbox.router import Router
 from tests.support.running import last_told, play
 from tests.support.scripted import action
 
-KINDS = ["tables", "folders", "notes", "changes", "judgement"]
+KINDS = ["tables", "folders", "notes", "changes", "judgement", "edits", "parts"]
 
 
 def router_for(tools):

@@ -17,6 +17,8 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
+from runner.coaching.chores import SORTING
+
 USAGE = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
 
 
@@ -70,9 +72,11 @@ class ScriptedServer:
     """`replies` is a list, or a function of the request's body. `props` answers GET /props.
 
     `routes` maps other paths to a function of the request's body, which gives the response's.
+    `sorts` is what it says the request's kind is, which takes no turn of the script.
     """
 
-    def __init__(self, replies, *, props=None, routes=None):
+    def __init__(self, replies, *, props=None, routes=None, sorts=""):
+        self.sorts = sorts
         self.routes = routes or {}
         self.replies = replies
         self.props = props
@@ -96,6 +100,8 @@ class ScriptedServer:
         self._http.server_close()
 
     def reply_to(self, path, headers, body):
+        if SORTING in [message.get("content") for message in body.get("messages", [])[:1]]:
+            return self.sorts
         with self._lock:
             turn = len(self.requests)
             self.requests.append(body)
