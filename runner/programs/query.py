@@ -34,6 +34,8 @@ def main(request: dict[str, Any], channel: Any) -> dict[str, Any]:
         sys.exit(str(error))
     except OSError as error:
         sys.exit(f"The result cannot be saved: {error.strerror}. Use another name.")
+    finally:
+        gc.freeze()  # Else the exit would search all the libraries for garbage.
 
 
 def _edit(tables: Tables, request: dict[str, Any]) -> dict[str, Any]:

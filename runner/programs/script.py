@@ -3,6 +3,7 @@
 import ast
 import codecs
 import datetime
+import gc
 import importlib
 import io
 import linecache
@@ -13,6 +14,7 @@ import sys
 import traceback
 import weakref
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
@@ -61,16 +63,21 @@ def main(request: dict[str, Any], channel: Runner) -> dict[str, Any]:
     sys.argv = ["script.py"]
     try:
         tree = _ChainGuard().visit(ast.parse(code, SCRIPT))
-        scope |= _implied_imports(tree) | {_held.__name__: _held}
-        sys.addaudithook(files.notice)
-        if "pd" in scope or "pandas" in code:
+        gc.disable()  # Searching the libraries for garbage takes as long as importing them.
+        implied = _implied_imports(tree)
+        if "pd" in implied or re.search("pandas|read_table|write_table", code):
             _ = helpers.frames
+        gc.freeze()
+        gc.enable()
+        scope = scope | implied | {_held.__name__: _held}  # A new one, which is not frozen.
+        sys.addaudithook(files.notice)
         try:
             _execute(ast.fix_missing_locations(tree), scope)
         except SystemExit as ending:
             if ending.code:
                 raise
         sys.settrace(None)
+        _flush_open_files()
         notes = [*helpers.notes, *files.finish()]
     except SystemExit:
         raise
@@ -89,6 +96,14 @@ def _execute(tree: ast.Module, scope: dict[str, Any]) -> None:
         return
     exec(compile(ast.Module(tree.body[:-1], []), SCRIPT, "exec"), scope)
     print(eval(compile(ast.Expression(last.value), SCRIPT, "eval"), scope))
+
+
+def _flush_open_files() -> None:
+    """A table that the script never closed must be whole before it is finished."""
+    for one in gc.get_objects():
+        if type(one) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
+            with suppress(ValueError, BrokenPipeError):  # It is closed, or its reader has left.
+                one.flush()
 
 
 def _implied_imports(tree: ast.Module) -> dict[str, Any]:

@@ -70,6 +70,14 @@ def test_a_copy_or_an_edit_keeps_the_users_own_formulas():
     assert "overwritten" not in said
 
 
+def test_a_table_that_is_never_closed_is_finished_like_any_other():
+    code = "rows = csv.writer(open('new.csv', 'w'))\nrows.writerows([['a', 'b'], ['é', '=1+1']])\n"
+    code += "text = open('old.csv').read()\nf = open('old.csv', 'w')\nf.write(text + 'y,2\\n')"
+    result, _ = told(code, {"files": {"old.csv": "a,b\r\nx,1\r\n"}})
+    assert (result.workspace / "new.csv").read_bytes().decode() == "\ufeffa,b\r\né,'=1+1\r\n"
+    assert (result.workspace / "old.csv").read_bytes() == b"a,b\r\nx,1\r\ny,2\r\n"
+
+
 def test_a_script_gets_no_key(monkeypatch):
     monkeypatch.setenv("OPENROUTER_API_KEY", "sk-or-very-secret")
     _, said = told("print('KEY' in str(os.environ))")
