@@ -6,14 +6,24 @@ import shlex
 from contextlib import suppress
 from pathlib import Path
 
+import yaml
 from platformdirs import user_config_path, user_state_path
 from pydantic import Field
 
+from runner.atomic import replacing
 from runner.errors import SetupError
 from runner.files.globs import user_path
 from runner.goal.diagnostics import explained
 from runner.goal.sections import Limits, Price, ProtocolName, Sampling, Section, Switch, Word
-from runner.goal.yaml_files import NULLS, read_document
+from runner.goal.yaml_files import (
+    MAX_BYTES,
+    NULLS,
+    BadYaml,
+    as_yaml,
+    parse_mapping,
+    read_document,
+    read_text,
+)
 
 
 class Config(Section):
@@ -66,6 +76,41 @@ def load_config() -> Config:
                 ("headers", name), f'the header "{name}" must be one line of ASCII text.'
             )
     return config
+
+
+def store_in_config(values: dict[str, str | None]) -> None:
+    """Set these keys, and turn those that are None into comments. All else stays as written."""
+    path = Path(os.path.realpath(config_path()))
+    is_new = not path.exists()
+    old = "" if is_new else read_text(path, str(path), MAX_BYTES, "Shorten it.")
+    try:
+        new = _edited(old, values)
+        before, after = (parse_mapping(text, lambda _, word: word)[0] for text in (old, new))
+    except (yaml.YAMLError, BadYaml):
+        before = after = {}
+    if after != {key: value for key, value in (before | values).items() if value is not None}:
+        raise SetupError(
+            f"{path}: its layout cannot be kept, so it was not changed. Write one key on each "
+            f"line, or edit these keys yourself: {', '.join(values)}."
+        )
+    if not is_new and b"\r\n" in path.read_bytes():
+        new = new.replace("\n", "\r\n")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path, mode=0o600 if is_new else None) as file:
+        file.write(new.encode())
+
+
+def _edited(text: str, values: dict[str, str | None]) -> str:
+    root = yaml.compose(text, Loader=yaml.BaseLoader)
+    lines = {key: as_yaml({key: value}, flow=True).strip()[1:-1] for key, value in values.items()}
+    for key, value in reversed(root.value if isinstance(root, yaml.MappingNode) else []):
+        if key.value in values:
+            start, end, line = key.start_mark.index, value.end_mark.index, lines.pop(key.value)
+            if values[key.value] is None:
+                line = re.sub(r"(?m)^(?=[^#\n])", "# ", text[start:end])
+            text = text[:start] + line + text[end:]
+    added = "".join(f"{line}\n" for key, line in lines.items() if values[key] is not None)
+    return text + ("\n" if added and text[-1:] not in ("", "\n") else "") + added
 
 
 def runs_dir_for(flag: Path | None) -> Path:

@@ -1,4 +1,5 @@
 import os
+import socket
 from pathlib import Path
 
 import pytest
@@ -35,8 +36,16 @@ def true_defaults(own_surroundings, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.getbasetemp() / "no-config"))
 
 
+@pytest.fixture(scope="session")
+def closed_port():
+    """An address of our own at which nothing listens."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{held.getsockname()[1]}"
+
+
 @pytest.fixture(autouse=True)
-def own_surroundings(tmp_path, tmp_path_factory, monkeypatch, one_solution):
+def own_surroundings(tmp_path, tmp_path_factory, monkeypatch, one_solution, closed_port):
     """Each test has a folder to itself, and none of the user's keys or settings."""
     for name in set(os.environ) - _KEPT:
         if name.startswith(("RUNNER_", "OPENAI_", "OTEL_", "TRACEPARENT")) or name.endswith(
@@ -44,6 +53,8 @@ def own_surroundings(tmp_path, tmp_path_factory, monkeypatch, one_solution):
         ):
             monkeypatch.delenv(name)
     monkeypatch.setenv("XDG_CONFIG_HOME", str(one_solution))
+    for name in ("OLLAMA_HOST", "LMSTUDIO_HOST"):  # The user's own servers are never asked.
+        monkeypatch.setenv(name, closed_port)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
     monkeypatch.chdir(tmp_path)

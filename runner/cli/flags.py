@@ -106,12 +106,14 @@ if TYPE_CHECKING:
     RunFlags = Flags
     ToolFlags = Flags
     PromptFlags = Flags
+    ServerFlags = Flags
 else:
     CommonFlags = _flags("any")
     ModelFlags = _flags("any", "one model")
     RunFlags = _flags("any", "one model", "one run")
     ToolFlags = _flags("allow_env", "mcp_config")
     PromptFlags = _flags("allow_env", "mcp_config", "protocol", "model", "coaching")
+    ServerFlags = _flags("base_url", "api_key_env")
 
 
 def pairs(flag: str, given: tuple[str, ...]) -> dict[str, str]:

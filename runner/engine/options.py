@@ -47,7 +47,12 @@ class Options:
 
     model: Annotated[
         str | None,
-        Flag("local, local:PRESET, local:FILE.gguf, PROVIDER:NAME or a served NAME.", "one model"),
+        Flag(
+            "local[:PRESET], local:FILE.gguf, local:hf:OWNER/REPO/FILE.gguf, a served NAME, or "
+            "PROVIDER:NAME for openai, anthropic, gemini, deepseek, openrouter, ollama or "
+            "lmstudio. See `runner models`.",
+            "one model",
+        ),
     ] = None
     protocol: Annotated[str | None, Flag("text, native or constrained.", "one model")] = None
     seed: Annotated[int | None, Flag("The sampling seed.", "one model")] = None

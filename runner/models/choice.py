@@ -37,6 +37,8 @@ class Provider:
     """Whether a JSON Schema in `response_format` is enforced."""
     prices_id: str | None = None
     """Its id in genai-prices."""
+    host_env: str | None = None
+    """For a server that the user runs, the variable that holds its address."""
 
 
 OPENAI = Provider("openai", "https://api.openai.com/v1", "OPENAI_API_KEY", prices_id="openai")
@@ -63,9 +65,16 @@ DEEPSEEK = Provider(
 OPENROUTER = Provider(
     "openrouter", "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY", prices_id="openrouter"
 )
-OLLAMA = Provider("ollama", "http://127.0.0.1:11434/v1", schema_style="grammar")
+OLLAMA = Provider(
+    "ollama", "http://127.0.0.1:11434/v1", schema_style="grammar", host_env="OLLAMA_HOST"
+)
+LMSTUDIO = Provider(
+    "lmstudio", "http://127.0.0.1:1234/v1", schema_style="grammar", host_env="LMSTUDIO_HOST"
+)
 
-PRESETS = {each.name: each for each in (OPENAI, ANTHROPIC, GEMINI, DEEPSEEK, OPENROUTER, OLLAMA)}
+PRESETS = {
+    each.name: each for each in (OPENAI, ANTHROPIC, GEMINI, DEEPSEEK, OPENROUTER, OLLAMA, LMSTUDIO)
+}
 
 AZURE = Provider("azure")
 """A bare name at one of Azure's hosts, which take only strict schemas."""
@@ -116,6 +125,11 @@ class Endpoint:
     @property
     def is_loopback(self) -> bool:
         return _is_loopback(self.url)
+
+    @property
+    def is_self_hosted(self) -> bool:
+        """Ollama passes the models that are named for its cloud on to that."""
+        return bool(self.provider.host_env) and not self.model.endswith("cloud")
 
     @property
     def is_providers_own(self) -> bool:
@@ -180,13 +194,16 @@ def hint_for_unused_keys() -> str | None:
             "OPENAI_BASE_URL is set, but no model was chosen, so the local one runs. To use that "
             f'server, add: --model NAME --base-url "$OPENAI_BASE_URL"{key}'
         )
-    for provider in PRESETS.values():
-        if _read_key(provider.key_env):
-            return (
-                f"{provider.key_env} is set, but no model was chosen, so the local one runs. "
-                f"To use that key, add: --model {provider.name}:NAME"
-            )
+    for provider in providers_with_keys():
+        return (
+            f"{provider.key_env} is set, but no model was chosen, so the local one runs. "
+            f"To use that key, add: --model {provider.name}:NAME"
+        )
     return None
+
+
+def providers_with_keys() -> list[Provider]:
+    return [provider for provider in PRESETS.values() if _read_key(provider.key_env)]
 
 
 def _read_key(variable: str | None) -> str:
@@ -199,11 +216,11 @@ def secret_values(choice: ModelChoice) -> list[str]:
     secrets = {_read_key(variable) for variable in variables}
     for value in choice.headers.values():
         secrets.update([value.strip(), *value.split()[-1:]])  # "Bearer TOKEN", and TOKEN alone
-    url = choice.base_url or os.environ.get("OLLAMA_HOST", "")
-    secrets.update(_QUERY_SECRET.findall(url))
-    if userinfo := _USERINFO.match(url):
-        secrets.update([userinfo[1] + "@", userinfo[1].split(":", 1)[-1]])
-        secrets.add(_basic_credentials(userinfo[1]))
+    for url in [choice.base_url] if choice.base_url else map(_host_of, PRESETS.values()):
+        secrets.update(_QUERY_SECRET.findall(url))
+        if userinfo := _USERINFO.match(url):
+            secrets.update([userinfo[1] + "@", userinfo[1].split(":", 1)[-1]])
+            secrets.add(_basic_credentials(userinfo[1]))
     secrets.update([unquote(secret) for secret in secrets])
     worth_masking = (s for s in secrets if len(s) >= _SHORTEST_SECRET or re.search(":.+@$", s))
     return sorted(worth_masking, key=len, reverse=True)
@@ -242,9 +259,8 @@ def resolve(choice: ModelChoice) -> Endpoint:
     """The outside server that a choice names. Makes no call."""
     name = (choice.model or "").strip()
     provider, model = _split_name(name, has_url=bool(choice.base_url))
-    ollama_host = os.environ.get("OLLAMA_HOST", "").strip().strip("\"'")
-    if provider is OLLAMA and ollama_host and not choice.base_url:
-        parts = _parse_url(_ollama_url(ollama_host), "OLLAMA_HOST")
+    if provider.host_env and _host_of(provider) and not choice.base_url:
+        parts = _parse_url(_host_url(provider), provider.host_env)
     else:
         parts = _parse_url((choice.base_url or provider.base_url).strip(), "--base-url")
     if provider is GENERIC and _AZURE_HOST.search(parts.hostname or ""):
@@ -262,14 +278,18 @@ def resolve(choice: ModelChoice) -> Endpoint:
     return Endpoint(name, model, provider, url, key_env, authorization, query, secrets, headers)
 
 
-def _ollama_url(setting: str) -> str:
-    """OLLAMA_HOST as Ollama reads it: the scheme, the host and the port may each be missing."""
-    scheme, has_scheme, rest = setting.rpartition("://")
+def _host_of(provider: Provider) -> str:
+    return _read_key(provider.host_env).strip("\"'")
+
+
+def _host_url(provider: Provider) -> str:
+    """As Ollama reads OLLAMA_HOST: the scheme, the host and the port may each be missing."""
+    scheme, has_scheme, rest = _host_of(provider).rpartition("://")
     host, _, path = rest.partition("/")
     if host.count(":") > 1 and not re.search(r"[\[@]", host):
         host = f"[{host}]"
     if not has_scheme and not re.search(r":\w*$", host):
-        host += f":{_OLLAMA_PORT}"
+        host += f":{urlsplit(provider.base_url).port}"
     # The server is told to listen on every address, and this machine is one of them.
     host = re.sub(r"^(?:0\.0\.0\.0|\[::\])?(?=:|$)", "127.0.0.1", host)
     return f"{scheme or 'http'}://{host}/{path}".rstrip("/").removesuffix("/v1") + "/v1"

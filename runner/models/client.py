@@ -14,7 +14,6 @@ from runner.models.choice import (
     ANTHROPIC,
     DEEPSEEK,
     EMBEDDED,
-    OLLAMA,
     OPENAI,
     OPENROUTER,
     Endpoint,
@@ -357,8 +356,7 @@ class _Billing:
         self._endpoint = endpoint
         self._price = price
         provider = endpoint.provider
-        on_own_ollama = provider is OLLAMA and not endpoint.model.endswith("cloud")
-        self._free = provider is EMBEDDED or on_own_ollama
+        self._free = provider is EMBEDDED or endpoint.is_self_hosted
         listing = self._listing(0, 0, 0, 0)
         self.priced = self._free or provider is OPENROUTER or bool(price or listing)
         self.window = listing[1] if listing else None

@@ -12,7 +12,7 @@ from typing import Any
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_exponential
 
 from runner.errors import SetupError
-from runner.models.choice import EMBEDDED, OLLAMA, Endpoint
+from runner.models.choice import EMBEDDED, LMSTUDIO, OLLAMA, Endpoint
 from runner.models.interface import ContextOverflow, Fault, ModelError, NoAccess, Reply, Unsupported
 from runner.models.json_values import Json, as_count, as_dict, as_dicts, as_text
 
@@ -241,6 +241,8 @@ def unreachable_remedy(endpoint: Endpoint) -> str:
         return "The embedded model has stopped, perhaps for lack of memory. Free some and resume."
     if endpoint.provider is OLLAMA:
         return "Start Ollama (ollama serve), or give its address in OLLAMA_HOST or --base-url."
+    if endpoint.provider is LMSTUDIO:
+        return "Start LM Studio's server, or give its address in LMSTUDIO_HOST or --base-url."
     if endpoint.is_providers_own:
         return "Check this machine's connection, and HTTPS_PROXY if it needs a proxy."
     return "Check that the server is running, and that --base-url and any proxy are right."

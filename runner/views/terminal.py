@@ -98,13 +98,17 @@ def tell(message: str) -> None:
 
 
 def confirmed(question: str) -> bool:
-    """Ask the person at the terminal. What they typed before the question is no answer to it."""
+    return (typed_answer(f"{question} [y/N]") or "").lower() in ("y", "yes")
+
+
+def typed_answer(question: str) -> str | None:
+    """Ask the person at the terminal; None is Ctrl-D. What they typed earlier is no answer."""
     with suppress(ImportError):
         import termios
 
         termios.tcflush(sys.stdin, termios.TCIFLUSH)
-    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
-    return sys.stdin.readline().strip().lower() in ("y", "yes")
+    print(safe(question), end=" ", file=sys.stderr, flush=True)
+    return line.strip() if (line := sys.stdin.readline()) else None
 
 
 def is_attended() -> bool:

@@ -5,6 +5,7 @@ import errno
 import logging
 import math
 import os
+import re
 import shutil
 import sys
 from collections.abc import Callable, Iterator
@@ -18,12 +19,16 @@ import httpx2
 from filelock import FileLock, Timeout
 
 from runner.errors import SetupError, did_you_mean
+from runner.files.globs import user_path
 from runner.files.paths import cache_folder
 
 EXTRA_MODULES = ("xllamacpp", "huggingface_hub", "gguf", "safetensors", "ml_dtypes")
 DEFAULT_CONTEXT = 8192
 _WORKING_GB = 0.5  # The server itself, and its buffers for one batch.
-
+_LATEST = "main"
+# No part starts with a dot, so that none can lead out of the hub's cache.
+_HUB_FILE = re.compile(r"hf:(\w[\w.-]*/\w[\w.-]*)/((?:\w[\w.+-]*/)*\w[\w.+-]*\.gguf)", re.A | re.I)
+_SHARD = re.compile(r"-\d{5}-of-(\d{5})(?=\.gguf$)")
 
 Report = Callable[[int, int], None]
 
@@ -37,7 +42,7 @@ class Repository(NamedTuple):
 
     repo: str
     commit: str
-    token_bytes: int
+    token_bytes: int = 0
     """What a token of the window takes: layers x key-value heads x head size x 2 x 2 bytes."""
 
 
@@ -58,11 +63,13 @@ QWEN3 = Repository("Qwen/Qwen3-4B-GGUF", "bc640142c66e1fdd12af0bd68f40445458f386
 class Preset:
     source: Repository
     max_context: int
+    download_gb: float
     memory_gb: float  # To convert it, and to run it with the default window and a full cache.
     gguf: str | None = None  # None: the repository holds a checkpoint that needs converting.
     template: str | None = None  # None: the chat template inside the file.
     quant: str = "Q8_0"  # What a checkpoint is converted to. At 4 bits, more goals fail.
     shards: int = 1
+    remark: str = ""
 
     def cache_mib(self, file_bytes: int) -> int:
         """What is left of `memory_gb` for prompts that have lost their slot."""
@@ -86,34 +93,78 @@ class Weights:
 
 
 PRESETS = {
-    "smollm3": Preset(SMOLLM3, 65536, 6, template="smollm3", shards=2),
-    "smollm3-q4": Preset(SMOLLM3, 65536, 4, template="smollm3", shards=2, quant="Q4_0"),
-    "granite": Preset(GRANITE, 131072, 5, template="granite", shards=2),
-    "qwen3-4b": Preset(QWEN3, 32768, 5, gguf="Qwen3-4B-Q4_K_M.gguf"),
-    "smollm2": Preset(SMOLLM2, 8192, 4.5, template="smollm2"),
-    "smollm2-q4": Preset(SMOLLM2, 8192, 3.5, template="smollm2", quant="Q4_0"),
-    "smollm2-135m": Preset(SMOLLM2_135M, 8192, 1, template="smollm2"),
+    "smollm3": Preset(
+        SMOLLM3, 65536, 6.2, 6, template="smollm3", shards=2, remark="the one tested"
+    ),
+    "smollm3-q4": Preset(
+        SMOLLM3, 65536, 6.2, 4, template="smollm3", shards=2, quant="Q4_0", remark="less exact"
+    ),
+    "granite": Preset(GRANITE, 131072, 5.1, 5, template="granite", shards=2),
+    "qwen3-4b": Preset(QWEN3, 32768, 2.5, 5, gguf="Qwen3-4B-Q4_K_M.gguf", remark="not tried by us"),
+    "smollm2": Preset(SMOLLM2, 8192, 3.4, 4.5, template="smollm2"),
+    "smollm2-q4": Preset(SMOLLM2, 8192, 3.4, 3.5, template="smollm2", quant="Q4_0"),
+    "smollm2-135m": Preset(SMOLLM2_135M, 8192, 0.3, 1, template="smollm2", remark="for tests only"),
 }
 DEFAULT_PRESET = "smollm3"
+UNTRIED = (
+    "hf:openbmb/MiniCPM5-2B-GGUF/MiniCPM5-2B-Q4_K_M.gguf",
+    "hf:ibm-granite/granite-4.2-3b-GGUF/granite-4.2-3b-Q4_K_M.gguf",
+)
+"""Newer small models that their makers score well. This project has not run them."""
+
+
+def is_installed() -> bool:
+    return all(find_spec(module) for module in EXTRA_MODULES)
+
+
+def is_ready(preset: str) -> bool:
+    """Whether it can start with no download."""
+    return is_installed() and _ready(preset) is not None
+
+
+def checked_spec(spec: str) -> str:
+    """What follows `local:`, spelt so that it holds in any folder. Downloads nothing."""
+    spec = spec or DEFAULT_PRESET
+    if spec.lower() in PRESETS:
+        return spec.lower()
+    if spec.lower().startswith("hf:"):
+        if not _HUB_FILE.fullmatch(spec) or re.search(r"\.\.|--", "/".join(spec.split("/")[:2])):
+            raise SetupError(
+                f'"local:{spec}" names no file on the hub. Write local:hf:OWNER/REPO/FILE.gguf, '
+                f"as in local:{UNTRIED[0]}."
+            )
+        return spec
+    if spec.lower().endswith(".gguf"):
+        return str(_checked_file(user_path(spec)))
+    raise SetupError(
+        f'Unknown local model "{spec}".{did_you_mean(spec, PRESETS)} Use one of '
+        f"{', '.join(PRESETS)}, the path of a .gguf file, or hf:OWNER/REPO/FILE.gguf."
+    )
 
 
 def find_weights(spec: str) -> Weights:
     """The weights for "" (the default), a preset or a file; fetched and converted if need be."""
-    if not all(find_spec(module) for module in EXTRA_MODULES):
+    if not is_installed():
         raise SetupError(
             'The embedded model is not installed. In the checkout, run: pip install ".[local]"\n'
             "Or name another model with --model."
         )
     _require_engine()
-    spec = spec or DEFAULT_PRESET
-    if spec.lower() in PRESETS:
-        return _preset(spec.lower())
-    if spec.lower().endswith(".gguf"):
-        return Weights(spec, _checked_file(Path(spec).expanduser()))
-    raise SetupError(
-        f'Unknown local model "{spec}".{did_you_mean(spec, PRESETS)} '
-        f"Use one of {', '.join(PRESETS)}, or the path of a .gguf file."
-    )
+    checked = checked_spec(spec)
+    if checked in PRESETS:
+        return _preset(checked)
+    if on_hub := _HUB_FILE.fullmatch(checked):
+        return Weights(spec, _from_hub(*on_hub.groups()))
+    return Weights(spec, Path(checked))
+
+
+def _from_hub(repo: str, filename: str) -> Path:
+    """A large model comes in numbered parts. The server is given the first, and finds the rest."""
+    names = [filename]
+    if (shard := _SHARD.search(filename)) and (count := int(shard[1])):
+        names = [_SHARD.sub(f"-{n:05}-of-{count:05}", filename) for n in range(1, count + 1)]
+    paths = [_checked_file(_download(Repository(repo, _LATEST), name)) for name in names]
+    return paths[0]
 
 
 def _require_engine() -> None:
@@ -164,7 +215,7 @@ def _ready(name: str) -> Path | None:
     if preset.gguf:
         # One that was downloaded from the main branch is not fetched a second time.
         repo, commit, _ = preset.source
-        return _cached(repo, commit, preset.gguf) or _cached(repo, "main", preset.gguf)
+        return _cached(repo, commit, preset.gguf) or _cached(repo, _LATEST, preset.gguf)
     path = _converted_path(name)
     return path if os.access(path, os.R_OK) else None
 
@@ -248,6 +299,11 @@ def _size_on_hub(source: Repository, filename: str) -> int:
     except (OSError, httpx2.HTTPError) as error:
         response = getattr(error, "response", None)
         if response is not None and response.is_client_error and response.status_code != 429:
+            if commit == _LATEST:
+                raise NotServed(
+                    f"The Hugging Face hub does not serve {filename} of {repo} ({_brief(error)}). "
+                    "Check both names, capitals included. A gated model needs HF_TOKEN."
+                ) from error
             raise NotServed(
                 f"The Hugging Face hub does not serve {filename} of {repo} at commit "
                 f"{commit[:12]}, to which this preset is pinned ({_brief(error)}). Choose another "

@@ -54,7 +54,7 @@ class Hub(BaseHTTPRequestHandler):
             self.send_header("X-Error-Code", "RevisionNotFound")
         self.send_header("Content-Length", str(len(body or b"")))
         self.send_header("ETag", hashlib.sha256(body or b"").hexdigest())
-        self.send_header("X-Repo-Commit", self.path.split("/")[4])
+        self.send_header("X-Repo-Commit", self.path.split("/")[4].replace("main", "a" * 40))
         self.end_headers()
 
     def do_GET(self):
@@ -225,3 +225,23 @@ def test_threads_follow_a_container_quota(tmp_path):
     (tmp_path / "fs/cgroup").mkdir(parents=True)
     (tmp_path / "fs/cgroup/cpu.max").write_text("50000 100000\n")
     assert usable_cores(tmp_path) == 1
+
+
+def test_any_file_of_the_hub_is_fetched_with_all_its_parts_and_then_needs_no_hub(hub, tmp_path):
+    names = [f"q4/m-0000{n}-of-00002.gguf" for n in (1, 2)]
+    for revision in ("main", "a" * 40):
+        hub.files |= {f"/me/tiny/resolve/{revision}/{n}": b"GGUF" + n.encode() for n in names}
+    spec = f"hf:me/tiny/{names[0]}"
+    assert hub.find(spec).stdout == f"{spec}\n"
+    assert len(list(tmp_path.rglob("m-*.gguf"))) == 2
+    hub.requests = 0
+    assert (hub.find(spec).stdout, hub.requests) == (f"{spec}\n", 0)
+    assert "does not serve other.gguf of me/tiny" in hub.find("hf:me/tiny/other.gguf").stderr
+
+
+@pytest.mark.parametrize(
+    "path", ["a/b", "a/b/c.bin", "../b/c.gguf", "a/b/../c.gguf", "a/b//c.gguf", r"a/b/..\c.gguf"]
+)
+def test_a_hub_path_that_is_malformed_or_leaves_the_cache_is_refused(path):
+    with pytest.raises(SetupError, match="names no file on the hub"):
+        weights.checked_spec(f"hf:{path}")
