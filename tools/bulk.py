@@ -14,9 +14,7 @@ from runner import TextFile, ToolError, Workspace, tool
 from runner.files.confined import Entry
 from runner.files.globs import look, matches
 from runner.files.ignoring import visible_entries
-from runner.formats import is_document
 from runner.formats.renaming import in_natural_order, renamed
-from runner.formats.tables import is_table
 from runner.formats.tables.notes import Doubted, notes_from
 from runner.formats.templates import FIELD, PathFiller, filled_files
 from runner.threads import in_thread
@@ -173,20 +171,17 @@ def _is_respelled(text: str, replacements: Mapping[str, str]) -> bool:
 
 @tool(timeout=None, scope="files", bulk=True, approved_as=("write_file",))
 async def fill_template(template_file: str, table: str, to: str, workspace: Workspace) -> str:
-    """Write a file for each row of a table. to is like folder/{column}.txt."""
-    if is_document(to) or is_table(to):
-        raise ToolError("A template makes plain text or HTML. For anything else, use a script.")
+    """Write a file for each row of a table. to is like folder/{column}.txt, or .docx."""
 
     def plan() -> dict[str, bytes]:
-        template = "".join(TextFile(workspace, template_file).blocks())
         writes: dict[str, bytes] = {}
         taken = {look(entry.path) for entry in workspace.entries(recursive=True)}
-        for path, text in filled_files(workspace, template, table, to):
+        for path, content in filled_files(workspace, template_file, table, to):
             if path in writes:
                 raise ToolError(f"Nothing was changed: two files would be named {path}.")
             if look(posixpath.normpath(path)) in taken:
                 raise ToolError(f"Nothing was changed: {path} is there already.")
-            writes[path] = text.encode()
+            writes[path] = content
         return writes
 
     if not (writes := await in_thread(plan)):

@@ -35,6 +35,15 @@ def landing_name(path: Path) -> str:
     return "" if path.name == ".." else path.name
 
 
+def journals_of(path: Path) -> list[Path]:
+    """The files beside a SQLite database that hold changes which are not yet in it."""
+    for database in (path, path.resolve()):
+        beside = (Path(f"{database}-{kind}") for kind in ("wal", "journal"))
+        if found := [one for one in beside if os.path.isfile(one) and one.stat().st_size]:  # noqa: PTH113
+            return found
+    return []
+
+
 def is_withheld(path: Path, withheld: Collection[Path]) -> bool:
     real = path.resolve()
     return path.name == ".git" or ".git" in real.parts or real in withheld

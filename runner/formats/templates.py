@@ -3,20 +3,22 @@
 import html
 import re
 import warnings
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime
 from difflib import get_close_matches
 from functools import cached_property
 from itertools import islice
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from runner.errors import ToolError
 from runner.files.ignoring import visible_entries
+from runner.formats import is_document
 from runner.formats.renaming import split_name
 from runner.formats.tables import Tables, is_table, plain
 from runner.formats.tables.listings import date_in, labelled_values, only_value
-from runner.formats.tables.names import listed, unique
+from runner.formats.tables.names import listed, suffix, unique
 from runner.formats.tables.notes import stop_at_doubts
 from runner.formats.textfile import TextFile
 from runner.sandbox.workspace import Workspace
@@ -91,30 +93,51 @@ def _letters(name: str) -> str:
     return re.sub(r"\W", "", plain(name))
 
 
-def filled_files(workspace: Workspace, template: str, table: str, to: str) -> list[tuple[str, str]]:
-    """The path and the text for each row. No field is left as it was."""
+class _Field(NamedTuple):
+    start: int
+    end: int
+    column: int
+
+
+def filled_files(
+    workspace: Workspace, template: str, table: str, to: str
+) -> Iterator[tuple[str, bytes]]:
+    """The path and the content for each row. No field is left as it was."""
+    word = None
+    if suffix(template) == suffix(to) == ".docx":
+        from runner.formats.documents.merging import WordTemplate
+
+        with workspace.open(template) as file:
+            word = WordTemplate(file.read(), template)
+    elif is_document(to) or is_table(to):
+        raise ToolError(
+            "A template makes text or HTML, and a docx template docx too. Otherwise, use a script."
+        )
+    text = word.text if word else "".join(TextFile(workspace, template).blocks())
     cells = _Cells(workspace, table)
-    is_markup = to.lower().endswith(_MARKUP)
-    path_parts, text_parts = _parts(to, cells), _parts(template, cells)
-    used = {part for part in [*path_parts, *text_parts] if isinstance(part, int)}
-    if all(isinstance(part, str) for part in text_parts):
+    in_path, in_text = _fields(to, cells), _fields(text, cells)
+    if not in_text:
         raise ToolError("The template must have fields such as {name}.")
-    cells.rely_on(used)
-    for at in (part for part in path_parts if isinstance(part, int)):
+    cells.rely_on({field.column for field in [*in_path, *in_text]})
+    for _, _, at in in_path:
         if not all(as_name(row[at]) for row in cells.rows):
             raise ToolError(f"A row has no {cells.columns[at]} to name its file by. Use another.")
+    spelt = html.escape if suffix(to) in _MARKUP else str
+    for row in cells.rows:
+        if word:
+            content = word.filled((start, end, row[at]) for start, end, at in in_text)
+        else:
+            content = _filled(text, in_text, row, spelt).encode()
+        yield _filled(to, in_path, row, as_name), content
 
-    def filled(parts: list[str | int], row: list[str], spelt: Callable[[str], str]) -> str:
-        return "".join(part if isinstance(part, str) else spelt(row[part]) for part in parts)
 
-    spelt = html.escape if is_markup else str
-    return [
-        (filled(path_parts, row, as_name), filled(text_parts, row, spelt)) for row in cells.rows
-    ]
+def _filled(text: str, fields: list[_Field], row: list[str], spelt: Callable[[str], str]) -> str:
+    for start, end, column in reversed(fields):
+        text = text[:start] + spelt(row[column]) + text[end:]
+    return text
 
 
-def _parts(text: str, cells: _Cells) -> list[str | int]:
-    """The text as its fixed stretches and, between them, the columns that its fields name."""
+def _fields(text: str, cells: _Cells) -> list[_Field]:
     # A column's own name is tried first, as it may have brackets in it.
     names = "".join(f"{re.escape(name)}|" for name in cells.columns if name)
     forms = []
@@ -123,15 +146,15 @@ def _parts(text: str, cells: _Cells) -> list[str | int]:
         no_link = r"(?!\()" if start == "[" else ""
         forms.append(rf"{re.escape(start)}\s*+({name})\s*+{re.escape(end)}{no_link}")
     code = [range(*found.span()) for found in _CODE.finditer(text)]
-    parts: list[str | int] = []
+    known: list[_Field] = []
     unknown: list[str] = []
-    styles, position, search_from = set(), 0, 0
+    styles, search_from = set(), 0
     fields = re.compile("|".join(forms))
     while found := fields.search(text, search_from):
         column = cells.column(html.unescape(found[found.lastindex or 0]))
         if column is not None:
-            parts += [text[position : found.start()], column]
-            position = search_from = found.end()
+            known.append(_Field(*found.span(), column))
+            search_from = found.end()
             styles.add(found[0][0])
             continue
         search_from = found.start() + 1
@@ -142,7 +165,7 @@ def _parts(text: str, cells: _Cells) -> list[str | int]:
             f"{cells.name} has no column for {field}. Its columns: {listed(cells.columns)}. "
             "Use a script."
         )
-    return [*parts, text[position:]]
+    return known
 
 
 def _is_field(text: str, styles: Collection[str], columns: Sequence[str]) -> bool:

@@ -16,10 +16,12 @@ from runner.files.inputs import (
     find_input,
     is_private,
     is_withheld,
+    journals_of,
     landing_name,
     named_inputs,
     walk_input,
 )
+from runner.formats.tables.names import DATABASES, suffix
 from runner.goal.diagnostics import Keys
 from runner.goal.model import Goal, locate
 
@@ -159,6 +161,10 @@ def _entries(
             name = "" if path == goal.folder else landing_name(path)
             for target, content in walk_input(path, name, withheld, is_secret):
                 yield target, content, keys
+            for journal in journals_of(path) if suffix(name) in DATABASES else ():
+                target = f"{name}-{journal.name.rpartition('-')[2]}"
+                if not journal.is_symlink():
+                    yield from ((*one, keys) for one in walk_input(journal, target, withheld))
 
 
 def _hidden_inputs(goal: Goal) -> set[Path]:

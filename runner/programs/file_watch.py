@@ -8,8 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote, urlsplit
 
 from runner.errors import ToolError
+from runner.files.inputs import journals_of
 
 if TYPE_CHECKING:
     from runner.formats.tables.notes import Note
@@ -72,6 +74,27 @@ class FileWatch:
                 self._keep_original(target)
                 self._originals[target] = self._originals[target] or self._originals[source]
             self._make_room(target)
+
+    def guard_databases(self) -> None:
+        """A database with a journal is in use. Merely to close it would change both files."""
+        import sqlite3
+
+        from runner.formats.tables.sqlite import read_only_uri
+
+        def connect(database: Any, *args: Any, **options: Any) -> Any:
+            path = os.fsdecode(database)
+            if options.get("uri"):
+                path = unquote(urlsplit(path).path)
+            if (name := self._inside(path or ".")) and Path(name).is_file():
+                self.read.add(name)
+                if journals_of(Path(name)):
+                    with self.trusted():
+                        database = read_only_uri(Path(name), Path(tempfile.mkdtemp()))
+                    options["uri"] = True
+            return plain_connect(database, *args, **options)
+
+        plain_connect = sqlite3.connect
+        vars(sqlite3)["connect"] = vars(sqlite3.dbapi2)["connect"] = connect
 
     def finish(self) -> "list[Note]":
         """Workbooks are recalculated and made whole, and CSV files made fit for a spreadsheet."""

@@ -17,6 +17,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol, cast
 
@@ -24,6 +25,9 @@ from runner.errors import ToolError
 from runner.files.globs import is_glob, matches
 from runner.programs import SCRIPT
 from runner.programs.file_watch import SHEETS, FileWatch
+from runner.programs.lettering import guard_charts, widen_pdf_fonts
+from runner.programs.libraries import way_to_get
+from runner.sandbox.fonts import may_draw
 
 if TYPE_CHECKING:
     from runner.formats.tables.notes import Note
@@ -38,6 +42,7 @@ _AT_HAND = {
     "Path": ("pathlib", "Path"),
     "np": ("numpy", ""),
     "pd": ("pandas", ""),
+    "plt": ("matplotlib.pyplot", ""),
 }
 _INDEXERS, _CHANGERS = ("loc", "iloc", "at", "iat"), ("update", "insert")
 _ANSWER_TYPES = (str, int, float, bool, datetime.date)
@@ -67,6 +72,9 @@ def main(request: dict[str, Any], channel: Runner) -> dict[str, Any]:
         implied = _implied_imports(tree)
         if "pd" in implied or re.search("pandas|read_table|write_table", code):
             _ = helpers.frames
+        _prepare_writers(code)
+        if "sqlite" in code:
+            files.guard_databases()
         gc.freeze()
         gc.enable()
         scope = scope | implied | {_held.__name__: _held}  # A new one, which is not frozen.
@@ -86,6 +94,15 @@ def main(request: dict[str, Any], channel: Runner) -> dict[str, Any]:
         sys.exit(1)
     read = sorted(files.read | helpers.tables_read)
     return {"read": read[:10_000], "notes": list(map(asdict, notes))}
+
+
+def _prepare_writers(code: str) -> None:
+    if may_draw(code) and find_spec("matplotlib"):
+        guard_charts()
+    if "reportlab" in code and find_spec("reportlab"):
+        widen_pdf_fonts()
+    if "svg" in code:  # Without the time in it, the same chart has the same bytes.
+        os.environ["SOURCE_DATE_EPOCH"] = "315532800"
 
 
 def _execute(tree: ast.Module, scope: dict[str, Any]) -> None:
@@ -342,7 +359,7 @@ def _hints(error: BaseException, scope: dict[str, Any], failing: list[str]) -> I
     if isinstance(error, NameError):
         yield "Each script starts afresh, so send all of it."
     if isinstance(error, ModuleNotFoundError):
-        yield "Do without it. read_text(path) reads documents; ask(question, choices) judges."
+        yield way_to_get(error.name or "")
     words = "".join(c if c.isalnum() or c == "_" else " " for c in "".join(failing)).split()
     for name in [word for word in dict.fromkeys(words) if word in scope][:4]:
         value = scope[name]

@@ -6,6 +6,7 @@ from runner.charset import BinaryData, decode
 from runner.errors import ToolError
 from runner.goal.model import Goal
 from runner.goal.sections import Limits
+from runner.programs.libraries import libraries
 from runner.protocols.interface import Protocol
 from runner.sandbox.workspace import Workspace
 from runner.steplog.events import ToolSpec
@@ -61,6 +62,6 @@ def _means(goal: Goal, tools: Sequence[ToolSpec], limits: Limits) -> Iterator[st
     yield f"You have {', '.join(budgets)}."
     yield f'Old steps may be dropped, but the last thought with "{NOTES}" is kept from there on.'
     if any(tool.scope == "sandbox" and tool.language != "sql" for tool in tools):
-        libraries = ", ".join(["pandas", "numpy", "duckdb", "PIL", *goal.packages])
+        names = ", ".join([*libraries(), *goal.packages])
         network = "can use the network" if goal.sandbox.network else "have no network"
-        yield f"Scripts and commands {network}. Their Python has {libraries}."
+        yield f"Scripts and commands {network}. Their Python has {names}."

@@ -276,7 +276,7 @@ class _Recorder:
         readers = [made for made, read in self._read.items() if not set(paths).isdisjoint(read)]
         with suppress(ToolError), Tables(self._files.root, paths, settings=self._files.tables) as t:
             whole = InputData(t, self._files, paths)
-            if has_rows(name) and not (is_document(name) or name.endswith((".json", ".parquet"))):
+            if is_log(name) or suffix(name) in (".csv", ".tsv", ".jsonl", ".ndjson"):
                 keys["ends_in_newline"] = all(whole.tail(path).endswith(b"\n") for path in paths)
                 if any(drift.is_cut_off(whole.tail(path), had_newline=False) for path in paths):
                     del keys["ends_in_newline"]

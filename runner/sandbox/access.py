@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from runner.errors import ToolError
+from runner.sandbox import fonts
 
 TEMP = Path("/tmp")
 """Where bubblewrap shows a command its temp folder."""
@@ -90,6 +91,8 @@ def environment(temp: Path, temp_as_seen: Path, more: Mapping[str, str]) -> dict
         "TMPDIR": str(temp_as_seen),
         "LANG": "C.UTF-8",
         "TERM": "dumb",
+        "MPLBACKEND": "agg",
+        "MPLCONFIGDIR": str(temp_as_seen / fonts.FOLDER),
         "GIT_CONFIG_NOSYSTEM": "1",
         "GIT_OPTIONAL_LOCKS": "0",
         # Git distrusts a project that another user owns, which is no concern in a sandbox.

@@ -107,6 +107,8 @@ class CommandJob:
     objection: Callable[[], str | None] = lambda: None
     """Asked now and then for a reason to stop the command."""
     writes: bool = True
+    draws: bool = False
+    """It is a program that may make a chart."""
     readable: Sequence[Path] = ()
     """Besides the system's programs and Python."""
     lent: Sequence[tuple[Path, Path]] = ()

@@ -17,6 +17,7 @@ from typing import IO, Any
 
 from runner.sandbox import execution
 from runner.sandbox.commands import CommandJob, CommandPolicy, CommandResult, join_lines
+from runner.sandbox.fonts import may_draw
 from runner.sandbox.project import installed
 from runner.sandbox.supervisor import program
 from runner.sandbox.supervisor.program import MAX_MESSAGE_BYTES, Channel
@@ -68,15 +69,16 @@ async def run_program(
             "path": [str(folder) for folder in packages],
             "memory_mb": job.policy.memory_mb,
         }
+        text = " ".join(map(str, request.values()))
         job = replace(
             job,
+            draws=may_draw(text),
             readable=[_PACKAGE, *packages],
             converse=talk.converse,
             seconds_waited=talk.seconds_waited,
             objection=lambda: talk.fault,
         )
         if writes:
-            text = " ".join(map(str, request.values()))
             return execution.run_all_or_nothing(workspace, job, text, lambda: not talk.fault)
         return execution.run_reading(workspace, job)
 

@@ -21,6 +21,7 @@ from runner.files.folder import Folder
 from runner.files.paths import Area, cache_folder
 from runner.sandbox.access import link_chain, python_parts
 from runner.sandbox.commands import CommandJob
+from runner.sandbox.fonts import lend_fonts, may_draw
 
 _NAME = r"[A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?"
 _VERSION = r"(?:[<>]=?|[=!~]=) *\d[\w.*+!]*"
@@ -67,6 +68,8 @@ def equipped(area: Area, job: CommandJob, *, use_venv: bool = True) -> CommandJo
             variables["PYTHONPATH"] = os.pathsep.join(modules)
         path += [str(folder / "bin") for folder in packages]
         readable += packages
+    if job.draws or (isinstance(job.command, str) and may_draw(job.command)):
+        lend_fonts(job.temp)
     return replace(job, readable=readable, environment=variables | {"PATH": os.pathsep.join(path)})
 
 

@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from runner.errors import ToolError, did_you_mean
 from runner.files.globs import is_glob, matching
 from runner.formats.tables.names import (
+    DATABASES,
     JSON,
     WORKBOOKS,
     has_rows,
@@ -23,8 +24,11 @@ from runner.formats.tables.names import (
 )
 from runner.formats.tables.notes import Note
 from runner.formats.tables.sources import Source
+from runner.formats.tables.sqlite import table_titles
 from runner.formats.tables.type_inference import shown_by
 from runner.formats.tables.workbooks import sheet_titles
+
+_BOOKS = WORKBOOKS + DATABASES
 
 
 class Catalog:
@@ -41,7 +45,9 @@ class Catalog:
         """The file that is being saved, which no glob takes in."""
 
     def real(self, path: str) -> Path:
-        return Path(self._instead.get(path) or self._root / path).resolve()
+        place = Path(self._instead.get(path) or self._root / path)
+        # A large database may be a link in the sandbox, while its journal lies beside the link.
+        return place.absolute() if suffix(path) in DATABASES else place.resolve()
 
     def in_folder(self, name: str) -> list[str]:
         """The files of the folder that a name stands for, unless it stands for tables."""
@@ -73,7 +79,7 @@ class Catalog:
                 if name.removeprefix("./").lower() == old.lower():
                     return aliases[given]
                 has_sheet = name.startswith((f"{old}#", f"{old}.")) and not is_table(name)
-                if has_sheet and suffix(given) in WORKBOOKS + JSON:
+                if has_sheet and suffix(given) in _BOOKS + JSON:
                     return f"{aliases[given]}#{name[len(old) + 1 :]}"
         return name
 
@@ -89,9 +95,9 @@ class Catalog:
             return found[0], "", found[1]
         for at, mark in sorted(enumerate(name), key=lambda cut: not is_table(name[: cut[0]])):
             found = self._files_named(name[:at]) if mark in "#.!:" and not is_table(name) else None
-            if found and (mark == "#" or suffix(found[0][0]) in WORKBOOKS + JSON):
+            if found and (mark == "#" or suffix(found[0][0]) in _BOOKS + JSON):
                 return found[0], name[at + 1 :], found[1]
-        books = [path for path in self.files if suffix(path) in WORKBOOKS]
+        books = [path for path in self.files if suffix(path) in _BOOKS]
         if len(books) <= 5 and not is_table(name):  # a sheet by its own name, or as book_sheet
             sheets = [
                 ([book], sheet, False)
@@ -104,7 +110,8 @@ class Catalog:
 
     def _sheets_of(self, book: str) -> list[str]:
         try:
-            return sheet_titles(self.real(book), book)
+            titles = table_titles if suffix(book) in DATABASES else sheet_titles
+            return titles(self.real(book), book)
         except (ToolError, OSError):
             return []
 
@@ -127,6 +134,8 @@ class Catalog:
         if not is_glob(name):
             name = f"{name.rstrip('/')}/*"  # A folder stands for the tables in it.
         among = self.files if suffix(name) == ".txt" else readable
+        if suffix(name) not in DATABASES:  # A database among a folder's sheets is not one of them.
+            among = [path for path in among if suffix(path) not in DATABASES]
         found = matching(name, among) or matching(name.replace("/*/", "/**/"), among)
         # Office leaves ~$book.xlsx beside an open workbook, and macOS leaves ._book.xlsx.
         found = [path for path in found if not PurePosixPath(path).name.startswith(("~$", "._"))]

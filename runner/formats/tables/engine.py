@@ -15,7 +15,7 @@ from runner.formats.tables.catalog import Catalog, Table
 from runner.formats.tables.database import MEMORY_MB, cause, connect
 from runner.formats.tables.layout import SAMPLE_ROWS
 from runner.formats.tables.listings import listing
-from runner.formats.tables.names import WORKBOOKS, plain, suffix, unique
+from runner.formats.tables.names import DATABASES, WORKBOOKS, plain, suffix, unique
 from runner.formats.tables.notes import stop_at_doubts
 from runner.formats.tables.records import Record
 from runner.formats.tables.results import RESULT, Rows, TableInfo, profile_columns
@@ -133,6 +133,8 @@ class Tables:
         query.require_edit()
         named = self._named_in(query, parameters, aliases)
         table = named[edited_table(query).name]
+        if suffix(name := table.sources[0].name) in DATABASES:
+            raise ToolError(f"{name} is only read. Save the rows to a sheet with save_as.")
         if table.is_union or suffix(table.sources[0].name) not in _EDITABLE:
             raise ToolError(
                 f"{table.name} cannot be edited in place: name one CSV file or one sheet. "

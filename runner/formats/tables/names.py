@@ -5,9 +5,10 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 
-WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+DATABASES = (".db", ".db3", ".sqlite", ".sqlite3")
 JSON = (".json", ".jsonl", ".ndjson")
-_TABLES = (".csv", ".tsv", ".parquet", *WORKBOOKS, *JSON)
+_TABLES = (".csv", ".tsv", ".parquet", *WORKBOOKS, *DATABASES, *JSON)
 
 # The words that DuckDB does not take for a bare name. A test compares them with its own list.
 RESERVED = frozenset(
@@ -31,7 +32,12 @@ def suffix(path: str) -> str:
 
 
 def is_table(path: str) -> bool:
-    return suffix(path) in _TABLES
+    return suffix(unpacked(path)) in _TABLES and not path.lower().endswith("thumbs.db")
+
+
+def unpacked(path: str) -> str:
+    """The name of what a compressed sheet holds. Any other name stays."""
+    return path[:-3] if path.lower().endswith((".csv.gz", ".tsv.gz")) else path
 
 
 def is_log(path: str) -> bool:
@@ -92,7 +98,7 @@ def short_names(paths: Iterable[str]) -> dict[str, str]:
         file, _, sheet = (
             path.rpartition("#") if not is_table(path) and "#" in path else (path, 0, "")
         )
-        where = PurePosixPath(file)
+        where = PurePosixPath(unpacked(file))
         stem = _identifier(f"{where.stem} {sheet}")
         folder, ending = _identifier(str(where.parent)), _identifier(where.suffix)
         if not stem:

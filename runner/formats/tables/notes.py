@@ -21,7 +21,7 @@ Kind = Literal[
     "percent", "debit_credit", "outline", "serial_date", "not_date", "date_order", "order_chosen",
     "mixed_orders", "century", "local_time", "duration", "misfit", "unfit", "twins",
     # Several files, sheets and folders
-    "type_differs", "column_missing", "json_rows", "sheet_chosen",
+    "type_differs", "column_missing", "json_rows", "sheet_chosen", "table_unnamed",
     "label_missing", "label_renamed", "label_repeated", "file_unread",
     # Programs
     "name_as_text", "near_column", "formulas_defused",
@@ -66,6 +66,7 @@ _WORDS: dict[Kind, str] = {
     "column_missing": "missing from {0}{more}",
     "json_rows": 'The rows are those under "{0}"',
     "sheet_chosen": 'This is its sheet {0}; name another like "{1}"',
+    "table_unnamed": 'Name a table like "{0}#{1}". The database has {2}',
     "label_missing": "{0}{more} has no {column}",
     "label_renamed": "{0}{more} has no {column}, but has {1}",
     "label_repeated": "{0}{more} has several values for it, so it is NULL",

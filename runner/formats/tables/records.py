@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import csv
+import gzip
 import io
 import json
 import re
+import zlib
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, cast
 
 from runner.charset import BinaryData, Encoding, detect_file
 from runner.errors import ToolError
@@ -36,8 +38,26 @@ class JsonText(str):
 NULL = JsonText("")
 
 
-def encoding_of(path: Path, name: str, whole: bool = True, stated: str = "") -> Encoding:
+@contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO]:
+    """Unpacked, if it is compressed."""
     with path.open("rb") as file:
+        if file.peek(2)[:2] != b"\x1f\x8b":
+            yield file
+            return
+        try:
+            yield cast("BinaryIO", gzip.GzipFile(fileobj=file))
+        except (gzip.BadGzipFile, EOFError, zlib.error):
+            raise ToolError(f"{path.name} is damaged or cut off. Fetch it again.") from None
+
+
+def count_lines(path: Path) -> int:
+    with _opened(path) as file:
+        return sum(block.count(b"\n") for block in iter(lambda: file.read(GLANCE), b""))
+
+
+def encoding_of(path: Path, name: str, whole: bool = True, stated: str = "") -> Encoding:
+    with _opened(path) as file:
         start = file.read(GLANCE) + file.readline(999)
         file.seek(0)
         try:
@@ -53,7 +73,7 @@ def lines_of(path: Path, encoding: Encoding, strays: list[int]) -> Iterator[str]
     """The lines, with their ends. `strays` gets each line that has bytes of another encoding."""
     errors = "replace" if encoding.name.startswith(("utf-16", "utf-32")) else "surrogateescape"
     stray, fenced, begun = re.compile("[\udc80-\udcff]"), False, False
-    with path.open("rb") as file:
+    with _opened(path) as file:
         file.seek(len(encoding.bom))
         with io.TextIOWrapper(file, encoding.name, errors, newline="") as text:
             for number, line in enumerate(text, 1):

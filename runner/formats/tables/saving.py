@@ -18,7 +18,7 @@ from runner.formats.tables.database import MEMORY_MB, connect
 from runner.formats.tables.delimited_edits import edit_delimited
 from runner.formats.tables.edits import Origins, Places, Row, StoredTable, origins_by_value, planned
 from runner.formats.tables.figures import Figures
-from runner.formats.tables.names import WORKBOOKS, plain, suffix
+from runner.formats.tables.names import DATABASES, WORKBOOKS, plain, suffix
 from runner.formats.tables.notes import Doubted, Note
 from runner.formats.tables.records import Record
 from runner.formats.tables.settings import Settings, TableSettings, settings_for
@@ -31,12 +31,12 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 _LARGE, _MOST_EDITED = 8 << 20, 50 << 20
-_NOT_WRITTEN = (".xls", ".ods", ".pdf", ".docx", ".pptx", ".html", ".xml", ".zip", ".gz")
+_NOT_WRITTEN = (".xls", ".xlsb", ".ods", ".pdf", ".docx", ".pptx", ".html", ".xml", ".zip", ".gz")
 
 
 def file_and_sheet(target: str) -> tuple[str, str]:
     """`book.xlsx#Summary` names a sheet. In any other name, a # is part of the file's name."""
-    endings = "|".join(map(re.escape, [*WORKBOOKS, *DELIMITERS]))
+    endings = "|".join(map(re.escape, [*WORKBOOKS, *DATABASES, *DELIMITERS]))
     found = re.fullmatch(f"(?is)(.*?(?:{endings}))#(.*)", target)
     return (found[1], found[2]) if found else (target, "")
 
@@ -68,7 +68,7 @@ def save(
     """
     name, sheet = file_and_sheet(target)
     path, ending = root / name, suffix(name)
-    if ending in _NOT_WRITTEN or (ending == ".xlsm" and not path.is_file()):
+    if ending in _NOT_WRITTEN + DATABASES or (ending == ".xlsm" and not path.is_file()):
         raise ToolError(f"Cannot write {ending}. Save as .csv, .xlsx, .json, .jsonl or .txt.")
     own = [source for source in sources if source.path.resolve() == path.resolve()]
     others = [source for source in sources if source not in own]

@@ -23,7 +23,7 @@ from runner.files.globs import is_glob
 from runner.formats.tables.body import Layout
 from runner.formats.tables.database import cause, connect
 from runner.formats.tables.layout import NO_DELIMITER, SAMPLE_ROWS
-from runner.formats.tables.names import WORKBOOKS, literal, spelled, suffix, unique
+from runner.formats.tables.names import DATABASES, WORKBOOKS, literal, spelled, suffix, unique, unpacked
 from runner.formats.tables.notes import Note
 from runner.formats.tables.numbers import BY_DELIMITER
 from runner.formats.tables.readings import (
@@ -36,9 +36,10 @@ from runner.formats.tables.readings import (
     first_of,
     trimmed,
 )
-from runner.formats.tables.records import MAX_CELL, JsonText, Record, glance, lines_of
+from runner.formats.tables.records import MAX_CELL, JsonText, Record, count_lines, glance, lines_of
 from runner.formats.tables.settings import ColumnType, TableSettings, column_named
 from runner.formats.tables.spelling import restored_sql
+from runner.formats.tables.sqlite import count_rows
 from runner.formats.tables.text import TextRows, read_text_rows
 from runner.formats.tables.type_inference import kind_of, reading_of, shown_by
 
@@ -120,9 +121,9 @@ class Source:
             except duckdb.Error:
                 if not roughly or not self._delimiter:
                     raise
-        with self.path.open("rb") as file:
-            lines = sum(block.count(b"\n") for block in iter(lambda: file.read(1 << 20), b""))
-        return max(lines - self._lines_above, SAMPLE_ROWS)
+        if suffix(self.name) in DATABASES:
+            return count_rows(self.path, self.name, self.label.removeprefix(f"{self.name}#"))
+        return max(count_lines(self.path) - self._lines_above, SAMPLE_ROWS)
 
     def adopt(self, habits: Habits) -> None:
         """Takes what like files have shown, for the columns that this one leaves in doubt."""
@@ -212,7 +213,7 @@ class Source:
         self._delimiter = table.layout.delimiter if table.layout else ""
         if self._delimiter == NO_DELIMITER:
             has_commas = any("," in record.cells[0] for record in sample)
-            if suffix(self.name) == ".csv" and not has_commas:
+            if suffix(unpacked(self.name)) == ".csv" and not has_commas:
                 self._delimiter = ","
         cells = zip(*(record.cells for record in sample), strict=True)
         self._seen = [dict.fromkeys(column) for column in cells] or [{} for _ in self.columns]

@@ -12,7 +12,7 @@ from runner.charset import Encoding
 from runner.errors import ToolError
 from runner.formats.tables.body import Layout
 from runner.formats.tables.layout import NO_DELIMITER, filled, find_delimiter, find_head
-from runner.formats.tables.names import JSON, WORKBOOKS, is_log, plain, quoted, suffix, unique
+from runner.formats.tables.names import DATABASES, JSON, WORKBOOKS, is_log, listed, plain, quoted, suffix, unique, unpacked
 from runner.formats.tables.notes import Choice, Note
 from runner.formats.tables.records import (
     DECODER,
@@ -33,6 +33,7 @@ from runner.formats.tables.records import (
 )
 from runner.formats.tables.settings import TableSettings
 from runner.formats.tables.spelling import restored
+from runner.formats.tables.sqlite import table_records, table_titles
 from runner.formats.tables.workbooks import Sheet, chosen_sheet, read_sheet
 
 
@@ -78,7 +79,9 @@ def read_text_rows(
     cells as their formats show them.
     """
     hoped, said = {plain(column) for column in names}, settings or {}
-    if _is_workbook(path, name):
+    if suffix(name) in DATABASES:
+        table, sheet = _database_rows(path, name, sheet)
+    elif _is_workbook(path, name):
         table = _sheet_rows(name, read_sheet(path, name, sheet, displayed), hoped, said)
     else:
         encoding = encoding_of(path, name, not glimpse, said.get("encoding", ""))
@@ -100,6 +103,19 @@ def read_text_rows(
     table.label = f"{name}#{sheet}" if sheet or len(table.sheets) > 1 else name
     table.rows = _watched(name, table, table.rows)
     return table
+
+
+def _database_rows(path: Path, name: str, wanted: str) -> tuple[TextRows, str]:
+    """The rows, and their table's title. The bare name will not do for one table of several."""
+    titles, notes = table_titles(path, name), []
+    strays: list[int] = []
+    title = chosen_sheet(name, wanted, titles) if wanted else titles[0]
+    if not wanted and (same := [one for one in titles if plain(one) == plain(Path(name).stem)]):
+        title = same[0]
+    elif not wanted and titles[1:]:
+        notes.append(Note("table_unnamed", "doubt", values=[name, title, listed(titles)]))
+    rows = table_records(path, name, title, strays)
+    return TextRows(next(rows).cells, rows, notes, titles, strays=strays), title
 
 
 def _is_workbook(path: Path, name: str) -> bool:
@@ -172,7 +188,7 @@ def _delimited_rows(
     if hint := re.fullmatch(r'(?i)"?sep=(.)"?\1*\s*', top[0] if top else ""):
         delimiter, top[0] = hint[1], "\n"
     elif not (delimiter := settings.get("delimiter", "")):
-        delimiter = find_delimiter(top, hoped, "\t" if suffix(name) == ".tsv" else ",")
+        delimiter = find_delimiter(top, hoped, "\t" if suffix(unpacked(name)) == ".tsv" else ",")
     if len(delimiter) != 1 or delimiter in '"\r\n':
         raise ToolError(f"{name}: the delimiter must be one character, such as ; or a tab.")
     escape = "\\" if escapes_by_backslash(top, delimiter) else ""

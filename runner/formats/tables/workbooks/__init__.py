@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from runner.errors import ToolError
-from runner.formats.tables.names import listed, plain, quoted, suffix
+from runner.formats.tables.names import DATABASES, listed, plain, quoted, suffix
 from runner.formats.tables.notes import Note
 from runner.formats.tables.records import JsonText, Record
 
@@ -37,7 +37,8 @@ def chosen_sheet(name: str, wanted: str, sheets: list[str]) -> str:
         sheet for sheet in sheets if plain(sheet) == plain(wanted)
     ]
     if not same:
-        raise ToolError(f"{name} has no sheet {quoted(wanted)}. Its sheets: {listed(sheets)}.")
+        kind = "table" if suffix(name) in DATABASES else "sheet"
+        raise ToolError(f"{name} has no {kind} {quoted(wanted)}. Its {kind}s: {listed(sheets)}.")
     return same[0]
 
 

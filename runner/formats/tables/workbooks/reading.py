@@ -37,7 +37,7 @@ def opened(data: bytes, name: str) -> Iterator[SheetReader]:
 
     with explaining(name):
         try:
-            if data.startswith(b"PK") and not _is_open_document(data):
+            if data.startswith(b"PK") and not _is_ods_or_xlsb(data):
                 yield XlsxReader(Book(data, name))
             elif data.startswith((b"PK", b"\xd0\xcf\x11\xe0")):
                 yield _CalamineReader(data)
@@ -47,9 +47,9 @@ def opened(data: bytes, name: str) -> Iterator[SheetReader]:
             raise unreadable(name, error) from None
 
 
-def _is_open_document(data: bytes) -> bool:
+def _is_ods_or_xlsb(data: bytes) -> bool:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        return "content.xml" in archive.namelist()
+        return not {"content.xml", "xl/workbook.bin"}.isdisjoint(archive.namelist())
 
 
 class XlsxReader:
@@ -99,12 +99,12 @@ def _filled_columns(rows: Rows) -> Iterator[set[int]]:
 
 
 class _CalamineReader:
-    """xls and ods."""
+    """xls, xlsb and ods."""
 
     def __init__(self, data: bytes) -> None:
         from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-        self._has_merges = not data.startswith(b"PK")  # calamine reads none from ods.
+        self._has_merges = not data.startswith(b"PK")  # calamine reads them from xls only.
         self._book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         self.hidden = {
             sheet.name: sheet.visible != SheetVisibleEnum.Visible
