@@ -39,6 +39,9 @@ Checks = Annotated[
 Tools = Annotated[
     tuple[str, ...], Repeated, Parameter(name="--tool", help="A further built-in tool to offer.")
 ]
+Packages = Annotated[
+    tuple[str, ...], Repeated, Parameter(name="--package", help="A Python package for scripts.")
+]
 
 
 def run(
@@ -121,6 +124,7 @@ def do(
     ],
     checks: Checks = (),
     tools: Tools = (),
+    packages: Packages = (),
     apply: Apply = False,
     flags: RunFlags | None = None,
     params: Settings = (),
@@ -134,7 +138,7 @@ def do(
     options = (flags or RunFlags()).options()
     options = replace(options, runs_dir=runs_dirs(options.runs_dir)[-1])
     offered = default_tools_and(tools, options) if tools else []
-    goal = _goal(text, paths, checks, offered, pairs("--set", params))
+    goal = _goal(text, paths, checks, offered, packages, pairs("--set", params))
     if not (paths or options.workspace):
         _point_out_files(text)
     return drive(
@@ -210,6 +214,7 @@ def _goal(
     paths: tuple[str, ...],
     checks: tuple[str, ...],
     tools: list[str],
+    packages: tuple[str, ...],
     params: dict[str, str],
 ) -> "Goal":
     from runner.files.inputs import find_input, neighbours
@@ -238,6 +243,7 @@ def _goal(
         "files": {STDIN: literal(_stdin())} if "-" in paths else {},
         "checks": [parse_check(check) for check in checks],
         "tools": tools,
+        "packages": list(map(literal, packages)),
     }
     draft = GoalTemplate(
         {k: v for k, v in keys.items() if v}, None, Path.cwd(), Origin("runner do")

@@ -20,9 +20,11 @@ from runner.formats.relevance import Request, join_keys, needs
 from runner.formats.sketches import ColumnSketch, Profile, TableSketch, TextSketch
 from runner.formats.tables import Column, TableInfo, Tables, TextRows, has_rows, is_log, short_names
 from runner.formats.tables.listings import SAMPLED_FILES, listing
+from runner.formats.tables.names import DATABASES
 from runner.formats.tables.notes import remarks
 from runner.formats.tables.readings import Habits
 from runner.formats.tables.results import type_name
+from runner.formats.tables.sqlite import table_titles
 from runner.formats.tables.type_inference import reading_of
 from runner.formats.textfile import TextFile
 from runner.sandbox.workspace import Workspace
@@ -145,6 +147,7 @@ def _parts(
     for name in files:
         path = PurePosixPath(name)
         stands_alone = "/" not in name or path.name in task or are_short
+        stands_alone |= path.suffix.lower() in DATABASES
         groups[name if stands_alone else f"{path.parts[0]}/*{path.suffix}"].append(name)
     tables = short_names([path for path in files if has_rows(path)])
     # A model that is told of the file's name selects it, wanted or not.
@@ -157,7 +160,11 @@ def _parts(
             continue
         if len(paths) > 1 and any(path.count("/") > 1 for path in paths):
             pattern = pattern.replace("/*", "/**/*")
-        if len(paths) > 1 and has_rows(paths[0]):
+        if inside := _titles(workspace, paths[0]):
+            for title in inside:
+                tables[name := f"{paths[0]}#{title}"] = title
+                parts[name] = partial(_database_table, workspace, paths[0], title, inside)
+        elif len(paths) > 1 and has_rows(paths[0]):
             parts[pattern] = partial(_table, workspace, files, pattern, None, by_file)
         elif has_rows(paths[0]):
             parts[pattern] = partial(_table, workspace, files, paths[0], tables[paths[0]], by_file)
@@ -173,10 +180,27 @@ def _parts(
     for name in islice(dict.fromkeys([*named, *others]), _MOST_TABLES):
         if len(found) >= _LIKELY and time.monotonic() > deadline:
             break
-        if len(found) < _LISTED_FILES or has_rows(name):
+        if len(found) < _LISTED_FILES or has_rows(name) or name in tables:
             with suppress(ToolError):  # The model hears of a damaged file when it reads it.
                 found.append(replace(parts[name](), is_named=name in named))
     return found
+
+
+def _titles(workspace: Workspace, path: str) -> list[str]:
+    """The tables and views of a database. Any other file has none."""
+    with suppress(ToolError, OSError):
+        if path.lower().endswith(DATABASES) and _is_regular(workspace, path):
+            return table_titles(workspace.root / path, path)
+    return []
+
+
+def _database_table(workspace: Workspace, path: str, title: str, titles: list[str]) -> _Part:
+    with Tables(workspace.root, [path], settings=workspace.tables) as tables:
+        info = tables.describe(name := f"{path}#{title}")
+    foot = remarks(info.notes)
+    if title == titles[0] and len(titles) > _LISTED_FILES:  # Some may find no room.
+        foot.append(f"All tables of {path}: {one_line(', '.join(titles), 1000)}")
+    return _Part([], info, TableSketch("", name, [], "file", info.rows, foot))
 
 
 def _table(

@@ -35,5 +35,6 @@ def way_to_get(module: str) -> str:
         way = "run pip install 'goal-runner[documents]'"
     return (
         f"Scripts have {', '.join(libraries())}. read_text(path) reads documents; "
-        f"ask(question, choices) judges. If only {name} will do, give up, and tell the user to {way}."
+        f"ask(question, choices) judges. If only {name} will do, give up, and tell the user to "
+        f"{way}."
     )

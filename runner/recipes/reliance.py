@@ -21,7 +21,7 @@ from runner.errors import ToolError
 from runner.files.globs import matches
 from runner.formats import is_document
 from runner.formats.tables import Tables, is_table, plain
-from runner.formats.tables.names import has_rows
+from runner.formats.tables.names import has_rows, is_log, suffix
 from runner.goal.placeholders import literal, placeholder
 from runner.goal.recipe import Filter, Input, Period, Variation
 from runner.recipes.finished_run import FinishedRun, Made

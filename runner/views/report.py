@@ -26,6 +26,7 @@ from runner.steplog.state import RunState, Step
 from runner.views import outcome
 from runner.views.html import Highlighter, render
 from runner.views.lines import holds_figures
+from runner.views.pictures import Picture, pictures_between
 from runner.views.rows import (
     Block,
     Diffs,
@@ -60,6 +61,7 @@ _VERDICTS = {
 }
 """What to say when the log gives no reason."""
 _DEEPEST_TYPE = 3
+_MOST_PROGRAMS = 3
 _NOT_WANTED = {"hint", "inputs", "timeout", *get_args(CheckKind)} - {"answer"}
 
 MOST_BARS = 50
@@ -103,8 +105,9 @@ class Side:
 
     route: str
     result: Result
-    program: Block | None
+    programs: list[Block]
     tables: list[TablePreview]
+    pictures: list[Picture]
     changes: Diffs
 
 
@@ -127,6 +130,7 @@ def report_page(folder: Path) -> str:
         verdict=_verdict(state, status, reservation),
         caveats=list(outcome.caveats(result, state, checks)),
         tables=outcome.final_tables(state),
+        pictures=_pictures(folder, state),
         sides=list(_sides(folder, log.events, state)),
         model_seconds=sum(
             attempt.reply.seconds
@@ -202,13 +206,29 @@ def _sides(folder: Path, events: list[ev.Event], state: RunState) -> Iterator[Si
 
 
 def _side(route: str, folder: Path, state: RunState, status: ev.Status) -> Side:
-    program = None
-    for call in (call for step in state.steps for call in step.calls):
-        if (spec := state.spec(call.tool)) and (name := program_argument(call, spec)):
-            program = Block(call.args[name], language=spec.language)
     answer = state.checked.answer if state.checked else None
     result = replace(result_of(folder, state), status=status, answer=answer)
-    return Side(route, result, program, outcome.final_tables(state), _net_changes(folder, state))
+    shown = outcome.final_tables(state), _pictures(folder, state), _net_changes(folder, state)
+    return Side(route, result, _programs(state), *shown)
+
+
+def _programs(state: RunState) -> list[Block]:
+    """The last few that changed files or, if none did, the last that ran."""
+    ran: list[Block] = []
+    wrote: list[Block] = []
+    for step in state.steps[state.first_kept :]:
+        for call in step.calls:
+            spec, result = state.spec(call.tool), step.results.get(call.id)
+            if spec and result and result.ok and (name := program_argument(call, spec)):
+                ran.append(Block(call.args[name], language=spec.language))
+                if any(shot.cause == "call" and shot.changed for shot in step.snapshots):
+                    wrote.append(ran[-1])
+    return wrote[-_MOST_PROGRAMS:] or ran[-1:]
+
+
+def _pictures(folder: Path, state: RunState) -> list[Picture]:
+    first = state.snapshots[0].id if state.snapshots else ""
+    return pictures_between(SnapshotStore(folder / SNAPSHOTS), first, state.snapshot_id)
 
 
 def _moment(time: str) -> str:

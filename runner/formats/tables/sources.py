@@ -12,7 +12,7 @@ import io
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
@@ -23,7 +23,7 @@ from runner.files.globs import is_glob
 from runner.formats.tables.body import Layout
 from runner.formats.tables.database import cause, connect
 from runner.formats.tables.layout import NO_DELIMITER, SAMPLE_ROWS
-from runner.formats.tables.names import DATABASES, WORKBOOKS, literal, spelled, suffix, unique, unpacked
+from runner.formats.tables.names import WORKBOOKS, literal, spelled, suffix, unique, unpacked
 from runner.formats.tables.notes import Note
 from runner.formats.tables.numbers import BY_DELIMITER
 from runner.formats.tables.readings import (
@@ -39,7 +39,6 @@ from runner.formats.tables.readings import (
 from runner.formats.tables.records import MAX_CELL, JsonText, Record, count_lines, glance, lines_of
 from runner.formats.tables.settings import ColumnType, TableSettings, column_named
 from runner.formats.tables.spelling import restored_sql
-from runner.formats.tables.sqlite import count_rows
 from runner.formats.tables.text import TextRows, read_text_rows
 from runner.formats.tables.type_inference import kind_of, reading_of, shown_by
 
@@ -88,6 +87,7 @@ class Source:
         self._fixed: dict[int, Reading] = {}
         self._stated: dict[int, ColumnType] = {}
         self._delimiter, self._lines_above = "", 0
+        self._count: Callable[[], int] | None = None
         if rows is not None:
             self._copy(table=rows)
         elif suffix(name) == ".parquet":
@@ -121,8 +121,8 @@ class Source:
             except duckdb.Error:
                 if not roughly or not self._delimiter:
                     raise
-        if suffix(self.name) in DATABASES:
-            return count_rows(self.path, self.name, self.label.removeprefix(f"{self.name}#"))
+        if self._count:
+            return self._count()
         return max(count_lines(self.path) - self._lines_above, SAMPLE_ROWS)
 
     def adopt(self, habits: Habits) -> None:
@@ -207,7 +207,7 @@ class Source:
         self.columns, self.sheets = unique(table.columns), table.sheets
         stated = self.settings.get("columns", {}).items()
         self._stated = {column_named(self.label, self.columns, n): kind for n, kind in stated}
-        self.label = table.label or self.label
+        self.label, self._count = table.label or self.label, table.count
         self.notes = [replace(note, table=self.label) for note in table.notes]
         self._fixed |= {at: Reading() for at, c in enumerate(table.columns) if c in table.verbatim}
         self._delimiter = table.layout.delimiter if table.layout else ""

@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,18 @@ from runner.charset import Encoding
 from runner.errors import ToolError
 from runner.formats.tables.body import Layout
 from runner.formats.tables.layout import NO_DELIMITER, filled, find_delimiter, find_head
-from runner.formats.tables.names import DATABASES, JSON, WORKBOOKS, is_log, listed, plain, quoted, suffix, unique, unpacked
+from runner.formats.tables.names import (
+    DATABASES,
+    JSON,
+    WORKBOOKS,
+    is_log,
+    listed,
+    plain,
+    quoted,
+    suffix,
+    unique,
+    unpacked,
+)
 from runner.formats.tables.notes import Choice, Note
 from runner.formats.tables.records import (
     DECODER,
@@ -33,7 +45,7 @@ from runner.formats.tables.records import (
 )
 from runner.formats.tables.settings import TableSettings
 from runner.formats.tables.spelling import restored
-from runner.formats.tables.sqlite import table_records, table_titles
+from runner.formats.tables.sqlite import count_rows, table_records, table_titles
 from runner.formats.tables.workbooks import Sheet, chosen_sheet, read_sheet
 
 
@@ -56,6 +68,8 @@ class TextRows:
     """The columns that stay text, whatever they look like."""
     label: str = ""
     """The table, as the `tables` key would name it."""
+    count: Callable[[], int] | None = None
+    """Counts the rows, where that needs no pass over them."""
 
     def __iter__(self) -> Iterator[Record]:
         return self.rows
@@ -80,7 +94,7 @@ def read_text_rows(
     """
     hoped, said = {plain(column) for column in names}, settings or {}
     if suffix(name) in DATABASES:
-        table, sheet = _database_rows(path, name, sheet)
+        table = _database_rows(path, name, sheet)
     elif _is_workbook(path, name):
         table = _sheet_rows(name, read_sheet(path, name, sheet, displayed), hoped, said)
     else:
@@ -105,8 +119,8 @@ def read_text_rows(
     return table
 
 
-def _database_rows(path: Path, name: str, wanted: str) -> tuple[TextRows, str]:
-    """The rows, and their table's title. The bare name will not do for one table of several."""
+def _database_rows(path: Path, name: str, wanted: str) -> TextRows:
+    """The bare name will not do for one table of several."""
     titles, notes = table_titles(path, name), []
     strays: list[int] = []
     title = chosen_sheet(name, wanted, titles) if wanted else titles[0]
@@ -115,7 +129,8 @@ def _database_rows(path: Path, name: str, wanted: str) -> tuple[TextRows, str]:
     elif not wanted and titles[1:]:
         notes.append(Note("table_unnamed", "doubt", values=[name, title, listed(titles)]))
     rows = table_records(path, name, title, strays)
-    return TextRows(next(rows).cells, rows, notes, titles, strays=strays), title
+    count = partial(count_rows, path, name, title)
+    return TextRows(next(rows).cells, rows, notes, titles, strays=strays, count=count)
 
 
 def _is_workbook(path: Path, name: str) -> bool:
