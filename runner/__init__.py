@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from runner.errors import SetupError, ToolError
 
 if TYPE_CHECKING:
-    from runner.api import afollow_up, apply, aresume, arun, follow_up, resume, run, save
+    from runner.api import accept, afollow_up, apply, aresume, arun, follow_up, resume, run, save
     from runner.formats.textfile import TextFile
     from runner.goal.model import Goal
     from runner.result import Result
@@ -21,6 +21,7 @@ __all__ = [
     "TextFile",
     "ToolError",
     "Workspace",
+    "accept",
     "afollow_up",
     "apply",
     "aresume",

@@ -18,7 +18,7 @@ from runner.engine.run_lookup import named_run
 from runner.errors import did_you_mean
 from runner.files.tree import FileChanges
 from runner.goal.model import Goal
-from runner.history import applying, forking
+from runner.history import accepting, applying, forking
 from runner.result import Result
 from runner.steplog.codec import to_data
 from runner.steplog.events import Event
@@ -104,6 +104,14 @@ def follow_up(
 ) -> Result:
     """`afollow_up`, for code that is not async."""
     return _wait_for(afollow_up(run, text, checks=checks, **keywords))
+
+
+def accept(
+    run: Result | Place, solution: int, *, out: Place | None = None, runs_dir: Place | None = None
+) -> Result:
+    """Take a solution of a disputed run by its number. Raises `SetupError` if it cannot be had."""
+    options = _options({"runs_dir": runs_dir, "out": out})
+    return accepting.accept(_folder(run, options), solution, out=options.out)
 
 
 def apply(

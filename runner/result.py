@@ -93,7 +93,17 @@ def _recipe(state: RunState) -> Literal["used", "repaired"] | None:
     return "used" if state.plays_recipe else "repaired" if state.is_repair else None
 
 
+def acceptable(state: RunState) -> list[int]:
+    """The solutions that passed the goal's checks, in a run that is for a person to settle."""
+    has_succeeded = state.ended and EXIT_CODES[state.ended.status] == 0
+    if not state.accepted or (has_succeeded and not state.choice):
+        return []
+    return [1, *(number for number, other in enumerate(state.solutions, 2) if other.ok)]
+
+
 def _evidence(state: RunState) -> Evidence:
+    if state.choice:
+        return "accepted"
     checked = evidence_of(state.checked.results if state.checked else [])
     agreed = state.cross_check and state.cross_check.verdict in ("agreed", "outvoted")
     return "agreement" if agreed and checked != "content" else checked

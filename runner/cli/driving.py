@@ -10,9 +10,11 @@ from typing import Literal, TypeVar
 
 from runner.cli.history import apply_after
 from runner.config import runs_dirs
-from runner.engine.frontend import Caller
+from runner.engine.frontend import Caller, Person, Watcher
+from runner.history.accepting import accept
 from runner.history.applying import finish_interrupted
-from runner.result import EXIT_CODES, Result
+from runner.result import EXIT_CODES, Result, acceptable
+from runner.steplog.reader import read_state
 from runner.views.progress import Progress, TerminalPerson
 from runner.views.terminal import is_attended, print_json, say, tell
 from runner.views.tracing import traced
@@ -75,6 +77,10 @@ def drive(
             if progress.result is None:
                 raise
             result = progress.result
+        else:
+            if person and not as_json and result.status == "disputed":
+                with suppress(EOFError, KeyboardInterrupt):
+                    result = until_interrupted(lambda: _settled(result, person, progress))
     if as_json:
         print_json(result.to_dict())
     elif result.ok and result.answer:
@@ -84,3 +90,16 @@ def drive(
         with redirect_stdout(sys.stderr):
             apply_after(result, ask=apply == "offer", may_ask=not as_json)
     return EXIT_CODES[result.status]
+
+
+async def _settled(result: Result, person: Person, watcher: Watcher) -> Result:
+    """Let the person choose among the solutions that have just been shown."""
+    folder = result.log.parent
+    state = read_state(folder)
+    numbers = list(map(str, acceptable(state)))
+    shown = [n for n in numbers if n == "1" or not state.solutions[int(n) - 2].same_as]
+    question = f"Accept which solution? Type {' or '.join(shown)}, or only Enter to decide later."
+    while numbers and (typed := await person.answer(question)):
+        if typed in numbers:
+            return accept(folder, int(typed), watcher)
+    return result

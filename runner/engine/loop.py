@@ -9,12 +9,14 @@ from typing import NoReturn
 
 from runner.config import name_to_type
 from runner.engine.delivery import deliver
+from runner.engine.journal import Journal
 from runner.engine.restarts import give_up
 from runner.engine.run import Run, Stop, limit_reached
 from runner.engine.tool_calls import act
 from runner.engine.verification import judge, stop_if_settled
 from runner.errors import SetupError
 from runner.files.tree import summarize
+from runner.goal.model import Goal
 from runner.models.interface import ModelError
 from runner.result import Result, result_of
 from runner.steplog.events import FINISH, RunEnded
@@ -24,7 +26,7 @@ async def work(run: Run) -> NoReturn:
     """Work on the goal until something raises `Stop` with the run's status."""
     while True:
         await run.actor.review(run)  # a failed recipe hands over; a model's result is cross-checked
-        stop_if_settled(run)  # the checks have passed, or have failed too often
+        await stop_if_settled(run)  # the checks have passed, or have failed too often
         if not run.state.current.open_calls:
             await run.actor.decide(run)
         calls = run.state.current.open_calls
@@ -41,10 +43,10 @@ async def work(run: Run) -> NoReturn:
 async def run_to_end(run: Run) -> Result:
     """Cancellation ends the run as `interrupted`, and then goes on its way."""
     try:
-        return _end(run, await _outcome(run))
+        return end(run.journal, run.goal, await _outcome(run))
     except (asyncio.CancelledError, KeyboardInterrupt):
         with suppress(OSError, SetupError):
-            _end(run, Stop("interrupted", f"Go on with {_resuming(run)}."))
+            end(run.journal, run.goal, Stop("interrupted", f"Go on with {_resuming(run)}."))
         raise
     except SetupError as error:
         if not run.state.ended:
@@ -78,11 +80,11 @@ async def _outcome(run: Run) -> Stop:
         return limit_reached("seconds", run.limits.seconds)
 
 
-def _end(run: Run, stop: Stop) -> Result:
-    journal, state = run.journal, run.state
+def end(journal: Journal, goal: Goal, stop: Stop) -> Result:
+    state = journal.state
     if any(call.id in state.current.began for call in state.current.open_calls):
         journal.snapshot("call")
-    run.record(
+    journal.record(
         RunEnded(
             step=state.step_count,
             status=stop.status,
@@ -95,6 +97,6 @@ def _end(run: Run, stop: Stop) -> Result:
     journal.log.sync()
     result = journal.public(result_of(journal.folder, state))
     if state.out:
-        deliver(run.goal, journal, succeeded=result.ok)
+        deliver(goal, journal, succeeded=result.ok)
     journal.watcher.ended(result)
     return result

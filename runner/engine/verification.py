@@ -10,6 +10,7 @@ from runner.engine.run import Run, Stop
 from runner.engine.side_questions import consult
 from runner.goal.check import Check
 from runner.steplog.events import AlreadyMet, Call, Checked, CheckResult
+from runner.steplog.state import RunState
 
 
 async def judge(run: Run, finish: Call) -> None:
@@ -63,14 +64,21 @@ async def note_if_already_met(run: Run) -> None:
     run.record(AlreadyMet())
 
 
-def stop_if_settled(run: Run) -> None:
+def success(state: RunState) -> Stop:
+    """How a run ends whose result stands, be it its own or another solution's."""
+    assert state.checked
+    given = (state.choice, state.cross_check, state.checked)
+    answer = next(one.answer for one in given if one and one.answer is not None)
+    return Stop("verified" if state.checked.results else "finished", answer=answer)
+
+
+async def stop_if_settled(run: Run) -> None:
     state, checked = run.state, run.state.checked
     if checked and state.accepted:
         second = state.cross_check
-        if second and second.verdict == "disputed":
+        if not state.choice and second and second.verdict == "disputed":
             raise Stop("disputed", second.detail, checked.answer)
-        answer = checked.answer if second is None or second.answer is None else second.answer
-        raise Stop("verified" if checked.results else "finished", answer=answer)
+        raise success(state)
     if checked and not checked.passed and state.rejections > run.limits.rejections:
         failed = (result for result in checked.results if not result.passed)
         problems = " ".join(dict.fromkeys(result.problem for result in failed))

@@ -1,7 +1,7 @@
 """What a finished run did, as far as a recipe needs to know."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -106,10 +106,14 @@ def read_finished(folder: Path) -> FinishedRun:
     if not result.ok:
         how = f"ended as {result.status}" if state.ended else "has not ended"
         raise Unsavable(f"it {how}. Only a run that succeeded can be saved.")
-    goal = from_record(state.started.goal)
-    if state.cross_check and state.cross_check.verdict == "outvoted":
-        folder = folder / state.cross_check.solutions[-1].folder
-        past = read_log(folder)
+    goal, source = from_record(state.started.goal), state.kept_solution
+    if state.choice and state.choice.folder:
+        return _read(folder.parent / state.choice.folder, goal)
+    return _read(folder / source.folder if source else folder, goal)
+
+
+def _read(folder: Path, goal: Goal) -> FinishedRun:
+    past = read_log(folder)
     state, store = past.state, SnapshotStore(folder / SNAPSHOTS)
     last = max(at for at, event in enumerate(past.events) if isinstance(event, ev.Checked))
     calls, seen, theirs, then = list[Made](), list[Made](), set[str](), RunState()
@@ -129,12 +133,18 @@ def read_finished(folder: Path) -> FinishedRun:
                 paths = {change.path for change in store.changes(then.snapshot_id, event.id)}
                 if event.cause == "outside":
                     theirs |= paths
-                elif latest:
+                elif latest and not then.accepted:
                     latest.changed, latest.files_after = paths, event.id
             case ev.SnapshotTaken(cause="restart" | "undo"):
                 ends = [at for at, made in enumerate(calls, 1) if made.files_after == event.id]
                 has_begun &= event.cause == "undo"
                 del calls[ends[-1] if ends and event.cause == "undo" else 0 :]
+            case ev.Accepted(folder=str(place)):  # A later request built on that solution.
+                chosen = _read(folder.parent / place, goal)
+                calls = [
+                    replace(m, step=event.step, files_after=then.snapshot_id) for m in chosen.calls
+                ]
+                seen += [*chosen.seen, *calls]
             case ev.RecipeFailed():
                 calls.clear()
         then.apply(event)

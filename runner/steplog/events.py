@@ -17,7 +17,7 @@ CheckKind = Literal[
     "file", "answer", "command", "unchanged", "absent", "called",
     "table", "sql", "each", "kept", "changed", "python",
 ]  # fmt: skip
-Evidence = Literal["content", "agreement", "judged", "existence", "none"]
+Evidence = Literal["content", "agreement", "accepted", "judged", "existence", "none"]
 """The grounds for a result, strongest first."""
 FORMAT = 2
 READABLE_FORMATS = (1, 2)
@@ -419,6 +419,23 @@ class Solution:
     answer: str | None = None
     same_as: int | None = None
     """The number of the first solution that has the same result."""
+    problem: str = ""
+    """Why it has no result."""
+
+    @property
+    def ok(self) -> bool:
+        return self.status in ("verified", "finished")
+
+
+@dataclass(frozen=True)
+class Disagreement:
+    """Where the results of two solutions differ."""
+
+    first: int
+    second: int
+    text: str
+    rows: list[list[str]] = field(default_factory=list)
+    """Pairs of the first's row and the second's. One that is missing is empty."""
 
 
 @dataclass(kw_only=True)
@@ -432,9 +449,21 @@ class CrossChecked(Event):
     """Where they differ, or why none was made."""
     differences: list[str] = field(default_factory=list)
     """The sentences of `detail`: one for each pair that differs, or solution that failed."""
+    disagreements: list[Disagreement] = field(default_factory=list)
     solutions: list[Solution] = field(default_factory=list)
     answer: str | None = None
     usage: Usage = field(default_factory=Usage)
+
+
+@dataclass(kw_only=True)
+class Accepted(Event):
+    """A person has chosen a solution, and its files are in place."""
+
+    kind = "accepted"
+    solution: int
+    answer: str
+    folder: str | None = None
+    """Its own run's folder, from the runs folder; None for solution 1."""
 
 
 @dataclass(kw_only=True)

@@ -94,6 +94,10 @@ class RunState:
         self.samples: dict[int, ev.Sampled] = {}
         self.trials: dict[int, ev.Tried] = {}
         self.vote: ev.Voted | None = None
+        self.choice: ev.Accepted | None = None
+        self.asked_at = 0
+        """The step after which the latest request was made."""
+        self._follow_up = ""
         self.compaction: ev.Compacted | None = None
         self.restart: ev.Restarted | None = None
         self.plays_recipe = False
@@ -136,6 +140,24 @@ class RunState:
     @property
     def snapshot_id(self) -> str:
         return self.snapshots[-1].id if self.snapshots else ""
+
+    @property
+    def request(self) -> str:
+        """The latest one, without those before it."""
+        return self._follow_up or str(self.started.goal.get("goal") or self.started.reminder)
+
+    @property
+    def solutions(self) -> list[ev.Solution]:
+        """Those beside the run's own, which are numbered from 2."""
+        return self.cross_check.solutions if self.cross_check else []
+
+    @property
+    def kept_solution(self) -> ev.Solution | None:
+        """The one whose files have taken the place of the run's own."""
+        if self.choice:
+            return dict(enumerate(self.solutions, 2)).get(self.choice.solution)
+        is_outvoted = self.cross_check and self.cross_check.verdict == "outvoted"
+        return self.solutions[-1] if is_outvoted and self.solutions else None
 
     def spec(self, tool: str) -> ev.ToolSpec | None:
         return next((spec for spec in self.config.tools if spec.name == tool), None)
@@ -229,7 +251,13 @@ class RunState:
                 )
                 self.checked, self.accepted = event, event.passed
                 self.rejections += not event.passed
-                self.cross_check = None
+                self.cross_check = self.choice = None
+            case ev.Accepted():
+                self.choice = event
+                if event.folder:
+                    text = "The user put another solution's files and answer in the place of yours."
+                    text += f" Its answer: {event.answer}"
+                    step.notes.append(ev.Noted(step=event.step, about="outside", text=text))
             case ev.CrossChecked():
                 self.cross_check = event
                 self.usage += event.usage
@@ -282,10 +310,11 @@ class RunState:
                 step.restart = self.restart
             case ev.FollowedUp():
                 self.started = replace(
-                    self.started, goal=event.goal, baseline=event.baseline, reminder=""
+                    self.started, goal=event.goal, baseline=event.baseline, reminder="", wants=""
                 )
                 step.notes.append(ev.Noted(step=event.step, about="hint", text=event.text))
-                self.already_met, self.cross_check = False, None
+                self.already_met, self.cross_check, self.choice = False, None, None
+                self.asked_at, self._follow_up = event.step, event.text
         if isinstance(event, ev.RecipeFailed | ev.FollowedUp):
             self.plays_recipe, self.is_repair = False, isinstance(event, ev.RecipeFailed)
             self.checked, self.accepted, self.rejections = None, False, 0

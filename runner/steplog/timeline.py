@@ -23,6 +23,7 @@ _WORK = (
     ev.CallFinished,
     ev.Observed,
     ev.Checked,
+    ev.Accepted,
 )
 
 
@@ -68,6 +69,17 @@ def through_step(events: Sequence[ev.Event], step: int) -> Sequence[ev.Event]:
         if event.step == step and (isinstance(event, _WORK) or _is_own_snapshot(event))
     )
     return events[: max(own) + 1]
+
+
+def as_checked(events: Sequence[ev.Event]) -> RunState:
+    """The state at the last `finish`, before any other solution took the place of the run's own."""
+    last = max(
+        (at for at, e in enumerate(events) if isinstance(e, ev.Checked)), default=len(events)
+    )
+    state = RunState()
+    for event in events[: last + 1]:
+        state.apply(event)
+    return state
 
 
 def files_after(events: Sequence[ev.Event], step: int) -> str:

@@ -22,6 +22,11 @@ def upgraded(event: dict[str, Any]) -> dict[str, Any]:
     match event:
         case {"event": "run_started" | "followed_up", "goal": {**goal}}:
             event = event | {"goal": goal | {"cross_check": goal.get("cross_check", False)}}
+        case {"verdict": "agreed" | "outvoted", "solutions": [*others, {**last}]} if not any(
+            isinstance(one, dict) and one.get("same_as") for one in (*others, last)
+        ):
+            same_as = 1 if event["verdict"] == "agreed" else 2
+            event = event | {"solutions": [*others, last | {"same_as": same_as}]}
     match event:
         case {"event": "configured", "tools": [*tools]}:
             return event | {"tools": list(map(_with_traits, tools))}

@@ -11,12 +11,13 @@ from runner.files.snapshots import SnapshotStore
 from runner.formats.effects import TablePreview
 from runner.formats.tables.workbooks import is_editable
 from runner.history.diffs import file_diffs
-from runner.result import Result
+from runner.result import Result, acceptable
 from runner.steplog import events as ev
 from runner.steplog.events import CheckResult, Evidence
 from runner.steplog.folders import SNAPSHOTS
 from runner.steplog.reader import read_state
 from runner.steplog.state import RunState
+from runner.views.choices import Choice, choices, differing_rows, failures, tally
 from runner.views.lines import change_lines
 from runner.views.rows import NAMED_IN_LOG, check_name
 from runner.views.terminal import Line, duration, status_style, usage_text
@@ -26,7 +27,7 @@ _LISTED_PATHS = 8
 _LISTED_STARTING_FILES = 20
 _SHOWN_TABLES = 2
 _SHOWN_CELLS = 6
-_ORDINALS = ("first", "second", "third")
+_PROGRAM_LINES = 25
 _WEAK_GROUNDS: dict[Evidence, str] = {
     "judged": "only a model's opinion vouches for the content",
     "existence": "the content was not checked",
@@ -50,7 +51,7 @@ def findings(result: Result, state: RunState) -> Iterator[Line]:
     if not checks:
         has_checks = bool(state.started.goal.get("checks"))
         why = "The checks did not run" if has_checks else "The goal has no checks"
-        if result.evidence != "agreement":
+        if result.evidence not in ("agreement", "accepted"):
             why += ", so nothing was proven"
         yield Line("unchecked", f"{why}.", "yellow")
     is_stale = state.checked and state.checked.step < state.step_count
@@ -69,9 +70,9 @@ def findings(result: Result, state: RunState) -> Iterator[Line]:
 
 def latest_checks(result: Result, state: RunState) -> list[CheckResult]:
     """Those of the solution whose files were kept."""
-    if (second := state.cross_check) and second.verdict == "outvoted":
-        with suppress(SetupError, IndexError):
-            state = read_state(result.log.parent / second.solutions[-1].folder)
+    if kept := state.kept_solution:
+        with suppress(SetupError):
+            state = read_state(result.log.parent / kept.folder)
     return state.checked.results if state.checked else []
 
 
@@ -86,8 +87,7 @@ def caveats(result: Result, state: RunState, checks: Sequence[CheckResult]) -> I
     if withheld := state.started.withheld:
         yield Line("withheld", withheld_notice(withheld), "yellow")
     yield from _answers_about_tables(state)
-    if second := state.cross_check:
-        yield from _agreement(second)
+    yield from _agreement(state)
     if result.recipe == "used":
         asked = f"which put {counted(state.asks, 'question')} to the model"
         yield Line("recipe", f"Made by the recipe, {asked if state.asks else 'with no model'}.")
@@ -119,26 +119,42 @@ def _answers_about_tables(state: RunState) -> Iterator[Line]:
         yield Line("answered", f"{tables}: read as you chose: {one_line(answer.text, 160)}")
 
 
-def _agreement(second: ev.CrossChecked) -> Iterator[Line]:
-    match second.verdict:
-        case "skipped":
-            yield Line("no second", f"No second solution was made. {second.detail}", "yellow")
-        case "agreed":
-            last, which = second.solutions[-1], _ORDINALS[len(second.solutions)]
-            words = f"A {which}, independent solution ({last.route}) gave the same result."
-            yield Line("agreed", f"{words} {second.detail}".strip())
-        case "outvoted":
-            words = "Two further solutions agreed against the first, and their result replaced it."
-            yield Line("outvoted", f"{words} {second.detail}".strip(), "yellow")
+def _agreement(state: RunState) -> Iterator[Line]:
+    second = state.cross_check
+    if state.choice:
+        among = f" of {len(state.solutions) + 1}" if state.solutions else ""
+        yield Line("accepted", f"You chose solution {state.choice.solution}{among}.")
+    elif second and second.verdict == "skipped":
+        yield Line("no second", f"No second solution was made. {second.detail}", "yellow")
+    elif second and second.verdict == "agreed":
+        yield Line("agreed", f"{tally(state)}. {second.detail}".strip())
+    elif second and second.verdict == "outvoted":
+        words = f"{tally(state)} against the first, and their result replaced it."
+        yield Line("outvoted", f"{words} {second.detail}".strip(), "yellow")
 
 
 def reason_of(state: RunState) -> str:
-    """Why the run ended. A dispute has a line for each pair of solutions."""
+    """Why the run ended."""
     if state.ended is None:
         return ""
-    if state.ended.status == "disputed" and state.cross_check:
-        return "\n".join(state.cross_check.differences)
-    return state.ended.reason
+    second = state.cross_check
+    if state.ended.status != "disputed" or not second:
+        return state.ended.reason
+    if not any(other.ok for other in second.solutions):
+        return "No other solution came to a result, so nothing confirms the first."
+    # Earlier releases kept only these sentences, which a choice now shows beside its result.
+    where = [] if second.disagreements else second.differences
+    return "\n".join([f"{tally(state)}, which does not settle it.", *where])
+
+
+def how_to_accept(result: Result, state: RunState) -> str:
+    """Empty unless the run holds a result that waits for a person's word."""
+    if result.ok or not state.ended or not (numbers := acceptable(state)):
+        return ""
+    run = f"--run {name_to_type(result.log.parent)}"
+    if numbers[1:]:
+        return f"To take one of these solutions by its number: `runner accept N {run}`"
+    return f"To take this result as it is: `runner accept 1 {run}`"
 
 
 def _was_undone(state: RunState) -> bool:
@@ -179,7 +195,40 @@ def ending(
     for line in findings(result, state):
         if line.text not in result.reason:
             yield line._replace(wraps=True)
-    yield from _files(result, state, folded)
+    if result.status == "disputed":
+        for choice in choices(result.log.parent, state):
+            yield from _choice(choice, len(state.solutions) + 1, folded)
+        yield Line("", "")
+        yield from (Line("failed", line, "red", wraps=True) for line in failures(state))
+    else:
+        yield from _files(result, state, folded)
+    if advice := how_to_accept(result, state):
+        if result.status != "disputed" and state.checked:
+            yield Line("answer", one_line(state.checked.answer, 400), wraps=True)
+        yield Line("next", advice, "bold", wraps=True)
+
+
+def _choice(choice: Choice, total: int, folded: bool) -> Iterator[Line]:
+    also = f", with solution {' and '.join(map(str, choice.alike))}" if choice.alike else ""
+    yield Line("", "")
+    yield Line(
+        "", f"Solution {choice.number}: {len(choice.alike) + 1} of {total} votes{also}", "bold"
+    )
+    for words, program in choice.programs:
+        if words:
+            yield Line("does", words, wraps=True)
+        if program:
+            lines = program.text.strip("\n").split("\n")
+            shown = lines[: _PROGRAM_LINES if folded else None]
+            yield Line("program", "\n".join(shown), language=program.language)
+            if left := len(lines) - len(shown):
+                yield Line(" ", f"({counted(left, 'more line')})", "dim")
+    if choice.result.answer:
+        yield Line("answer", one_line(choice.result.answer, 400), wraps=True)
+    yield from _files(choice.result, choice.state, folded)
+    for one in choice.disagreements:
+        yield Line("differs", f"From solution {one.first}: {one.text}.", "yellow", wraps=True)
+        yield from (Line(" ", f"  in {n}: {row}", "yellow") for n, row in differing_rows(one))
 
 
 def _files(result: Result, state: RunState, folded: bool) -> Iterator[Line]:
@@ -188,16 +237,7 @@ def _files(result: Result, state: RunState, folded: bool) -> Iterator[Line]:
     tables = final_tables(state)[: _SHOWN_TABLES if folded else None]
     cells = dict(_changed_cells(result, state))
     yield from change_lines(result.changes, tables, *most, rest=rest, cells=cells)
-    if result.status == "disputed" and state.cross_check:
-        yield Line("files", f"solution 1: {result.workspace}")
-        answers = [result.answer, *(other.answer for other in state.cross_check.solutions)]
-        for number, other in enumerate(state.cross_check.solutions, 2):
-            yield Line(" ", f"solution {number}: {result.log.parent / other.folder / 'files'}")
-        told = (f"solution {n}: {one_line(a, 160)}" for n, a in enumerate(answers, 1) if a)
-        if len(set(filter(None, answers))) > 1:
-            yield Line("answers", "\n".join(told))
-    else:
-        yield Line("files", f"{result.workspace}{'' if result.changes else ' (unchanged)'}", "dim")
+    yield Line("files", f"{result.workspace}{'' if result.changes else ' (unchanged)'}", "dim")
 
 
 def _changed_cells(result: Result, state: RunState) -> Iterator[tuple[str, list[str]]]:

@@ -242,6 +242,9 @@ class RowWriter:
                     yield Row("Files", "not kept", title, "warn", ", ".join(event.skipped))
             case ev.CrossChecked():
                 yield _cross_check_row(event)
+            case ev.Accepted():
+                title = f"Solution {event.solution} was accepted"
+                yield Row("Compare", "accepted", title, "good", shown_from="normal")
             case ev.RecipeFailed():
                 title = "The recipe failed, and its changes were undone"
                 told = _folded(event.prompt, "The user prompt from here on")

@@ -24,6 +24,7 @@ _RUN_EVENTS = (
     | ev.Restarted
     | ev.RunEnded
     | ev.CrossChecked
+    | ev.Accepted
     | ev.RecipeFailed
     | ev.FollowedUp
 )
