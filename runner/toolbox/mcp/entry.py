@@ -117,7 +117,7 @@ def config_entries(
             where=str(path),
             folder=folder,
             server=server,
-            secrets=secrets_of(server, variables, public=public, in_arguments=True),
+            secrets=secrets_of(server, variables, public=public),
             sse=written.get("type", written.get("transport")) == "sse",
             oauth_if_asked=written.get("oauth") is not False,
             disabled_tools=disabled if isinstance(disabled, list) else (),
@@ -253,12 +253,10 @@ def network_variables(server: McpServer) -> dict[str, str]:
     }
 
 
-def secrets_of(
-    server: McpServer, variables: Mapping[str, str], *, public: str, in_arguments: bool = False
-) -> list[str]:
+def secrets_of(server: McpServer, variables: Mapping[str, str], *, public: str) -> list[str]:
     """Longest first, each also in the spellings that an error message might give it.
 
-    `public` is text that the log shows anyway. `in_arguments` searches those too.
+    `public` is text that the log shows anyway.
     """
     found = [value for name, value in variables.items() if not _is_open(name, value, public)]
     for name, value in (*server.env.items(), *_QUERY_VALUE.findall(server.url or "")):
@@ -270,9 +268,8 @@ def secrets_of(
             found += [value, *re.findall(r"=([^;\s]{8,})", value)]
     found += filter(None, [server.client_secret])
     texts = [server.url or "", *(network_variables(server).values() if server.command else ())]
-    if in_arguments:
-        texts += server.args
-        found += _in_arguments(server.args, server.url or "")
+    texts += server.args
+    found += _in_arguments(server.args, server.url or "")
     found += [login for text in (*texts, *found) for login in _logins(text)]
     spellings = {form for secret in found for form in _spellings(secret)}
     kept = (form for form in spellings if len(form) >= _SHORTEST and not _SWITCH.fullmatch(form))

@@ -47,16 +47,18 @@ def test_config_secrets_stay_out_of_the_announcement_and_the_last_lines():
 
 
 def test_run_resumes_when_its_password_occurs_in_the_command():
-    goal = write_goal(mcp={"s": quirky(env={"DB_PASSWORD": "quirky"})}, approve=["fail"])
+    server = quirky("plain", "--token=sesame", env={"DB_PASSWORD": "quirky"})
+    goal = write_goal(mcp={"s": server}, approve=["fail"])
     with ScriptedServer([action("fail"), DONE]) as model:
         waiting = run(goal, model="scripted", base_url=model.url)
         assert resume(waiting, approve=True).status == "finished"
     assert "tools/call fail" in seen()
+    assert "sesame" not in waiting.log.read_text()
 
 
 def hides(text, **keys):
     server = McpServer(**({} if "url" in keys else {"command": "x"}) | keys)
-    return masked(text, secrets_of(server, {}, public="", in_arguments=True)) != text
+    return masked(text, secrets_of(server, {}, public="")) != text
 
 
 @pytest.mark.parametrize(
