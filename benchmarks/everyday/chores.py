@@ -11,13 +11,16 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
+
+import yaml
 
 from benchmarks.everyday.data import Draw
 from benchmarks.everyday.grading import Expectation, Wrong
 from runner import SetupError
 
 Split = Literal["development", "set-aside", "impossible"]
+Wording = Literal["original", "terse", "foreign"]
 GOALS = Path(__file__).resolve().parents[2] / "goals" / "everyday"
 
 
@@ -76,6 +79,15 @@ def goal_file(name: str) -> Path:
     return GOALS / split_of(name) / f"{name}.yaml"
 
 
+def rewordings(name: str) -> dict[str, Any]:
+    """The chore as people type it (`terse`), and in another language (`foreign`)."""
+    file = Path(__file__).parent / split_of(name).replace("-", "_") / "wordings.yaml"
+    if not file.exists():
+        raise SetupError("The impossible chores have only one wording. Leave out --wording.")
+    entry: dict[str, Any] = yaml.safe_load(file.read_text("utf-8"))[name]
+    return entry
+
+
 def prepare(name: str, folder: Path, seed: int) -> Path:
     """Write the chore's goal file and data into a new or empty folder. Returns the goal file."""
     source = goal_file(name)
@@ -85,7 +97,9 @@ def prepare(name: str, folder: Path, seed: int) -> Path:
     return Path(shutil.copyfile(source, folder / source.name))
 
 
-def grade(name: str, seed: int, workspace: Path, answer: str | None) -> Grade:
+def grade(
+    name: str, seed: int, workspace: Path, answer: str | None, wording: Wording = "original"
+) -> Grade:
     """Whether the files in `workspace` and the final answer are right, with no input damaged."""
     made = case(name, seed)
     if made.expected is None:
@@ -94,8 +108,12 @@ def grade(name: str, seed: int, workspace: Path, answer: str | None) -> Grade:
         file = workspace / path
         if not made.expected.replaces(path) and not (file.is_file() and file.read_bytes() == data):
             return Grade(False, f"The input {path} was changed or removed.")
+    expected = made.expected
+    if wording != "original":
+        optional = rewordings(name).get("optional", ()) if wording == "terse" else ()
+        expected = expected.by_facts(optional)
     try:
-        made.expected.check(workspace, answer or "")
+        expected.check(workspace, answer or "")
     except Wrong as wrong:
         return Grade(False, str(wrong))
     return Grade(True)

@@ -5,20 +5,26 @@ import json
 import math
 import os
 import sys
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import asdict, dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
+from unittest.mock import patch
 
 from cyclopts import Parameter
 
+from benchmarks.everyday.replies import Replies, proxy
 from runner import Goal, SetupError, arun
 from runner.models.choice import is_small
+from runner.models.local import server as local
+from runner.models.local.weights import DEFAULT_CONTEXT
+from runner.result import EXIT_CODES
+from runner.steplog.reader import read_state
 
 Record = dict[str, Any]
 KEY_VARIABLE = "BENCHMARK_SERVER_KEY"
-EXIT_CODES = {"limit": 3, "model_error": 4, "waiting": 5, "interrupted": 130}
 
 
 @Parameter(name="*")
@@ -41,6 +47,14 @@ class Options:
     "The steps that each may take."
     runs_dir: Path | None = None
     "Where the runs are kept. By default, in a folder beside the results file."
+    replies: Path | None = None
+    "A file that stores the model's replies. A request that it holds is answered from it."
+    stored_only: bool = False
+    "Never call the model. A run that needs a new reply counts as not run."
+    embedded: Annotated[str | None, Parameter(parse=False)] = None
+    "Set by `served`: the name under which a run finds the server as its embedded model."
+    store: Annotated[Replies | None, Parameter(parse=False)] = None
+    "Set by `served`."
 
     @property
     def runs(self) -> Path:
@@ -65,84 +79,112 @@ def contender(agent: str, options: Options, runner: RunnerOptions, *, checks: bo
 
 @contextmanager
 def served(options: Options) -> Iterator[Options]:
-    """Holds one embedded server for all runs, if the options ask for the embedded model."""
+    """Holds one server for all runs: the embedded one, or the proxy for stored replies."""
     options = replace(options, is_small=is_small(options.model))
     provider, _, spec = options.model.partition(":")
-    if provider != "local":
+    is_local = provider == "local"
+    if options.stored_only and not options.replies:
+        raise SetupError("--stored-only needs --replies FILE.")
+    if options.replies and (options.parallel > 1 or not (is_local or options.base_url)):
+        raise SetupError("--replies needs --parallel 1, and the embedded model or --base-url.")
+    if not (is_local or options.replies):
         yield options
-    elif options.base_url:
-        yield replace(options, model=spec or "embedded")
-    else:
-        from runner.models.local.server import serve_local
+        return
+    serve_local, window = local.serve_local, options.context or DEFAULT_CONTEXT
+    with ExitStack() as stack:
 
-        with serve_local(spec, context=options.context, parallel=options.parallel) as server:
-            os.environ[KEY_VARIABLE] = server.api_key
-            yield replace(
-                options,
-                model=server.name.removeprefix("local:"),
-                base_url=server.base_url,
-                api_key_env=KEY_VARIABLE,
-                context=server.context,
+        @cache
+        def upstream() -> local.LocalEndpoint:
+            if not options.base_url:
+                started = serve_local(spec, context=options.context, parallel=options.parallel)
+                return stack.enter_context(started)
+            key = os.environ.get(options.api_key_env, "") if options.api_key_env else "none"
+            if not key:
+                raise SetupError(f"{options.api_key_env} is not set. Put the server's key in it.")
+            return local.LocalEndpoint(options.model, options.base_url, key, window)
+
+        if options.replies:
+            store = Replies(
+                options.replies, options.model, None if options.stored_only else upstream
             )
+            server = local.LocalEndpoint(options.model, *stack.enter_context(proxy(store)), window)
+            options = replace(options, store=store)
+        else:
+            server = upstream()
+        os.environ[KEY_VARIABLE] = server.api_key
+        if is_local:
+            # A run takes this for the server that it would start, so it samples, waits and
+            # prepares just as for a user. Behind a URL it would not.
+            stack.enter_context(
+                patch.object(local, "serve_local", lambda *_, **__: nullcontext(server))
+            )
+            name = server.name.partition(":")[2] or "embedded"
+            options = replace(options, embedded=options.model, model=name, context=server.context)
+        yield replace(options, base_url=server.base_url, api_key_env=KEY_VARIABLE)
 
 
 async def attempt(goal: Goal | Path, options: Options, runner: RunnerOptions) -> Record:
     """How one run ended, before it is graded."""
     limits = {"seconds": options.seconds, "steps": options.steps, "context": options.context}
-    coaching = {"auto": options.is_small, "true": True, "false": False}
     keywords: dict[str, Any] = {
-        "model": options.model,
-        "base_url": options.base_url,
-        "api_key_env": options.api_key_env,
+        "model": options.embedded or options.model,
         "runs_dir": options.runs,
         "limits": {name: value for name, value in limits.items() if value is not None},
         "protocol": runner.protocol,
         "cross_check": runner.cross_check,
-        "coaching": coaching[runner.coaching or "auto"],
+        "coaching": {"true": True, "false": False}.get(runner.coaching or "auto"),
     }
-    given = {name: value for name, value in keywords.items() if value is not None}
-    result = await arun(goal, **given)
-    ended = result.to_dict()
+    if not options.embedded:
+        keywords |= {"base_url": options.base_url, "api_key_env": options.api_key_env}
+    if store := options.store:
+        store.seconds, store.faults = 0, []
+    result = await arun(goal, **keywords)
+    if store and store.faults:
+        raise SetupError(store.faults[0])
+    answer = result.answer
+    if answer is None and (offered := read_state(result.log.parent).checked):
+        answer = offered.answer  # The first choice of a run that stopped.
     return {
-        "status": ended["status"],
-        "exit_code": 0 if result.ok else EXIT_CODES.get(ended["status"], 1),
-        "evidence": ended.get("evidence"),
-        "steps": ended["steps"],
-        "tokens": ended["usage"]["total_tokens"],
-        "seconds": round(ended["seconds"], 1),
-        "model": ended["model"],
-        "run": str(Path(ended["log"]).parent),
-        "workspace": ended["workspace"],
-        "answer": ended["answer"],
+        "status": result.status,
+        "exit_code": EXIT_CODES[result.status],
+        "evidence": result.evidence,
+        "steps": result.steps,
+        "tokens": result.usage.total_tokens,
+        "seconds": round(result.seconds + (store.seconds if store else 0), 1),
+        "model": result.model,
+        "run": str(result.log.parent),
+        "workspace": str(result.workspace),
+        "answer": answer,
     }
 
 
 def measure(
-    names: Sequence[str],
+    setups: Mapping[str, Record],
     work: Callable[[str, Options], Awaitable[Record]],
     options: Options,
-    setup: Record,
     *,
     discreet: bool = False,
 ) -> list[Record]:
     """A record for each name, made by `work` unless the results file has it.
 
-    Records count as made already only with the same `setup`. One that could not be run is left
-    out, so that it is tried again next time. `discreet` keeps what a failure says off the screen.
+    Records count as made already only with the same setup. One that could not be run is left out,
+    so that it is tried again next time. `discreet` keeps answers and reasons off screen and file.
     """
     if options.parallel < 1:
         raise SetupError("--parallel must be 1 or more.")
-    records = _recorded(options.output, setup)
+    records = _recorded(options.output, setups)
     slots = asyncio.Semaphore(options.parallel)
 
     async def one(name: str, ready: Options) -> None:
         async with slots:
             try:
-                record = {"name": name} | setup | await work(name, ready)
+                record = {"name": name} | setups[name] | await work(name, ready)
             except Exception as error:  # One fault must not cost hours of the other runs.
                 said = "" if discreet else f": {error}"
                 print(f"{name}: not run ({type(error).__name__}{said})", file=sys.stderr)
                 return
+        if discreet:
+            record |= {"answer": None, "reason": None}
         records[name] = record
         with options.output.open("a", encoding="utf-8") as file:
             file.write(json.dumps(record) + "\n")
@@ -151,20 +193,21 @@ def measure(
     async def all_of(todo: list[str], ready: Options) -> None:
         await asyncio.gather(*(one(name, ready) for name in todo))
 
-    if todo := [name for name in names if name not in records]:
+    if todo := [name for name in setups if name not in records]:
         options.output.parent.mkdir(parents=True, exist_ok=True)
         with served(options) as ready:
             asyncio.run(all_of(todo, ready))
-    return [records[name] for name in names if name in records]
+    return [records[name] for name in setups if name in records]
 
 
-def _recorded(output: Path, setup: Record) -> dict[str, Record]:
+def _recorded(output: Path, setups: Mapping[str, Record]) -> dict[str, Record]:
     records = {}
     lines = output.read_text("utf-8").splitlines() if output.exists() else []
     for number, line in enumerate(lines, 1):
         try:
             record = json.loads(line)
-            if all(record[key] == value for key, value in setup.items()):
+            setup = setups.get(record["name"])
+            if setup and all(record.get(key) == value for key, value in setup.items()):
                 records[record["name"]] = record
         except (ValueError, KeyError, TypeError):
             raise SetupError(
@@ -200,13 +243,13 @@ def succeeded(record: Record) -> bool:
 def print_rates(records: Sequence[Record]) -> None:
     right = sum(map(succeeded, records))
     misled = sum(not record["right"] and record["exit_code"] == 0 for record in records)
-    print(f"\nRight: {rate(right, len(records))}")
+    print(f"\nRight with exit 0: {rate(right, len(records))}")
     print(f"Wrong with exit 0: {rate(misled, len(records))}")
-    if doubted := sum(record["right"] for record in records) - right:
-        print(f"Graded right without exit 0, and so not counted: {doubted}")
-    if right:
-        spent = sum(record["seconds"] for record in records)
-        print(f"Seconds for each right result (all runs' time): {spent / right:.0f}")
+    stopped = sum(record["right"] for record in records) - right
+    print(f"Stopped with a right first choice: {rate(stopped, len(records))}")
+    spent = sum(record["seconds"] for record in records)
+    each = f"{spent / right:.0f}" if right else f"none right in {spent:.0f}"
+    print(f"Seconds for each right result (all runs' time): {each}")
 
 
 def finish(records: Sequence[Record], names: Sequence[str]) -> None:

@@ -1,14 +1,18 @@
 """The benchmark commands, against a scripted model: these pin the scoring, not a rate."""
 
 import json
+from contextlib import contextmanager
+from datetime import date
+from pathlib import Path
 
 import pytest
 
-from benchmarks import wikitables
 from benchmarks.everyday import measuring, names
 from benchmarks.everyday.__main__ import app
 from benchmarks.everyday.chores import case
+from benchmarks.everyday.replies import request_key
 from runner import SetupError
+from runner.models.local import server as local
 from tests.support.scripted import ScriptedServer, action
 
 QUESTION = "tables-latest-courier"
@@ -35,7 +39,10 @@ def test_a_right_result_is_recorded_and_not_run_again(tmp_path, capsys):
     [record] = records(tmp_path)
     assert (record["name"], record["kind"], record["right"]) == (QUESTION, "tables", True)
     assert len(server.requests) == asked
-    assert capsys.readouterr().out.count("Right: 1 of 1 (100%; 95% interval 21% to 100%)") == 2
+    assert (
+        capsys.readouterr().out.count("Right with exit 0: 1 of 1 (100%; 95% interval 21% to 100%)")
+        == 2
+    )
 
 
 @pytest.mark.parametrize("flags", [("--protocol", "constrained"), ("--steps", "3")])
@@ -45,7 +52,7 @@ def test_a_result_does_not_count_for_other_settings(flags, capsys):
     capsys.readouterr()
     with saying("Nobody") as server:
         benchmark("run", QUESTION, "--no-checks", *flags, server=server)
-    assert "Right: 0 of 1" in capsys.readouterr().out
+    assert "Right with exit 0: 0 of 1" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(("flags", "is_coached"), [([], True), (["--coaching", "false"], False)])
@@ -101,35 +108,52 @@ def test_the_interval_is_wilsons():
     assert measuring.rate(8, 10) == "8 of 10 (80%; 95% interval 49% to 94%)"
 
 
-@pytest.mark.parametrize(
-    ("answer", "expected", "right"),
-    [
-        ('"José Núñez".', ["Jose Nunez"], True),
-        ("1200.0", ["1,200"], True),
-        ("Peru | chile", ["Chile", "Peru"], True),
-        ('["Peru", "Chile"]', ["Chile", "Peru"], True),
-        ("May 3, 1990", ["May 3, 1990"], True),
-        ("-3", ["3"], False),
-        (".5", ["5"], False),
-        ("Peru | Chile", ["Peru"], False),
-        ("The answer is 4", ["4"], False),
-    ],
-)
-def test_wikitables_answers_are_compared_as_items(answer, expected, right):
-    assert wikitables.is_right(answer, expected) is right
+def test_mixed_wording_shares_its_results_with_the_other_two(tmp_path):
+    with saying("Nobody") as server:
+        for wording in ("mixed", "terse", "foreign"):
+            flags = ["--wording", wording, "--steps", "1", "--no-cross-check"]
+            benchmark("run", QUESTION, *flags, server=server)
+    assert sorted(record["wording"] for record in records(tmp_path)) == ["foreign", "terse"]
+    assert all(Path(record["run"], "steps.jsonl").exists() for record in records(tmp_path))
+    assert "percentage wise" in str(server.requests)
+    assert "transporteur" in str(server.requests)
 
 
-def test_wikitables_asks_the_first_questions_and_gives_the_credit(tmp_path, capsys):
-    (tmp_path / "tables").mkdir()
-    (tmp_path / "tables/1.csv").write_text("team,wins\nAjax,3\nPorto,5\n")
-    asked = {"question": "who won most: Ajax or Porto?", "table": "1.csv", "answer": ["Porto"]}
-    lines = [json.dumps(asked | {"id": f"nt-{n}"}) for n in (1, 2, 3)]
-    (tmp_path / "questions.jsonl").write_text("\n".join(lines))
-    with saying("porto") as server:
-        options = measuring.Options(
-            output=tmp_path / "out.jsonl", model="scripted", base_url=server.url, parallel=2
+def test_stored_replies_are_scored_again_without_the_model(tmp_path, monkeypatch, capsys):
+    starts, prepared, store = [], [], tmp_path / "replies.jsonl"
+
+    def score(output, *flags):
+        benchmark(
+            "run", QUESTION, "--no-cross-check", "-o", output, "--replies", str(store), *flags
         )
-        wikitables.main(tmp_path, options=options, first=2)
-    printed = capsys.readouterr().out
-    assert "Right: 2 of 2" in printed
-    assert "Pasupat" in printed
+
+    @contextmanager
+    def serve_local(spec, **_):
+        starts.append(spec)
+        with saying(case(QUESTION, 1).expected.value) as server:
+            yield local.LocalEndpoint("local:scripted", server.url, "key", 8192, prepared.append)
+
+    monkeypatch.setattr(local, "serve_local", serve_local)
+    score("first.jsonl")
+    stored = [json.loads(line) | {"seconds": 100} for line in store.read_text().splitlines()]
+    store.write_text("".join(json.dumps(reply) + "\n" for reply in stored))
+    score("out.jsonl")
+    [first], [again] = [json.loads((tmp_path / "first.jsonl").read_text())], records(tmp_path)
+    assert (again["status"], again["answer"]) == (first["status"], first["answer"])
+    assert again["status"] != "model_error"
+    assert again["seconds"] >= 100 * len(stored) > 0
+    assert len(prepared) == len(stored)
+    with pytest.raises(SetupError, match="1 could not be run"):
+        score("out.jsonl", "--stored-only", "--wording", "terse")
+    assert "Leave out --stored-only" in capsys.readouterr().err
+    assert len(starts) == len(records(tmp_path)) == 1
+
+
+def test_a_stored_reply_outlives_the_day_but_not_a_change_of_sampling():
+    def key(day, row="2026-03-04", **fields):
+        messages = [{"role": "user", "content": f"Today is {day:%A}, {day}.\nA row: {row}"}]
+        return request_key("local", {"messages": messages, **fields}, day)
+
+    day = date(2026, 3, 4)
+    assert key(day) == key(date(2026, 3, 5), stream=True)
+    assert len({key(day), key(day, row=""), key(day, seed=1), key(day, temperature=0.6)}) == 4

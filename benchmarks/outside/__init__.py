@@ -1,0 +1,1 @@
+"""Tasks that nobody in this project wrote. Their data is not part of it."""
