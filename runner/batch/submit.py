@@ -237,7 +237,8 @@ class Submission:
         async with AsyncExitStack() as stack:
             folder = BatchFolder(self._runs_dir)
             # A result that was not cross-checked cannot stand in for one that is to be.
-            checking = filter(None, [options.cross_check_model or options.cross_check is True])
+            setting = "unchecked" if options.cross_check is False else options.cross_check is True
+            checking = filter(None, [options.cross_check_model or setting])
             model = digest([self._plan.choice.model, self._plan.protocol, options.seed, *checking])
             stack.enter_context(folder.sole_submitter(f"{manifest.work}-{model}"))
             url = self._url or sqlite_url(folder.home / f"{manifest.work}.sqlite")

@@ -67,7 +67,7 @@ def choices(folder: Path, state: RunState) -> Iterator[Choice]:
             answer = then.checked.answer if number == 1 and then.checked else solution.answer
             yield Choice(
                 number,
-                solution.route,
+                f"{solution.model}, {solution.route}",
                 place,
                 then,
                 replace(result_of(place, then), status=solution.status, answer=answer),

@@ -3,27 +3,26 @@
 import json
 import math
 from collections.abc import Callable, Container, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, get_args
 
-from runner.errors import SetupError
 from runner.files.snapshots import SnapshotStore
 from runner.files.tree import FileChanges
 from runner.formats.effects import TablePreview
 from runner.models.interface import Message, Usage
 from runner.protocols.text import describe
-from runner.result import Result, result_of
+from runner.result import result_of
 from runner.steplog import events as ev
 from runner.steplog.events import CheckKind, CheckResult
 from runner.steplog.folders import SNAPSHOTS, files_of, status_of
 from runner.steplog.reader import read_log
 from runner.steplog.state import RunState, Step
 from runner.views import outcome
+from runner.views.choices import Choice, choices, failures
 from runner.views.html import Highlighter, render
 from runner.views.lines import holds_figures
 from runner.views.pictures import Picture, pictures_between
@@ -32,7 +31,6 @@ from runner.views.rows import (
     Diffs,
     as_text,
     check_name,
-    program_argument,
     settings_of,
     task_of,
 )
@@ -61,7 +59,6 @@ _VERDICTS = {
 }
 """What to say when the log gives no reason."""
 _DEEPEST_TYPE = 3
-_MOST_PROGRAMS = 3
 _NOT_WANTED = {"hint", "inputs", "timeout", *get_args(CheckKind)} - {"answer"}
 
 MOST_BARS = 50
@@ -101,11 +98,9 @@ class ToolCard:
 
 @dataclass(frozen=True)
 class Side:
-    """One of the solutions that a cross-check compared."""
+    """One of the distinct results that a cross-check compared."""
 
-    route: str
-    result: Result
-    programs: list[Block]
+    choice: Choice
     tables: list[TablePreview]
     pictures: list[Picture]
     changes: Diffs
@@ -131,7 +126,9 @@ def report_page(folder: Path) -> str:
         caveats=list(outcome.caveats(result, state, checks)),
         tables=outcome.final_tables(state),
         pictures=_pictures(folder, state),
-        sides=list(_sides(folder, log.events, state)),
+        sides=list(_sides(folder, state)),
+        failures=list(failures(state)),
+        advice=outcome.how_to_accept(result, state),
         model_seconds=sum(
             attempt.reply.seconds
             for step in state.steps[state.inherited + 1 :]
@@ -189,41 +186,10 @@ def _net_changes(folder: Path, state: RunState) -> Diffs:
     return diffs_between(SnapshotStore(folder / SNAPSHOTS), first, state.snapshot_id, named)
 
 
-def _sides(folder: Path, events: list[ev.Event], state: RunState) -> Iterator[Side]:
-    if not (second := state.cross_check) or not second.solutions:
-        return
-    # Where the first solution was outvoted, its files are those from before the checks.
-    first = RunState()
-    for event in events:
-        first.apply(event)
-        if event == state.checked:
-            break
-    yield _side("this run", folder, first, "finished")
-    for solution in second.solutions:
-        with suppress(SetupError):
-            place = folder / solution.folder
-            yield _side(solution.route, place, read_log(place).state, solution.status)
-
-
-def _side(route: str, folder: Path, state: RunState, status: ev.Status) -> Side:
-    answer = state.checked.answer if state.checked else None
-    result = replace(result_of(folder, state), status=status, answer=answer)
-    shown = outcome.final_tables(state), _pictures(folder, state), _net_changes(folder, state)
-    return Side(route, result, _programs(state), *shown)
-
-
-def _programs(state: RunState) -> list[Block]:
-    """The last few that changed files or, if none did, the last that ran."""
-    ran: list[Block] = []
-    wrote: list[Block] = []
-    for step in state.steps[state.first_kept :]:
-        for call in step.calls:
-            spec, result = state.spec(call.tool), step.results.get(call.id)
-            if spec and result and result.ok and (name := program_argument(call, spec)):
-                ran.append(Block(call.args[name], language=spec.language))
-                if any(shot.cause == "call" and shot.changed for shot in step.snapshots):
-                    wrote.append(ran[-1])
-    return wrote[-_MOST_PROGRAMS:] or ran[-1:]
+def _sides(folder: Path, state: RunState) -> Iterator[Side]:
+    for one in choices(folder, state) if state.solutions else ():
+        files = _pictures(one.folder, one.state), _net_changes(one.folder, one.state)
+        yield Side(one, outcome.final_tables(one.state), *files)
 
 
 def _pictures(folder: Path, state: RunState) -> list[Picture]:

@@ -134,6 +134,7 @@ class RunSpans:
         self._config: ev.Configured
         self._calls: dict[str, ev.Call] = {}
         self._open: dict[str, Span] = {}
+        self._last_finish = ""
         self._cross_checks: list[tuple[ev.CrossChecked, int]] = []
         self._request, self._usage = "", Usage()
         self._last = 0
@@ -180,7 +181,8 @@ class RunSpans:
                 self._last = now
                 self._call(event.call_id, event)
             case ev.Consulted():
-                caller = self._call(event.call_id, event)
+                is_late = event.call_id == self._last_finish  # Its checks are over.
+                caller = self._root if is_late else self._call(event.call_id, event)
                 span = self._chat(event, now - int(event.seconds * 1e9), caller)
                 _set(span, {"runner.ask.by": event.by})
                 self._capture(span, event.question, None if event.problem else str(event.answer))
@@ -193,6 +195,7 @@ class RunSpans:
                 error = "unknown_outcome" if event.unknown else None if event.ok else "tool_error"
                 self._end(self._open.pop(event.call_id), now, error, event.output)
             case ev.Checked():
+                self._last_finish = event.call_id
                 self._verdicts(self._call(event.call_id, event), event, now)
                 error = None if event.passed else "checks_failed"
                 self._end(self._open.pop(event.call_id), now, error, event.feedback)
