@@ -3,7 +3,6 @@
 import asyncio
 import hashlib
 import json
-import re
 import secrets
 import threading
 import time
@@ -101,22 +100,10 @@ async def _post(server: LocalEndpoint, body: Json, caller: socket) -> httpx2.Res
 
 
 def request_key(model: str, body: Json, today: date) -> str:
-    """A hash of all that decides the reply, but for the date in a line that says "today"."""
-    month, day = f"(?:{today:%B}|{today:%b})", f"0?{today.day}"
-    spellings = f"{today}|{day} {month} {today.year}|{month} {day}, {today.year}|{today:%A}"
-
-    def undated(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: undated(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [undated(item) for item in value]
-        if isinstance(value, str):
-            return re.sub(r"(?im)^.*\btoday\b.*$", lambda m: re.sub(spellings, "", m[0]), value)
-        return value
-
+    """A hash of all that decides the reply, but for the prompt's line with today's date."""
     asked = {key: value for key, value in body.items() if not key.startswith("stream")}
-    text = json.dumps(undated(asked) | {"model": model}, sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()
+    text = json.dumps(asked | {"model": model}, sort_keys=True)
+    return hashlib.sha256(text.replace(f"current_date is {today}.", "").encode()).hexdigest()
 
 
 @contextmanager

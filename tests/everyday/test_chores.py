@@ -35,7 +35,10 @@ def test_only_the_right_result_for_the_seed_is_graded_right(name, tmp_path):
 
     answer = solve(name, right)
     assert grade(name, 1, right, answer).reason == ""
-    assert not grade(name, 1, slipped, solve(name, slipped, slip=True)).right
+    assert grade(name, 1, right, answer, "terse").reason == ""
+    slip = solve(name, slipped, slip=True)
+    assert not grade(name, 1, slipped, slip).right
+    assert not grade(name, 1, slipped, slip, "terse").right
 
     assert case(name, 2).expected != case(name, 1).expected
     for seed in (1, 2):

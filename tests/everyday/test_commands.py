@@ -151,7 +151,7 @@ def test_stored_replies_are_scored_again_without_the_model(tmp_path, monkeypatch
 
 def test_a_stored_reply_outlives_the_day_but_not_a_change_of_sampling():
     def key(day, row="2026-03-04", **fields):
-        messages = [{"role": "user", "content": f"Today is {day:%A}, {day}.\nA row: {row}"}]
+        messages = [{"role": "user", "content": f"current_date is {day}.\nA row: {row}"}]
         return request_key("local", {"messages": messages, **fields}, day)
 
     day = date(2026, 3, 4)
