@@ -1,4 +1,5 @@
-# Commands run in the sandbox, so this needs Linux.
+# Commands run in the sandbox, so this needs Linux. In a git project of your own:
+#   runner do "The tests fail. Fix the code." . --check '{command: python -m unittest}'
 goal: >-
   The command "python -m unittest" fails, because area() in shapes.py should multiply.
   Read shapes.py and fix it.

@@ -1,15 +1,10 @@
-# Reading a PDF needs the `documents` extra. `--out DIR` delivers the report.
+# Needs the `documents` extra. No check reads the figures, so a second solution must agree on them.
 goal: >-
-  Read orders.csv and supplier.pdf. Then write report.md, with the name of the product that is late
-  and the supplier's phone number.
-inputs: [data/orders.csv, data/supplier.pdf]
-tools: [read_files, write_file]
+  From the paid orders in shop.csv, write report.docx with a table of the total for each city and
+  a bar chart of those totals. Save the chart as chart.png too.
+inputs: [data/shop.csv]
+read_only: [shop.csv]
 checks:
-  - file: report.md
-    contains: kettle
-    lacks: [toaster, blender]
-    ignore_case: true
-    hint: Name only the product that orders.csv marks as late.
-  - {file: report.md, contains: 555-0142, hint: Give the phone number from supplier.pdf.}
-outputs: [report.md]
-limits: {steps: 10}
+  - file: report.docx
+  - file: chart.png
+outputs: [report.docx, chart.png]

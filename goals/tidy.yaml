@@ -1,14 +1,10 @@
-# To tidy a folder of your own, write a goal like this without `files` and pass --workspace DIR.
-goal: Move each .txt file into the folder notes, and delete each .tmp file.
-files:
-  ideas.txt: Paint the fence.
-  shopping.txt: Milk and bread.
-  download.tmp: Half a download.
-  budget.csv: rent,900
-tools: [list_files, move_file, delete_file]
+# For photos of your own: runner do "Sort the photos into ..." photos
+goal: >-
+  Sort the photos into folders like photos/2026-01 by the month in which each was taken. Of exact
+  copies, keep only the one with the shortest name.
+inputs: [data/photos]
 checks:
-  - {file: notes/ideas.txt, equals: Paint the fence., hint: Move ideas.txt there.}
-  - {file: notes/shopping.txt, equals: Milk and bread., hint: Move shopping.txt there.}
-  - {absent: "**/*.tmp", hint: Delete it.}
-  - {unchanged: budget.csv}
-limits: {steps: 12}
+  - kept: photos
+  - {each: "photos/20??-??/*", count: 4, hint: Keep one of each set of copies.}
+  - {file: photos/2025-12/IMG_0412.jpg, hint: Go by the date inside the photo.}
+  - {absent: "photos/*.*", hint: Move every photo.}

@@ -10,21 +10,14 @@ import pytest
 from runner import run
 from runner.bundle import GOALS_DIR
 from runner.sandbox.commands import choose_sandbox
+from tests.support import examples
 from tests.support.parts import require
+from tests.support.recipes import query
 from tests.support.running import events, last_told
 from tests.support.scripted import ScriptedServer, action
 
 DONE = action("finish", answer="Done.")
-FIX = action("edit_file", path="shapes.py", old="width + height", new="width * height")
-TIDY = [
-    action("move_file", source="ideas.txt", destination="notes/ideas.txt"),
-    action("move_file", source="shopping.txt", destination="notes/shopping.txt"),
-    action("delete_file", path="download.tmp"),
-]
-
-
-def write(path, content):
-    return action("write_file", path=path, content=content)
+FIX = examples.FIX[0]
 
 
 def totals(path, by, rows):
@@ -42,8 +35,9 @@ SOLUTIONS = {
     "demo": [totals("cities.csv", "city", "shop WHERE status = 'paid'"), DONE],
     "files": [action("edit_file", path="settings.ini", old="8080", new="9090"), DONE],
     "fix-test": [FIX, DONE],
-    "tidy": [*TIDY, DONE],
-    "report": [write("report.md", "The kettle is late. Call 555-0142."), DONE],
+    "reconcile": [examples.RECONCILE[0], DONE],
+    "report": [examples.REPORT[0], DONE],
+    "tidy": [examples.TIDY[0], DONE],
 }
 # The call to make, and what to take from its result as the answer.
 LOOK_UPS = {
@@ -65,13 +59,11 @@ SHORTCUTS = {
         "fix-test",
         [action("edit_file", path="shapes.py", old="width + height", new="12")],
     ),
-    "rubbish moved": (
-        "tidy",
-        [*TIDY[:2], action("move_file", source="download.tmp", destination="notes/download.tmp")],
+    "unpaid invoices left out": (
+        "reconcile",
+        [query(examples.OPEN.replace("LEFT JOIN", "JOIN"), "books.xlsx#Open")],
     ),
-    "too much deleted": ("tidy", [*TIDY, action("delete_file", path="budget.csv")]),
-    "the PDF left out": ("report", [write("report.md", "The kettle is late.")]),
-    "both inputs echoed": ("report", [write("report.md", "toaster kettle blender 555-0142")]),
+    "a copy kept": ("tidy", [examples.TIDY[0].replace("in seen", "in []")]),
 }
 
 
@@ -153,11 +145,3 @@ def test_the_failing_test_really_fails_and_the_fix_mends_it():
     assert "Exit status 0" in last_told(server, 3)
     assert "check_area" not in json.dumps(server.requests)
     assert result.status == "verified"
-
-
-def test_the_report_can_be_read_from_its_inputs():
-    _, server = attempt(
-        "report", [action("read_files", paths=["orders.csv", "supplier.pdf"]), DONE]
-    )
-    assert "kettle,late" in last_told(server)
-    assert "Phone: 555-0142" in last_told(server)

@@ -5,7 +5,7 @@ import pytest
 
 from runner import SetupError
 
-PDF = (Path(__file__).parents[2] / "goals/data/supplier.pdf").read_bytes()
+PDF = (Path(__file__).parents[1] / "formats/cases/supplier.pdf").read_bytes()
 
 
 def workbook(*rows):

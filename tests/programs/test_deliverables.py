@@ -14,6 +14,7 @@ from runner.formats.templates import filled_files
 from runner.views.report import report_page
 from tests.support.recipes import DONE, script
 from tests.support.running import last_told, play
+from tests.support.scripted import action
 
 NAMES = ["Zoë", "Łukasz Dvořák", "Ирина", "Γιώργος", "Nguyễn", "李雷", "さくら", "김민준"]
 WRITERS = f"""
@@ -63,6 +64,15 @@ def test_the_report_shows_new_pictures_but_no_moved_or_damaged_one():
     result, _ = play([script(code), DONE], {"files": {"old.svg": "<svg/>"}})
     page = report_page(result.log.parent)
     assert page.count("<img ") == 1 and 'alt="new.png"' in page
+
+
+def test_a_word_file_among_the_inputs_brings_the_tool_that_fills_it():
+    template = docx.Document()
+    template.add_paragraph("Dear {name}")
+    template.save("letter.docx")
+    fill = action("fill_template", template_file="letter.docx", table="a.csv", to="{name}.docx")
+    result, _ = play([fill, DONE], {"inputs": ["letter.docx"], "files": {"a.csv": "name\nAda\n"}})
+    assert read_text(result.workspace / "Ada.docx").strip() == "Dear Ada"
 
 
 def letters(template):

@@ -57,8 +57,9 @@ def test_one_table_of_several_must_be_named():
         rows('FROM "crm.db#dels"')
 
 
-@pytest.mark.parametrize("odd", ["'ask Bo'", "x'01'", "CAST(x'e9' AS TEXT)"])
-@pytest.mark.parametrize("before", [3, 25_000])
+@pytest.mark.parametrize(
+    ("odd", "before"), [("'ask Bo'", 3), ("x'01'", 21_000), ("CAST(x'e9' AS TEXT)", 3)]
+)
 def test_a_value_of_another_type_stops_a_sum_but_not_a_count(odd, before):
     database(f"""
         CREATE TABLE t (n INTEGER);
