@@ -81,7 +81,8 @@ async def open_toolkit(
     workspace = open_workspace(sandbox)
     workspace.tables = goal.tables
     chore = coach.chore_of(workspace, goal.goal) if coach else Chore()
-    if not (coach or resuming) and any(e.path.endswith(".docx") for e in workspace.entries()):
+    may_add = not (resuming or goal.approve or (coach and coach.keeps_it_short))
+    if may_add and any(entry.path.endswith(".docx") for entry in workspace.entries()):
         needed = [*needed, "fill_template"]  # A script's own replacing would lose the styles.
     more = [name for name in BULK_TOOLS if name in needed]
     tools = python_tools(goal, options.tools, has_sandbox=sandbox is not None, more_defaults=more)

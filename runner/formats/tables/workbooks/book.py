@@ -11,7 +11,7 @@ from typing import NamedTuple
 from lxml import etree
 
 from runner.errors import ToolError
-from runner.formats.office import Parts, Xml, child, serialised, tag_of
+from runner.formats.office import Parts, Xml, serialised, tag_of
 from runner.formats.tables.workbooks.cells import Cell, Values, attributes, text_of, unescaped
 from runner.formats.tables.workbooks.references import (
     CellRange,
@@ -275,7 +275,9 @@ class Book:
         part = self.parts.add("xl/worksheets/sheet1.xml", _WORKSHEET, empty.encode())
         link = next(etree.QName(name) for name in listing[0].attrib if name.endswith("}id"))
         number = max(int(sheet.get("sheetId")) for sheet in listing) + 1
-        entry = child(listing, "sheet", name=title, sheetId=str(number))
+        # openpyxl declares the link's prefix on each sheet, and formulon knows it by no other.
+        like, given = listing[0], {"name": title, "sheetId": str(number)}
+        entry = etree.SubElement(listing, like.tag, given, like.nsmap)
         entry.set(link, self.parts.link(main, f"{link.namespace}/worksheet", part))
         self.tabs[title] = Tab(part, False)
 
