@@ -59,7 +59,9 @@ def files():
 def test_a_workbook_is_reconciled_and_again_after_another_payment(runner):
     def due():
         book = openpyxl.load_workbook("books.xlsx")
-        assert book["Invoices"]["D8"].value == "=SUM(D2:D7)" and book["Invoices"]["A1"].font.bold
+        assert (
+            book["Invoices"]["D2"].number_format == "#,##0.00" and book["Invoices"]["A1"].font.bold
+        )
         return {row[0]: row[2] for row in list(book["Open"].values)[1:]}
 
     solve(runner, "reconcile", examples.RECONCILE)

@@ -69,6 +69,6 @@ for paths in alike.values():
 ]
 
 FIX = [
-    action("edit_file", path="shapes.py", old="width + height", new=new)
-    for new in ("width * height", "height * width")
+    action("edit_file", path="shapes.py", old="width + height", new="width * height"),
+    script("write_file('shapes.py', read_text('shapes.py').replace('+', '*'))"),
 ]

@@ -403,3 +403,8 @@ def test_a_new_row_needs_a_value_where_no_formula_is_the_usual_one():
     refused(path, "none can be filled down", rows=[2, 3, 4, [4]], width=2)
     edit(path, [2, 3, 4, [4, 9]], width=2)
     assert values(path)[-1] == [4, 9]
+
+
+def test_a_sheet_is_added_to_a_workbook_with_formulas_that_openpyxl_saved():
+    write_sheet(path := made(ORDERS), path.name, "Open", ["item"], [["tea"]])
+    assert (values(path, "Open"), values(path)[1][3]) == ([["item"], ["tea"]], 6)
