@@ -3,14 +3,19 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test quick lint
+.PHONY: demo test test-ordinary test-real-model quick lint
 
 demo: $(VENV)/installed-local
 	$(BIN)/runner run demo --model local
 
 # A real model wants every core, so its tests come last and alone.
-test: $(VENV)/installed-dev
+test: test-ordinary
+	$(MAKE) test-real-model
+
+test-ordinary: $(VENV)/installed-dev
 	$(BIN)/python -m pytest -q -n auto --dist worksteal -m "not real_model"
+
+test-real-model: $(VENV)/installed-dev
 	$(BIN)/python -m pytest -q -m real_model
 
 quick: $(VENV)/installed-dev
