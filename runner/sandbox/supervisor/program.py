@@ -108,9 +108,9 @@ def _uncompiled() -> Iterator[str]:
     for module in list(sys.modules.values()):
         with suppress(KeyError, OSError, TypeError, AttributeError):
             spec = vars(module)["__spec__"]
-            source, cached = Path(spec.origin), Path(spec.cached)
-            if not cached.exists() or cached.stat().st_mtime < source.stat().st_mtime:
-                yield str(source)
+            written = os.stat(spec.cached).st_mtime if os.access(spec.cached, os.F_OK) else -1
+            if written < os.stat(spec.origin).st_mtime:
+                yield spec.origin
 
 
 def _main() -> None:
