@@ -171,7 +171,7 @@ def officebench(task: Task, workspace: Path, answer: str) -> None:
 
 
 def _passes(check: Task, task: Task, file: Path, answer: str | None) -> bool:
-    kind = check["check"]
+    kind: str = check["check"]
     if kind in ("file_exist", "file_not_exist"):
         return (file.exists() or bool(answer)) == (kind == "file_exist")
     try:
@@ -203,7 +203,8 @@ def _text(file: Path) -> str:
     if file.suffix == ".xlsx":
         import openpyxl
 
-        rows = openpyxl.load_workbook(file, data_only=True).active.iter_rows()
+        book = openpyxl.load_workbook(file, data_only=True)
+        rows = (book.active or book.worksheets[0]).iter_rows()
         lines = (
             "\t".join(_cell(c.row, c.column, c.value) for c in row if c.value is not None)
             for row in rows
