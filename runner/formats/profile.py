@@ -20,7 +20,7 @@ from runner.formats.relevance import Request, join_keys, needs
 from runner.formats.sketches import ColumnSketch, Profile, TableSketch, TextSketch
 from runner.formats.tables import Column, TableInfo, Tables, TextRows, has_rows, is_log, short_names
 from runner.formats.tables.listings import SAMPLED_FILES, listing
-from runner.formats.tables.names import DATABASES
+from runner.formats.tables.names import DATABASES, spelled
 from runner.formats.tables.notes import remarks
 from runner.formats.tables.readings import Habits
 from runner.formats.tables.results import type_name
@@ -303,6 +303,8 @@ def _is_regular(workspace: Workspace, path: str) -> bool:
 def _column(column: Column, matches: list[str], key: tuple[str, str] | None) -> ColumnSketch:
     name, has_blanks = one_line(column.name, 100), bool(column.nulls)
     sketch = ColumnSketch(name, column.type, has_blanks=has_blanks, matches=matches, references=key)
+    if column.type.startswith("struct") and column.type.endswith("[]"):
+        return replace(sketch, meaning=f"a row for each: JOIN unnest({spelled(name)}) u(x) ON true")
     if key or not column.examples:  # The other table shows what the keys are like.
         return sketch
     is_kind = column.type in ("text", "boolean") or (

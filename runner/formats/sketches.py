@@ -23,7 +23,10 @@ class ColumnSketch:
     """The table and the column whose keys it holds."""
 
     def declared(self, *, typed: bool = True) -> str:
-        words = [spelled(self.name), self.type.upper() * typed]
+        kind = (
+            self.type.upper() if self.type.isalpha() else self.type
+        )  # A list's fields have names.
+        words = [spelled(self.name), kind * typed]
         if self.references:
             words.append("REFERENCES {}({})".format(*map(spelled, self.references)))
         return " ".join(filter(None, words))

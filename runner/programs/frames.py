@@ -15,6 +15,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial, wraps
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -24,9 +25,11 @@ from pandas.api.types import infer_dtype, is_datetime64_any_dtype, is_datetime64
 from runner.charset import decode
 from runner.errors import ToolError, did_you_mean
 from runner.formats.tables import Tables
+from runner.formats.tables.catalog import Table
 from runner.formats.tables.database import cause, connect, share_of
 from runner.formats.tables.names import WORKBOOKS, quoted, suffix, unique
 from runner.formats.tables.notes import Doubted, Note
+from runner.formats.tables.results import flat_fields
 from runner.formats.tables.saving import file_and_sheet, save
 from runner.formats.tables.settings import Settings, TableSettings, merged
 from runner.formats.tables.sources import Source
@@ -42,6 +45,8 @@ if TYPE_CHECKING:
 Options = dict[str, Any]
 _TEXT = (str, object, "str", "string", "object")
 _NO_EFFECT = ("engine", "low_memory")
+_SHARED = ("encoding", "delimiter", "decimal")
+_USUAL = {"header": True, "na_rep": "", "mode": "w", "orient": "records"}
 _CODE = re.compile(r"0[0-9]+|\+[0-9]{8,}|[0-9]{16,}")
 _MISSING = ["", "NA", "N/A", "n/a", "NULL", "null", "NaN", "nan", "None", "<NA>"]
 _UNACCENTED = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "æ": "ae", "œ": "oe", "ı": "i"})
@@ -58,6 +63,9 @@ class Frames:
         self.notes: list[Note] = []
         self.sources: list[Source] = []
         self._stamps: list[pd.DataFrame] = []
+        self.code = ""
+        """The script. A nested value gets a flat column only if it reads one by that name."""
+        self._flat: dict[str, list[str]] = {}
 
     def name_of(self, path: Any) -> str | None:
         """The name of a file in the workspace."""
@@ -79,6 +87,7 @@ class Frames:
         with self.opened(files, said) as tables:
             frame = tables.frame(name)
             sources = tables.table(name).sources
+            self._add_flat(frame, tables.table(name))
             if stamps := stamps_in(sources):
                 with self._database(sources) as database:
                     self._stamps += [database.execute(one).df() for one in stamps]
@@ -102,15 +111,25 @@ class Frames:
                 frame[column] = sealed(frame[column], Seal(about, self.stop), "number" in kinds)
         return frame
 
+    def _add_flat(self, frame: pd.DataFrame, table: Table) -> None:
+        if not any(kind.startswith("STRUCT") for kind in table.types.values()):
+            return
+        with self._database() as database:
+            fields = flat_fields(database, table.types)
+        for name, (path, _) in fields.items():
+            word = re.escape(name)
+            is_set = re.search(rf"""{word}(["']\])?\s*=(?!=)""", self.code)
+            if re.search(rf"""["'.]{word}\b""", self.code) and not is_set:
+                frame[name] = frame[path[0]]
+                for key in path[1:]:
+                    frame[name] = frame[name].map(itemgetter(key), na_action="ignore")
+                self._flat.setdefault(table.sources[0].name, []).append(name)
+
     def write(self, frame: pd.DataFrame, target: str) -> None:
-        """An index with a name or labels, as after `groupby` or `describe`, becomes a column."""
         import duckdb
 
         name = file_and_sheet(target)[0]
-        is_named = any(one is not None and one not in frame.columns for one in frame.index.names)
-        has_labels = frame.index.names == [None] and infer_dtype(frame.index) == "string"
-        if is_named or (has_labels and len(frame)):
-            frame = frame.reset_index()
+        frame = _with_labels(frame).drop(columns=self._flat.get(name, []), errors="ignore")
         labels = (" ".join(map(str, c)) if isinstance(c, tuple) else str(c) for c in frame.columns)
         frame = self.carried(frame.set_axis(unique(labels), axis="columns"), name)
         if frame.columns.empty:
@@ -166,6 +185,21 @@ class Frames:
             yield database
 
 
+def _with_labels(frame: pd.DataFrame) -> pd.DataFrame:
+    """An index with a name or labels, as after `groupby` or `describe`, becomes a column."""
+    is_named = any(one is not None and one not in frame.columns for one in frame.index.names)
+    has_labels = frame.index.names == [None] and infer_dtype(frame.index) == "string"
+    return frame.reset_index() if is_named or (has_labels and len(frame)) else frame
+
+
+def _as_found(found: TextRows, options: Options) -> Options:
+    """Pandas is told what `read_table` would have found out by itself."""
+    known: Options = {"encoding": found.encoding.name} if found.encoding else {}
+    if found.layout and not options.keys() & {"sep", "delimiter"}:
+        known["sep"] = found.layout.delimiter
+    return known | options
+
+
 def _checked(said: TableSettings) -> TableSettings:
     from pydantic import TypeAdapter, ValidationError
 
@@ -195,23 +229,6 @@ def _rows(frame: pd.DataFrame) -> Iterator[tuple[Any, ...]]:
         yield tuple(map(plain, row))
 
 
-def make_pandas_safe(
-    frames: Frames, read_table: Callable[..., Any], write_table: Callable[..., None]
-) -> None:
-    """Wraps the functions that would give a wrong result or wreck a file in silence."""
-    safe = _SafePandas(frames, read_table, write_table)
-    wrappers: list[tuple[list[Any], list[str], Callable[..., Any]]] = [
-        ([pd], ["read_csv", "read_excel"], safe.read),
-        ([pd], ["to_datetime", "to_numeric", "to_timedelta"], safe.convert),
-        ([pd.DataFrame], ["to_csv", "to_excel"], safe.write),
-        ([pd.Series], ["to_csv", "to_excel"], safe.write_column),
-        ([pd.DataFrame, pd.Series], ["sort_values", "sort_index"], _sort),
-    ]
-    for owners, names, wrapper in wrappers:
-        for owner, name in ((owner, name) for owner in owners for name in names):
-            setattr(owner, name, _wrapped(getattr(owner, name), wrapper))
-
-
 def _wrapped(original: Callable[..., Any], wrapper: Callable[..., Any]) -> Callable[..., Any]:
     """The script's calls go to the `wrapper`, with all arguments but the first by name."""
 
@@ -227,17 +244,66 @@ def _wrapped(original: Callable[..., Any], wrapper: Callable[..., Any]) -> Calla
     return call
 
 
-class _SafePandas:
+class SafePandas:
+    """Pandas' readers and writers, and the helpers that take their arguments."""
+
     def __init__(
         self, frames: Frames, read_table: Callable[..., Any], write_table: Callable[..., None]
     ) -> None:
-        self._frames, self._read_table, self._write_table = frames, read_table, write_table
+        self.frames, self._read_table, self._write_table = frames, read_table, write_table
+        self._read_csv, self._read_excel = pd.read_csv, pd.read_excel
 
-    def read(self, original: Callable[..., Any], source: Any, options: Options) -> Any:
-        """Through our reader if that can do all that the arguments say, and else with care."""
-        name = self._frames.name_of(source)
+    def install(self) -> None:
+        """Wraps the functions that would give a wrong result or wreck a file in silence."""
+        wrappers: list[tuple[list[Any], list[str], Callable[..., Any]]] = [
+            ([pd], ["read_csv", "read_excel"], self.read),
+            ([pd], ["to_datetime", "to_numeric", "to_timedelta"], self.convert),
+            ([pd.DataFrame], ["to_csv", "to_excel"], self.write),
+            ([pd.Series], ["to_csv", "to_excel"], self.write_column),
+            ([pd.DataFrame, pd.Series], ["sort_values", "sort_index"], _sort),
+        ]
+        for owners, names, wrapper in wrappers:
+            for owner, name in ((owner, name) for owner in owners for name in names):
+                setattr(owner, name, _wrapped(getattr(owner, name), wrapper))
+
+    def read_table(self, path: Any, options: Options) -> Any:
+        options = {k: v for k, v in options.items() if (k, v is False) != ("index", True)}
+        if isinstance(options.get("columns"), list):
+            options["usecols"] = options.pop("columns")
+        if "sheet" in options:
+            options["sheet_name"] = options.pop("sheet")
+        own = TableSettings.__annotations__
+        if options.keys() <= own.keys() and options.get("header", 0) is not None:
+            return self._read_table(path, **options)
+        # Beside an argument of pandas, `header` counts as it does there.
+        is_theirs = not isinstance(options.get("header"), str)
+        ours = [key for key in options if key in own and not (key == "header" and is_theirs)]
+        said = {key: options.pop(key) for key in ours if key not in _SHARED}
+        original = self._read_excel if suffix(os.fspath(path)) in WORKBOOKS else self._read_csv
+        known = [*inspect.signature(original).parameters, "sheet_name", *own]
+        if unknown := options.keys() - known:
+            raise ToolError(
+                f"read_table takes no {min(unknown)}.{did_you_mean(min(unknown), known)}"
+            )
+        return self.read(original, path, options, said)
+
+    def read(
+        self,
+        original: Callable[..., Any],
+        source: Any,
+        options: Options,
+        own: Options | None = None,
+    ) -> Any:
+        """Through our reader if that can do all that the arguments say, and else with care.
+
+        `own` are the settings in a call of `read_table`, which takes any name of a table.
+        """
+        file = self.frames.name_of(source)
+        name = file if file or own is None else os.fspath(source)
         rest = {key: value for key, value in options.items() if key not in _NO_EFFECT}
         if not name or rest.get("sheet_name", "") is None or is_list_like(rest.get("sheet_name")):
+            if own:
+                raise ToolError(f"read_table: with {min(own)}=, name one sheet at a time.")
             if "sheet_name" not in rest or not name or len(rest) > 1:
                 return _read_with_care(original, source, options)
             sheets = rest["sheet_name"] or pd.ExcelFile(source).sheet_names
@@ -245,21 +311,33 @@ class _SafePandas:
         sheet = rest.pop("sheet_name", "")
         if isinstance(sheet, int):
             sheet = pd.ExcelFile(source, engine="calamine").sheet_names[sheet]
-        said = _as_settings(rest)
-        usecols, dtype = rest.pop("usecols", None), rest.pop("dtype", {})
-        index, dates = rest.pop("index_col", None), rest.pop("parse_dates", [])
+        said = _as_settings(rest) | (own or {})
+        usecols, dtype = rest.pop("usecols", None), rest.pop("dtype", None) or {}
+        index, dates = rest.pop("index_col", None), rest.pop("parse_dates", None) or []
+        dates = [] if dates is True and index is None else dates
         by_name = usecols is None or (
             is_list_like(usecols) and all(type(c) is str for c in usecols)
         )
         if rest or not by_name or is_list_like(index) or not isinstance(dates, list):
+            is_plain = file and suffix(file) in (*DELIMITERS, *WORKBOOKS, ".txt")
+            if own or not (own is None or is_plain):
+                raise ToolError(
+                    f"read_table cannot obey {min(rest or options)}= here. "
+                    "Leave it out, and change the DataFrame afterwards."
+                )
             self._refuse_totals(name, sheet, options)
+            if (
+                own is not None
+                and (found := self._as_it_is(name))
+                and suffix(name) not in WORKBOOKS
+            ):
+                options = _as_found(found, options)
             return _read_with_care(original, source, options)
         table = f"{name}#{sheet}" if sheet else name
         if not isinstance(dtype, dict):
-            with self._frames.opened([name], said) as tables:
-                dtype = dict.fromkeys(tables.table(table).columns, dtype)
+            dtype = dict.fromkeys(self._columns(table, file, said), dtype)
         if texts := {column: "text" for column, kind in dtype.items() if kind in _TEXT}:
-            said["columns"] = texts
+            said["columns"] = said.get("columns", {}) | texts
         frame = self._read_table(table, **said)
         if usecols is not None:
             frame = frame[list(usecols)][[c for c in frame.columns if c in usecols]]
@@ -272,6 +350,45 @@ class _SafePandas:
         if index is None or index is False:
             return frame
         return frame.set_index(frame.columns[index] if isinstance(index, int) else index)
+
+    def _columns(self, table: str, file: str | None, said: TableSettings) -> list[str]:
+        if not file:
+            return list(self._read_table(table, **said).columns)
+        with self.frames.opened([file], said) as tables:
+            return tables.table(table).columns
+
+    def write_table(self, frame: pd.DataFrame, target: str, options: Options) -> None:
+        options = {"sep" if key == "delimiter" else key: value for key, value in options.items()}
+        index, labelled = options.pop("index", None), _with_labels(frame)
+        if index is False and labelled is not frame:
+            raise ToolError(
+                f"index=False would drop {labelled.columns[0]}, which labels the rows. "
+                "Leave it out, or use reset_index()."
+            )
+        frame = frame.reset_index() if index else labelled
+        if (columns := options.pop("columns", None)) is not None:
+            frame = frame[list(columns)] if len(frame.columns) else frame.reindex(columns=columns)
+        if is_list_like(options.get("header")):
+            frame = frame.set_axis(options.pop("header"), axis="columns")
+        ending = suffix(file_and_sheet(target)[0])
+        usual = _USUAL | {"encoding": "utf-8"}
+        if ending in (*DELIMITERS, ".txt"):
+            found = self._as_it_is(name) if (name := self.frames.name_of(target)) else None
+            usual = _USUAL | {"sep": DELIMITERS.get(ending, ",")}
+            if found:
+                usual |= {"sep": _as_found(found, {}).get("sep")}
+                if options.get("mode") == "a":
+                    options = _as_found(found, {"header": False} | options)
+        form = {k: v for k, v in options.items() if k not in _NO_EFFECT and usual.get(k, ...) != v}
+        sheet = form.pop("sheet_name", None) if ending in WORKBOOKS else None
+        if not form:
+            self._write_table(frame, f"{target}#{sheet}" if sheet else target)
+        elif suffix(target) in (*DELIMITERS, ".txt"):
+            frame.to_csv(target, index=False, **{"sep": usual["sep"]} | form)
+        elif suffix(target) in WORKBOOKS:
+            frame.to_excel(target, index=False, **options)
+        else:
+            raise ToolError(f"write_table cannot obey {min(form)}= for {target}. Leave it out.")
 
     def _read_sheet(self, original: Callable[..., Any], source: Any, sheet: Any) -> Any:
         if original(source, sheet_name=sheet, header=None, nrows=100).empty:
@@ -293,7 +410,7 @@ class _SafePandas:
 
     def _as_it_is(self, name: str, sheet: str = "") -> TextRows | None:
         with suppress(ToolError):
-            found = read_text_rows(self._frames.root / name, name, sheet)
+            found = read_text_rows(self.frames.root / name, name, sheet)
             deque(found, maxlen=0)
             return found
         return None
@@ -306,7 +423,7 @@ class _SafePandas:
             if notes and not (
                 is_told and all(note.kind in ("date_order", "not_date") for note in notes)
             ):
-                self._frames.stop(notes)
+                self.frames.stop(notes)
             values = plain if notes else values
         return original(values, **options)
 
@@ -316,7 +433,7 @@ class _SafePandas:
     def write(self, original: Callable[..., Any], frame: Any, options: Options) -> Any:
         """Onto a table that is there, this is an edit, unless the arguments ask for a new form."""
         path = options.get("path_or_buf", options.get("excel_writer"))
-        name = "" if isinstance(path, pd.ExcelWriter) else self._frames.name_of(path) or ""
+        name = "" if isinstance(path, pd.ExcelWriter) else self.frames.name_of(path) or ""
         if suffix(name) in (*DELIMITERS, *WORKBOOKS) and options.get("mode", "w") == "w":
             sheet = options.get("sheet_name")
             found = self._as_it_is(name) if suffix(name) in DELIMITERS else None
@@ -329,14 +446,14 @@ class _SafePandas:
                     frame = frame.reset_index()
                 self._write_table(frame, f"{name}#{sheet}" if sheet else name)
                 if form and found and found.encoding:
-                    _recode(self._frames.root / name, options["encoding"])
+                    _recode(self.frames.root / name, options["encoding"])
                 return None
             if suffix(name) in WORKBOOKS or (found and found.layout and found.layout.outside):
                 raise ToolError(
                     f"With {min(form)}=, all else that {name} holds would be lost. "
                     "Use write_table(rows, path), or write to another file."
                 )
-        frame = self._frames.carried(frame)
+        frame = self.frames.carried(frame)
         for at, kind in enumerate(frame.dtypes):
             if kind.kind == "m" and original.__name__ == "to_csv":
                 frame.isetitem(at, frame.iloc[:, at].map(as_text, na_action="ignore"))

@@ -45,7 +45,11 @@ def _edit(tables: Tables, request: dict[str, Any]) -> dict[str, Any]:
 
 def _query(tables: Tables, request: dict[str, Any]) -> dict[str, Any]:
     rows = tables.query(
-        request["sql"], request["parameters"], request["aliases"], target=request["save_as"]
+        request["sql"],
+        request["parameters"],
+        request["aliases"],
+        target=request["save_as"],
+        loose=request.get("loose", False),
     )
     if target := rows.target:
         if not request["writes"]:

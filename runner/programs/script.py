@@ -31,7 +31,7 @@ from runner.sandbox.fonts import may_draw
 
 if TYPE_CHECKING:
     from runner.formats.tables.notes import Note
-    from runner.programs.frames import Frames
+    from runner.programs.frames import Frames, SafePandas
 
 # Names that a script may use without importing them, as a module and an attribute of it.
 _AT_HAND = {
@@ -185,14 +185,20 @@ class Helpers:
         self.notes: list[Note] = []
         self.tables_read: set[str] = set()
 
-    @cached_property
+    @property
     def frames(self) -> "Frames":
-        from runner.programs.frames import Frames, make_pandas_safe
+        return self._pandas.frames
+
+    @cached_property
+    def _pandas(self) -> "SafePandas":
+        from runner.programs.frames import Frames, SafePandas
 
         frames = Frames(self._root, self._settings, self._channel.memory_mb, self._stop)
+        frames.code = "".join(linecache.getlines(SCRIPT))
         self.notes = frames.notes
-        make_pandas_safe(frames, self.read_table, self.write_table)
-        return frames
+        safe = SafePandas(frames, self._read, self._write)
+        safe.install()
+        return safe
 
     def _stop(self, doubts: "list[Note]") -> NoReturn:
         self._channel.send("reply", {"doubts": list(map(asdict, doubts))})
@@ -205,8 +211,11 @@ class Helpers:
         tools |= {"write_file": self.write_file, "write_text": self.write_file}
         return {name: getattr(self, name) for name in names} | tools
 
-    def read_table(self, path: str | os.PathLike[str], **said: Any) -> Any:
-        """`said` has the keys of a table's settings in a goal."""
+    def read_table(self, path: str | os.PathLike[str], **options: Any) -> Any:
+        """`options` are the keys of a table's settings in a goal, and those of pandas' readers."""
+        return self._pandas.read_table(path, options)
+
+    def _read(self, path: str | os.PathLike[str], **said: Any) -> Any:
         name = os.path.relpath(path, self._root) if Path(path).exists() else os.fspath(path)
         file = self.frames.name_of(path)
         files = [file] if file else [str(found) for found in _files_in(self._root)]
@@ -214,31 +223,39 @@ class Helpers:
         self.tables_read.add(name)
         return frame
 
-    def write_table(self, rows: Any, path: str | os.PathLike[str]) -> None:
-        """`rows` is a DataFrame, or a list of dicts."""
+    def write_table(self, rows: Any, path: str | os.PathLike[str], **options: Any) -> None:
+        """`rows` is a DataFrame, or a list of dicts. `options` are those of pandas' writers."""
         import pandas as pd
 
         if isinstance(rows, str | os.PathLike):
             rows, path = path, rows
-        frame = rows.reset_index() if isinstance(rows, pd.Series) else pd.DataFrame(rows)
+        if isinstance(rows, pd.Series):
+            rows = rows.to_frame() if "index" in options else rows.reset_index()
+        self._pandas.write_table(pd.DataFrame(rows), os.fspath(path), options)
+
+    def _write(self, frame: Any, path: str) -> None:
         with self._files.trusted():
             self.frames.write(frame, os.path.relpath(path, self._root))
 
-    def read_text(self, path: str | os.PathLike[str]) -> str:
-        from runner.formats import read_text
+    def read_text(self, path: str | os.PathLike[str], encoding: str = "utf-8") -> str:
+        from runner.formats import is_document, read_text
 
-        return read_text(Path(path))
+        if codecs.lookup(encoding).name.startswith("utf-8") or is_document(os.fspath(path)):
+            return read_text(Path(path))
+        return Path(path).read_text(encoding)
 
-    def write_file(self, path: str | os.PathLike[str], content: str) -> None:
-        """A file that is there keeps its encoding and its line ends."""
+    def write_file(self, path: str | os.PathLike[str], content: str, encoding: str = "") -> None:
+        """A file that is there keeps its line ends and, unless one is named, its encoding."""
         from runner.formats.textfile import TextFile
         from runner.sandbox.workspace import Workspace
 
-        if Path(path).is_file():
+        if Path(path).is_file() and not encoding:
             real = Path(path).resolve()
             TextFile(Workspace(real.parent), real.name).write(content)
         else:
-            Path(path).write_text(content, "utf-8")
+            is_crlf = Path(path).is_file() and b"\r\n" in Path(path).read_bytes()
+            ends = "\r\n" if is_crlf and "\r" not in content else None
+            Path(path).write_text(content, encoding or "utf-8", newline=ends)
 
     def open(self, file: Any, mode: str = "r", *args: Any, **options: Any) -> Any:
         """A document that is opened as text gives its text, where Python would give an error."""

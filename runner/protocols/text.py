@@ -3,11 +3,12 @@
 import json
 import re
 from collections.abc import Container, Sequence
+from functools import partial
 from typing import Any
 
 from runner.models.interface import Message, Request
 from runner.protocols.interface import Offer, Turn, Validator, call_id
-from runner.protocols.parser import SeveralCalls, UnusableReply, parse_message
+from runner.protocols.parser import NoCall, SeveralCalls, UnusableReply, parse_message
 from runner.steplog.events import Call, Decided, Replied, ToolSpec
 from runner.toolbox.router import tool_meant
 from runner.toolbox.tool import InvalidArguments, pointed_at
@@ -15,6 +16,10 @@ from runner.wording import clip
 
 FORM = '{"thought": "...", "action": "tool name", "args": {...}}'
 _BARE = re.compile(r"[\w./-]+")
+_BARE_QUERY = re.compile(
+    r"(?s)((?!SELECT|WITH)[^\n]*+\n++)?((?:SELECT|WITH)\s(?=.*\bFROM\b)[^`]*+)"
+)
+"""A query with no fence, after at most a line of plan."""
 ECHO_CHARS = 600
 """How much of an unusable reply the model is shown again."""
 
@@ -102,12 +107,15 @@ def _word(text: str) -> str:
 
 def read_text(reply: Replied, tools: Validator) -> Decided:
     cut_off = reply.finish_reason == "length"
-    parsed = parse_message(
-        reply.message,
-        tools.schemas,
-        cut_off=cut_off,
-        languages=tools.languages,
+    parse = partial(
+        parse_message, schemas=tools.schemas, cut_off=cut_off, languages=tools.languages
     )
+    try:
+        parsed = parse(reply.message)
+    except NoCall as plain:
+        if not (query := _BARE_QUERY.fullmatch(plain.text)) or "sql" not in tools.languages:
+            raise
+        parsed = parse({"content": f"{query[1] or ''}```sql\n{query[2]}\n```"})
     calls = []
     for index, call in enumerate(parsed.calls):
         tool = tool_meant(tools.specs, call.tool, call.args)

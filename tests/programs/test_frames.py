@@ -338,3 +338,25 @@ def test_a_change_to_a_copy_that_is_thrown_away_fails(ran, change, fails):
 def test_a_script_that_needs_no_table_loads_no_table_library():
     _, said = told("print({'numpy', 'duckdb', 'runner.formats.tables'} & set(sys.modules))")
     assert "set()" in said
+
+
+def test_the_helpers_obey_the_arguments_of_pandas(ran, tmp_path):
+    code = """
+t = read_table('t.csv', sep=';', header=0, usecols=['id', 'n'], dtype={'id': str})
+write_table(t, 'a.csv', index=False, sep='|')
+write_table(t, 'a.csv', mode='a')
+write_table(t, 'b.xlsx', sheet_name='S', columns=['n'])
+print(list(read_table('b.xlsx', sheet_name='S')), len(read_table('t.csv', nrows=1).columns))
+write_table(t.groupby('id').sum(), 'c.csv', index=False)
+"""
+    result = ran(code, "id;who;n\n1;Ann;2\n2;Bob;3\n")
+    assert (tmp_path / "a.csv").read_text().split() == ["id|n", *["1|2", "2|3"] * 2]
+    assert "['n'] 3" in result.said
+    assert result.failed and "index=False would drop id" in result.said
+
+
+def test_a_nested_value_has_a_flat_name_and_is_written_back_nested(ran, tmp_path):
+    rows = [{"id": 1, "who": {"name": "Ann"}}, {"id": 2, "who": {"name": "Bob"}}]
+    code = "t = read_table('t.json')\nwrite_table(t[t['who_name'] == 'Bob'], 't.json')"
+    result = ran(code, json.dumps(rows), "t.json")
+    assert json.loads((tmp_path / "t.json").read_text()) == rows[1:], result.said

@@ -107,16 +107,19 @@ class Tables:
         *,
         doubts: bool = True,
         target: str | None = None,
+        loose: bool = False,
     ) -> Rows:
         """`parameters` are bound as `$name`. `aliases` give the file to read for a table's name.
 
         It raises `Doubted` if the result can depend on a doubt, unless `doubts` is false.
         `target` is where the rows are to be saved, which no glob in the query takes in.
+        A `loose` query gets plain headers, and may match a text that is spelled otherwise.
         """
         from runner.formats.tables.sql import Query
 
         query = Query(sql, self._catalog.files)
         query.require_select()
+        query.is_loose = loose
         self._catalog.output = query.target = target or query.target
         return self._select(query, self._named_in(query, parameters, aliases), parameters, doubts)
 

@@ -24,7 +24,7 @@ Kind = Literal[
     "type_differs", "column_missing", "json_rows", "sheet_chosen", "table_unnamed",
     "label_missing", "label_renamed", "label_repeated", "file_unread",
     # Programs
-    "name_as_text", "near_column", "formulas_defused",
+    "name_as_text", "near_column", "other_spelling", "formulas_defused",
 ]  # fmt: skip
 
 _WORDS: dict[Kind, str] = {
@@ -73,6 +73,7 @@ _WORDS: dict[Kind, str] = {
     "file_unread": "NULL for {0}{more}: {1}",
     "name_as_text": '"{0}" is no column, so it is the text {0!r}',
     "near_column": 'There is no column "{0}", so "{1}" was used',
+    "other_spelling": "No row has {0!r}, so {1!r} was matched",
     "formulas_defused": "{0} cells got a ' so as not to run as formulas",
 }
 _LEAVE_OUT = "to leave it out, add WHERE {column} IS NOT NULL"

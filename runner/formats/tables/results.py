@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from runner.errors import ToolError
 from runner.formats.tables.catalog import Table
-from runner.formats.tables.names import quoted, spelled, unique
+from runner.formats.tables.names import literal, quoted, spelled, unique
 from runner.formats.tables.notes import Note
 from runner.formats.tables.spelling import as_text
 from runner.formats.tables.writing import stream
@@ -116,11 +116,36 @@ def type_name(sql_type: str) -> str:
     )
 
 
+def flat_fields(
+    database: DuckDBPyConnection, types: Mapping[str, str]
+) -> dict[str, tuple[list[str], str]]:
+    """The values in nested objects, by names like `customer_name`, each with its path and type."""
+
+    def leaves(path: list[str], kind: Any) -> Iterator[tuple[list[str], str]]:
+        if kind.id != "struct":
+            yield path, str(kind)
+        for key, inner in kind.children if kind.id == "struct" else ():
+            yield from leaves([*path, key], inner)
+
+    nested = {name: kind for name, kind in types.items() if re.fullmatch(r"(?s)STRUCT.*\)", kind)}
+    found = [leaf for name, kind in nested.items() for leaf in leaves([name], database.type(kind))]
+    names = ["_".join(re.findall(r"\w+", " ".join(path))) for path, _ in found]
+    return dict(zip(unique([*types, *names])[len(types) :], found, strict=True))
+
+
+def field_sql(path: Sequence[str]) -> str:
+    return quoted(path[0]) + "".join(f"[{literal(key)}]" for key in path[1:])
+
+
 def profile_columns(database: DuckDBPyConnection, table: str) -> tuple[list[Column], list[Note]]:
     """The columns, and notes on values that a grouping would keep apart by mistake."""
     columns, notes = [], []
-    for name, sql_type, *_ in database.execute(f"DESCRIBE {table}").fetchall():
-        counts = f"(SELECT t.{quoted(name)} AS v, count(*) AS n FROM {table} t GROUP BY 1)"
+    types = {row[0]: row[1] for row in database.execute(f"DESCRIBE {table}").fetchall()}
+    fields = flat_fields(database, types)
+    nested = {path[0] for path, _ in fields.values()}
+    plain = {name: ([name], kind) for name, kind in types.items() if name not in nested}
+    for name, (path, sql_type) in (plain | fields).items():
+        counts = f"(SELECT t.{field_sql(path)} AS v, count(*) AS n FROM {table} t GROUP BY 1)"
         kind = type_name(sql_type)
         kept = _KEPT_VALUES if kind in ("text", "integer") else 0
         distinct, nulls, least, most, repeats, common = database.execute(

@@ -13,6 +13,7 @@ PLACEHOLDER = re.compile(r"\.\.\.|…|<[\w -]{1,60}+>")
 SPACE = re.compile(r"[\s\ufeff\u200b]*+")
 COMMENT = re.compile(r"(?://|#)[^\n]*+|/\*.*?(?:\*/|\Z)", re.S)
 WORD = re.compile(rf"{PLACEHOLDER.pattern}|[\w.$+-]++")
+PROGRAM = re.compile(r"(?s)```(?:python|sql)\b.*?```")
 BLOCK_END = re.compile(r"```|</|<[|｜]")
 CONSTANTS = {"true": True, "false": False, "null": None}
 PYTHON_CONSTANTS = {"True": True, "False": False, "None": None}
@@ -58,7 +59,7 @@ class Number:
 
 @dataclass(frozen=True, slots=True)
 class Bare:
-    """An unquoted word, `...` or `<placeholder>`. It may name a tool, but is never an argument."""
+    """An unquoted word, placeholder or fenced block. It is never an argument as it stands."""
 
     text: str
 
@@ -149,6 +150,9 @@ class Reader:
             return self._items(")", depth)
         if UNESCAPED_OBJECT.match(self.text, self.position):
             return self._object_in_quotes(depth)
+        if block := PROGRAM.match(self.text, self.position):
+            self.position = block.end()
+            return Bare(block[0])
         if opening := OPENING.match(self.text, self.position):
             return self._string(opening)
         word = self._word()

@@ -79,6 +79,7 @@ REPORTING = re.compile(
     r"(?i)^(?!.*\b(?:what|user|goal|task)\b).*\b(?:contain(?:s|ed)|holds|says|said|reads|shows"
     rf"|me to|I (?:\w+ )?(?:sent|ran|tried|used|found))\b(?: \w+){{0,4}} ?:$|{NOT_DOING}"
 )
+WHAT_IT_DOES = re.compile(r"(?i)\b(?:query|script|program|code) (?:that |which )?(?:shows|reads)\b")
 SUPPOSING = re.compile(
     r"(?i)ex[ae]mpl(?!\w*\.\w)|ejempl|esempi|beispiel|пример|[例比]如|示例|例えば|예를|\be\.g\b"
     r"|\b(?:might|maybe|[cw]ould(?! like| not)|should have|suppose|hypothetical|for instance)\b"
@@ -251,6 +252,8 @@ def _introduction(attempt: Attempt) -> str:
 def _is_quoted(attempt: Attempt) -> bool:
     """Whether a call is talked about, not made."""
     introduction = _introduction(attempt)
+    if attempt.is_program:
+        introduction = WHAT_IT_DOES.sub("", introduction)
     comment = RESULT.split(attempt.after[:REACH], maxsplit=1)[0].replace("’", "'")
     line = attempt.before[-REACH:].rpartition("\n")[2].lstrip()
     if line.startswith((">", "<!--")) or REPORTING.search(introduction):
@@ -290,7 +293,7 @@ def _accept(
     repairs: list[str],
     lead_in: str,
 ) -> Parsed:
-    if any(draft.is_template for draft in drafts):
+    if not (drafts := [draft for draft in drafts if not draft.is_template]):
         raise UnusableReply(TEMPLATE)
     for draft in drafts:
         programs.require_code(draft)

@@ -172,3 +172,43 @@ def test_any_jumble_is_parsed_or_refused():
     for _ in range(1500):
         with suppress(UnusableReply):
             assert parse("".join(draw.choices(pieces, k=draw.randint(1, 7)))).calls
+
+
+def action(tool, **args):
+    return json.dumps({"thought": "Total them.", "action": tool, "args": args})
+
+
+FORM = '{"thought": "...", "action": "tool name", "args": {...}}'
+SAVED = f"```sql save_as=out.csv\n{QUERY}\n```"
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        action("query_tables", query=QUERY, save_as="out.csv"),
+        action("sql", code=QUERY, save_as="out.csv", language="sql"),
+        action("query_tables", sql=f"Total them.\n{SAVED}"),
+        f'{{"action": "query_tables", "args": {{"sql": {SAVED}}}}}',
+        f'{{"action": "query_tables", "args": {{...}}}}\n{SAVED}',
+        f"{SQL}\n{action('query_tables', query=QUERY, save_as='out.csv')}",
+        f"[{FORM}, {action('query_tables', sql=QUERY, save_as='out.csv')}]",
+        f"```sql save_as=... (query_tables)\n{QUERY}\n```\nsave_as=out.csv",
+        f"```sql save_as=...\n...\n```\n{SAVED}",
+        f"```sql save_as=out.csv block.\n{QUERY}\n```",
+        f"```sql\n{SAVED}",
+        f"save_as=out.csv\n{SQL}",
+        f"Here is a query that shows the totals:\n{SAVED}",
+    ],
+)
+def test_a_query_with_one_meaning_is_not_wasted(reply):
+    assert parse(reply).calls == [ParsedCall("query_tables", {"sql": QUERY, "save_as": "out.csv"})]
+
+
+def test_an_unlabelled_block_that_uses_a_helper_is_a_script():
+    code = 'print(read_table("a.csv"))'
+    assert parse(f"```\n{code}\n```").calls == [ParsedCall("run_python", {"code": code})]
+
+
+def test_two_programs_under_two_names_are_refused():
+    with pytest.raises(UnusableReply, match="given twice"):
+        parse(action("run_python", code="f(1)", script="f(2)"))

@@ -70,6 +70,7 @@ class Query:
         self.text = self._written = with_paths_quoted(fenced[1] if fenced else sql, paths)
         self.target: str | None = None
         """The output file that the query named."""
+        self.is_loose = False
         for token in reversed(self.tokens):
             if token.word != ";":
                 break

@@ -9,7 +9,16 @@ from sqlglot.tokenizer_core import TokenType
 from runner.formats.tables.dates import any_date_sql
 from runner.formats.tables.names import RESERVED, has_rows, literal, plain, quoted
 from runner.formats.tables.numbers import any_number_sql
-from runner.formats.tables.sql.syntax import Splice, Token, called, parse, replacing, tokenize
+from runner.formats.tables.sql.syntax import (
+    Splice,
+    Token,
+    called,
+    parse,
+    replacing,
+    span,
+    span_of,
+    tokenize,
+)
 
 # Given a date or a number, these work on its text. `replace` is left out on purpose: taking the
 # thousands marks out of what is already a number would multiply it.
@@ -19,7 +28,8 @@ ON_TEXT = (
     *("split_part", "regexp_matches", "regexp_extract", "instr", "strpos"),
 )
 
-ON_DURATIONS = {
+ON_OTHER_TYPES = {
+    "avg": "CREATE MACRO avg(x BOOLEAN) AS system.main.avg(x::INT), (x) AS system.main.avg(x)",
     "sum": "CREATE MACRO sum(x INTERVAL) AS to_seconds(system.main.sum(epoch(x))), "
     "(x TIME) AS to_seconds(system.main.sum(epoch(x))), (x) AS system.main.sum(x)",
     "-": 'CREATE MACRO "-"(a TIME, b TIME) AS to_seconds(system.main."-"(epoch(a), epoch(b))), '
@@ -116,6 +126,23 @@ def _parsing(name: str) -> str:
     """A model that has seen the raw file parses a column that is a date already."""
     return f"(x DATE, f) AS x, (x TIMESTAMP, f) AS x, (x VARCHAR, f) AS system.main.{name}(x, f)"
 
+
+def _value_at(order: str) -> str:
+    """With no GROUP BY and repeated values, it may be the GROUP BY that is missing."""
+    low, high = (f"first(x ORDER BY key {order} NULLS LAST, x {way})" for way in ("ASC", "DESC"))
+    is_sure = (
+        f"{low} IS NOT DISTINCT FROM {high} AND (grouped OR count(DISTINCT x) IN (1, count(x)))"
+    )
+    return f"(x, key, grouped, problem) AS CASE WHEN {is_sure} THEN {low} ELSE error(problem) END"
+
+
+# What a column that stands bare beside an aggregate is put into.
+PICKS = {
+    "only_value": "(x, problem) AS "
+    "CASE WHEN count(DISTINCT [x]) > 1 THEN error(problem) ELSE first(x) END",
+    "value_at_max": _value_at("DESC"),
+    "value_at_min": _value_at("ASC"),
+}
 
 _LATER = "x::TIMESTAMP + (n || ' ' || unit)::INTERVAL"
 _MACROS: dict[str, str | Callable[[Collection[str]], str]] = {
@@ -227,7 +254,7 @@ def slips(text: str, columns: Collection[str]) -> list[Splice]:
     if changes := list(_in_tokens(text, known)):
         return changes
     tree = parse(text)
-    return list(_in_tree(tree, known)) if tree else []
+    return list(_in_tree(text, tree, known)) if tree else []
 
 
 def _in_tokens(text: str, known: dict[str, str]) -> Iterator[Splice]:
@@ -249,7 +276,17 @@ def _in_tokens(text: str, known: dict[str, str]) -> Iterator[Splice]:
             elif token.word == "add" and len(tokens) == at + 4:  # A file's column needs no type.
                 yield Splice(tokens[-2].end, tokens[-2].end, " TEXT")
         elif token.word == "separator" and after.kind == TokenType.STRING:
-            yield Splice(start, token.end, ",")
+            yield from _separator(text, tokens, at)
+        elif token.word == "limit" and (
+            two := re.match(r"(?i)limit\s+(\d+)\s*,\s*(\d+)", text[start:])
+        ):
+            yield Splice(start, start + two.end(), f"LIMIT {two[2]} OFFSET {two[1]}")
+        elif token.word == "minus" and after.word == "select":
+            yield Splice(start, token.end, "EXCEPT")
+        elif token.word in ("regexp", "rlike") and after.kind == TokenType.STRING:
+            yield Splice(start, after.end, f"SIMILAR TO {literal(f'(?is).*({after.value}).*')}")
+        elif token.word == "unsigned" and before.word == "as" and after.word == ")":
+            yield Splice(start, token.end, "BIGINT")
         elif token.word in RESERVED and token.word in known:
             is_value = token.word in ("null", "true", "false", "all", "default")
             if before.word in _BEFORE_A_COLUMN and after.word in _AFTER_A_COLUMN and not is_value:
@@ -259,6 +296,18 @@ def _in_tokens(text: str, known: dict[str, str]) -> Iterator[Splice]:
             if fits := [c for c in awkward if re.match(re.escape(c) + r"(?![\w(])", rest)]:
                 name = max(fits, key=len)
                 yield Splice(start, start + len(name), quoted(known[name]))
+
+
+def _separator(text: str, tokens: list[Token], at: int) -> Iterator[Splice]:
+    """In `group_concat(a ORDER BY b SEPARATOR ';')`, the mark goes before the order."""
+    depth, place = 0, tokens[at].start
+    for token in reversed(tokens[:at]):
+        depth += (token.word == ")") - (token.word == "(")
+        if depth < 0:
+            break
+        place = token.start if not depth and token.word == "order by" else place
+    order = text[place : tokens[at].start]
+    yield Splice(place, tokens[at + 1].end, f", {literal(tokens[at + 1].value)} {order}")
 
 
 def _top_as_limit(text: str, tokens: list[Token]) -> Iterator[Splice]:
@@ -275,7 +324,7 @@ def _top_as_limit(text: str, tokens: list[Token]) -> Iterator[Splice]:
         yield Splice(end, end, f" LIMIT {top[1] or top[2]}")
 
 
-def _in_tree(tree: exp.Expr, known: dict[str, str]) -> Iterator[Splice]:
+def _in_tree(text: str, tree: exp.Expr, known: dict[str, str]) -> Iterator[Splice]:
     for call in tree.find_all(exp.Anonymous):
         name, count = called(call), len(call.expressions)
         first = call.expressions[0] if count else exp.Null()
@@ -287,6 +336,18 @@ def _in_tree(tree: exp.Expr, known: dict[str, str]) -> Iterator[Splice]:
             yield Splice(call.meta["start"], call.meta["end"] + 1, "sqlite_date")
         elif name in _AGGREGATES and count == 1 and first.is_string and word in known:
             yield from replacing(first, quoted(first.name))
+        elif (
+            name in ("min", "max") and count > 1 and not call.find_ancestor(exp.Unnest, exp.Bracket)
+        ):
+            new = "least" if name == "min" else "greatest"  # DuckDB's would give a list.
+            if called(call.parent) != "unnest":
+                yield Splice(call.meta["start"], call.meta["end"] + 1, new)
+        elif name == "count" and isinstance(first, exp.Distinct):
+            parts = [*first.expressions, *call.expressions[1:]]
+            if parts[1:] and (place := span_of(parts)):
+                yield Splice(*place, "(", ")")
     for cast in tree.find_all(exp.Cast):
-        if cast.to.is_type("float"):  # Seven digits are too few for money.
+        # Seven digits are too few for money, and a bare NUMERIC would keep three decimals.
+        is_bare = re.fullmatch("(?i)numeric|decimal", text[slice(*(span(cast.to) or (0, 0)))])
+        if cast.to.is_type("float") or is_bare:
             yield from replacing(cast.to, "DOUBLE")

@@ -13,10 +13,12 @@ from runner.formats.tables.catalog import Table
 from runner.formats.tables.database import cause
 from runner.formats.tables.names import listed, plain, quoted, spelled
 from runner.formats.tables.notes import Note, stop_at_doubts, worded
-from runner.formats.tables.results import RESULT, NoColumn, Rows
+from runner.formats.tables.results import RESULT, NoColumn, Rows, flat_fields
 from runner.formats.tables.sql import Query
-from runner.formats.tables.sql.dialects import ON_DURATIONS, ON_TEXT, macro, on_text
+from runner.formats.tables.sql.comparisons import Comparisons
+from runner.formats.tables.sql.dialects import ON_OTHER_TYPES, ON_TEXT, PICKS, macro, on_text
 from runner.formats.tables.sql.lineage import Lineage, Use, ViewColumn
+from runner.formats.tables.sql.mending import bare_columns, nested_fields, plain_headers, qualifiers
 from runner.formats.tables.sql.pitfalls import Pitfalls, unions_by_name
 from runner.formats.tables.sql.syntax import Splice, changed
 from runner.wording import one_line
@@ -45,6 +47,7 @@ class Execution:
         self._stops = doubts
         self._columns = {column for table in views.values() for column in table.columns}
         self._guesses: list[Note] = []
+        self._respelled: list[Note] = []
         self._has_filename = bool({"filename", "filestem"} & set(map(plain, query.names)))
         if self._has_filename:
             query.hide_filename([view for view, table in views.items() if table.adds_filename])
@@ -58,6 +61,7 @@ class Execution:
             if statement := macro(name, texts):
                 database.execute(statement)
         names = self._bind()
+        names = plain_headers(self._query, names) if self._query.is_loose else names
         lineage, text = self._lineage(), self._query.text
         database.execute(f"CREATE TABLE {RESULT} AS {self._safest()}", self._values or None)
         self._query.text = text
@@ -77,12 +81,16 @@ class Execution:
         return Lineage(self._query.parsed, {view: t.columns for view, t in self._views.items()})
 
     def _notes(self, lineage: Lineage) -> list[Note]:
-        return self._guesses + [
-            note
-            for view, table in self._views.items()
-            for note in table.notes
-            if not note.column or lineage.use_of(ViewColumn(view, note.column))
-        ]
+        return (
+            self._guesses
+            + self._respelled
+            + [
+                note
+                for view, table in self._views.items()
+                for note in table.notes
+                if not note.column or lineage.use_of(ViewColumn(view, note.column))
+            ]
+        )
 
     def _stop_at_doubts(self, lineage: Lineage) -> None:
         notes = [
@@ -119,8 +127,28 @@ class Execution:
                 return self._names(self._query.text)
             except duckdb.BinderException as error:
                 message = cause(error)
-                if not (self._mend_name(message) or self._overload(message) or self._type_blanks()):
+                mends = (self._mend_form, self._mend_name, self._overload)
+                if not (any(mend(message) for mend in mends) or self._type_blanks()):
                     raise
+
+    def _mend_form(self, message: str) -> bool:
+        query, lineage = self._query, self._lineage()
+        if "must appear in the GROUP BY" in message:
+            for name, body in PICKS.items():
+                self._database.execute(f"CREATE OR REPLACE MACRO {name}{body}")
+            listing = (
+                "SELECT function_name FROM duckdb_functions() WHERE function_type = 'aggregate'"
+            )
+            aggregates = {name for (name,) in self._database.execute(listing).fetchall()}
+            return query.change(list(bare_columns(query, lineage, aggregates)))
+        if re.search("Cannot (compare|mix) values of type", message):
+            return query.change(list(self._comparisons().text_in_order()))
+        if re.search("Referenced table|a column named|Ambiguous reference", message):
+            return query.change(list(qualifiers(query, lineage)))
+        return False
+
+    def _comparisons(self) -> Comparisons:
+        return Comparisons(self._query, self._lineage(), dict(self._types()), self._database)
 
     def _mend_name(self, message: str) -> bool:
         query, names = self._query, []
@@ -132,6 +160,10 @@ class Execution:
                     and name.lower() not in same
                     and query.rename(name, *same.values())
                 )
+            for table in self._views.values():
+                for flat, (path, _) in flat_fields(self._database, table.types).items():
+                    if _loose(flat) == _loose(name):
+                        return query.change(list(nested_fields(query, name, path)))
             if query.quote_as_text(name):
                 self._guesses.append(Note("name_as_text", values=[name]))
                 return True
@@ -147,15 +179,17 @@ class Execution:
 
     def _overload(self, message: str) -> bool:
         """Lets a function take the type that it was given, where that has a plain meaning."""
-        call = re.search(r"argument types '\"?([^(\"]+)\"?\((?!VARCHAR)(TIME\b|INTERVAL)?", message)
+        call = re.search(
+            r"argument types '\"?([^(\"]+)\"?\((?!VARCHAR)(TIME\b|INTERVAL|BOOLEAN)?", message
+        )
         if not call or call[1] in self._overloaded:
             return False
         self._overloaded.add(call[1])
         if call[1] in ON_TEXT:
             forms = re.findall(r"\n\t.*?\((.*?)(?:, /)?\) ->", message)
             self._database.execute(on_text(call[1], {form.count(",") + 1 for form in forms}))
-        elif call[1] in ON_DURATIONS and call[2]:
-            self._database.execute(ON_DURATIONS[call[1]])
+        elif call[1] in ON_OTHER_TYPES and call[2]:
+            self._database.execute(ON_OTHER_TYPES[call[1]])
         else:
             return False
         return True
@@ -178,16 +212,23 @@ class Execution:
     def _safest(self) -> str:
         """The query, with its pitfalls mended."""
         query, types = self._query, dict(self._types())
-        for kinds in (Pitfalls.keys, Pitfalls.values):
-            wanted = kinds(Pitfalls(query, self._lineage(), types, self._values))
-            taken: list[Splice] = []
-            if len(wanted) > 1 and self._binds(changed(query.text, wanted)):
-                taken, wanted = wanted, []
-            for change in wanted:
-                if self._binds(changed(query.text, [*taken, change])):
-                    taken.append(change)
-            query.change(taken)
+        self._take(list(self._comparisons().across_kinds()))
+        self._take(Pitfalls(query, self._lineage(), types, self._values).keys())
+        comparisons = self._comparisons()
+        spellings = list(comparisons.spellings(self._values)) if query.is_loose else []
+        self._respelled = comparisons.notes
+        self._take(Pitfalls(query, self._lineage(), types, self._values).values() + spellings)
         return query.text
+
+    def _take(self, wanted: list[Splice]) -> None:
+        """Makes those changes that DuckDB takes."""
+        query, taken = self._query, list[Splice]()
+        if len(wanted) > 1 and self._binds(changed(query.text, wanted)):
+            taken, wanted = wanted, []
+        for change in wanted:
+            if self._binds(changed(query.text, [*taken, change])):
+                taken.append(change)
+        query.change(taken)
 
     def explained(self, error: duckdb.Error) -> ToolError:
         """What went wrong and what to do about it, in few words."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from runner.formats.tables.sql.dialects import ON_TEXT
+from runner.formats.tables.sql.dialects import ON_TEXT, PICKS
 from runner.formats.tables.sql.syntax import called
 
 CONVERSIONS = ("to_number", "to_date", "str_to_date", "strptime", "try_strptime")
@@ -122,6 +122,7 @@ class Lineage:
         star = item.this if isinstance(item, exp.Column) else item
         if not isinstance(star, exp.Star):
             value = item.unalias().unnest()
+            value = value.expressions[0] if called(value) in PICKS and value.expressions else value
             origins = self.origins(value) if isinstance(value, exp.Column) else frozenset()
             return [Selected(item.alias or (item.name if origins else ""), origins)]
         gone = {name.name.lower() for name in star.args.get("except_") or []}
@@ -131,23 +132,23 @@ class Lineage:
         names = {a.this.name.lower(): a.alias for a in star.args.get("rename") or []}
         return [
             new.get(name.lower()) or Selected(names.get(name.lower(), name), origins)
-            for alias, outputs in self._sources(select)
+            for alias, outputs in self.sources(select)
             if item.text("table").lower() in ("", alias)
             for name, origins in outputs
             if name.lower() not in gone
         ]
 
-    def _sources(self, node: exp.Expr) -> Iterator[tuple[str, list[Selected]]]:
+    def sources(self, node: exp.Expr) -> Iterator[tuple[str, list[Selected]]]:
         """What a SELECT reads from, by the names that it has there."""
         if isinstance(node, exp.Select):
             if clause := node.args.get("from_"):
-                yield from self._sources(clause.this)
+                yield from self.sources(clause.this)
         elif isinstance(node, exp.Subquery) and isinstance(node.this, exp.Table) and not node.alias:
-            yield from self._sources(node.this)
+            yield from self.sources(node.this)
         else:
             yield node.alias_or_name.lower(), self.outputs(node)
         for join in node.args.get("joins") or []:
-            yield from self._sources(join.this)
+            yield from self.sources(join.this)
 
     def origins(self, column: exp.Expr) -> frozenset[ViewColumn]:
         """The tables' columns that a name in the query is a copy of."""
@@ -161,7 +162,7 @@ class Lineage:
         if query and is_key and not rest and first in _names(self.outputs(query)):
             return _origins(self.outputs(query), first)
         while query:
-            sources = list(self._sources(query)) if isinstance(query, exp.Select) else []
+            sources = list(self.sources(query)) if isinstance(query, exp.Select) else []
             table = [output for alias, outputs in sources if alias == first for output in outputs]
             columns = [output for _, outputs in sources for output in outputs]
             if table and (rest or first not in _names(columns)):  # By itself, it is the whole row.
@@ -185,7 +186,7 @@ class Lineage:
                 is_listed = isinstance(node.parent, exp.In)
                 yield Use.READ if is_listed else Use.COMPUTED, _origins(self.outputs(node))
             elif isinstance(node, exp.Join) and (select := node.parent_select):
-                columns = [output for _, outputs in self._sources(select) for output in outputs]
+                columns = [output for _, outputs in self.sources(select) for output in outputs]
                 names = _names(columns) if node.method else []  # of a NATURAL JOIN
                 shared = [name for name in names if names.count(name) > 1]
                 for name in [*shared, *(key.name for key in node.args.get("using") or [])]:
@@ -195,7 +196,7 @@ class Lineage:
             elif isinstance(node, exp.Summarize):
                 yield Use.COMPUTED, _origins(self.outputs(node.this))
             elif isinstance(node, exp.Columns) or called(node) == "columns":
-                for _, outputs in self._sources(node.parent_select or tree):
+                for _, outputs in self.sources(node.parent_select or tree):
                     yield max(_use(node), Use.COPIED), _origins(outputs)
 
     def _uses_by_position(self, query: exp.Expr) -> Iterator[tuple[Use, frozenset[ViewColumn]]]:
@@ -245,8 +246,8 @@ def _is_a_source(node: exp.Expr) -> bool:
 def _use(column: exp.Expr) -> Use:
     """What is made of a column at this place. One that is selected is judged where it arrives."""
     node = column
-    while isinstance(node.parent, exp.Alias | exp.Paren):
-        node = node.parent
+    while isinstance(node.parent, exp.Alias | exp.Paren) or _is_picked(node):
+        node = node.parent or node
     if isinstance(node.parent, exp.Select | exp.Star):
         return Use.NONE
     while isinstance(node.parent, exp.Trim | exp.Paren) or called(node.parent) in _TIDYING:
@@ -267,6 +268,10 @@ def _use(column: exp.Expr) -> Use:
     is_text = isinstance(holder, exp.DPipe | exp.Substring | exp.Alias | exp.Select)
     is_text |= called(holder) in _ON_TEXT or node.arg_key in ("true", "default")
     return Use.READ if is_text or _is_converted(column) else Use.COMPUTED
+
+
+def _is_picked(node: exp.Expr) -> bool:
+    return called(node.parent) in PICKS and node.index == 0
 
 
 def _is_converted(column: exp.Expr) -> bool:
