@@ -11,9 +11,8 @@ from difflib import get_close_matches
 from functools import cached_property
 from itertools import islice
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, cast
 
-from runner.checks.agreement import digest_of
 from runner.checks.predicates import Failed
 from runner.errors import ToolError
 from runner.files.globs import covers, is_glob, matches
@@ -261,3 +260,12 @@ def unmade_output(task: str, workspace: "Workspace") -> str | None:
             if not (workspace.exists(name) or any(e.path.endswith(f"/{name}") for e in entries)):
                 return str(name)
     return None
+
+
+def digest_of(workspace: "Workspace", path: str) -> str:
+    """Empty for what cannot be read."""
+    try:
+        with workspace.open(path) as file:
+            return hashlib.file_digest(cast(io.BufferedReader, file), "sha256").hexdigest()
+    except ToolError:
+        return ""

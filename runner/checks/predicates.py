@@ -10,7 +10,6 @@ from typing import Any
 
 import pydantic
 
-from runner.checks.agreement import same_number
 from runner.errors import SetupError
 from runner.goal.check import Check, search
 from runner.goal.model import Goal
@@ -134,7 +133,7 @@ def _require_near(check: Check, text: str, subject: str) -> None:
         value = -abs(value)
     is_percentage = (written[0]["scale"] or "").lower().startswith(("%", "per"))
     meanings = [value, value / 100] if is_percentage else [value]
-    if any(same_number(meant, wanted, tolerance) for meant in meanings):
+    if any(abs(meant - wanted) <= tolerance for meant in meanings):
         return
     if re.fullmatch(r"[1-9][0-9]{0,2}[.,][0-9]{3}", written[0]["digits"]):
         advice = f"It was read as {value:f}: use a decimal point, and no thousands mark."

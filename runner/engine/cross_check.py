@@ -3,21 +3,20 @@
 Each further solution is an ordinary run, kept in the first one's folder.
 """
 
-import re
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from runner.bundle import BUILTIN_TOOLS
-from runner.checks import agreement
+from runner.checks.agreement import Work, difference, holds_data
 from runner.checks.files import unmade_output
 from runner.engine.frontend import Caller
 from runner.engine.run import Actor, Run, Stop, stop_at_limits
 from runner.engine.tool_calls import observe
-from runner.errors import SetupError, ToolError
+from runner.errors import SetupError
 from runner.files.snapshots import SnapshotStore
 from runner.files.tree import FileChanges, summarize
 from runner.formats.tables import is_table
@@ -29,14 +28,6 @@ from runner.steplog.reader import read_state
 from runner.threads import in_thread
 
 SOLUTIONS = "solutions"
-_ASKS_A_QUESTION = re.compile(r"(?i)\?|\b(tell me|answer|how m(any|uch))\b")
-
-
-@dataclass(frozen=True)
-class _Outcome:
-    files: Workspace
-    changes: FileChanges
-    answer: str
 
 
 async def cross_check(run: Run, varied: Callable[[int], Actor]) -> None:
@@ -46,11 +37,10 @@ async def cross_check(run: Run, varied: Callable[[int], Actor]) -> None:
     """
     state = run.state
     assert state.checked
-    first = _Outcome(run.workspace, summarize(run.journal.own_changes()), state.checked.answer)
-    prose = _prose(run, first)
+    first = Work(run.workspace, summarize(run.journal.own_changes()), state.checked.answer)
     if run.goal.cross_check == "auto" and evidence_of(state.checked.results) == "content":
         return
-    if reason := _why_not(run, first, prose):
+    if reason := _why_not(run, first):
         run.record(CrossChecked(step=state.step_count, verdict="skipped", detail=reason))
         return
     event = CrossChecked(step=state.step_count, verdict="disputed")
@@ -64,14 +54,14 @@ async def cross_check(run: Run, varied: Callable[[int], Actor]) -> None:
         if not result.ok:
             differences.append(f"Solution {number} ended as {result.status}. {result.reason}")
             continue
-        new = _Outcome(Workspace(result.workspace), result.changes, result.answer or "")
+        new = Work(Workspace(result.workspace), result.changes, result.answer or "")
         if first.changes and not new.changes:
             differences.append(f"Solution {number} changed no file.")
             continue
         for earlier, outcome in outcomes.items():
-            found = await in_thread(lambda: _difference(run.goal.goal, outcome, new, prose))  # noqa: B023
+            found = await in_thread(lambda: difference(outcome, new, run.goal.goal))  # noqa: B023
             if found:
-                differences.append(f"Solutions {earlier} and {number} differ: {found}.")
+                differences.append(f"Solutions {earlier} and {number} differ: {found.text}.")
             elif earlier == 1 or await _adopt(run, result):
                 event.verdict = "agreed" if earlier == 1 else "outvoted"
                 event.answer = None if earlier == 1 else new.answer
@@ -83,24 +73,12 @@ async def cross_check(run: Run, varied: Callable[[int], Actor]) -> None:
     run.record(event)
 
 
-def _prose(run: Run, first: _Outcome) -> set[str]:
-    """The files that the model wrote in its own words."""
-    state, found = run.state, set()
-    for step in state.steps[1:]:
-        if step.asks or any(spec.scope == "files" for spec in _specs(run, step.number)):
-            for path in {path for shot in step.snapshots for path in shot.changed}:
-                with suppress(ToolError):
-                    if not is_table(path) and agreement.is_prose(first.files.read_text(path)):
-                        found.add(path)
-    return found
-
-
 def _specs(run: Run, step: int) -> list[ToolSpec]:
     specs = (run.state.spec(call.tool) for call in run.state.steps[step].calls)
     return [spec for spec in specs if spec]
 
 
-def _why_not(run: Run, first: _Outcome, prose: set[str]) -> str | None:
+def _why_not(run: Run, first: Work) -> str | None:
     state = run.state
     for spec in state.config.tools:
         if state.reaches_outside(spec.name):
@@ -109,15 +87,14 @@ def _why_not(run: Run, first: _Outcome, prose: set[str]) -> str | None:
             return f"{spec.name} would not give the same result twice."
     if any(step.was_steered for step in state.steps) or (run.goal.approve and not run.options.yes):
         return "A second solution would need a person's approval."
-    if first.changes and not _paths(first.changes) - prose:
-        return "The result is prose, which is not compared."
     may_be_idle = unmade_output(run.goal.goal, run.workspace)
-    if not (first.changes or may_be_idle or agreement.is_comparable(first.answer)):
-        return "No file changed, and the answer is no value that can be compared."
+    shown = [result.output for step in state.steps for result in step.results.values()]
+    if not (may_be_idle or holds_data(first, run.goal.goal, shown)):
+        return "The result holds no data that can be compared."
     return None
 
 
-def _other_route(run: Run, first: _Outcome, tried: list[Solution]) -> str | None:
+def _other_route(run: Run, first: Work, tried: list[Solution]) -> str | None:
     """The language to do without: the first solution's, where another can do the same work."""
     steps = range(run.state.first_kept, run.state.step_count + 1)
     used = [spec.language for n in steps for spec in _specs(run, n) if spec.language]
@@ -191,20 +168,6 @@ async def solve_apart(
     with TemporaryDirectory(prefix="runner-start-") as start:
         run.journal.lay_out_start(Workspace(Path(start)))
         return await run.run_child(Path(start), goal, actor, options, caller, run_id=folder.name)
-
-
-def _difference(task: str, first: _Outcome, second: _Outcome, prose: set[str]) -> str | None:
-    answers = first.answer, second.answer
-    if not (first.changes or second.changes):
-        if not agreement.is_comparable(first.answer):
-            return "neither made the file that the task names"
-        return agreement.answer_difference(*answers)
-    paths = (_paths(first.changes) | _paths(second.changes)) - prose
-    if found := agreement.file_difference(first.files, second.files, paths, task):
-        return found
-    if _ASKS_A_QUESTION.search(task) and all(map(agreement.is_a_figure, answers)):
-        return agreement.answer_difference(*(re.sub(r"[^\d.,-]+", " ", one) for one in answers))
-    return None
 
 
 def _paths(changes: FileChanges) -> set[str]:

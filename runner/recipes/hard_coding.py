@@ -12,7 +12,7 @@ from itertools import islice
 from pathlib import PurePosixPath
 from typing import Any
 
-from runner.checks.agreement import decimals, rounds_to, same_lines
+from runner.checks.agreement.figures import decimals, rounds_to, same_lines
 from runner.engine.drift import DATE, spaced_words
 from runner.engine.recipe_actor import Mismatch, details_of, output_of
 from runner.errors import SetupError, ToolError

@@ -16,6 +16,7 @@ from typing import Any
 
 from runner.charset import BinaryData, decode
 from runner.checks import agreement
+from runner.checks.agreement.figures import same_lines
 from runner.engine.launch import run_child
 from runner.engine.options import Options
 from runner.engine.recipe_actor import Mismatch, RecipeActor, details_of, output_of
@@ -157,7 +158,7 @@ def difference(wanted: Played, found: Played, *, exactly: Collection[str] = ()) 
     for path in sorted(paths_of(wanted.changes) | paths_of(found.changes)):
         if differs := file_difference(wanted, found, path, exactly=path in exactly):
             return f"{differs}."
-    if not agreement.same_lines(wanted.output, found.output):
+    if not same_lines(wanted.output, found.output):
         return f'It gave "{one_line(found.output, 80)}", not "{one_line(wanted.output, 80)}".'
     return None
 
@@ -177,7 +178,9 @@ def file_difference(
             return None
         if exactly:
             return f"{path} has other content"
-    return agreement.file_difference(Workspace(first.files), Workspace(second.files), [path])
+    works = [agreement.Work(Workspace(side.files), side.changes, "") for side in (first, second)]
+    found = agreement.file_difference(works[0], works[1], path)
+    return found.text if found else None
 
 
 def _members(path: Path) -> Iterable[tuple[str, int]]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from datetime import date
+from functools import cache
 
 from runner.formats.tables.names import literal
 from runner.formats.tables.notes import Choice
@@ -240,6 +241,29 @@ def _is_time_of_day(value: str) -> bool:
     if found[2]:
         return int(hour) < 13
     return len(hour) == 2 and int(hour) < 24
+
+
+def moments_of(value: str) -> dict[str, str]:
+    """A date in one spelling, by each order ("dmy", "mdy") in which it can be read."""
+    form, found = _date_parts(value) or ("", None)
+    if not found:
+        return {}
+    clock = ""
+    if found[4]:
+        hour, minute, second = [*found[4].replace(",", ".").split(":"), "0"][:3]
+        hours = int(hour) % 12 + 12 * (found[5].lower() == "p") if found[5] else int(hour)
+        clock = f" {hours:02}:{minute}:{float(second):09.6f}".removeprefix(" 00:00:00.000000")
+    zone = "" if re.fullmatch("(?i)z|(utc|gmt)?([+-][0:]+)?", found[6] or "") else found[6]
+    days = {order: _day(order if form == "??y" else form, found) for order in ("dmy", "mdy")}
+    return {order: f"{day}{clock}{zone}" for order, day in days.items() if day}
+
+
+@cache
+def date_in_text() -> re.Pattern[str]:
+    """Finds what may be a date; `moments_of` says whether it is one."""
+    month = f"(?:{'|'.join(sorted(_MONTHS, key=len, reverse=True))})"
+    days = "|".join(_FORMS.values()).replace("[a-zäéûç]{3,10}", month)
+    return re.compile(rf"(?i)(?<![\w.,/-])(?:{days})(?:[T ]{_CLOCK})?(?![\w/]|[.,:-][0-9])")
 
 
 def is_date(value: str) -> bool:

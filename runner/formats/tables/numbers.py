@@ -27,7 +27,7 @@ _CURRENCY = (
     "USD|EUR|GBP|CHF|JPY|CNY|RMB|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|HUF|BRL|MXN|ZAR|RUB|SGD|HKD"
 )
 _SAME_CURRENCY = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "INR": "₹"}
-_UNIT = re.compile(f"{_CURRENCY}|%")
+UNIT = re.compile(f"{_CURRENCY}|%")
 _NO_CENTS = re.compile("([0-9])[.,][-–—]{1,2}")  # as in `12,-`
 _SIDE = re.compile(r"(?i)(.*[0-9)]) ?([dc])r\.?")  # debit or credit
 _DIGIT = re.compile("[0-9]")
@@ -63,7 +63,7 @@ def _number_pattern(mark: str, units: Collection[str], scale: str = "") -> str:
 
 @cache
 def _any_number(mark: str) -> re.Pattern[str]:
-    return re.compile(_number_pattern(mark, [_UNIT.pattern]))
+    return re.compile(_number_pattern(mark, [UNIT.pattern]))
 
 
 def _decimal_marks(value: str) -> str:
@@ -87,7 +87,7 @@ def number_sql(text: str, mark: str) -> str:
 
 def any_number_sql(text: str, mark: str) -> str:
     """SQL for the number in some text, or NULL if it is not a number with this decimal mark."""
-    fits = f"regexp_full_match({trimmed(text)}, {literal(_number_pattern(mark, [_UNIT.pattern]))})"
+    fits = f"regexp_full_match({trimmed(text)}, {literal(_number_pattern(mark, [UNIT.pattern]))})"
     value = f"({number_sql(trimmed(text), mark)})::DECIMAL(38, 6)"
     return f"CASE WHEN {fits} THEN try({value}) ELSE try({text}::DECIMAL(38, 6)) END"
 
@@ -105,8 +105,23 @@ def magnitudes(cell: str) -> tuple[float, float]:
     return point, comma
 
 
+def amount_of(cell: str, mark: str) -> tuple[str, str] | None:
+    """A number's plain digits and its unit, if it can be read with this decimal mark."""
+    cell = _NO_CENTS.sub(r"\1", cell)
+    if len(cell) > 40 or mark not in _decimal_marks(cell):
+        return None
+    unit = "".join(UNIT.findall(cell)[:1])
+    if re.search("[0-9][eE][+-]?[0-9]", cell):
+        digits = re.sub("[−–]", "-", UNIT.sub("", cell)).strip("( )").replace(",", ".")
+        if not re.fullmatch(r"[-+]?[0-9.]+[eE][+-]?[0-9]+", digits):
+            return None
+    else:
+        digits = "-" * bool(re.search("[-−–(]", cell)) + _digits(cell, mark)
+    return digits, _SAME_CURRENCY.get(unit, unit)
+
+
 def _digits(value: str, mark: str) -> str:
-    return re.sub(f"[^0-9{mark}]", "", _UNIT.sub("", value)).replace(",", ".")
+    return re.sub(f"[^0-9{mark}]", "", UNIT.sub("", value)).replace(",", ".")
 
 
 def read_numbers(cells: Cells) -> Reading:
@@ -182,7 +197,7 @@ def _read_amounts(cells: Cells) -> Reading:
     if not all(marks.values()):
         odd = [value for value in cells.values if not marks[shapes[value.translate(_SHAPE)]]]
         return cells.unreadable("not_number", odd, "" if usual == "." else ", ','")
-    found = {value: "".join(_UNIT.findall(value)[:1]) for value in marks}
+    found = {value: "".join(UNIT.findall(value)[:1]) for value in marks}
     units = sorted(set(found.values()) - {""})
     bare = any(not unit and value != "0" for value, unit in found.items())
     is_mixed = len({_SAME_CURRENCY.get(unit, unit) for unit in units}) > 1
@@ -226,7 +241,7 @@ def _number_reading(marks: dict[str, str], used: list[str], units: list[str]) ->
     whole = scale = 0
     for value, fits in marks.items():
         mark = fits if len(fits) == 1 else used[0]
-        before, _, after = re.sub(f"[^0-9{mark}]", "", _UNIT.sub("", value)).partition(mark)
+        before, _, after = re.sub(f"[^0-9{mark}]", "", UNIT.sub("", value)).partition(mark)
         exponent = re.search("[0-9][eE][+-]?[0-9]", value)
         whole, scale = max(whole, len(before)), max(scale, 99 if exponent else len(after))
     percent = 2 if "%" in units else 0

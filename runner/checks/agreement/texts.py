@@ -1,0 +1,148 @@
+"""Two texts: as rows where both are rows, by their facts where they are prose, or line by line."""
+
+import calendar
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import product
+
+from rapidfuzz import fuzz
+from rapidfuzz.distance import Indel
+
+from runner.checks.agreement.columns import Column, Grid
+from runner.checks.agreement.figures import figures_in, same_line
+from runner.checks.agreement.printed import is_sentence, printed_rows
+from runner.checks.agreement.prose import phrase, prose_difference
+from runner.checks.agreement.rows import Difference, Terms, rows_difference, side_by_side
+from runner.checks.agreement.work import Work
+from runner.wording import one_line
+
+_WORKED_OUT = {"true", "false", "yes", "no"} | {
+    name.casefold() for name in (*calendar.month_name[1:], *calendar.day_name)
+}
+"""The values that a program can give without finding them in its inputs."""
+_REWORDED = 85
+"""Lines that are more alike than this, in percent, are one line with a different edit."""
+
+
+def is_value(work: Work, task: str, sources: Iterable[str] = ()) -> bool:
+    """Whether the answer says something of the inputs, as "Done." and "(no rows)" do not."""
+    answer = work.answer.strip()
+    said = phrase(answer)
+    if not said or re.fullmatch(r"\(\D*\)", answer) or work.answer_rows[:1] == [Grid([])]:
+        return False
+    if figures_in(answer) or said in _WORKED_OUT or work.prose(answer).names:
+        return True
+    if not work.answer_rows:
+        return said in work.known
+    first = phrase(work.answer_rows[0].rows[0][0]) if len(work.answer_rows[0]) else said
+    shown = " ".join([work.input_text, task, *sources, *(c.name for c in work.input_columns())])
+    has_no_inputs = not work.input_text and len(said.split()) <= 3
+    return has_no_inputs or "\n" in answer or f" {first} " in f" {phrase(shown)} "
+
+
+def text_difference(
+    first: Work, second: Work, one: str, other: str, terms: Terms
+) -> Difference | None:
+    """For two answers, or two new files of text."""
+    if one.strip() == other.strip():
+        return None
+    readings = printed_rows(one), printed_rows(other)
+    if all(readings):
+        found = [_rows_difference(a, b, terms) for a, b in product(*readings)]
+        if not all(found):
+            return None
+        if not any(_is_worded(first, side) for side in readings):
+            return found[0]
+    lines = [set(filter(str.strip, text.splitlines())) for text in (one, other)]
+    fewer, more = sorted(lines, key=len)
+    if len(fewer) > 1 and fewer < more and any(map(is_sentence, more - fewer)):
+        return _other_lines(sorted(lines[0] - fewer), sorted(lines[1] - fewer))
+    texts = [
+        _as_lines(side[0]) if side and side[0].columns[0].name else text
+        for side, text in zip(readings, (one, other), strict=True)
+        if not side or side[0].columns
+    ]
+    if len(texts) < 2:
+        return _other_lines([one], [other])
+    proses = first.prose(texts[0]), second.prose(texts[1])
+    is_table = any(side and len(side[0]) > 1 and not _is_worded(first, side) for side in readings)
+    if unlike := prose_difference(*proses, replace(terms, is_answer=False) if is_table else terms):
+        return unlike
+    # Beside a sentence, a bare value must be found in it, whether or not it looks like a name.
+    for side, text, prose in zip(readings, (one, other), reversed(proses), strict=True):
+        is_bare = side and not figures_in(text) and not _is_worded(first, side)
+        cells = [cell for row in side[0].rows for cell in row] if is_bare else []
+        if any(f" {phrase(cell)} " not in prose.phrase for cell in cells):
+            return _other_lines([one], [other])
+    has_facts = all(p.figures or p.names or side for p, side in zip(proses, readings, strict=True))
+    return None if has_facts or not terms.is_answer else _other_lines([one], [other])
+
+
+def _is_worded(work: Work, readings: list[Grid]) -> bool:
+    """Whether its lines are a writer's own words, as in "Total: 5", and no rows of data."""
+    grid = readings[0]
+    if not grid.columns or grid.columns[0].name:
+        return False
+    cells = grid.columns[0].cells
+    if len(grid.columns) > 1:
+        return bool(work.known) and not any(phrase(cell) in work.known for cell in cells)
+    is_long = any(len(cell.split()) > 3 or cell.startswith("#") for cell in cells)
+    is_counted = len(cells) == 1 and bool(re.match(r"\W*[0-9][\S]* \w", cells[0]))
+    return (is_long or is_counted) and not all(phrase(cell) in work.known for cell in cells)
+
+
+def _as_lines(grid: Grid) -> str:
+    return "\n".join(" | ".join(row) for row in grid.rows)
+
+
+def _rows_difference(first: Grid, second: Grid, terms: Terms) -> Difference | None:
+    if terms.is_answer:
+        first, second = _folded(first), _folded(second)
+    # {"total": 5, "count": 3} is one row as well as two.
+    if 1 in (len(first), len(second)) and len(first) != len(second):
+        first, second = (
+            Grid.of([], [[c.name, c.cells[0]] for c in grid.columns])
+            if len(grid) == 1 and all(column.name for column in grid.columns)
+            else grid
+            for grid in (first, second)
+        )
+    return rows_difference(first, second, terms)
+
+
+def _folded(grid: Grid) -> Grid:
+    """An answer's capitals say nothing, but those of a unit do."""
+    columns = [
+        c if c.numbers else Column(c.name, [cell.casefold() for cell in c.cells])
+        for c in grid.columns
+    ]
+    return replace(grid, columns=columns)
+
+
+def edit_difference(
+    work: Work, one: str, other: str, terms: Terms, *, may_reword: bool
+) -> Difference | None:
+    """Line by line. With `may_reword`, each may have added a note in its own words."""
+    ours, theirs = ([n.rstrip() for n in text.splitlines() if n.strip()] for text in (one, other))
+    is_numbers = all(re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", line) for line in ours)
+    if ours == theirs or (
+        is_numbers and len(ours) == len(theirs) and all(map(same_line, ours, theirs))
+    ):
+        return None
+    left: tuple[list[str], list[str]] = [], []
+    for edit in Indel.editops(ours, theirs):
+        if edit.tag == "delete":
+            left[0].append(ours[edit.src_pos])
+        else:
+            left[1].append(theirs[edit.dest_pos])
+    is_note = may_reword and all(0 < len(side) <= 20 for side in left)
+    if is_note and all(fuzz.ratio(a, b) < _REWORDED for a, b in product(*left)):
+        notes = [work.prose("\n".join(side)) for side in left]
+        if all(len(note.text.split()) > 3 and (note.figures or note.names) for note in notes):
+            return prose_difference(notes[0], notes[1], terms)
+    return _other_lines(*left)
+
+
+def _other_lines(first: list[str], second: list[str]) -> Difference:
+    one, other = (one_line("".join(lines[:1]), 120) for lines in (first, second))
+    return Difference(f'has the line "{one}" against "{other}"', side_by_side(first, second))
