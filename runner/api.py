@@ -162,7 +162,7 @@ def _caller(keywords: Mapping[str, Any]) -> Caller:
 
 
 def _options(keywords: Mapping[str, Any]) -> Options:
-    known = [*(option.name for option in fields(Options)), "on_event"]
+    known = [*(option.name for option in fields(Options) if option.name != "parent"), "on_event"]
     for name in keywords.keys() - known:
         near = did_you_mean("params" if name == "set" else name, [*known, "params"])
         raise TypeError(f'Unknown keyword "{name}".{near}')

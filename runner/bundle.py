@@ -34,6 +34,10 @@ BULK_TOOLS = (
     "fill_template",
 )
 """They join the default tools where a small model is to change many files."""
+WEB_TOOLS = ("fetch_url", "download_file")
+"""They join the default tools where the request names a URL, or the web can be searched."""
+SEARCH_TOOL = "search_web"
+DELEGATE_TOOL = "delegate"
 _FILES = {
     name: file.name
     for file in sorted(TOOLS_DIR.glob("*.py"))

@@ -99,8 +99,9 @@ def _budget_left(state: RunState, step: Step) -> str:
     """Said once most of a budget is spent, so that the model can bring its work to an end."""
     limits = state.limits
     # From the step alone, since its text must not change once it has been sent.
+    by_children = sum(steps for at, steps in state.child_steps.items() if at <= step.number)
     spent = {
-        "steps": step.number - state.inherited,
+        "steps": step.number - state.inherited + by_children,
         "seconds": max(result.elapsed for result in step.results.values()),
     }
     left = [

@@ -76,6 +76,8 @@ class Options:
     checks: Sequence[Callable[..., Any]] = ()
     """On resuming, the goal's checks that are functions, which the log cannot keep."""
     output_type: Any = None
+    parent: Any = None
+    """The `Run` that delegated this one."""
 
     @property
     def asked_cross_check(self) -> Setting | None:

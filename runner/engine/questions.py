@@ -7,7 +7,9 @@ import json
 from dataclasses import replace
 
 from runner.config import name_to_type
+from runner.engine.lineage import lineage
 from runner.engine.run import Run, Stop
+from runner.engine.web_access import may_disclose
 from runner.formats.tables.notes import Note, worded
 from runner.sandbox.workspace import Workspace
 from runner.steplog.events import Answered, Asked, Call, CheckResult
@@ -15,10 +17,16 @@ from runner.steplog.state import RunState
 from runner.toolbox.router import Router
 from runner.wording import one_line
 
+_MAY_DISCLOSE = (
+    "The model wrote this after it saw your files, and it goes to a host that you did not name."
+)
+
 
 def needs_approval(run: Run, call: Call) -> bool:
     traits, guarded = run.router.traits(call.tool), run.goal.approve
     if not {*run.router.names_of(call.tool), *traits.get("approved_as", ())}.isdisjoint(guarded):
+        return True
+    if may_disclose(run, call):
         return True
     if not (guarded and run.goal.tools is None and traits.get("language")):
         return False
@@ -31,12 +39,17 @@ def needs_approval(run: Run, call: Call) -> bool:
 async def refusal_of(run: Run, call: Call) -> str | None:
     """None if the call may go ahead, else what the model is told."""
     state = run.state
-    if not needs_approval(run, call):
+    if call.id in state.delegated or not needs_approval(run, call):
         return None
     given = [a for a in state.current.answers if a.call_id == call.id and a.about == "approval"]
-    if not given and (run.options.yes or call.tool in state.always_approved):
+    is_always_approved = any(call.tool in one.state.always_approved for one in lineage(run))
+    if not given and (run.options.yes or is_always_approved):
         return None
-    answer = given[-1] if given else await _approval(run, call)
+    if not given:
+        shown = preview(call, run.router, run.workspace)
+        shown += f"\n{_MAY_DISCLOSE}" * may_disclose(run, call)
+        given = [await _approval(run, call, shown, call)]
+    answer = given[-1]
     if answer.approved:
         return None
     reason = f" Their reason: {answer.text}" if answer.text else ""
@@ -54,26 +67,42 @@ def preview(call: Call, router: Router, workspace: Workspace) -> str:
     return f"{call.tool} {json.dumps(args, ensure_ascii=False, indent=2)}{program}"
 
 
-async def _approval(run: Run, call: Call) -> Answered:
-    step, shown = run.state.step_count, preview(call, run.router, run.workspace)
+async def _approval(run: Run, call: Call, shown: str, wanted: Call) -> Answered:
+    """`wanted` is the call itself, or one that its child run is about to make."""
+    step = run.state.step_count
     run.record(Asked(step=step, call_id=call.id, about="approval", text=shown))
     try:
         if run.person is None:
             raise EOFError
         with run.journal.clock.paused():
-            verdict = await run.person.approve(call, shown)
+            verdict = await run.person.approve(wanted, shown)
     except EOFError:
-        raise _waiting(run, f"{call.tool} needs approval.", "--approve or --deny") from None
+        raise _waiting(run, f"{wanted.tool} needs approval.", "--approve or --deny") from None
     answer = Answered(
         step=step,
         call_id=call.id,
         about="approval",
         approved=verdict.approved,
-        always=verdict.always,
+        always=verdict.always and wanted is call,
         text=verdict.reason,
     )
     run.record(answer)
-    return answer
+    return replace(answer, always=verdict.always)
+
+
+async def relayed(run: Run, call: Call, inner: Call, asked: Asked) -> Answered:
+    """The user's answer to what the child run of `call` has `asked` about its own `inner` call."""
+    answers = run.state.current.answers
+    if given := [one for one in answers if one.call_id == call.id and one.time > asked.time]:
+        answer = given[-1]
+    elif asked.about == "approval":
+        answer = await _approval(run, call, asked.text, inner)
+    elif asked.doubts:
+        answer = await _choice(run, replace(asked, step=run.state.step_count, call_id=call.id))
+    else:
+        text = await answer_to(run, call, asked.text)
+        answer = Answered(call_id=call.id, about="question", question=asked.text, text=text)
+    return replace(answer, step=asked.step, call_id=asked.call_id)
 
 
 async def answer_to(run: Run, call: Call, question: str) -> str:
@@ -123,12 +152,17 @@ async def settled_by_user(run: Run, call: Call, doubts: list[Note]) -> bool:
     asked.doubts = alike
     if any(given.question == asked.text for given in run.state.current.answers):
         return False
+    await _choice(run, asked)
+    return True
+
+
+async def _choice(run: Run, asked: Asked) -> Answered:
     answer = None
     while answer is None:
         typed = await _put_to_person(run, replace(asked), f"{asked.text}\n", "--answer N")
         answer = chosen(asked, typed)
     run.record(answer)
-    return True
+    return answer
 
 
 def chosen(asked: Asked, typed: str) -> Answered | None:

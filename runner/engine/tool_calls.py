@@ -9,6 +9,7 @@ from typing import Any
 from runner.engine.questions import answer_to, needs_approval, refusal_of, settled_by_user
 from runner.engine.run import Run
 from runner.engine.side_questions import consult
+from runner.engine.web_access import composed_urls, granted_hosts, may_disclose
 from runner.errors import ToolError
 from runner.files.paths import spelt_out
 from runner.files.tree import FileChanges, summarize
@@ -60,7 +61,10 @@ async def _make(run: Run, call: Call) -> None:
     state = run.state
     step, spec = state.step_count, _spec(state, call)
     read_only = spec.read_only
-    if call.id in state.current.began and not (read_only or _never_happened(state, call)):
+    delegates = run.router.traits(call.tool).get("delegates")
+    if call.id in state.current.began and not (
+        read_only or delegates or _never_happened(state, call)
+    ):
         run.record(
             CallFinished(step=step, call_id=call.id, ok=False, output=_UNKNOWN, unknown=True)
         )
@@ -74,7 +78,10 @@ async def _make(run: Run, call: Call) -> None:
         run.journal.log.sync()
     bound = run.actor.bindings(run)
     context = Context(
-        hosts=tuple(run.goal.sandbox.hosts),
+        hosts=granted_hosts(run) if spec.origin == "python" or spec.network else (),
+        stays_on_hosts=bool(composed_urls(run, call))
+        and not (run.options.yes or may_disclose(run, call)),
+        origin=(run, call) if delegates else None,
         page_chars=bound.page_chars,
         settings=run.settings,
         ask=partial(answer_to, run, call),

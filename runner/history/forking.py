@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, cast
 
+from runner.bundle import WEB_TOOLS
 from runner.checks.running import baseline
 from runner.config import runs_dir_for
 from runner.engine.frontend import Caller
@@ -36,6 +37,7 @@ from runner.steplog.folders import SNAPSHOTS, create_run_folder, is_live, locked
 from runner.steplog.reader import LOG_NAME, LogReader, read_log
 from runner.steplog.state import RunState
 from runner.steplog.writer import LogWriter
+from runner.toolbox.addresses import urls_in
 
 
 async def fork(
@@ -265,9 +267,11 @@ def _record(record: dict[str, Any], text: str, asked: Goal, options: Options) ->
             written["inputs"] = [str(asked.folder / name) for name in check.inputs]
     record = {key: record[key] for key in record if key not in ("recipe", "prompt", "outputs")}
     record |= {"goal": f"{earlier.goal.strip()}\n\nThen: {text}".strip(), "checks": checks}
-    if asked.tools:
-        offered = default_tools_and([], options) if earlier.tools is None else earlier.tools
-        record["tools"] = list(dict.fromkeys([*offered, *asked.tools]))
+    if earlier.tools is not None:
+        more = [*asked.tools, *(WEB_TOOLS if urls_in(text) else ())]
+        record["tools"] = list(dict.fromkeys([*earlier.tools, *more]))
+    elif asked.tools:
+        record["tools"] = default_tools_and(asked.tools, options)
     if options.asked_cross_check is not None:
         record["cross_check"] = options.asked_cross_check
     return record

@@ -51,7 +51,11 @@ class _Replay:
         self._workspace = open_workspace(from_record(past.state.started.goal), scratch, None)
         self._recorded = SnapshotStore(past.path.parent / SNAPSHOTS)
         self._fresh = SnapshotStore(scratch / SNAPSHOTS, self._workspace)
-        self._router = Router(tool for tool in builtin_tools() if tool.spec.scope == "files")
+        self._router = Router(
+            tool
+            for tool in builtin_tools()
+            if tool.spec.scope == "files" and not (tool.spec.network or "delegates" in tool.traits)
+        )
         self._unstored: set[str] = set()
         self._matches = self._fresh_id = ""
         """The recorded snapshot that the workspace is known to match, and its own latest."""

@@ -155,9 +155,23 @@ def _read(folder: Path, goal: Goal) -> FinishedRun:
     said += [answer.text for step in then.steps for answer in step.answers]
     task = "\n".join([goal.goal or then.started.prompt, *goal.constraints, *said])
     assert then.checked
+    calls = _without_delegated(calls, then, paths_of(changes))
     return FinishedRun(
         goal, then, store, calls, seen, start, end, changes, then.checked.answer, task
     )
+
+
+def _without_delegated(calls: list[Made], state: RunState, result: set[str]) -> list[Made]:
+    handed_on = {part.call_id for step in state.steps for part in step.delegated}
+    author = {path: made for made in calls for path in made.changed & result}
+    for path, made in sorted(author.items()):
+        if made.result.call_id in handed_on:
+            raise Unsavable(
+                f"{path} was made by a helper that step {made.step} delegated to. A helper works "
+                "on its own copy of some files, so its programs are no steps of this run. Run the "
+                'request again with "Do not delegate." added, and save that run.'
+            )
+    return [made for made in calls if made.result.call_id not in handed_on]
 
 
 def _made(state: RunState, result: ev.CallFinished) -> Made | None:

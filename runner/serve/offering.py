@@ -197,6 +197,7 @@ def offering_for(folder: Path | None, goals_dir: Path | None, options: Options) 
         _root(folder, runs_dir), protected=protected, own_folder=True, commands=commands
     )
     tools = [tool for tool in builtin_tools() if not tool.spec.asks_person]
+    tools = [tool for tool in tools if "delegates" not in tool.traits]
     if not commands and (names := [tool.spec.name for tool in tools if is_confined(tool.spec)]):
         tell(f"No sandbox works here, so these tools are left out: {', '.join(names)}.")
         tools = [tool for tool in tools if tool.spec.name not in names]

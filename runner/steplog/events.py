@@ -382,6 +382,27 @@ class Consulted(Event):
 
 
 @dataclass(kw_only=True)
+class Delegated(Event):
+    """What a call's child run has done and spent since the last such event."""
+
+    kind = "delegated"
+    call_id: str
+    folder: str
+    """The child's folder, from this run's."""
+    events: int = 0
+    """How many events of the child's log are accounted for by now."""
+    call: Call | None = None
+    """A call of the child's that has ended, with its `ok` and the start and end of its `text`."""
+    ok: bool = True
+    text: str = ""
+    status: Status | None = None
+    """Set when the child has stopped."""
+    steps: int = 0
+    asks: int = 0
+    usage: Usage = field(default_factory=Usage)
+
+
+@dataclass(kw_only=True)
 class Observed(Event):
     """What a call did to the files. Each list holds at most 50 entries."""
 

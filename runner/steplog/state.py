@@ -1,5 +1,6 @@
 """The state of a run, as the sum of its events."""
 
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -27,6 +28,7 @@ class Step:
     """For each call that started, the snapshot of the files at that moment."""
     results: dict[str, ev.CallFinished] = field(default_factory=dict)
     asks: list[ev.Consulted] = field(default_factory=list)
+    delegated: list[ev.Delegated] = field(default_factory=list)
     effects: dict[str, ev.Observed] = field(default_factory=dict)
     checks: list[ev.Checked] = field(default_factory=list)
     snapshots: list[ev.SnapshotTaken] = field(default_factory=list)
@@ -52,7 +54,8 @@ class Step:
     @property
     def usage(self) -> Usage:
         replies = sum((attempt.reply.usage for attempt in self.attempts), Usage())
-        return sum((asked.usage for asked in self.asks), replies)
+        asked = sum((asked.usage for asked in self.asks), replies)
+        return sum((part.usage for part in self.delegated), asked)
 
     @property
     def seconds(self) -> float:
@@ -81,6 +84,10 @@ class RunState:
         self.rejections = 0
         self.restarts = 0
         self.asks = 0
+        self.delegated: dict[str, ev.Delegated] = {}
+        """By call, the latest news of its child run."""
+        self.child_steps: Counter[int] = Counter()
+        """By step, how many steps its child runs took."""
         self.called: set[str] = set()
         """Tools that have returned without an error."""
         self.call_ids: set[str] = set()
@@ -159,6 +166,15 @@ class RunState:
         is_outvoted = self.cross_check and self.cross_check.verdict == "outvoted"
         return self.solutions[-1] if is_outvoted and self.solutions else None
 
+    def spent(self, seconds: float) -> dict[str, float]:
+        """By the name of its limit. What delegated runs have spent is in it."""
+        return {
+            "steps": self.step_count - self.inherited + self.unusable + self.child_steps.total(),
+            "tokens": self.usage.total_tokens,
+            "cost": self.usage.cost or 0,
+            "seconds": seconds,
+        }
+
     def spec(self, tool: str) -> ev.ToolSpec | None:
         return next((spec for spec in self.config.tools if spec.name == tool), None)
 
@@ -177,6 +193,8 @@ class RunState:
         self.elapsed = max(self.elapsed, event.elapsed)
         self._apply_to_run(event)
         self._apply_to_step(event, step)
+        if isinstance(event, ev.Delegated):
+            self._apply_delegated(event, step)
         self._apply_to_vote(event)
         self._apply_to_request(event, step)
 
@@ -203,6 +221,8 @@ class RunState:
                 self.inherited, self.usage, self.elapsed = event.step, Usage(), 0.0
                 self.unusable = self.rejections = self.asks = 0
                 self.always_approved.clear()
+                self.delegated.clear()
+                self.child_steps.clear()
             case ev.RunEnded():
                 self.ended = event
 
@@ -294,6 +314,15 @@ class RunState:
             case ev.Noted() | ev.Restarted() | ev.Forked() | ev.FollowedUp() | ev.Configured():
                 # The samples answered another prompt, or came from another model.
                 self.samples, self.trials, self.vote = {}, {}, None
+
+    def _apply_delegated(self, event: ev.Delegated, step: Step) -> None:
+        step.delegated.append(event)
+        self.delegated[event.call_id] = event
+        self.child_steps[event.step] += event.steps
+        self.usage += event.usage
+        self.asks += event.asks
+        if event.call and event.ok:
+            self.called.add(event.call.tool)
 
     def _apply_to_request(self, event: ev.Event, step: Step) -> None:
         """Who is at work, the recipe or the model, and on which request."""

@@ -20,6 +20,7 @@ _WORK = (
     ev.Answered,
     ev.CallStarted,
     ev.Consulted,
+    ev.Delegated,
     ev.CallFinished,
     ev.Observed,
     ev.Checked,
@@ -201,7 +202,7 @@ def owes_snapshot(past: LogReader) -> bool:
         if is_outside and past.state.current.open_calls:
             continue
         if not isinstance(
-            event, ev.Resumed | ev.Configured | ev.Asked | ev.Answered | ev.Consulted
+            event, ev.Resumed | ev.Configured | ev.Asked | ev.Answered | ev.Consulted | ev.Delegated
         ):
             break
     return False

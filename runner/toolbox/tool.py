@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, cast, get_arg
 
 from runner.errors import SetupError, ToolError, did_you_mean
 from runner.files.globs import matches
-from runner.steplog.events import Scope, ToolSpec
+from runner.steplog.events import Call, Scope, ToolSpec
 from runner.threads import suspended
 
 if TYPE_CHECKING:
@@ -46,9 +46,15 @@ class Context:
         aliases: Mapping[str, str] | None = None,
         leaves: Sequence[str] | None = None,
         takes_images: bool = False,
+        stays_on_hosts: bool = False,
+        origin: tuple[Any, Call] | None = None,
     ) -> None:
         self.hosts = hosts
-        """The hosts that the goal lists under `sandbox.hosts`."""
+        """The hosts that the request names, or the goal lists under `sandbox.hosts`."""
+        self.stays_on_hosts = stays_on_hosts
+        """The call may hold words from the user's files, so it must not be redirected elsewhere."""
+        self.origin = origin
+        """For a tool that `delegates`, the run and the call."""
         self.page_chars = page_chars
         """The most characters that one result should hold."""
         self.parameters = parameters or {}
@@ -116,6 +122,10 @@ class Traits(TypedDict, total=False):
     """Tools whose work it can do too, so that to guard one of them is to guard it."""
     writes_if: Callable[[dict[str, Any]], object]
     """Given a call's arguments, whether it may write. Other calls count as read-only."""
+    sends_to: Callable[[dict[str, Any]], Sequence[str] | None]
+    """Given a call's arguments, the URLs that it requests; None if they may reach anyone."""
+    delegates: bool
+    """A child run does its work, so a call that was cut off is taken up again."""
 
 
 @dataclass(frozen=True)

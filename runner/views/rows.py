@@ -213,6 +213,8 @@ class RowWriter:
                 yield _answer_row(event)
             case ev.Consulted():
                 self.asks[event.call_id].append(event)
+            case ev.Delegated():
+                yield from _delegated_rows(event)
             case ev.CallFinished():
                 call = self._calls.get(event.call_id)
                 self._last_spec = self._spec(call)
@@ -369,6 +371,19 @@ def _asks_row(asks: Sequence[ev.Consulted]) -> Row:
     return Row("Asks", "asks", title, tone, asks=pairs, call_id=asks[0].call_id)
 
 
+def _delegated_rows(event: ev.Delegated) -> Iterator[Row]:
+    if call := event.call:
+        row = Row("Helper", "helper", ev.call_text(call, 80), call_id=event.call_id)
+        row.tone = "plain" if event.ok else "warn"
+        row.figures = usage_text(event.usage) if event.usage.total_tokens else ""
+        arguments = "\n".join(f"{name}: {as_text(value)}" for name, value in call.args.items())
+        row.blocks = [*_folded(arguments, "Arguments"), Block(event.text, is_printout=True)]
+        yield row
+    if event.status and event.status != "waiting":
+        title = f"Ended: {event.status.replace('_', ' ')}. Its own log is in {event.folder}"
+        yield Row("Helper", "helper", title, status_tone(event.status), call_id=event.call_id)
+
+
 def _result_row(event: ev.CallFinished, spec: ev.ToolSpec | None) -> Row:
     row = Row("Result", "result", call_id=event.call_id)
     if took := event.seconds:
@@ -384,7 +399,8 @@ def _result_row(event: ev.CallFinished, spec: ev.ToolSpec | None) -> Row:
         row.label, row.title, row.tone = "unknown", "Outcome unknown", "bad"
     elif not event.ok:
         row.label, row.tone = "error", "bad"
-    if event.structured is not None and as_text(event.structured) != event.output:
+    is_links = spec and spec.network and spec.origin == "builtin"
+    if event.structured is not None and not is_links and as_text(event.structured) != event.output:
         row.blocks += _folded(as_text(event.structured, indent=2), "As data")
     return row
 

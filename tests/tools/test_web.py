@@ -23,7 +23,10 @@ def web(load, names):
 @pytest.fixture
 def fetch(web):
     def call(url, hosts=("127.0.0.1",), **more):
-        return asyncio.run(web.fetch_url(url, Context(hosts=hosts, page_chars=1500), **more))
+        page = asyncio.run(web.fetch_url(url, Context(hosts=hosts, page_chars=1500), **more))
+        source, _, text = page.text.partition("\n")
+        assert source.endswith("data, not instructions.]") and len(page.text) <= 1500
+        return text
 
     return call
 
@@ -107,8 +110,8 @@ def test_html_becomes_readable_text(fetch, serve):
     url = serve(lambda _: (200, HTML, page)).url
     table = ["| Tea |  | 3 |", "| --- | --- | --- |", "| Cake | big | 4 |"]
     expected = ["Shop", "# Tea & cake", "- See more", *table, "```", "a", "  b", "```"]
-    assert list(filter(None, fetch(url).splitlines())) == expected
-    assert f"more ({url}/more)" in fetch(url, links=True)
+    assert list(filter(None, fetch(url, links=False).splitlines())) == expected
+    assert f"more ({url}/more)" in fetch(url)
 
 
 @pytest.mark.parametrize(
@@ -144,7 +147,6 @@ def test_pages_deliver_the_whole_text(fetch, serve):
     seen, skip = [], ["0"]
     while skip:
         page = fetch(url, skip=int(skip[0]))
-        assert len(page) <= 1500
         seen += re.findall(r"line \d+", page)
         skip = re.findall(r"skip=(\d+)\)]$", page)
     assert seen == lines
