@@ -102,7 +102,7 @@ def store_in_config(values: dict[str, str | None]) -> None:
 
 def _edited(text: str, values: dict[str, str | None]) -> str:
     root = yaml.compose(text, Loader=yaml.BaseLoader)
-    lines = {key: as_yaml({key: value}, flow=True).strip()[1:-1] for key, value in values.items()}
+    lines = {key: as_yaml({key: value}).strip() for key, value in values.items()}
     for key, value in reversed(root.value if isinstance(root, yaml.MappingNode) else []):
         if key.value in values:
             start, end, line = key.start_mark.index, value.end_mark.index, lines.pop(key.value)

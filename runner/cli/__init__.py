@@ -18,6 +18,7 @@ _COMMANDS = {
     "Do a chore": [
         ("do", "running", "Do what a sentence says, on copies of the files that you name."),
         ("continue", "running", "Follow the last run up with a further request."),
+        ("chat", "chat", "Do and continue in one sitting, with the model kept loaded."),
         ("accept", "history", "Take one of the solutions of a disputed run."),
         ("apply", "history", "Carry a run's changes back to where its inputs came from."),
         ("save", "running", "Keep a run as a goal with a recipe, which needs no model."),
@@ -29,6 +30,9 @@ _COMMANDS = {
         ("tools", "goals", "List the built-in tools, or all that a goal offers."),
         ("run", "running", "Work on a goal until its checks pass."),
         ("resume", "running", "Go on with a run that stopped."),
+    ],
+    "Set up": [
+        ("models", "models", "List the models at hand, choose the default, or score one."),
     ],
     "Look back": [
         ("runs", "reading", "List the runs, or prune old ones."),
@@ -53,7 +57,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        code = _dispatch(arguments)
+        code = dispatch(arguments)
         sys.stdout.flush()
     except KeyboardInterrupt:
         code = 130
@@ -69,7 +73,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     sys.exit(code)
 
 
-def _dispatch(arguments: Sequence[str] | None) -> int:
+def dispatch(arguments: Sequence[str] | None) -> int:
     from cyclopts import CycloptsError
 
     words = list(sys.argv[1:] if arguments is None else arguments)
@@ -100,6 +104,7 @@ def build_app() -> "App":
             function = f"{name}_" if iskeyword(name) else name
             target = f"runner.cli.{module}:{function}"
             app.command(target, name=name, help=summary, group=group, sort_key=order)
+    app.register_install_completion_command(help="Install completion for your shell.")
     return app
 
 

@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import closing, contextmanager, redirect_stdout, suppress
+from contextlib import ExitStack, closing, contextmanager, redirect_stdout, suppress
 from typing import Literal, TypeVar
 
 from runner.cli.history import apply_after
@@ -21,28 +21,36 @@ from runner.views.tracing import traced
 
 T = TypeVar("T")
 
+# asyncio itself handles Ctrl-C, but a shell starts background jobs with that turned off, and
+# `kill -INT` should still work. A signal that nohup has turned off stays off.
+_CAUGHT_WHEN = {"SIGTERM": signal.SIG_DFL, "SIGHUP": signal.SIG_DFL, "SIGINT": signal.SIG_IGN}
 
-def until_interrupted(work: Callable[[], Awaitable[T]]) -> T:
-    """A signal cancels the work; once that has cleaned up, KeyboardInterrupt is raised."""
+
+class Terminated(KeyboardInterrupt):
+    """A signal other than Ctrl-C, which ends the process and not only its present work."""
+
+
+def until_interrupted(work: Callable[[], Awaitable[T]], loop: asyncio.Runner | None = None) -> T:
+    """A signal cancels the work; once that has cleaned up, KeyboardInterrupt is raised.
+
+    `loop` is one that outlives the work, for a model that stays open.
+    """
 
     async def guarded() -> T:
-        loop, task = asyncio.get_running_loop(), asyncio.current_task()
+        running, task = asyncio.get_running_loop(), asyncio.current_task()
         assert task is not None
-        for name in ("SIGTERM", "SIGHUP"):
-            # asyncio itself handles Ctrl-C. A signal that nohup has turned off stays off.
-            with suppress(NotImplementedError, AttributeError, RuntimeError, ValueError):
-                if signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
-                    loop.add_signal_handler(getattr(signal, name), task.cancel)
-        if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
-            # A shell starts its background jobs like this, but `kill -INT` should still work.
-            with suppress(NotImplementedError):
-                loop.add_signal_handler(signal.SIGINT, task.cancel)
-        return await work()
+        with ExitStack() as handlers:
+            for name, usual in _CAUGHT_WHEN.items():
+                with suppress(NotImplementedError, AttributeError, RuntimeError, ValueError):
+                    if signal.getsignal(number := getattr(signal, name)) == usual:
+                        running.add_signal_handler(number, task.cancel)
+                        handlers.callback(running.remove_signal_handler, number)
+            return await work()
 
     try:
-        return asyncio.run(guarded())
+        return loop.run(guarded()) if loop else asyncio.run(guarded())
     except asyncio.CancelledError:
-        raise KeyboardInterrupt from None
+        raise Terminated from None
 
 
 @contextmanager
@@ -64,6 +72,7 @@ def drive(
     *,
     as_json: bool,
     apply: bool | Literal["offer"] = False,
+    loop: asyncio.Runner | None = None,
 ) -> int:
     """Show one run's progress, print its answer or JSON, and give the exit code."""
     for place in runs_dirs(None):
@@ -72,9 +81,9 @@ def drive(
     person = TerminalPerson() if is_attended() else None
     with closing(Progress()) as progress, _stdout_kept_clear():
         try:
-            result = until_interrupted(lambda: work(Caller(traced(progress), person)))
-        except KeyboardInterrupt:
-            if progress.result is None:
+            result = until_interrupted(lambda: work(Caller(traced(progress), person)), loop)
+        except KeyboardInterrupt as stop:
+            if progress.result is None or (loop and isinstance(stop, Terminated)):
                 raise
             result = progress.result
         else:

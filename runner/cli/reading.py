@@ -84,6 +84,7 @@ def _summary_of(folder: Path) -> dict[str, Any]:
     return result_of(folder, state).to_dict() | {
         "status": status_of(folder, state),
         "name": state.started.name,
+        "title": state.title,
         "started": state.started.time,
     }
 
@@ -111,7 +112,7 @@ def _show_runs(summaries: list[dict[str, Any]], runs_dir: Path) -> None:
         figures = (str(run["steps"]), usage_text(usage), duration(run["seconds"]))
         outcome = (status, run["evidence"])
         table.add_row(
-            safe(run["run_id"]), safe(run["name"]), *outcome, *figures, safe(run["model"])
+            safe(run["run_id"]), safe(run["title"]), *outcome, *figures, safe(run["model"])
         )
     console().print(table)
 

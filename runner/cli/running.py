@@ -1,9 +1,9 @@
 """The commands that start a run or go on with one, and `runner save`, which keeps it."""
 
 import os
-import re
 import shlex
 import sys
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -21,7 +21,7 @@ from runner.cli.flags import (
     Settings,
     pairs,
 )
-from runner.errors import SetupError, did_you_mean
+from runner.errors import SetupError
 from runner.views.terminal import print_json, say, tell
 from runner.wording import counted
 
@@ -54,6 +54,7 @@ def run(
     as_json: AsJson = False,
 ) -> int:
     from runner.cli.driving import drive
+    from runner.cli.models import with_model_chosen
     from runner.engine.delivery import stale_on_error
     from runner.engine.launch import start
     from runner.goal.loader import load_as_typed
@@ -61,6 +62,7 @@ def run(
     options = (flags or RunFlags()).options()
     with stale_on_error(goal, options, tell):
         loaded = load_as_typed(goal, pairs("--set", params))
+        options = options if as_json else with_model_chosen(options, loaded)
         return drive(lambda caller: start(loaded, options, caller), as_json=as_json, apply=apply)
 
 
@@ -131,6 +133,8 @@ def do(
     as_json: AsJson = False,
 ) -> int:
     from runner.cli.driving import drive
+    from runner.cli.inputs import checked_paths, offered_files
+    from runner.cli.models import with_model_chosen
     from runner.config import runs_dirs
     from runner.engine.launch import start
     from runner.engine.setup import default_tools_and
@@ -138,9 +142,19 @@ def do(
     options = (flags or RunFlags()).options()
     options = replace(options, runs_dir=runs_dirs(options.runs_dir)[-1])
     offered = default_tools_and(tools, options) if tools else []
-    goal = _goal(text, paths, checks, offered, packages, pairs("--set", params))
-    if not (paths or options.workspace):
-        _point_out_files(text)
+    if not text.strip() or os.path.isfile(text):  # noqa: PTH113 (never raises)
+        raise SetupError(
+            'Say what is wanted first, then name the files: runner do "Total it by region" '
+            "sales.csv. For a goal file, use `runner run`."
+        )
+    inputs = checked_paths([path for path in paths if path != "-"], "do")
+    if not options.workspace:
+        inputs += offered_files(text, inputs, may_ask=not as_json)
+    inputs += ["-"] * ("-" in paths)
+    goal = typed_goal(
+        text, inputs, checks=checks, tools=offered, packages=packages, params=pairs("--set", params)
+    )
+    options = options if as_json else with_model_chosen(options)
     return drive(
         lambda caller: start(goal, options, caller), as_json=as_json, apply=apply or "offer"
     )
@@ -149,7 +163,7 @@ def do(
 def continue_(
     text: Text,
     /,
-    *,
+    *paths: Annotated[str, Parameter(help="Further files and folders to work on.")],
     run: RunName = None,
     checks: Checks = (),
     tools: Tools = (),
@@ -158,14 +172,20 @@ def continue_(
     as_json: AsJson = False,
 ) -> int:
     from runner.cli.driving import drive
+    from runner.cli.inputs import checked_paths, offered_files
     from runner.engine.run_lookup import named_run
     from runner.goal.loader import parse_check
     from runner.history.forking import follow_up
 
     options, parsed = (flags or RunFlags()).options(), [parse_check(check) for check in checks]
     parent = named_run(options.runs_dir, run, changes_files=True)
+    inputs = checked_paths(paths, "continue")
+    if not options.workspace:
+        inputs += offered_files(text, inputs, parent, may_ask=not as_json)
     return drive(
-        lambda caller: follow_up(parent, text, options, caller, checks=parsed, tools=tools),
+        lambda caller: follow_up(
+            parent, text, options, caller, checks=parsed, tools=tools, inputs=inputs
+        ),
         as_json=as_json,
         apply=apply or "offer",
     )
@@ -209,46 +229,34 @@ def save(
     say("\n".join(lines))
 
 
-def _goal(
+def typed_goal(
     text: str,
-    paths: tuple[str, ...],
-    checks: tuple[str, ...],
-    tools: list[str],
-    packages: tuple[str, ...],
-    params: dict[str, str],
+    paths: Sequence[str],
+    *,
+    checks: Sequence[str] = (),
+    tools: Sequence[str] = (),
+    packages: Sequence[str] = (),
+    params: Mapping[str, str] | None = None,
 ) -> "Goal":
-    from runner.files.inputs import find_input, neighbours
     from runner.goal.diagnostics import Origin
     from runner.goal.loader import parse_check
     from runner.goal.model import STDIN, GoalTemplate
     from runner.goal.placeholders import literal
 
-    if not text.strip() or os.path.isfile(text):  # noqa: PTH113 (never raises)
-        raise SetupError(
-            'Say what is wanted first, then name the files: runner do "Total it by region" '
-            "sales.csv. For a goal file, use `runner run`."
-        )
-    inputs = [path for path in dict.fromkeys(paths) if path != "-"]
-    for path in inputs:
-        if not (path and find_input(Path.cwd(), path)):
-            if path.startswith("-"):
-                raise SetupError(f"Unknown option: {path}. See `runner do --help`.")
-            remedy = did_you_mean(path, neighbours(Path(), path))
-            remedy = remedy or " If it is part of the request, put all of that in quotes."
-            raise SetupError(f'"{path}" is not a file or folder.{remedy}')
+    inputs = [path for path in paths if path != "-"]
     keys: dict[str, Any] = {
         "name": "do",
         "goal": text if params else literal(text),
         "inputs": list(map(literal, inputs)),
         "files": {STDIN: literal(_stdin())} if "-" in paths else {},
         "checks": [parse_check(check) for check in checks],
-        "tools": tools,
+        "tools": list(tools),
         "packages": list(map(literal, packages)),
     }
     draft = GoalTemplate(
         {k: v for k, v in keys.items() if v}, None, Path.cwd(), Origin("runner do")
     )
-    return draft.resolve(params)
+    return draft.resolve(params or {})
 
 
 def _stdin() -> str:
@@ -264,13 +272,3 @@ def _stdin() -> str:
         return decode(data).text
     except BinaryData:
         raise SetupError(f"-: stdin is not text. {remedy}") from None
-
-
-def _point_out_files(text: str) -> None:
-    """Say so if the text names something in this folder, which the run was not given."""
-    names = [word.rstrip(".") for word in re.findall(r"[\w./~-]+", text) if word.strip("./")]
-    names += [path.name for path in Path().iterdir() if " " in path.name and path.name in text]
-    if missed := list(filter(os.path.exists, dict.fromkeys(names))):
-        command = shlex.join(["runner", "do", text, *missed])
-        note = f"This run has no inputs, so it cannot see {', '.join(missed)}. Use: {command}"
-        tell(note)

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -57,9 +58,13 @@ def find_origins(state: RunState) -> InputOrigins:
     if state.started.workspace:
         return InputOrigins(state.started.workspace, in_place=True)
     goal = from_record(state.started.goal)
+    return input_origins(goal.folder, goal.inputs)
+
+
+def input_origins(folder: Path, inputs: Iterable[str]) -> InputOrigins:
     home, holders = "", dict[str, list[str]]()
-    for path in (path for pattern in goal.inputs for path in find_input(goal.folder, pattern)):
-        name = "" if path == goal.folder else landing_name(path)
+    for path in (path for pattern in inputs for path in find_input(folder, pattern)):
+        name = "" if path == folder else landing_name(path)
         holder = os.path.realpath(path.parent if name else path)
         home = home or holder
         for top in [name] if name else sorted(inner.name for inner in path.iterdir()):
@@ -70,7 +75,7 @@ def find_origins(state: RunState) -> InputOrigins:
             for inner in sorted(Path(holder, top).rglob("*")):
                 shared.setdefault(inner.relative_to(holder).as_posix(), []).append(holder)
     folders = {top: homes[0] for top, homes in holders.items()}
-    return InputOrigins(home or os.path.realpath(goal.folder), folders, shared=shared)
+    return InputOrigins(home or os.path.realpath(folder), folders, shared=shared)
 
 
 def twin_of(folder: Path) -> Path | None:

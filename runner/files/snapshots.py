@@ -126,6 +126,12 @@ class SnapshotStore:
     def changes(self, before_id: str, after_id: str) -> list[Change]:
         return _visible(self.all_changes(before_id, after_id))
 
+    def extended(self, snapshot_id: str, added: Sequence[Change]) -> str:
+        """The id of a snapshot that is that one with new paths, whose content is stored here."""
+        total = self._verified_tree(snapshot_id)[1] + weight((p, node) for p, _, node in added)
+        self.archive.commit(id_of(total), snapshot_id, added)
+        return id_of(total)
+
     def read(self, digest: str) -> bytes:
         self.archive.refresh()
         return b"".join(self.archive.content(digest))

@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from runner.bundle import WEB_TOOLS
 from runner.checks.running import baseline
@@ -26,6 +26,7 @@ from runner.files.paths import listed
 from runner.files.snapshots import SnapshotStore
 from runner.goal.loader import from_record, to_record
 from runner.goal.model import Goal, template_of
+from runner.history.further_inputs import introduction, new_inputs
 from runner.history.ledger import Ledger
 from runner.history.places import take_in_present
 from runner.result import Result
@@ -40,6 +41,12 @@ from runner.steplog.writer import LogWriter
 from runner.toolbox.addresses import urls_in
 
 
+class _Request(NamedTuple):
+    goal: dict[str, Any]
+    opening: Callable[[Workspace], list[ev.Event]]
+    """Makes the first events, from the files as they are now."""
+
+
 async def fork(
     parent: Path,
     options: Options,
@@ -48,11 +55,11 @@ async def fork(
     at: int | None = None,
     hint: str | None = None,
     params: Mapping[str, str] | None = None,
-    then: Callable[[Workspace], ev.Event] | None = None,
+    then: _Request | None = None,
 ) -> Result:
     """`at` defaults to the last step. Bad set-up raises `SetupError`, and changes nothing.
 
-    A follow-up works on the user's files as they are now. `then` makes its first event from them.
+    A follow-up works on the user's files as they are now. `then` is its request.
     """
     caller, past = caller or Caller(), read_log(parent)
     step = past.state.step_count if at is None else at
@@ -73,9 +80,11 @@ async def fork(
                     [] if is_in_place else _lay_out_files(past, events, folder, own, on_failure)
                 )
                 if then:
+                    state = _state_after(events)
+                    state.started = replace(state.started, goal=then.goal)
                     if not is_in_place:
-                        take_in_present(folder, _state_after(events), own or folder / "files")
-                    opening.append(then(Workspace(own or folder / "files")))
+                        take_in_present(folder, state, own or folder / "files")
+                    opening += then.opening(Workspace(own or folder / "files"))
             _write_log(folder, [*events, *(replace(e, step=step, time=_now()) for e in opening)])
             copy = read_log(folder)
             timeline.require_unbroken(copy)
@@ -228,6 +237,7 @@ async def follow_up(
     *,
     checks: Sequence[Any] = (),
     tools: Sequence[str] = (),
+    inputs: Sequence[str] = (),
 ) -> Result:
     """A new run with the parent's files and conversation, judged by these `checks` alone."""
     if not text.strip():
@@ -242,17 +252,22 @@ async def follow_up(
     # Made as a goal of its own, so that its paths are from here and its faults are found.
     asked = Goal(goal="Follow up.", checks=list(checks), tools=list(tools))
     record = _record(dict(state.started.goal), text.strip(), asked, options)
+    told: list[ev.Event] = []
+    if added := new_inputs(parent, state, inputs) if inputs else []:
+        record["inputs"] = [*record.get("inputs", ()), *added]
+        described = introduction(state, added, text, (caller or Caller()).watcher)
+        told.append(ev.Noted(about="outside", text=described))
     options = replace(
         options,
         runs_dir=options.runs_dir or parent.parent,
         checks=list(template_of(asked).functions.values()),
     )
 
-    def request(files: Workspace) -> FollowedUp:
-        digests = baseline(asked, files)
-        return FollowedUp(text=f"A new request: {text.strip()}", goal=record, baseline=digests)
+    def opening(files: Workspace) -> list[ev.Event]:
+        words, digests = f"A new request: {text.strip()}", baseline(asked, files)
+        return [*told, FollowedUp(text=words, goal=record, baseline=digests)]
 
-    return await fork(parent, options, caller, then=request)
+    return await fork(parent, options, caller, then=_Request(record, opening))
 
 
 def _record(record: dict[str, Any], text: str, asked: Goal, options: Options) -> dict[str, Any]:

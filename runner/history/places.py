@@ -17,7 +17,7 @@ from runner.errors import SetupError, ToolError
 from runner.files.archive import EMPTY_ID, fields_of, node_of
 from runner.files.carry import Conflict, NewTree, Target, carry
 from runner.files.credentials import is_credential
-from runner.files.inputs import walk_input
+from runner.files.inputs import named_inputs, walk_input
 from runner.files.paths import Area, ancestors, listed
 from runner.files.snapshots import SnapshotStore, node_of_file
 from runner.files.tree import Change, Node, Tree, content, differences, is_dir, paired
@@ -236,7 +236,13 @@ def take_in_present(folder: Path, state: RunState, root: Path) -> None:
             present[path] = found._replace(mode=node.mode) if node.digest else found
     store = SnapshotStore(folder / SNAPSHOTS)
     unstored = {p for p, _, n in store.all_changes(EMPTY_ID, held.snapshot) if n and not n.is_kept}
-    for path, file in present_inputs(folder, state, held.homes, is_credential):
+    goal = from_record(state.started.goal)
+    named = named_inputs(goal.folder, goal.inputs)
+
+    def is_secret(path: Path) -> bool:
+        return path not in named and is_credential(path)
+
+    for path, file in present_inputs(folder, state, held.homes, is_secret):
         if path not in present and path not in unstored:
             found = node_of_file(file) or Node("folder", file.stat().st_mode & 0o777)
             files[path], present[path] = file, found

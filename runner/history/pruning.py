@@ -80,7 +80,7 @@ def _stored(folder: Path) -> StoredRun | None:
     elif started.run_id != folder.name:
         status = "kept"  # It was renamed on purpose, or is some other folder with a log in it.
     works_in = Path(started.workspace) if started.workspace else None
-    return StoredRun(folder, started.name, status, active, works_in)
+    return StoredRun(folder, reader.state.title, status, active, works_in)
 
 
 def _active(folder: Path) -> float:

@@ -118,7 +118,7 @@ def _read(folder: Path, goal: Goal) -> FinishedRun:
     last = max(at for at, event in enumerate(past.events) if isinstance(event, ev.Checked))
     calls, seen, theirs, then = list[Made](), list[Made](), set[str](), RunState()
     latest: Made | None = None
-    start, has_begun = state.snapshots[0].id, False
+    start, has_begun, brings_inputs = state.snapshots[0].id, False, False
     for event in past.events[: last + 1]:
         match event:
             case ev.CallFinished():
@@ -126,13 +126,17 @@ def _read(folder: Path, goal: Goal) -> FinishedRun:
                 seen += filter(None, [latest])
                 calls += [latest] if latest and went_well(event) else []
             case ev.CallStarted():
-                has_begun = True
+                has_begun, brings_inputs = True, False
+            case ev.FollowedUp():
+                brings_inputs |= event.goal.get("inputs") != then.started.goal.get("inputs")
             case ev.SnapshotTaken(cause="call") if not has_begun:
                 start = event.id  # A recipe has cleared its earlier result away.
             case ev.SnapshotTaken(cause="call" | "outside"):
                 paths = {change.path for change in store.changes(then.snapshot_id, event.id)}
                 if event.cause == "outside":
                     theirs |= paths
+                    if brings_inputs:  # A recipe has them from its first step.
+                        start = _with_inputs(store, start, then.snapshot_id, event.id)
                 elif latest and not then.accepted:
                     latest.changed, latest.files_after = paths, event.id
             case ev.SnapshotTaken(cause="restart" | "undo"):
@@ -172,6 +176,12 @@ def _without_delegated(calls: list[Made], state: RunState, result: set[str]) -> 
                 'request again with "Do not delegate." added, and save that run.'
             )
     return [made for made in calls if made.result.call_id not in handed_on]
+
+
+def _with_inputs(store: SnapshotStore, start: str, before: str, after: str) -> str:
+    taken = store.tree(start).keys() | store.tree(before).keys()
+    new = [one for one in store.changes(before, after) if one.path.split("/")[0] not in taken]
+    return store.extended(start, new)
 
 
 def _made(state: RunState, result: ev.CallFinished) -> Made | None:

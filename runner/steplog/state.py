@@ -7,6 +7,7 @@ from typing import Any
 from runner.formats.tables.settings import TableSettings, merged
 from runner.models.interface import Usage
 from runner.steplog import events as ev
+from runner.wording import one_line
 
 
 @dataclass
@@ -71,6 +72,8 @@ class RunState:
     def __init__(self) -> None:
         self.steps = [Step(0)]
         """By number. Step 0 is the starting state, and the last may have no action yet."""
+        self.title = ""
+        """The goal's name or, for a run of `do` or `continue`, its request."""
         self.servers: list[ev.ServerConnected] = []
         self.snapshots: list[ev.SnapshotTaken] = []
         self.limits: dict[str, Any] = {}
@@ -329,6 +332,8 @@ class RunState:
         match event:
             case ev.RunStarted():
                 self.plays_recipe = event.recipe is not None
+                is_typed = event.name == "do" and not event.goal.get("source")
+                self.title = one_line(event.goal.get("goal", ""), 70) if is_typed else event.name
             case ev.Noted(about="undo") | ev.Restarted() if self.plays_recipe:
                 self.recipe_from, self.checked, self.rejections = event.step, None, 0
             case ev.Noted(about="hint") if self.plays_recipe:
@@ -338,6 +343,8 @@ class RunState:
                 self.restart = ev.Restarted(step=event.step, reason=event.reason, text="")
                 step.restart = self.restart
             case ev.FollowedUp():
+                earlier = self.started.goal.get("goal", "").strip()
+                self.title = one_line(event.goal.get("goal", "").removeprefix(earlier), 70)
                 self.started = replace(
                     self.started, goal=event.goal, baseline=event.baseline, reminder="", wants=""
                 )

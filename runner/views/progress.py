@@ -1,7 +1,9 @@
 """A run at the terminal: show it as it happens, and put its questions to the person there."""
 
 import os
+import select
 import sys
+import threading
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -12,7 +14,7 @@ from runner.result import Result
 from runner.steplog import events as ev
 from runner.steplog.reader import read_state
 from runner.steplog.state import RunState
-from runner.threads import in_thread
+from runner.threads import stoppable
 from runner.views.lines import Narrator
 from runner.views.outcome import ending
 from runner.views.terminal import Line, Screen, console, is_attended, safe, speaks_utf8
@@ -121,7 +123,7 @@ class TerminalPerson:
     async def _read(self, prompt: str) -> str:
         self._console.print(safe(prompt), style="bold", end="", soft_wrap=True)
         # Unbuffered, since a thread that holds stdin's lock would break the exit after Ctrl-C.
-        line = await in_thread(_next_line)
+        line = await stoppable(_next_line)
         if not line:
             self._console.print()
             raise EOFError
@@ -131,8 +133,12 @@ class TerminalPerson:
             return line.decode(sys.stdin.encoding, errors="replace").strip()
 
 
-def _next_line() -> bytes:
+def _next_line(cancelled: threading.Event) -> bytes:
+    """A question that was stopped must not take the line that is typed for the next prompt."""
     try:
+        while os.name == "posix" and not select.select([sys.stdin], [], [], 0.05)[0]:
+            if cancelled.is_set():
+                return b""
         return os.read(sys.stdin.fileno(), 65536)
     except OSError:  # The terminal is gone.
         raise EOFError from None
