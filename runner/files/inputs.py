@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -37,10 +38,12 @@ def landing_name(path: Path) -> str:
 
 def journals_of(path: Path) -> list[Path]:
     """The files beside a SQLite database that hold changes which are not yet in it."""
-    for database in (path, path.resolve()):
-        beside = (Path(f"{database}-{kind}") for kind in ("wal", "journal"))
-        if found := [one for one in beside if os.path.isfile(one) and one.stat().st_size]:  # noqa: PTH113
-            return found
+    with suppress(OSError):
+        for database in (path, path.resolve()) if path.is_file() else ():
+            beside = (Path(f"{database}-{kind}") for kind in ("wal", "journal"))
+            if found := [one for one in beside if one.is_file() and one.stat().st_size]:
+                with path.open("rb") as file:
+                    return found if file.read(13) == b"SQLite format" else []
     return []
 
 

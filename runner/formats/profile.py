@@ -5,7 +5,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import partial
 from itertools import islice
@@ -24,7 +24,7 @@ from runner.formats.tables.names import DATABASES, spelled
 from runner.formats.tables.notes import remarks
 from runner.formats.tables.readings import Habits
 from runner.formats.tables.results import type_name
-from runner.formats.tables.sqlite import table_titles
+from runner.formats.tables.sqlite import foreign_keys, table_titles
 from runner.formats.tables.type_inference import reading_of
 from runner.formats.textfile import TextFile
 from runner.sandbox.workspace import Workspace
@@ -59,6 +59,8 @@ class _Part:
     sketch: TableSketch | None = None
     is_named: bool = False
     need: float = 0
+    keys: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """The references that a database declares, by column."""
 
 
 def profile(
@@ -200,7 +202,8 @@ def _database_table(workspace: Workspace, path: str, title: str, titles: list[st
     foot = remarks(info.notes)
     if title == titles[0] and len(titles) > _LISTED_FILES:  # Some may find no room.
         foot.append(f"All tables of {path}: {one_line(', '.join(titles), 1000)}")
-    return _Part([], info, TableSketch("", name, [], "file", info.rows, foot))
+    keys = foreign_keys(workspace.root / path, path, title)
+    return _Part([], info, TableSketch("", name, [], "file", info.rows, foot), keys=keys)
 
 
 def _table(
@@ -239,6 +242,9 @@ def _sketch_tables(parts: list[_Part], task: str) -> None:
     tables = {p.sketch.table or p.sketch.path: p.info for p in parts if p.sketch and p.info}
     matched = request.matches(tables)
     joins = join_keys(tables)
+    for part in parts:
+        if part.info:
+            joins |= {(part.info.name, c): to for c, to in part.keys.items() if to[0] in tables}
     need = needs(request, tables, matched, joins)
     for part in parts:
         if not (table := part.sketch):

@@ -21,7 +21,6 @@ from runner.files.inputs import (
     named_inputs,
     walk_input,
 )
-from runner.formats.tables.names import DATABASES, suffix
 from runner.goal.diagnostics import Keys
 from runner.goal.model import Goal, locate
 
@@ -161,7 +160,7 @@ def _entries(
             name = "" if path == goal.folder else landing_name(path)
             for target, content in walk_input(path, name, withheld, is_secret):
                 yield target, content, keys
-            for journal in journals_of(path) if suffix(name) in DATABASES else ():
+            for journal in journals_of(path):
                 target = f"{name}-{journal.name.rpartition('-')[2]}"
                 if not journal.is_symlink():
                     yield from ((*one, keys) for one in walk_input(journal, target, withheld))

@@ -64,6 +64,18 @@ def table_titles(path: Path, name: str) -> list[str]:
     return [title for title in titles if title not in parts]
 
 
+def foreign_keys(path: Path, name: str, title: str) -> dict[str, tuple[str, str]]:
+    """For each column that is declared to hold another table's keys, that table and column."""
+    declared = """
+        SELECT "from", "table", coalesce("to", (
+            SELECT name FROM pragma_table_info(link."table") WHERE pk = link.seq + 1
+        )) FROM pragma_foreign_key_list(?) AS link
+    """
+    with _opened(path, name) as database:
+        links = database.execute(declared, [title]).fetchall()
+    return {column: (f"{name}#{table}", key) for column, table, key in links if key}
+
+
 def count_rows(path: Path, name: str, title: str) -> int:
     with _opened(path, f"{name}#{title}") as database:
         return int(database.execute(f"SELECT count(*) FROM {quoted(title)}").fetchone()[0])

@@ -9,12 +9,13 @@ from pathlib import Path
 
 import pytest
 
-from runner import ToolError, Workspace
+from runner import ToolError, Workspace, follow_up
 from runner.formats.profile import profile
 from runner.formats.tables import Tables, as_text
 from runner.formats.tables.notes import Doubted
 from tests.support.recipes import DONE, query, script
 from tests.support.running import last_told, play
+from tests.support.scripted import ScriptedServer
 
 CRM = """
     CREATE TABLE deals (id INTEGER PRIMARY KEY, owner TEXT, amount REAL, zip TEXT, won DATE);
@@ -92,10 +93,11 @@ def test_a_file_of_another_kind_is_explained():
 
 
 def test_the_profile_has_each_table_and_view():
-    database()
+    database(f"{CRM} CREATE TABLE calls (about REFERENCES deals);")
     text = profile(Workspace(Path.cwd()), "Sum the deals.", 4000).text
     assert 'CREATE TABLE "crm.db#deals" ( -- 2 rows' in text
     assert 'CREATE TABLE "crm.db#large" ( -- 1 row' in text
+    assert 'REFERENCES "crm.db#deals"(id)' in text
 
 
 @pytest.mark.slow
@@ -108,6 +110,10 @@ def test_rows_that_are_still_in_the_journal_count_and_no_file_changes():
     assert "21.234" in last_told(server, 1)
     assert "(14,)" in last_told(server, 2)
     assert not result.changes
+    database("DELETE FROM deals WHERE id = 1")  # The journal is gone now, and must be for the run.
+    with ScriptedServer([query("SELECT 1 + sum(amount) FROM deals", None), DONE]) as server:
+        follow_up(result, "Again.", model="scripted", base_url=server.url)
+    assert "\n21\n" in last_told(server)
 
 
 def test_a_compressed_sheet_is_read_like_any_other():
