@@ -123,7 +123,7 @@ def _keys(info: TableInfo) -> Iterator[Column]:
 
 
 def _is_named_for(column: Column, table: str) -> float:
-    words, own = _name_words(table), _name_words(column.name)
+    words, own = _name_words(table.rpartition("#")[2]), _name_words(column.name)
     return sum(any(_alike(word, one) for one in own) for word in words) / max(len(words), 1)
 
 

@@ -4,18 +4,21 @@ What must follow the inputs is played on altered ones. What stays the same was t
 """
 
 import re
+import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
 from itertools import islice
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from runner.checks.agreement.figures import decimals, rounds_to, same_lines
 from runner.engine.drift import DATE, spaced_words
 from runner.engine.recipe_actor import Mismatch, details_of, output_of
 from runner.errors import SetupError, ToolError
+from runner.formats import read_text
+from runner.formats.documents import picture_marks
 from runner.formats.tables import Tables, is_table
 from runner.goal.recipe import Recipe, RecipeStep
 from runner.recipes.finished_run import FinishedRun, Made, Unsavable, paths_of
@@ -326,8 +329,18 @@ def _text_of(played: Played) -> str:
     texts = [played.output, *(f"{old} {new}" for old, new in played.changes.moved)]
     texts += played.changes.deleted
     for path in (*played.changes.created, *played.changes.modified):
-        texts.append((played.files / path).read_bytes().decode(errors="replace"))
+        texts.append(_said_by(played.files / path))
     return "\n".join(texts)
+
+
+def _said_by(path: Path) -> str:
+    """A picture is a word of its own, since the numbers in its bytes are no figures."""
+    data = path.read_bytes()
+    text, marks = "", [zlib.crc32(data)]
+    with suppress(ToolError):
+        if path.suffix.lower() != ".svg":
+            text, marks = read_text(path), picture_marks(data)
+    return "\n".join([text, *(f"picture{mark}" for mark in marks)])
 
 
 def _without(played: Played, value: str) -> list[str]:

@@ -2,7 +2,10 @@
 
 import csv
 import io
+import zipfile
+import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from importlib import import_module
 from itertools import groupby
 from pathlib import PurePosixPath
@@ -55,6 +58,16 @@ def _explained(reader: str, file: BinaryIO, path: str) -> Iterator[str]:
         ) from None
     except Exception as error:  # the parsers raise nearly anything on a damaged file
         raise ToolError(f"{path} is damaged and cannot be read. Go on without it.") from error
+
+
+def picture_marks(data: bytes) -> list[int]:
+    """A checksum of each picture in a document, of which its text says nothing."""
+    if data.startswith(b"%PDF-"):
+        images = data.split(b"/Subtype /Image")[1:]
+        return sorted(zlib.crc32(image.partition(b"endstream")[0]) for image in images)
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(io.BytesIO(data)) as archive:
+        return sorted(one.CRC for one in archive.infolist() if "/media/" in one.filename)
+    return []
 
 
 def csv_line(cells: Iterable[str]) -> str:

@@ -113,7 +113,7 @@ def test_rows_that_are_still_in_the_journal_count_and_no_file_changes():
     database("DELETE FROM deals WHERE id = 1")  # The journal is gone now, and must be for the run.
     with ScriptedServer([query("SELECT 1 + sum(amount) FROM deals", None), DONE]) as server:
         follow_up(result, "Again.", model="scripted", base_url=server.url)
-    assert "\n21\n" in last_told(server)
+    assert "\n21.0\n" in last_told(server)
 
 
 def test_a_compressed_sheet_is_read_like_any_other():
