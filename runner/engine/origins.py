@@ -11,7 +11,7 @@ from typing import Any
 from runner.atomic import write_json
 from runner.errors import SetupError
 from runner.files.archive import SHARED_PACKS
-from runner.files.inputs import find_input, landing_name
+from runner.files.inputs import find_input, journals_of, landing_name
 from runner.goal.loader import from_record
 from runner.steplog.folders import SNAPSHOTS
 from runner.steplog.state import RunState
@@ -63,7 +63,8 @@ def find_origins(state: RunState) -> InputOrigins:
 
 def input_origins(folder: Path, inputs: Iterable[str]) -> InputOrigins:
     home, holders = "", dict[str, list[str]]()
-    for path in (path for pattern in inputs for path in find_input(folder, pattern)):
+    given = (path for pattern in inputs for path in find_input(folder, pattern))
+    for path in (file for one in given for file in (one, *journals_of(one))):
         name = "" if path == folder else landing_name(path)
         holder = os.path.realpath(path.parent if name else path)
         home = home or holder

@@ -121,7 +121,8 @@ def test_a_git_project_is_fixed(runner):
 def test_a_document_is_saved_for_its_picture_and_refused_for_a_typed_figure(runner, work, is_saved):
     solved(
         script(
-            "import docx, io\nfrom PIL import Image\nrows = list(csv.DictReader(open('sales.csv')))\n"
+            "import docx, io\nfrom PIL import Image\n"
+            "rows = list(csv.DictReader(open('sales.csv')))\n"
             "total, dot = int(sum(float(row['amount']) for row in rows)), io.BytesIO()\n"
             f"report = docx.Document()\n{work}\nreport.save('report.docx')"
         ),

@@ -179,15 +179,19 @@ def _tables_difference(
     return None
 
 
-def holds_data(work: Work, task: str, sources: Iterable[str]) -> bool:
-    """False for prose with no figure from the inputs. `sources` are what the model was shown."""
+def holds_data(work: Work, task: str, sources: Iterable[str], typed: str | None = None) -> bool:
+    """False for prose with no figure from the inputs. `sources` are what the model was shown.
+
+    `typed` is all that it wrote. A figure that is not in there was computed, though never shown.
+    """
     changes, sources = work.changes, list(sources)
     if changes.moved or changes.modified or changes.deleted:
         return True
 
     def has_data(text: str) -> bool:
         new, invented = set(ungrounded(text, [task])), set(ungrounded(text, sources))
-        return bool(new - invented)
+        computed = set() if typed is None else set(ungrounded(text, [typed]))
+        return bool(new - (invented - computed))
 
     for path in changes.created:
         if is_table(path) or suffix(path) not in _PROSE + _PICTURES or work.is_copy(path):
