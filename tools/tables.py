@@ -34,7 +34,7 @@ async def query_tables(
     from runner.formats.tables.saving import file_and_sheet
 
     request: dict[str, Any] = {"sql": sql, "save_as": save_as, "shown": SHOWN_ROWS}
-    request["loose"] = True
+    request["loose"] = not context.exact
     output = await _run(workspace, context, request | {"writes": _may_write(request)})
     if not output.ok:
         return output

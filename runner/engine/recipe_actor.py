@@ -81,7 +81,8 @@ class RecipeActor:
         """Parameters and the names of tables go to a step as data."""
         values = self.recipe.values(run.goal.params)
         step = self.recipe.steps[run.state.step_count - run.state.recipe_from - 1]
-        return Bindings(_PAGE_CHARS, values, step.aliases(values), self.consult, step.leaves)
+        aliases, exact = step.aliases(values), self.recipe.format < 3
+        return Bindings(_PAGE_CHARS, values, aliases, self.consult, step.leaves, exact)
 
 
 def _done(run: Run) -> list[CallFinished]:

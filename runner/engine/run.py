@@ -80,6 +80,7 @@ class Bindings:
     aliases: Mapping[str, str] = field(default_factory=dict)
     consult: Consult | None = None
     leaves: Sequence[str] | None = None
+    exact: bool = False
 
 
 class Actor(typing.Protocol):

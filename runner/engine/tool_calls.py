@@ -89,6 +89,7 @@ async def _make(run: Run, call: Call) -> None:
         parameters=bound.parameters,
         aliases=bound.aliases,
         leaves=bound.leaves,
+        exact=bound.exact,
         takes_images=run.model.takes_images,
     )
     result = await run.router.call(step, call, run.workspace, context)

@@ -15,7 +15,7 @@ from runner.goal.placeholders import fill, parameters_in, split
 from runner.goal.sections import Section, Word
 from runner.goal.yaml_files import as_json, parse_document, read_document
 
-FORMAT = 2
+FORMAT = 3
 ColumnType = Literal["number", "date", "text", "boolean", "any"]
 Variation = Literal["case", "spaces"]
 

@@ -384,7 +384,8 @@ class SafePandas:
         if not form:
             self._write_table(frame, f"{target}#{sheet}" if sheet else target)
         elif suffix(target) in (*DELIMITERS, ".txt"):
-            frame.to_csv(target, index=False, **{"sep": usual["sep"]} | form)
+            form.setdefault("sep", usual["sep"])
+            frame.to_csv(target, index=False, **form)
         elif suffix(target) in WORKBOOKS:
             frame.to_excel(target, index=False, **options)
         else:

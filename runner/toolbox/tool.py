@@ -45,6 +45,7 @@ class Context:
         parameters: Mapping[str, str] | None = None,
         aliases: Mapping[str, str] | None = None,
         leaves: Sequence[str] | None = None,
+        exact: bool = False,
         takes_images: bool = False,
         stays_on_hosts: bool = False,
         origin: tuple[Any, Call] | None = None,
@@ -63,6 +64,8 @@ class Context:
         """For a table's name in a query, the file to read in its place."""
         self.leaves = leaves
         """Globs for the files that a call may pass over, and still be right to do nothing."""
+        self.exact = exact
+        """A query keeps DuckDB's own headers and matches text exactly, as older recipes expect."""
         self.takes_images = takes_images
         self.images: list[str] = []
         """What `show_image` was given in this call, as `data:` URLs."""

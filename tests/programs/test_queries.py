@@ -166,3 +166,9 @@ def test_a_query_may_use_the_memory_that_the_goal_allows():
     query = action("query_tables", sql="SELECT current_setting('memory_limit')")
     _, server = play([query, FINISH], KEYS | {"sandbox": {"memory_mb": 8000}})
     assert "6.3 GiB" in last_told(server)
+
+
+@pytest.mark.slow
+def test_a_query_with_no_fence_runs():
+    _, server = play(["Add up.\nSELECT sum(amount) FROM sales", FINISH], KEYS)
+    assert "total_amount\n200060.00" in last_told(server)

@@ -157,7 +157,7 @@ def test_the_model_cannot_change_the_recipe_in_the_users_folder(tmp_path_factory
     ("text", "error"),
     [
         ("steps:\n  - tool: x\n    arg: {}\n", r'goal.recipe.yaml:3: .*"args"'),
-        ("format: 3\nsteps: []\n", "Upgrade"),
+        ("format: 99\nsteps: []\n", "Upgrade"),
         ("fixed: {month: May}\nsteps: [{tool: x}]\n", 'no parameter "month"'),
     ],
 )
@@ -171,3 +171,14 @@ def test_a_fault_in_the_recipe_file_is_named_before_the_run(text, error):
 def test_no_model_needs_a_recipe():
     with pytest.raises(SetupError, match="has no recipe"):
         run(write_goal(), no_model=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("version", "header"), [(2, "sum(amount)"), (3, "total_amount")])
+def test_a_recipe_keeps_the_headers_that_it_was_saved_with(version, header):
+    args = {"sql": "SELECT sum(amount) FROM sales", "save_as": "totals.csv"}
+    checks = [{"table": "totals.csv", "columns": [header]}]
+    goal = goal_with_recipe([{"tool": "query_tables", "args": args}], checks=checks)
+    recipe = Path("goal.recipe.yaml")
+    recipe.write_text(f"format: {version}\n{recipe.read_text()}")
+    assert (run(goal, no_model=True).workspace / "totals.csv").read_text().split()[0] == header

@@ -56,7 +56,8 @@ def bare_columns(query: Query, lineage: Lineage, aggregates: Collection[str]) ->
 
 def _key(select: exp.Select, key: exp.Expr) -> exp.Expr:
     """What a key of GROUP BY stands for, if it is a position or an alias."""
-    for at, item in enumerate(select.expressions, 1):
+    items: list[exp.Expr] = select.expressions
+    for at, item in enumerate(items, 1):
         is_alias = isinstance(key, exp.Column) and item.alias.lower() == key.name.lower()
         if (key.is_int and key.name == str(at)) or (is_alias and not key.text("table")):
             return item.unalias()
