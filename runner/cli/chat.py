@@ -5,8 +5,8 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import AsyncExitStack, suppress
+from collections.abc import Iterator
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, NamedTuple
@@ -18,9 +18,10 @@ from runner.cli.driving import Terminated, drive, until_interrupted
 from runner.cli.flags import ModelFlags
 from runner.cli.history import apply_after
 from runner.cli.inputs import checked_paths, offered_files
+from runner.cli.line_editor import line_editor
 from runner.cli.models import choice_for, with_model_chosen
 from runner.cli.running import Packages, Tools, typed_goal
-from runner.config import runs_dirs, state_runs_dir
+from runner.config import runs_dirs
 from runner.engine.frontend import Caller
 from runner.engine.launch import start
 from runner.engine.options import Options
@@ -220,7 +221,7 @@ def _words(line: str) -> list[str]:
 
 
 def _lines() -> Iterator[str]:
-    read = _line_editor() if is_attended() and sys.stdout.isatty() else input
+    read = line_editor(_NAMES) if is_attended() and sys.stdout.isatty() else input
     while True:
         try:
             line = read().strip()
@@ -233,30 +234,3 @@ def _lines() -> Iterator[str]:
         if line:
             yield line
             sys.stdout.flush()
-
-
-def _line_editor() -> Callable[[], str]:
-    from prompt_toolkit import PromptSession
-    from prompt_toolkit.completion import NestedCompleter, PathCompleter
-    from prompt_toolkit.history import FileHistory, History, InMemoryHistory
-
-    history: History = InMemoryHistory()
-    with suppress(OSError):
-        file = state_runs_dir().with_name("chat-history")
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.touch(0o600)
-        file.chmod(0o600)
-        history = FileHistory(file)
-    paths = dict.fromkeys(("/add", "/new", "/save"), PathCompleter(expanduser=True))
-    completer = NestedCompleter({name: paths.get(name) for name in _NAMES})
-    session = PromptSession[str](
-        history=history, completer=completer, complete_while_typing=False, reserve_space_for_menu=4
-    )
-
-    def read() -> str:
-        print()
-        while True:
-            with suppress(KeyboardInterrupt):  # As in a shell, it only clears the line.
-                return session.prompt("> ")
-
-    return read

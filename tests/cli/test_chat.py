@@ -11,8 +11,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from prompt_toolkit.document import Document
 
 from runner import run
+from runner.cli.line_editor import Completions
 from runner.config import state_runs_dir
 from tests.support.recipes import DONE, MAY, SALES, SQL, TASK, query, script, totals
 from tests.support.running import RUNNER, last_told, model_flags
@@ -48,6 +50,7 @@ def here():
     return sorted(path.name for path in Path().iterdir())
 
 
+@pytest.mark.slow
 def test_requests_build_on_each_other_and_undo_goes_back_a_move_at_a_time(chat):
     lines = [TASK, "Only North.", "/apply", "/undo", "/undo", "/diff", "/apply"]
     done = chat(lines, [query(), DONE, NORTH, DONE])
@@ -117,6 +120,15 @@ def test_continue_takes_a_file_from_elsewhere_and_applies_its_edit_there(runner)
     titles = [one["title"] for one in json.loads(runner("runs", "--json").out)]
     assert titles == ["Make a file.", "Then: Add b."]
     assert "<h1>Then: Add b.</h1>" in runner("report", "-o", "-").out
+
+
+@pytest.mark.parametrize(
+    ("typed", "endings"),
+    [("/di", ["ff"]), ("/add a.csv sa", ["les.csv"]), ("Total sal", ["es.csv"]), ("Total ", [])],
+)
+def test_tab_completes_commands_and_paths(typed, endings):
+    found = Completions(["/diff", "/add"]).get_completions(Document(typed), None)
+    assert [one.text for one in found] == endings
 
 
 class Terminal:

@@ -101,6 +101,7 @@ def test_the_bundled_chores_have_their_requests_and_the_same_data_each_time():
         assert all(path.partition("/")[0] in request for path in {*chore.files, *new}), name
 
 
+@pytest.mark.slow
 def test_try_tells_right_from_wrong_with_exit_0_and_from_stopped(runner, monkeypatch):
     picked = [chores()[at] for at in (0, 1, 2, 4, 9)]
     monkeypatch.setattr(scoring, "chores", lambda: picked)
@@ -131,7 +132,8 @@ def test_try_gives_no_score_when_the_provider_refuses(runner):
 
 
 def test_help_names_every_provider(runner):
-    assert all(name in runner("do", "--help").out for name in PRESETS)
+    shown = runner("do", "--help").out
+    assert all(name in shown for name in PRESETS)
 
 
 def test_completion_installs_and_knows_the_commands(runner, monkeypatch, tmp_path):

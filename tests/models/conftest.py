@@ -15,7 +15,7 @@ def clean_environment(monkeypatch):
     """No key, proxy or timeout of the developer's own, and waits too short to notice."""
     for name in list(os.environ):
         if name.upper().endswith(("_API_KEY", "_PROXY")) or name.startswith(
-            ("OPENAI_", "OLLAMA_", "RUNNER_MODEL")
+            ("OPENAI_", "OLLAMA_CONTEXT", "RUNNER_MODEL")
         ):
             monkeypatch.delenv(name)
     monkeypatch.setattr(failures, "FIRST_WAIT", 0.001)
