@@ -31,8 +31,8 @@ checks:
   # - {file: letter.txt, judge: It is polite and names the invoice.}
   # - {python: "checks.py:is_sorted"}                      # your function of (workspace, answer)
 
-# auto: a second solution must agree, unless a check on content passed. Or true, or false.
-cross_check: auto
+# A second, independent solution must agree. It takes twice the time or more.
+cross_check: true
 
 # What `--out DIR` copies.
 outputs: [totals.csv]

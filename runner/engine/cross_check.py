@@ -4,7 +4,7 @@ Each further solution is an ordinary run, kept in the first one's folder.
 """
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,18 +12,19 @@ from tempfile import TemporaryDirectory
 
 from runner.bundle import BUILTIN_TOOLS
 from runner.checks.agreement import Work, difference, holds_data
-from runner.checks.files import unmade_output
+from runner.checks.damage import damaged
+from runner.engine.adoption import adopt
 from runner.engine.frontend import Caller
+from runner.engine.grounds import sources, typed_figures
 from runner.engine.run import Actor, Run, Stop, stop_at_limits
-from runner.engine.tool_calls import observe
 from runner.errors import SetupError
-from runner.files.snapshots import SnapshotStore
-from runner.files.tree import FileChanges, summarize
+from runner.files.paths import listed
+from runner.files.tree import summarize
 from runner.formats.tables import is_table
+from runner.models.interface import Usage
 from runner.result import Result, result_of
 from runner.sandbox.workspace import Workspace
-from runner.steplog.events import CrossChecked, Solution, ToolSpec, evidence_of
-from runner.steplog.folders import SNAPSHOTS
+from runner.steplog.events import CrossChecked, Disagreement, Solution, ToolSpec, evidence_of
 from runner.steplog.reader import read_state
 from runner.threads import in_thread
 
@@ -35,42 +36,96 @@ async def cross_check(run: Run, varied: Callable[[int], Actor]) -> None:
 
     `varied` gives the model as an actor, sampled in another way for each number above 0.
     """
-    state = run.state
+    state, task, is_auto = run.state, run.goal.goal, run.goal.cross_check == "auto"
     assert state.checked
-    first = Work(run.workspace, summarize(run.journal.own_changes()), state.checked.answer)
-    if run.goal.cross_check == "auto" and evidence_of(state.checked.results) == "content":
+    if is_auto and evidence_of(state.checked.results) == "content":
         return
-    if reason := _why_not(run, first):
+    first = Work(run.workspace, summarize(run.journal.own_changes()), state.checked.answer)
+    has_data = await in_thread(lambda: holds_data(first, task, sources(state)))
+    if is_auto and not has_data:
+        return
+    if reason := _why_not(run, has_data):
         run.record(CrossChecked(step=state.step_count, verdict="skipped", detail=reason))
         return
-    event = CrossChecked(step=state.step_count, verdict="disputed")
-    outcomes, differences = {1: first}, []
+    event, works = CrossChecked(step=state.step_count, verdict="disputed"), {1: first}
     for number in (2, 3):
-        without = _other_route(run, first, event.solutions)
+        without = None if event.solutions else _other_route(run, first)
         actor = varied(0 if without else 10 * number)
-        solution, result = await _solve(run, number, actor, without)
-        event.solutions.append(solution)
+        solution, result = await _solve(run, number, actor, without, event.usage)
+        same_as = await _same_as(works, number, work_of(result), task) if result.ok else None
+        event.solutions.append(replace(solution, same_as=same_as))
         event.usage += result.usage
-        if not result.ok:
-            differences.append(f"Solution {number} ended as {result.status}. {result.reason}")
-            continue
-        new = Work(Workspace(result.workspace), result.changes, result.answer or "")
-        if first.changes and not new.changes:
-            differences.append(f"Solution {number} changed no file.")
-            continue
-        for earlier, outcome in outcomes.items():
-            found = await in_thread(lambda: difference(outcome, new, run.goal.goal))  # noqa: B023
-            if found:
-                differences.append(f"Solutions {earlier} and {number} differ: {found.text}.")
-            elif earlier == 1 or await _adopt(run, result):
-                event.verdict = "agreed" if earlier == 1 else "outvoted"
-                event.answer = None if earlier == 1 else new.answer
-                break
-        outcomes[number] = new
-        if event.verdict != "disputed":
+        if same_as or _is_spent(run, event.usage):
             break
-    event.differences, event.detail = differences, " ".join(differences)
+    await note_differences(event, works, task)
+    if same_as == 1:
+        event.verdict = "agreed"
+    elif same_as and (doubt := await _outvote(run, first, result)):
+        event.differences.append(f"Solutions 2 and 3 agree, but {doubt}.")
+        event.detail += f" {event.differences[-1]}"
+    elif same_as:
+        event.verdict, event.answer = "outvoted", result.answer or ""
     run.record(event)
+
+
+def work_of(result: Result) -> Work:
+    files = Workspace(result.workspace)
+    files.tables = read_state(result.log.parent).tables
+    return Work(files, result.changes, result.answer or "")
+
+
+async def _same_as(works: dict[int, Work], number: int, new: Work, task: str) -> int | None:
+    """The solution that has this result already. If none has, it joins the `works`."""
+    alike = (earlier for earlier, work in works.items() if not difference(work, new, task))
+    if not (same_as := await in_thread(lambda: next(alike, None))):
+        works[number] = new
+    return same_as
+
+
+async def note_differences(event: CrossChecked, works: Mapping[int, Work], task: str) -> None:
+    """Fill in where the distinct results differ. `works` has each under its solution's number."""
+
+    def compare() -> None:
+        for second in sorted(works):
+            for first in (number for number in sorted(works) if number < second):
+                if not (found := difference(works[first], works[second], task)):
+                    continue
+                one = Disagreement(first, second, found.text, list(map(list, found.rows)))
+                # What sets two apart from the first in the same way does not tell them apart.
+                is_new = all((o.text, o.rows) != (one.text, one.rows) for o in event.disagreements)
+                event.disagreements.append(one)
+                if is_new:
+                    break
+
+    await in_thread(compare)
+    event.differences = [
+        f"Solutions {one.first} and {one.second} differ: {one.text}." for one in event.disagreements
+    ]
+    failed = [
+        f"Solution {number} ended as {one.status}. {one.problem}".strip()
+        for number, one in enumerate(event.solutions, 2)
+        if not one.ok
+    ]
+    event.detail = " ".join([*event.differences, *failed])
+
+
+async def _outvote(run: Run, first: Work, result: Result) -> str | None:
+    """Put the result that two solutions share in the place of the first, or say why not."""
+    winner, folder, store = work_of(result), result.log.parent, run.journal.store
+    start = store.tree(run.state.snapshots[0].id)
+
+    def at_start(path: str) -> bytes:
+        return store.read(start[path].digest) if path in start else b""
+
+    if first.changes and not winner.changes:
+        return "they changed no file"
+    if path := await in_thread(lambda: damaged(winner, first, at_start)):
+        return f"they do away with a part of {path} that solution 1 keeps"
+    if typed_figures(read_state(folder), winner.files, winner.answer):
+        return "their figures were not computed"
+    if in_the_way := adopt(run.journal, folder):
+        return f"they would replace what has changed meanwhile: {listed(in_the_way)}"
+    return None
 
 
 def _specs(run: Run, step: int) -> list[ToolSpec]:
@@ -78,7 +133,7 @@ def _specs(run: Run, step: int) -> list[ToolSpec]:
     return [spec for spec in specs if spec]
 
 
-def _why_not(run: Run, first: Work) -> str | None:
+def _why_not(run: Run, has_data: bool) -> str | None:
     state = run.state
     for spec in state.config.tools:
         if state.reaches_outside(spec.name):
@@ -87,30 +142,30 @@ def _why_not(run: Run, first: Work) -> str | None:
             return f"{spec.name} would not give the same result twice."
     if any(step.was_steered for step in state.steps) or (run.goal.approve and not run.options.yes):
         return "A second solution would need a person's approval."
-    may_be_idle = unmade_output(run.goal.goal, run.workspace)
-    shown = [result.output for step in state.steps for result in step.results.values()]
-    if not (may_be_idle or holds_data(first, run.goal.goal, shown)):
-        return "The result holds no data that can be compared."
-    return None
+    return None if has_data else "The result holds no table, figure or change to compare."
 
 
-def _other_route(run: Run, first: Work, tried: list[Solution]) -> str | None:
+def _other_route(run: Run, first: Work) -> str | None:
     """The language to do without: the first solution's, where another can do the same work."""
     steps = range(run.state.first_kept, run.state.step_count + 1)
     used = [spec.language for n in steps for spec in _specs(run, n) if spec.language]
-    if len(run.router.languages) < 2 or not used or tried:
+    if len(run.router.languages) < 2 or not used:
         return None
     if used[-1] == "sql":
         return "sql"
     inputs = run.journal.store.tree(run.state.snapshots[0].id)
     only_tables = all(is_table(path) for path, node in inputs.items() if node.kind == "file")
-    made, changed = first.changes.created, _paths(first.changes)
-    suits_sql = only_tables and len(made) == len(changed) <= 1 and not run.state.asks
+    changes = first.changes
+    only_makes_one = not (
+        changes.created[1:] or changes.modified or changes.deleted or changes.moved
+    )
+    suits_sql = only_tables and only_makes_one and not run.state.asks
+    suits_sql &= all(map(is_table, changes.created))
     return used[-1] if suits_sql else None
 
 
 async def _solve(
-    run: Run, number: int, actor: Actor, without: str | None
+    run: Run, number: int, actor: Actor, without: str | None, spent: Usage
 ) -> tuple[Solution, Result]:
     folder, state = run.journal.folder / SOLUTIONS / str(number), run.state
     route = f"without {without}" if without else "sampled afresh"
@@ -119,11 +174,18 @@ async def _solve(
         stop_at_limits(run, steps=False)
         run.journal.watcher.notice(f"Cross-checking: solution {number}, {route}.")
         shutil.rmtree(folder, ignore_errors=True)
-        result = await solve_apart(run, folder, actor, without=without)
+        result = await solve_apart(run, folder, actor, without=without, spent=spent)
     if result.status == "model_error":
         raise Stop("model_error", result.reason)
     path = folder.relative_to(run.journal.folder).as_posix()
-    return Solution(path, route, result.model, result.status, result.answer), result
+    problem = "" if result.ok else result.reason
+    return Solution(path, route, result.model, result.status, result.answer, None, problem), result
+
+
+def _is_spent(run: Run, by_others: Usage) -> bool:
+    used, limits = run.state.usage + by_others, run.limits
+    budgets = ((used.total_tokens, limits.tokens), (used.cost, limits.cost))
+    return any(amount and limit is not None and amount >= limit for amount, limit in budgets)
 
 
 def earlier_result(folder: Path, since: str) -> Result | None:
@@ -137,9 +199,13 @@ def earlier_result(folder: Path, since: str) -> Result | None:
 
 
 async def solve_apart(
-    run: Run, folder: Path, actor: Actor, *, without: str | None = None
+    run: Run, folder: Path, actor: Actor, *, without: str | None = None, spent: Usage | None = None
 ) -> Result:
-    """A run of the same goal on its starting files, with no tool of the language `without`."""
+    """A run of the same goal on its starting files, with no tool of the language `without`.
+
+    `spent` is what other solutions have used of the budget, and the log does not have yet.
+    """
+    used = run.state.usage + spent if spent else run.state.usage
     state, limits, other_model = run.state, run.limits, run.options.cross_check_model
     tools = [
         spec.name
@@ -147,8 +213,8 @@ async def solve_apart(
         if spec.name in BUILTIN_TOOLS and not (without and spec.language == without)
     ]
     left = {
-        "tokens": limits.tokens and max(limits.tokens - state.usage.total_tokens, 1),
-        "cost": limits.cost and max(limits.cost - (state.usage.cost or 0), 0),
+        "tokens": limits.tokens and max(limits.tokens - used.total_tokens, 1),
+        "cost": limits.cost and max(limits.cost - (used.cost or 0), 0),
     }
     checks = [check for check in run.goal.checks if not check.called]  # It takes another route.
     keys = {"tools": tools, "checks": checks, "tables": state.tables}
@@ -158,6 +224,7 @@ async def solve_apart(
         runs_dir=folder.parent,
         workspace=None,
         out=None,
+        no_model=bool(actor.recipe),
         protocol=state.config.protocol,
         limits=limits.model_dump() | left,
     )
@@ -168,21 +235,3 @@ async def solve_apart(
     with TemporaryDirectory(prefix="runner-start-") as start:
         run.journal.lay_out_start(Workspace(Path(start)))
         return await run.run_child(Path(start), goal, actor, options, caller, run_id=folder.name)
-
-
-def _paths(changes: FileChanges) -> set[str]:
-    moved = (path for pair in changes.moved for path in pair)
-    return {*changes.created, *changes.modified, *changes.deleted, *moved}
-
-
-async def _adopt(run: Run, winner: Result) -> bool:
-    """Put another solution's files in place of the first's, unless a person has changed any."""
-    journal, folder = run.journal, winner.log.parent
-    journal.snapshot("outside")
-    if any(shot.cause in ("outside", "undo") for shot in run.state.snapshots):
-        return False
-    store = SnapshotStore(folder / SNAPSHOTS)
-    blocked = store.restore(read_state(folder).snapshot_id, into=run.workspace)
-    journal.snapshot("call")
-    await observe(run, run.state.current.calls[-1], winner.changes, run.state.snapshots[0].id)
-    return not blocked

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 
 from runner.checks.predicates import TypedAnswer
 from runner.checks.running import run_checks
+from runner.engine import grounds
 from runner.engine.questions import unsettled
 from runner.engine.run import Run, Stop
 from runner.engine.side_questions import consult
 from runner.goal.check import Check
-from runner.steplog.events import AlreadyMet, Call, Checked, CheckResult
+from runner.steplog.events import AlreadyMet, Call, Checked, CheckResult, evidence_of
 from runner.steplog.state import RunState
+from runner.threads import in_thread
 
 
 async def judge(run: Run, finish: Call) -> None:
@@ -19,6 +21,8 @@ async def judge(run: Run, finish: Call) -> None:
     wanted = run.options.output_type
     misshapen = [] if wanted is None else TypedAnswer(wanted).failures(answer)
     results = misshapen or unsettled(run.state) or await check(run, answer=answer, finish=finish)
+    if all(result.passed for result in results) and _needs_a_ground(run, results):
+        results += await in_thread(lambda: grounds.objections(run, answer))
     run.record(
         Checked(
             step=run.state.step_count,
@@ -28,6 +32,10 @@ async def judge(run: Run, finish: Call) -> None:
             feedback=feedback("The task is not done yet.", results),
         )
     )
+
+
+def _needs_a_ground(run: Run, results: list[CheckResult]) -> bool:
+    return not (run.actor.recipe or run.state.choice) and evidence_of(results) != "content"
 
 
 async def check(
@@ -78,6 +86,8 @@ async def stop_if_settled(run: Run) -> None:
         second = state.cross_check
         if not state.choice and second and second.verdict == "disputed":
             raise Stop("disputed", second.detail, checked.answer)
+        if _needs_a_ground(run, checked.results) and await grounds.is_left_undone(run):
+            raise Stop("failed", grounds.NOTHING_DONE, checked.answer)
         raise success(state)
     if checked and not checked.passed and state.rejections > run.limits.rejections:
         failed = (result for result in checked.results if not result.passed)

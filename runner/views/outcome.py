@@ -142,8 +142,7 @@ def reason_of(state: RunState) -> str:
         return state.ended.reason
     if not any(other.ok for other in second.solutions):
         return "No other solution came to a result, so nothing confirms the first."
-    # Earlier releases kept only these sentences, which a choice now shows beside its result.
-    where = [] if second.disagreements else second.differences
+    where = second.differences[len(second.disagreements) :]  # Each choice shows its own.
     return "\n".join([f"{tally(state)}, which does not settle it.", *where])
 
 

@@ -128,6 +128,10 @@ def _statement(node: exp.Expr) -> Iterator[str]:
             yield f"add to {_sql(node.this.find(exp.Table))}: {_sql(node.expression)}"
         case exp.Alter():
             yield f"change the columns of {_sql(node.this)}: {_each(node.args['actions'])}"
+        case exp.Pivot():
+            values = _each(node.args.get("using") or ()) or "its values"
+            shape = "rows" if node.args.get("unpivot") else "columns"
+            yield f"turn {_each(node.expressions)} of {_sql(node.this)} into {shape}, with {values}"
         case exp.Create() | exp.Copy() if query := node.find(exp.Query):
             yield from _statement(query)
             yield f"save as {_each(node.args.get('files') or [node.this])}"
@@ -146,9 +150,10 @@ def _select(node: exp.Select, where: str) -> Iterator[str]:
         elif source.parent is node:
             yield f"read {_sql(source.this)}"
     for join in node.args.get("joins") or ():
-        keys = _each(join.args.get("using") or filter(None, [join.args.get("on")]))
+        on = join.args.get("on")
+        keys = on.sql("duckdb") if on else _each(join.args.get("using") or ())
         kept = "only rows with no match" if join.kind == "ANTI" else _JOINS[join.side.lower()]
-        how = f"{'on' if join.args.get('using') else 'where'} {keys}, keeping {kept}"
+        how = f"on {keys}, keeping {kept}"
         yield f"join {_sql(join.this)} {how if keys else 'to every row'}"
     if where:
         yield f"keep the rows{where}"
@@ -189,6 +194,8 @@ def _sql(node: exp.Expr | None) -> str:
             return "every column"
         case exp.Column() | exp.Identifier() if not node.is_star:
             return node.name
+        case exp.ColumnDef():
+            return f"add {node.name}"
         case exp.Null():
             return "blank"
         case exp.Paren():

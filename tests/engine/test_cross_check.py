@@ -78,7 +78,7 @@ def test_doing_nothing_twice_is_no_agreement():
 
 def test_a_model_that_only_says_that_it_saved_a_file_is_found_out():
     keys = KEYS | {"goal": "Total s.csv into t.csv."}
-    assert play([FINISH], keys)[0].status == "disputed"
+    assert play([FINISH], keys)[0].status == "failed"
     assert play([FINISH], keys, cross_check=False, coaching=True)[0].status == "failed"
 
 

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from runner import SetupError, accept, apply, follow_up, resume, run, save
+from runner import SetupError, accept, apply, follow_up, resume, save
 from runner.cli import main
+from runner.recipes.finished_run import read_finished
 from tests.support.running import play
 from tests.support.scripted import ScriptedServer, action
 
@@ -55,13 +56,13 @@ def test_an_accepted_solution_is_applied_saved_and_continued(capsys):
     assert (result.status, result.evidence) == ("finished", "accepted")
     apply(result)
     assert "N,5.25" in Path("t.csv").read_text()
-    assert "sum(amount)" in save(result, "chore.yaml").recipe.read_text()
+    assert ["sum(amount)" in made.code for made in read_finished(result.log.parent).calls] == [True]
 
     top = action("query_tables", sql="SELECT max(total) AS top FROM t", save_as="top.csv")
     with ScriptedServer([top, FINISH]) as server:
         later = follow_up(result, "Now the top.", base_url=server.url, cross_check=False)
-    save(later, "both.yaml")
-    assert "5.25" in (run("both.yaml", no_model=True).workspace / "top.csv").read_text()
+    recipe = save(later, "both.yaml").recipe.read_text()
+    assert "sum(amount)" in recipe and "max(total)" in recipe and "max(amount)" not in recipe
 
 
 def test_the_command_takes_a_solution_and_delivers_it(capsys):

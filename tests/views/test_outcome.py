@@ -108,9 +108,9 @@ def test_giving_up_shows_the_reason_and_that_nothing_was_proven(live):
 @pytest.mark.parametrize(
     ("factors", "words"),
     [
-        ((1, 1), "A second, independent solution (sampled afresh) gave the same result."),
-        ((1, 2, 1), "A third, independent solution"),
-        ((2, 1, 1), "agreed against the first"),
+        ((1, 1), "2 of 2 solutions agree."),
+        ((1, 2, 1), "2 of 3 solutions agree."),
+        ((2, 1, 1), "2 of 3 solutions agree against the first"),
     ],
 )
 def test_agreement_is_told_with_any_dissent(live, factors, words):
@@ -119,17 +119,19 @@ def test_agreement_is_told_with_any_dissent(live, factors, words):
     assert "24.0\n" not in ending
 
 
-def test_a_dispute_says_where_and_names_each_sides_files(live):
+def test_a_dispute_shows_each_result_with_its_program_and_the_rows_that_differ(live):
     result = runs.cross_checked(1, 2, 3)
     ending = live(result)[1]
-    assert "\n           Solutions 1 and 3 differ" in ending
     for number, files in ((1, result.workspace), (3, result.log.parent / "solutions/3/files")):
-        assert f"solution {number}: {files}\n" in ending and (files / "totals.csv").exists()
+        shown = ending.split(f"Solution {number}: 1 of 3 votes")[1].split("\n\n")[0]
+        assert f"the sum of amount * {number}" in shown and f"sum(amount) * {number}" in shown
+        assert str(files) in shown and (files / "totals.csv").exists()
+    assert "in 1: North" in shown and "in 3: North" in shown and "runner accept N" in ending
 
 
 def test_a_cross_check_that_was_not_made_says_why(live):
     result = play([action("finish", answer=PROSE)], {"cross_check": True})[0]
-    assert "No second solution was made. No file changed, and the answer" in live(result)[1]
+    assert "No second solution was made. The result holds no table" in live(result)[1]
 
 
 def test_a_recipe_is_told_as_one_and_so_is_its_failure(live):

@@ -177,10 +177,16 @@ def test_asks_are_folded_into_one_row():
 
 
 @pytest.mark.parametrize("factors", [(1, 2, 3), (1, 3, 3)])
-def test_each_solution_that_was_compared_has_its_program_and_its_table(factors):
+def test_each_distinct_result_has_its_program_and_its_table(factors):
     sides = words(page_of(runs.cross_checked(*factors)), 'id="solutions"', 'id="prompts"')
-    for side, factor in zip(sides.split("Solution ")[1:], factors, strict=True):
-        assert in_order(side, f"* {factor}", f"North {12.0 * factor}")
+    for side, factor in zip(sides.split("Solution ")[1:], sorted(set(factors)), strict=True):
+        assert in_order(
+            side,
+            f"{factors.count(factor)} of 3 votes",
+            "the sum of",
+            f"* {factor}",
+            f"North {12.0 * factor}",
+        )
 
 
 def test_giving_up_has_a_report():
