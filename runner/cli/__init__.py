@@ -19,7 +19,7 @@ _COMMANDS = {
         ("do", "running", "Do what a sentence says, on copies of the files that you name."),
         ("continue", "running", "Follow the last run up with a further request."),
         ("chat", "chat", "Do and continue in one sitting, with the model kept loaded."),
-        ("accept", "history", "Take one of the solutions of a disputed run."),
+        ("accept", "driving", "Take one of the solutions of a disputed run."),
         ("apply", "history", "Carry a run's changes back to where its inputs came from."),
         ("save", "running", "Keep a run as a goal with a recipe, which needs no model."),
     ],

@@ -1,4 +1,4 @@
-"""Run async work from a command, so that Ctrl-C and SIGTERM end it cleanly."""
+"""Run async work from a command, so that Ctrl-C and SIGTERM end it cleanly; and `runner accept`."""
 
 import asyncio
 import os
@@ -6,14 +6,20 @@ import signal
 import sys
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, redirect_stdout, suppress
-from typing import Literal, TypeVar
+from pathlib import Path
+from typing import Annotated, Literal, TypeVar
 
+from cyclopts import Parameter
+
+from runner.cli.flags import Apply, AsJson, RunName, RunsDir
 from runner.cli.history import apply_after
 from runner.config import runs_dirs
-from runner.engine.frontend import Caller, Person, Watcher
-from runner.history.accepting import accept
+from runner.engine.frontend import Caller, Person
+from runner.engine.run_lookup import named_run
+from runner.history import accepting
 from runner.history.applying import finish_interrupted
 from runner.result import EXIT_CODES, Result, acceptable
+from runner.steplog.events import Event
 from runner.steplog.reader import read_state
 from runner.views.progress import Progress, TerminalPerson
 from runner.views.terminal import is_attended, print_json, say, tell
@@ -89,7 +95,7 @@ def drive(
         else:
             if person and not as_json and result.status == "disputed":
                 with suppress(EOFError, KeyboardInterrupt):
-                    result = until_interrupted(lambda: _settled(result, person, progress))
+                    result = until_interrupted(lambda: _settled(result, person))
     if as_json:
         print_json(result.to_dict())
     elif result.ok and result.answer:
@@ -101,14 +107,39 @@ def drive(
     return EXIT_CODES[result.status]
 
 
-async def _settled(result: Result, person: Person, watcher: Watcher) -> Result:
+class _Ending(Progress):
+    """Shows how the run ends, and not the events that repeat it."""
+
+    def event(self, event: Event) -> None:
+        pass
+
+
+def accept(
+    number: Annotated[int, Parameter(help="The solution's number, as the run showed it.")],
+    /,
+    *,
+    run: RunName = None,
+    out: Annotated[Path | None, Parameter(help="Copy the results here.")] = None,
+    apply: Apply = False,
+    runs_dir: RunsDir = None,
+    as_json: AsJson = False,
+) -> int:
+    folder = named_run(runs_dir, run, changes_files=True)
+
+    async def work(_: Caller) -> Result:
+        return accepting.accept(folder, number, _Ending(), out)
+
+    return drive(work, as_json=as_json, apply=apply or "offer")
+
+
+async def _settled(result: Result, person: Person) -> Result:
     """Let the person choose among the solutions that have just been shown."""
     folder = result.log.parent
     state = read_state(folder)
     numbers = list(map(str, acceptable(state)))
     shown = [n for n in numbers if n == "1" or not state.solutions[int(n) - 2].same_as]
-    question = f"Accept which solution? Type {' or '.join(shown)}, or only Enter to decide later."
+    question = f"Accept which solution? Type {', '.join(shown)}, or only Enter to decide later."
     while numbers and (typed := await person.answer(question)):
         if typed in numbers:
-            return accept(folder, int(typed), watcher)
+            return accepting.accept(folder, int(typed), _Ending())
     return result

@@ -1,4 +1,4 @@
-"""`runner diff`, `accept`, `apply` and `undo`, and the offer to apply that follows `runner do`."""
+"""`runner diff`, `apply` and `undo`, and the offer to apply that follows `runner do`."""
 
 import os
 import sys
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from runner.cli.flags import Apply, AsJson, RunName, RunsDir
+from runner.cli.flags import AsJson, RunName, RunsDir
 from runner.config import name_to_type
 from runner.engine.run_lookup import named_run
 from runner.history import applying
@@ -17,7 +17,6 @@ from runner.views.terminal import confirmed, is_attended, print_json, safe, say,
 from runner.wording import counted
 
 if TYPE_CHECKING:
-    from runner.engine.frontend import Caller
     from runner.files.tree import Change
 
 _COLOURS = {"+": 32, "-": 31, "@": 36, "#": 33}
@@ -121,27 +120,6 @@ def _show_applied(folder: Path, applied: applying.Applied) -> None:
     else:
         state = "is already applied" if applied.already else "has no changes to apply"
         say(f"Run {folder.name} {state}.")
-
-
-def accept(
-    number: Annotated[int, Parameter(help="The solution's number, as the run showed it.")],
-    /,
-    *,
-    run: RunName = None,
-    out: Annotated[Path | None, Parameter(help="Copy the results here.")] = None,
-    apply: Apply = False,
-    runs_dir: RunsDir = None,
-    as_json: AsJson = False,
-) -> int:
-    from runner.cli.driving import drive
-    from runner.history import accepting
-
-    folder = named_run(runs_dir, run, changes_files=True)
-
-    async def work(caller: "Caller") -> Result:
-        return accepting.accept(folder, number, caller.watcher, out)
-
-    return drive(work, as_json=as_json, apply=apply or "offer")
 
 
 def apply_after(result: Result, *, ask: bool, may_ask: bool) -> None:

@@ -41,7 +41,9 @@ async def cross_check(run: Run, varied: Callable[[int], Actor]) -> None:
     if is_auto and evidence_of(state.checked.results) == "content":
         return
     first = Work(run.workspace, summarize(run.journal.own_changes()), state.checked.answer)
-    has_data = await in_thread(lambda: holds_data(first, task, sources(state)))
+    calls = (call for step in state.steps for call in step.calls)
+    typed = "\n".join(str(value) for call in calls for value in call.args.values())
+    has_data = await in_thread(lambda: holds_data(first, task, sources(state), typed))
     if is_auto and not has_data:
         return
     if reason := _why_not(run, has_data):

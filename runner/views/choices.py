@@ -95,7 +95,5 @@ def tally(state: RunState) -> str:
 
 def differing_rows(found: ev.Disagreement) -> Iterator[tuple[int, str]]:
     """Each row that only one of the two has, with that solution's number."""
-    for pair in found.rows:
-        for number, row in zip((found.first, found.second), pair, strict=False):
-            if row:
-                yield number, one_line(row, 160)
+    for side, number in enumerate((found.first, found.second)):
+        yield from ((number, one_line(pair[side], 160)) for pair in found.rows if pair[side])

@@ -143,7 +143,8 @@ def reason_of(state: RunState) -> str:
     if not any(other.ok for other in second.solutions):
         return "No other solution came to a result, so nothing confirms the first."
     where = second.differences[len(second.disagreements) :]  # Each choice shows its own.
-    return "\n".join([f"{tally(state)}, which does not settle it.", *where])
+    but = ", which does not settle it" if any(one.same_as for one in second.solutions) else ""
+    return "\n".join([f"{tally(state)}{but}.", *where])
 
 
 def how_to_accept(result: Result, state: RunState) -> str:

@@ -121,7 +121,7 @@ def test_agreement_is_told_with_any_dissent(live, factors, words):
 
 def test_a_dispute_shows_each_result_with_its_program_and_the_rows_that_differ(live):
     result = runs.cross_checked(1, 2, 3)
-    ending = live(result)[1]
+    ending = "\n\n".join(live(result))
     for number, files in ((1, result.workspace), (3, result.log.parent / "solutions/3/files")):
         shown = ending.split(f"Solution {number}: 1 of 3 votes")[1].split("\n\n")[0]
         assert f"the sum of amount * {number}" in shown and f"sum(amount) * {number}" in shown
