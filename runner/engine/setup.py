@@ -7,14 +7,16 @@ from contextlib import AsyncExitStack, closing, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from runner.bundle import BUILTIN_TOOLS, BULK_TOOLS
+from runner.bundle import BUILTIN_TOOLS, BULK_TOOLS, DELEGATE_TOOL, SEARCH_TOOL, WEB_TOOLS
 from runner.checks.predicates import TypedAnswer, answer_schema
 from runner.coaching import Chore, Coach
+from runner.config import load_config
 from runner.engine.frontend import Caller, Watcher
 from runner.engine.journal import Journal
+from runner.engine.lineage import DEEPEST, lineage
 from runner.engine.options import Options
 from runner.engine.permissions import permissions_of
-from runner.engine.plan import Plan
+from runner.engine.plan import Plan, plan_for
 from runner.engine.run import Actor, Briefing, NoModel, Run
 from runner.engine.workspaces import sandbox_for
 from runner.errors import SetupError, ToolError, did_you_mean
@@ -31,8 +33,10 @@ from runner.result import Result
 from runner.sandbox.workspace import Workspace
 from runner.steplog.events import NO_MODEL, Configured, ServerConnected, Sorted
 from runner.steplog.reader import LogReader
+from runner.toolbox.addresses import requested_urls
 from runner.toolbox.loading import builtin_tools, python_tools
 from runner.toolbox.router import GIVE_UP_SPEC, Router
+from runner.toolbox.tool import Context
 from runner.wording import one_line
 
 _ANNOUNCED = {
@@ -80,11 +84,13 @@ async def open_toolkit(
             watcher.notice(f"{_ANNOUNCED[item.kind]} {item.detail}")
     workspace = open_workspace(sandbox)
     workspace.tables = goal.tables
+    if options.parent:
+        workspace.area.protect(options.parent.workspace.area.protected_anywhere)
     chore = coach.chore_of(workspace, goal.goal) if coach else Chore()
     may_add = not (resuming or goal.approve or (coach and coach.keeps_it_short))
     if may_add and any(entry.path.endswith(".docx") for entry in workspace.entries()):
         needed = [*needed, "fill_template"]  # A script's own replacing would lose the styles.
-    more = [name for name in BULK_TOOLS if name in needed]
+    more = _further_tools(goal, options, coach, needed)
     tools = python_tools(goal, options.tools, has_sandbox=sandbox is not None, more_defaults=more)
     schema = answer_schema(goal) or {}
     if options.output_type is not None:
@@ -118,12 +124,32 @@ async def open_toolkit(
     return toolkit
 
 
-def default_tools_and(names: Sequence[str], options: Options) -> list[str]:
+def _further_tools(
+    goal: Goal, options: Options, coach: Coach | None, needed: Collection[str] = ()
+) -> list[str]:
+    """Those that join the default tools in this run."""
+    wanted = {*needed}
+    if parent := options.parent:  # A child's goal is a model's writing, and earns it no tool.
+        wanted |= parent.router.schemas.keys()
+        wanted -= {DELEGATE_TOOL} if len(lineage(parent)) >= DEEPEST else set()
+    else:
+        if Context(settings=load_config().settings).setting("searxng_url", ""):
+            wanted |= {*WEB_TOOLS, SEARCH_TOOL}
+        if requested_urls(goal):
+            wanted |= {*WEB_TOOLS}
+        if coach and not coach.keeps_it_short:
+            wanted.add(DELEGATE_TOOL)
+    further = (*BULK_TOOLS, *WEB_TOOLS, SEARCH_TOOL, DELEGATE_TOOL)
+    return [name for name in further if name in wanted]
+
+
+def default_tools_and(names: Sequence[str], options: Options, request: str = "") -> list[str]:
     """For `--tool`. A listed tool must be usable, so one that lacks its sandbox is left out."""
-    usual = Goal(goal="Offer the default tools.")
+    usual = Goal(goal="Offer the default tools.").model_copy(update={"goal": request})
+    more = _further_tools(usual, options, plan_for(usual, options).coach)
     has_sandbox = sandbox_for(usual, unsafe=options.unsafe_no_sandbox) is not None
-    offered = (tool.spec.name for tool in python_tools(usual, has_sandbox=has_sandbox))
-    return list(dict.fromkeys([*offered, *names]))
+    offered = python_tools(usual, has_sandbox=has_sandbox, more_defaults=more)
+    return list(dict.fromkeys([*(tool.spec.name for tool in offered), *names]))
 
 
 def _require_callable_checks(goal: Goal, router: Router) -> None:
@@ -194,6 +220,7 @@ async def open_run(
         caller.watcher.notice(notice)
     journal = stack.enter_context(closing(Journal(folder, toolkit.workspace, caller.watcher, past)))
     journal.hide([*secret_values(plan.choice), *toolkit.secrets])
+    journal.hide(options.parent.journal.secrets if options.parent else ())
     run = Run(
         goal=goal,
         limits=plan.limits,
