@@ -23,6 +23,8 @@ from runner.engine.recipe_actor import Mismatch, RecipeActor, details_of, output
 from runner.errors import ToolError
 from runner.files.tree import FileChanges
 from runner.formats import is_document
+from runner.goal.placeholders import literal
+from runner.toolbox.addresses import requested_urls
 from runner.goal.recipe import Recipe
 from runner.recipes.finished_run import FinishedRun, Made, Unsavable, paths_of
 from runner.recipes.goal_file import GoalFile
@@ -104,7 +106,8 @@ class Trials:
         unneeded = ["inputs", "files", "read_only", "approve", "mcp", "prompt", "cross_check"]
         if all(step.tool in builtins for step in recipe.steps):
             unneeded.append("tool_files")
-        keys = dict.fromkeys(unneeded) | {"goal": "Prove the recipe.", "checks": checks}
+        text = literal(" ".join(["Prove the recipe.", *requested_urls(self._run.goal)]))
+        keys = dict.fromkeys(unneeded) | {"goal": text, "checks": checks}
 
         async def consult(
             questions: Sequence[str], choices: Sequence[str] | None, returns: str
