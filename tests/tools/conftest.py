@@ -49,7 +49,7 @@ def names(monkeypatch):
         return [entry for address in addresses for entry in numeric(address, port, **options)]
 
     def connect_to_loopback(self, address):
-        if not ip_address(address[0]).is_loopback:
+        if isinstance(address, tuple) and not ip_address(address[0]).is_loopback:
             pytest.fail(f"tried to connect to {address[0]}")
         return connect(self, address)
 
