@@ -96,7 +96,7 @@ def attempt(name, replies):
 
 def test_every_example_has_a_solution():
     names = {path.stem for path in GOALS_DIR.glob("*.yaml")}
-    tested_elsewhere = {name for name in names if re.match("mcp-|batch-", name)}
+    tested_elsewhere = {name for name in names if re.match("mcp-|batch-|research", name)}
     assert names - tested_elsewhere == {*SOLUTIONS, *LOOK_UPS}
 
 

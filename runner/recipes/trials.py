@@ -24,13 +24,13 @@ from runner.errors import ToolError
 from runner.files.tree import FileChanges
 from runner.formats import is_document
 from runner.goal.placeholders import literal
-from runner.toolbox.addresses import requested_urls
 from runner.goal.recipe import Recipe
 from runner.recipes.finished_run import FinishedRun, Made, Unsavable, paths_of
 from runner.recipes.goal_file import GoalFile
 from runner.sandbox.workspace import Workspace
 from runner.steplog.events import CallFinished, CheckResult
 from runner.steplog.reader import read_state
+from runner.toolbox.addresses import requested_urls
 from runner.wording import one_line
 
 Alteration = Callable[[Path], bool]

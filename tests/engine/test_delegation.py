@@ -7,8 +7,8 @@ import pytest
 
 from runner import Goal, resume, run
 from runner.cli import main
-from tests.engine.test_approvals import Somebody, attended
 from runner.engine.frontend import Approval
+from tests.engine.test_approvals import Somebody, attended
 from tests.support.running import events, last_told, model_flags, play
 from tests.support.scripted import ScriptedServer, Status, action
 

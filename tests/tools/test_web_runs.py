@@ -152,7 +152,7 @@ def test_a_named_host_cannot_pass_composed_words_on(public, serve):
 
 def test_linked_documents_are_read_and_no_file_is_replaced(serve):
     cases = Path(__file__).parents[1] / "formats/cases"
-    files = {"/1": GOALS_DIR / "data/supplier.pdf", "/2": cases / "fees.xlsx"}
+    files = {"/1": cases / "supplier.pdf", "/2": cases / "fees.xlsx"}
     server = serve(lambda got: (200, {}, files[got.path].read_bytes()))
     replies = [fetch([f"{server.url}/1", f"{server.url}/2"])]
     replies += [action("download_file", url=f"{server.url}/2", path="pay.txt"), DONE]
