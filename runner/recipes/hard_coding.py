@@ -35,6 +35,7 @@ from runner.recipes.trials import (
 )
 from runner.sandbox.workspace import Workspace
 from runner.steplog.events import CallFinished
+from runner.toolbox.addresses import urls_in
 from runner.wording import one_line
 
 _NUMBER = re.compile(r"(?<![\w.])(?:\d{1,3}(?:,\d{3})+(?![\d.]\d*,)|\d+)(?:\.\d+)?(?!\w|\.\d)")
@@ -151,7 +152,13 @@ def _named_one_by_one(
         path.endswith(_SCRIPTS) and any(PurePosixPath(path).stem in call.code for call in later)
         for path in made.changed
     )
-    if not (made.code_key or is_script or made.spec.bulk):  # A file tool computes nothing.
+    if made.spec.network:
+        links = [link for call in run.seen for link in call.details.get("links", ())]
+        given = {*links, *urls_in(run.task)}
+        for url in urls_in(" ".join(map(str, made.args.values()))):
+            if url not in given and (words := facts.cells & set(spaced_words(url).split())):
+                yield f'the model put "{min(words)}" from the data into an address'
+    elif not (made.code_key or is_script or made.spec.bulk):  # A file tool computes nothing.
         own = {path for call in run.calls for path in call.changed} - set(facts.files)
         own |= {path for path in facts.files if "/" not in path}
         for text in (value for value in made.args.values() if isinstance(value, str)):
@@ -260,6 +267,7 @@ async def unmoved_by_inputs(
     """The files and figures that no change to the inputs moves, and whether the answer is such."""
     recipe = recipe.model_copy(update={"inputs": []})
     still = {*wanted.changes.created, *wanted.changes.modified}
+    still -= {path for made in calls if made.spec.network for path in made.changed}
     is_answer_still, has_run = bool(wanted.output), False
     typed = _figures([text for call in calls for text in literals(call)], facts)
     figures = {n for n in typed if not DATE.fullmatch(str(n))} & numbers_in(_text_of(wanted))

@@ -164,7 +164,7 @@ def test_linked_documents_are_read_and_no_file_is_replaced(serve):
 @pytest.mark.slow
 def test_a_saved_goal_keeps_its_host(site):
     Path("wanted.csv").write_text("item,count\nkettle,2\ntoaster,3\n")
-    sql = "SELECT supplier, sum(price * count) AS cost FROM prices JOIN wanted USING (item) GROUP BY 1"
+    sql = "SELECT supplier, sum(price*count) cost FROM prices JOIN wanted USING (item) GROUP BY 1"
     replies = [
         action("download_file", url=f"{site.url}/prices.csv", path="prices.csv"),
         action("query_tables", sql=sql, save_as="costs.csv"),
