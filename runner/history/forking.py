@@ -286,7 +286,7 @@ def _record(record: dict[str, Any], text: str, asked: Goal, options: Options) ->
         more = [*asked.tools, *(WEB_TOOLS if urls_in(text) else ())]
         record["tools"] = list(dict.fromkeys([*earlier.tools, *more]))
     elif asked.tools:
-        record["tools"] = default_tools_and(asked.tools, options)
+        record["tools"] = default_tools_and(asked.tools, options, record["goal"])
     if options.asked_cross_check is not None:
         record["cross_check"] = options.asked_cross_check
     return record
