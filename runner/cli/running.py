@@ -141,7 +141,7 @@ def do(
 
     options = (flags or RunFlags()).options()
     options = replace(options, runs_dir=runs_dirs(options.runs_dir)[-1])
-    offered = default_tools_and(tools, options) if tools else []
+    offered = default_tools_and(tools, options, text) if tools else []
     if not text.strip() or os.path.isfile(text):  # noqa: PTH113 (never raises)
         raise SetupError(
             'Say what is wanted first, then name the files: runner do "Total it by region" '

@@ -156,8 +156,9 @@ def _named_one_by_one(
         links = [link for call in run.seen for link in call.details.get("links", ())]
         given = {*links, *urls_in(run.task)}
         for url in urls_in(" ".join(map(str, made.args.values()))):
-            if url not in given and (words := facts.cells & set(spaced_words(url).split())):
-                yield f'the model put "{min(words)}" from the data into an address'
+            path = "" if url in given else spaced_words(url.split("/", 3)[-1])
+            if cells := [cell for cell in facts.cells if cell.strip() and cell in path]:
+                yield f'the model put "{min(cells).strip()}" from the data into an address'
     elif not (made.code_key or is_script or made.spec.bulk):  # A file tool computes nothing.
         own = {path for call in run.calls for path in call.changed} - set(facts.files)
         own |= {path for path in facts.files if "/" not in path}
