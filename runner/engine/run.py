@@ -155,17 +155,8 @@ class Run:
 
 def stop_at_limits(run: Run, *, steps: bool = True) -> None:
     """Called before each model call. An unusable reply uses up a step like any other."""
-    state, limits = run.state, run.limits
-    spent: dict[str, tuple[float, float | None]] = {
-        "steps": (
-            state.step_count - state.inherited + state.unusable,
-            limits.steps if steps else None,
-        ),
-        "tokens": (state.usage.total_tokens, limits.tokens),
-        "cost": (state.usage.cost or 0, limits.cost),
-        "seconds": (run.journal.clock.elapsed, limits.seconds),
-    }
-    for name, (used, limit) in spent.items():
+    for name, used in run.state.spent(run.journal.clock.elapsed).items():
+        limit = getattr(run.limits, name) if steps or name != "steps" else None
         if limit is not None and used >= limit and used:
             raise limit_reached(name, limit)
 
