@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,12 +11,16 @@ from operator import ge, le
 from typing import Any, NamedTuple
 
 from runner.checks.agreement.figures import decimal_mark, number_of, slack
-from runner.formats.tables.dates import moments_of
+from runner.formats.tables.dates import is_date, moments_of
 from runner.formats.tables.names import plain
+from runner.formats.tables.numbers import amount_of
 
 Value = float | str
 _PLAIN = re.compile(r"(?:-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?\n)*+")
-_AS_IT_IS = re.compile(r"[A-Za-z]{4}[\w@.]*|[0-9]{4}-[0-9]{2}-[0-9]{2}")
+_SHAPE = bytes.maketrans(b"23456789", b"11111111")
+_HAS_DIGIT = re.compile(b"[01]").search
+_NO_DIGITS = bytes(set(range(256)) - set(b"0123456789"))
+_STANDARD_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}( (?!00:00:00)[0-9:]{8})?")
 _SAME_WORD = dict.fromkeys(("NULL", "None", "null", "nan", "NaN", "NaT", "<NA>"), "")
 _SAME_WORD |= {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 
@@ -105,28 +110,41 @@ class Grid:
 
 
 def _read(cells: Sequence[str]) -> Reading:
-    """Each spelling is read once, however often it occurs."""
-    meant: dict[str, Value] = {}
-    with_digits = {}
-    for cell in set(cells):
-        text = cell.strip() if cell.isascii() else unicodedata.normalize("NFC", cell.strip())
-        meant[cell] = _SAME_WORD.get(text, text)
-        if not _AS_IT_IS.fullmatch(text) and re.search("[0-9]", text):
-            with_digits[cell] = text
-    mark, places, units, days = decimal_mark(with_digits.values()), 0, {}, {}
-    for cell, text in with_digits.items():
-        if number := number_of(text, mark) or number_of(text, "."):
-            meant[cell], places = number.value, max(places, number.places)
-            units[cell] = number.unit
-        elif moments := moments_of(text):
-            days[cell] = moments
+    """Cells that differ only in their digits are of one shape, which is looked at once."""
+    texts = {cell: cell.strip() for cell in set(cells)}
+    if not "".join(texts).isascii():
+        texts = {cell: unicodedata.normalize("NFC", text) for cell, text in texts.items()}
+    meant: dict[str, Value] = {cell: _SAME_WORD.get(text, text) for cell, text in texts.items()}
+    shapes = defaultdict(list)
+    for cell, text in texts.items():
+        shapes[text.encode(errors="replace").translate(_SHAPE)].append(cell)
+    examples = {texts[like[0]]: like for shape, like in shapes.items() if _HAS_DIGIT(shape)}
+    mark, places, units, days = decimal_mark(examples), 0, {}, {}
+    for example, like in examples.items():
+        if number := number_of(example, mark) or number_of(example, "."):
+            meant |= _numbers(like, example, mark)
+            places = max(places, number.places)
+            units |= dict.fromkeys(like if number.unit else (), number.unit)
+        elif is_date(example) and not _STANDARD_DATE.fullmatch(example):
+            days |= {cell: moments for cell in like if (moments := moments_of(texts[cell]))}
     orders = [order for order in ("dmy", "mdy") if all(order in day for day in days.values())]
+    is_unsure = any(len(set(day.values())) > 1 for day in days.values())
     readings = []
-    for order in orders[: 2 if any(len(set(d.values())) > 1 for d in days.values()) else 1] or [""]:
+    for order in orders[: 1 + is_unsure] or [""]:
         meant |= {cell: day.get(order) or min(day.values()) for cell, day in days.items()}
-        readings.append([meant[cell] for cell in cells])
-    each_unit = [units.get(cell, "") for cell in cells] if any(units.values()) else ()
+        readings.append(list(map(meant.__getitem__, cells)))
+    each_unit = [units.get(cell, "") for cell in cells] if units else ()
     return Reading(readings[0], places, each_unit, *readings[1:])
+
+
+def _numbers(cells: list[str], example: str, mark: str) -> dict[str, float]:
+    """The cells have the shape of the example, and so its sign and its decimals."""
+    digits, _ = amount_of(example, mark) or amount_of(example, ".") or ("", "")
+    if "e" in digits.lower():
+        found = {cell: number_of(cell.strip(), mark) for cell in cells}
+        return {cell: number.value for cell, number in found.items() if number}
+    form = b"-" * digits.startswith("-") + b"%%se-%d" % len(digits.partition(".")[2])
+    return {cell: float(form % cell.encode().translate(None, _NO_DIGITS)) for cell in cells}
 
 
 class Pair:

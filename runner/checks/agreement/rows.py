@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby, islice, product, zip_longest
 
@@ -78,7 +78,7 @@ def _lines(grid: Grid, rows: Sequence[int]) -> list[str]:
     return [", ".join(c.cells[at] for c in grid.columns) for at in rows[:SHOWN] if at < len(grid)]
 
 
-def _pairings(narrow: Grid, wide: Grid, terms: Terms) -> Iterator[Sequence[Column]]:
+def _pairings(narrow: Grid, wide: Grid, terms: Terms) -> Sequence[Sequence[Column]]:
     """For each narrow column, a wide one: that of its name, or else one with its values."""
     free, named = list(wide.columns), {}
     for at, column in enumerate(narrow.columns):
@@ -94,19 +94,23 @@ def _pairings(narrow: Grid, wide: Grid, terms: Terms) -> Iterator[Sequence[Colum
             choices.append(list(fits) if len(narrow) == len(wide) else [])
     every = islice(product(*choices), _MOST_PAIRINGS**3)
     distinct = (one for one in every if len(set(map(id, one))) == len(one))
-    yield from islice(distinct, _MOST_PAIRINGS)
-    # The nearest pairing, by which to show the rows that differ.
+    fitting = list(islice(distinct, _MOST_PAIRINGS))
+    return fitting or [_nearest(narrow, named, free)]
+
+
+def _nearest(narrow: Grid, named: dict[int, Column], free: list[Column]) -> list[Column]:
+    """Where no pairing fits, the one by which to show the rows that differ."""
     partners = dict(named)
-    for has_to_fit in (True, False):
-        for at, column in enumerate(narrow.columns):
-            left = [c for c in (choices[at] if has_to_fit else free) if any(c is f for f in free)]
-            if at not in partners and left:
-                best = max(
-                    left, key=lambda c: (len(c.distinct & column.distinct), _like(c, column))
-                )
-                partners[at], free = best, [c for c in free if c is not best]
-    if not all(choices) or len(named) < len(choices) > 1:
-        yield [partners[at] for at in range(len(narrow.columns))]
+    likeness = [
+        (len(column.distinct & other.distinct), _like(column, other), -at, -other_at)
+        for at, column in enumerate(narrow.columns)
+        for other_at, other in enumerate(free)
+        if at not in named
+    ]
+    for *_, at, other_at in sorted(likeness, reverse=True):
+        if -at not in partners and not any(free[-other_at] is p for p in partners.values()):
+            partners[-at] = free[-other_at]
+    return [partners[at] for at in range(len(narrow.columns))]
 
 
 def _like(first: Column, second: Column) -> bool:

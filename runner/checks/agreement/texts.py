@@ -2,12 +2,9 @@
 
 import calendar
 import re
-from collections.abc import Iterable
+from collections import Counter
 from dataclasses import replace
 from itertools import product
-
-from rapidfuzz import fuzz
-from rapidfuzz.distance import Indel
 
 from runner.checks.agreement.columns import Column, Grid
 from runner.checks.agreement.figures import figures_in, same_line
@@ -21,24 +18,25 @@ _WORKED_OUT = {"true", "false", "yes", "no"} | {
     name.casefold() for name in (*calendar.month_name[1:], *calendar.day_name)
 }
 """The values that a program can give without finding them in its inputs."""
+_LONGEST_PROSE = 100_000
 _REWORDED = 85
 """Lines that are more alike than this, in percent, are one line with a different edit."""
 
 
-def is_value(work: Work, task: str, sources: Iterable[str] = ()) -> bool:
+def is_value(work: Work, task: str) -> bool:
     """Whether the answer says something of the inputs, as "Done." and "(no rows)" do not."""
-    answer = work.answer.strip()
+    answer, grids = work.answer.strip(), work.answer_rows
     said = phrase(answer)
-    if not said or re.fullmatch(r"\(\D*\)", answer) or work.answer_rows[:1] == [Grid([])]:
+    if not said or re.fullmatch(r"\([^\d'\"]*\)", answer):
         return False
-    if figures_in(answer) or said in _WORKED_OUT or work.prose(answer).names:
+    if figures_in(answer) or said in _WORKED_OUT:
         return True
-    if not work.answer_rows:
-        return said in work.known
-    first = phrase(work.answer_rows[0].rows[0][0]) if len(work.answer_rows[0]) else said
-    shown = " ".join([work.input_text, task, *sources, *(c.name for c in work.input_columns())])
-    has_no_inputs = not work.input_text and len(said.split()) <= 3
-    return has_no_inputs or "\n" in answer or f" {first} " in f" {phrase(shown)} "
+    if grids and len(grids[0]):
+        cell = grids[0].rows[0][-1]
+        if len(grids[0]) > 2 or (len(cell.split()) <= 3 and work.may_hold(cell)):
+            return True
+        return Terms(task).names(cell) or bool(work.prose(answer).names)
+    return bool(work.prose(answer).names)
 
 
 def text_difference(
@@ -47,6 +45,9 @@ def text_difference(
     """For two answers, or two new files of text."""
     if one.strip() == other.strip():
         return None
+    if max(len(one), len(other)) > _LONGEST_PROSE:
+        grids = [Grid([Column("", text.strip().splitlines())]) for text in (one, other)]
+        return rows_difference(grids[0], grids[1], terms)
     readings = printed_rows(one), printed_rows(other)
     if all(readings):
         found = [_rows_difference(a, b, terms) for a, b in product(*readings)]
@@ -129,12 +130,13 @@ def edit_difference(
         is_numbers and len(ours) == len(theirs) and all(map(same_line, ours, theirs))
     ):
         return None
-    left: tuple[list[str], list[str]] = [], []
-    for edit in Indel.editops(ours, theirs):
-        if edit.tag == "delete":
-            left[0].append(ours[edit.src_pos])
-        else:
-            left[1].append(theirs[edit.dest_pos])
+    counts = Counter(ours), Counter(theirs)
+    left = list((counts[0] - counts[1]).elements()), list((counts[1] - counts[0]).elements())
+    if not any(left):
+        moved = next(pair for pair in zip(ours, theirs, strict=True) if pair[0] != pair[1])
+        return Difference("has its lines in another order", side_by_side(moved[:1], moved[1:]))
+    from rapidfuzz import fuzz
+
     is_note = may_reword and all(0 < len(side) <= 20 for side in left)
     if is_note and all(fuzz.ratio(a, b) < _REWORDED for a, b in product(*left)):
         notes = [work.prose("\n".join(side)) for side in left]

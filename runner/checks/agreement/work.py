@@ -5,7 +5,7 @@ import io
 import json
 import re
 import zipfile
-from collections import defaultdict, deque
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -25,7 +25,7 @@ from runner.sandbox.workspace import Workspace
 
 _LARGE = 1 << 20
 """From this size, a delimited file is taken line by line, with no search for titles and totals."""
-_MOST_INPUTS, _INPUT_BYTES = 200, 20 << 20
+_MOST_INPUTS, _INPUT_BYTES = 200, 8 << 20
 
 
 @dataclass
@@ -59,7 +59,16 @@ class Work:
     def digest(self, path: str) -> str:
         if path not in self._digests:
             self._digests[path] = digest_of(self.files, path)
+            if suffix(path) == ".zip" and (members := self._members(path)):
+                self._digests[path] = repr(members)
         return self._digests[path]
+
+    def _members(self, path: str) -> list[tuple[str, int]]:
+        """An archive holds the same whenever it was made."""
+        with suppress(ToolError, zipfile.BadZipFile), self.files.open(path) as file:
+            members = zipfile.ZipFile(file).infolist()
+            return sorted((one.filename, one.CRC) for one in members if not one.is_dir())
+        return []
 
     def text(self, path: str) -> str | None:
         """None for what is neither text nor a document."""
@@ -167,6 +176,15 @@ class Work:
         words.update(word.title() for cell in self.known for word in cell.split())
         return {word for word in words if word[0].isupper() and word.lower() not in words}
 
+    def may_hold(self, text: str) -> bool:
+        """Whether the inputs have these words. They may, if any is unread or there are none."""
+        if not 0 < len(self._inputs) == sum(map(len, self._by_size.values())):
+            return True
+        columns = self.input_columns()
+        cells = (cell for column in columns for cell in (column.name, *set(column.cells)))
+        everything = "\n".join([self.input_text, *cells]).casefold()
+        return bool(re.search(rf"(?<![a-z]){re.escape(text.casefold())}(?![a-z])", everything))
+
     def prose(self, text: str) -> Prose:
         return Prose(text, self.known, self.given)
 
@@ -174,5 +192,9 @@ class Work:
 def _every_line(text: str, path: str) -> Grid:
     top = text[: 1 << 14].splitlines(keepends=True)[:50]
     mark = find_delimiter(top, (), "\t" if suffix(path) == ".tsv" else ",")
-    rows = deque(filter(None, csv.reader(io.StringIO(text), delimiter=mark)))
-    return Grid.of(rows.popleft() if rows else [], list(rows))
+    lines = text.strip("\n").split("\n")
+    if '"' not in text and len(widths := {line.count(mark) + 1 for line in lines}) == 1:
+        cells, width = mark.join(lines).split(mark), widths.pop()  # A list for each row is slow.
+        return Grid([Column(cells[at], cells[at + width :: width]) for at in range(width)])
+    header, *rows = list(filter(None, csv.reader(io.StringIO(text), delimiter=mark))) or [[]]
+    return Grid.of(header, rows)

@@ -18,7 +18,9 @@ from runner.formats.tables.names import JSON, suffix
 from runner.wording import counted, one_line
 
 _PROSE = ("", ".txt", ".md", ".markdown", ".rst", ".html", ".htm", ".eml", ".docx", ".pptx", ".pdf")
+_RECORDS = (".xml", ".yaml", ".yml", ".ics", ".vcf", ".log", ".dat", ".zip")
 _PICTURES = (".png", ".jpg", ".jpeg", ".svg", ".gif", ".webp")
+_SAMPLE_FILES, _SAMPLE_CHARS = 20, 20_000
 _COUNTER = re.compile(r"(.+?)([ _.-]+[0-9]{1,3}|[ _]?\([0-9]{1,3}\))")
 
 
@@ -60,7 +62,10 @@ def _other_figure(first: Work, second: Work, task: str) -> Difference | None:
         return None
     for work in (first, second):
         paths = [*work.arrived, *work.changes.modified]
-        sizes = [len(paths), *(len(grid) for p in paths[:20] for grid in work.tables(p).values())]
+        sizes = [
+            len(paths),
+            *(len(grid) for p in paths[:_SAMPLE_FILES] for grid in work.tables(p).values()),
+        ]
         if not ungrounded(work.answer, [task, *map(str, sizes)]):
             return None
     shown = side_by_side([first.answer], [second.answer])
@@ -188,29 +193,32 @@ def holds_data(work: Work, task: str, sources: Iterable[str], typed: str | None 
     if changes.moved or changes.modified or changes.deleted:
         return True
 
-    def has_data(text: str) -> bool:
+    def has_figure(text: str) -> bool:
+        text = text[:_SAMPLE_CHARS]
         new, invented = set(ungrounded(text, [task])), set(ungrounded(text, sources))
         computed = set() if typed is None else set(ungrounded(text, [typed]))
         return bool(new - (invented - computed))
 
-    for path in changes.created:
-        if is_table(path) or suffix(path) not in _PROSE + _PICTURES or work.is_copy(path):
-            return True
+    if any(is_table(p) or suffix(p) in _RECORDS or work.is_copy(p) for p in changes.created):
+        return True
+    shown = f" {phrase(' '.join(sources).replace(task, ''))} "
+    # No two programs or drawings are alike, so of other new files only text counts.
+    for path in [path for path in changes.created if suffix(path) in _PROSE][:_SAMPLE_FILES]:
         text = work.text(path) or ""
-        lines = list(filter(str.strip, text.splitlines()))
-        shown = f" {phrase(' '.join(sources).replace(task, ''))} "
-        is_list = not any(map(is_sentence, lines)) and all(f" {phrase(n)} " in shown for n in lines)
-        if has_data(text) or (lines and is_list) or (len(text.split()) <= 8 and figures_in(text)):
+        lines = list(filter(str.strip, text[:_SAMPLE_CHARS].splitlines()))[:3]
+        is_list = not any(map(is_sentence, lines)) and all(
+            f" {phrase(line)} " in shown or phrase(line) in work.known for line in lines
+        )
+        is_figure = len(text.split()) <= 8 and ungrounded(text, [task])
+        if (lines and is_list) or is_figure or has_figure(text):
             return True
-    if changes:
-        return has_data(work.answer)
-    is_short = len(work.answer.split()) <= 25 or bool(work.answer_rows)
-    return (is_short and is_value(work, task, sources)) or has_data(work.answer)
+    is_short = not changes and (len(work.answer.split()) <= 25 or bool(work.answer_rows))
+    return (is_short and is_value(work, task)) or has_figure(work.answer)
 
 
 def fullness(work: Work, task: str = "") -> tuple[int, ...]:
     """A sort key. Among works that agree, the greatest is the one to keep."""
-    terms, paths = Terms(task), [*work.changes.created, *work.changes.modified][:20]
+    terms, paths = Terms(task), [*work.changes.created, *work.changes.modified][:_SAMPLE_FILES]
     grids = [grid for path in paths for grid in work.tables(path).values()]
     grids = grids if work.changes else work.answer_rows[:1]
     columns = [column for grid in grids for column in grid.columns]

@@ -252,7 +252,8 @@ def moments_of(value: str) -> dict[str, str]:
     if found[4]:
         hour, minute, second = [*found[4].replace(",", ".").split(":"), "0"][:3]
         hours = int(hour) % 12 + 12 * (found[5].lower() == "p") if found[5] else int(hour)
-        clock = f" {hours:02}:{minute}:{float(second):09.6f}".removeprefix(" 00:00:00.000000")
+        seconds = f"{float(second):09.6f}".removesuffix(".000000")
+        clock = f" {hours:02}:{minute}:{seconds}".removesuffix(" 00:00:00")
     zone = "" if re.fullmatch("(?i)z|(utc|gmt)?([+-][0:]+)?", found[6] or "") else found[6]
     days = {order: _day(order if form == "??y" else form, found) for order in ("dmy", "mdy")}
     return {order: f"{day}{clock}{zone}" for order, day in days.items() if day}
