@@ -99,9 +99,8 @@ def _name(check: Check) -> str:
 
 def _evidence(check: Check) -> Evidence:
     """`kept` and `unchanged` compare content, but they hold when nothing was done at all."""
-    of_table = (
-        check.columns or check.rows or check.unique or check.not_null or check.accepted_values
-    )
+    of_cells = check.unique or check.not_null or check.accepted_values or check.ordered
+    of_table = check.columns or check.rows or of_cells
     if check.has_rule or of_table or check.kind in ("sql", "command", "python"):
         return "content"
     return "judged" if check.judge else "existence"

@@ -148,6 +148,8 @@ def _require_shape(goal: Goal, check: Check, files: Files, queries: Queries) -> 
     if any(note.kind == "left_out" for note in head.notes):
         found += " apart from totals"
     faults = [*_value_faults(check, named, queries.as_read)] if rows else []
+    if check.ordered and (row := _first_out_of_order(check, named, queries.as_read)):
+        faults.append(Failed(f"{path} is not sorted by {_order(check)}: see row {row:,}."))
     try:
         require_count(goal, check, files, rows, found)
     except Failed as failure:
@@ -162,6 +164,7 @@ def _require_shape(goal: Goal, check: Check, files: Files, queries: Queries) -> 
         check.rows and counted(rows, "row"),
         check.unique and f"no {_joined(check.unique)} twice",
         check.not_null and f"no gap in {_joined(check.not_null)}",
+        check.ordered and f"its rows sorted by {_order(check)}",
         check.accepted_values and f"only accepted values in {_joined([*check.accepted_values])}",
     ]
     if not (proven := [str(claim) for claim in claims if claim]):
@@ -182,7 +185,8 @@ def _count(queries: Queries, name: str) -> int:
 def _columns(check: Check, header: list[str]) -> dict[str, str]:
     """Each column that the check names, as the table spells it."""
     spelled = {_folded(name): name for name in header}
-    wanted = dict.fromkeys([*check.columns, *check.unique, *check.not_null, *check.accepted_values])
+    of_cells = [*check.unique, *check.not_null, *check.accepted_values, *check.sort_keys]
+    wanted = dict.fromkeys([*check.columns, *of_cells])
     has = "it has " + ", ".join(f"`{one_line(name, 40)}`" for name in header[:20])
     has += ", …" if header[20:] else ""
     if missing := [f"`{name}`" for name in wanted if _folded(name) not in spelled]:
@@ -225,6 +229,32 @@ def _value_faults(
             shown = ["empty" if v is None else f'"{one_line(str(v), 40)}"' for v in odd[:3]]
             reason = f"It may be: {', '.join(accepted)}."
             yield Failed(f"{path}: {name} may not be {' or '.join(shown)}.", reason)
+
+
+def _first_out_of_order(
+    check: Check, named: dict[str, str], query: Callable[[str], Rows]
+) -> int | None:
+    """Counted from the first row of data. Empty cells may come last or first."""
+    keys = [
+        f"k{at} {'desc' if falls else 'asc'}" for at, falls in enumerate(check.sort_keys.values())
+    ]
+    cells = ", ".join(f"{quoted(named[name])} k{at}" for at, name in enumerate(check.sort_keys))
+    numbered = f"select {cells}, row_number() over () n from {quoted(check.subject)}"
+    found = []
+    for end in ("last", "first"):
+        order = ", ".join(f"{key} nulls {end}" for key in keys)
+        ranked = f"select n, rank() over (order by {order}) r from ({numbered})"
+        falls = f"select n from ({ranked}) qualify r < lag(r) over (order by n)"
+        ((row,),) = query(f"select min(n) from ({falls})")
+        if row is None:
+            return None
+        found.append(int(row))
+    return max(found)
+
+
+def _order(check: Check) -> str:
+    keys = (f"{name} descending" if falls else name for name, falls in check.sort_keys.items())
+    return ", then ".join(keys)
 
 
 def _is(value: Any, written: str, ignore_case: bool) -> bool:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -19,7 +19,8 @@ _SUBJECTS: tuple[CheckKind, ...] = (
 )  # fmt: skip
 _WITH_TEXT = ("answer", "file", "each", "command")
 _SUBJECT_OF = {
-    **dict.fromkeys(("columns", "exact", "rows", "unique", "not_null", "accepted_values"), "table"),
+    **dict.fromkeys(("columns", "exact", "rows", "unique", "not_null"), "table"),
+    **dict.fromkeys(("accepted_values", "ordered"), "table"),
     "count": "each",
 }
 
@@ -69,6 +70,21 @@ def _lower_booleans(value: Any) -> Any:
     return str(value).lower() if isinstance(value, bool) else "" if value is None else value
 
 
+def _as_sort_keys(value: Any) -> Any:
+    if isinstance(value, dict):
+        if not all(str(way).lower() in ("asc", "desc") for way in value.values()):
+            raise ValueError('takes "asc" or "desc" for each column, as in {amount: desc}.')
+        return [f"{column} {way}" for column, way in value.items()]
+    if isinstance(value, list):
+        return [key for item in value for key in _as_sort_keys(item)]
+    return [value]
+
+
+_Ways = dict[str, Literal["asc", "desc"]]
+SortKeys = Annotated[
+    list[Word],
+    BeforeValidator(_as_sort_keys, json_schema_input_type=str | _Ways | list[str | _Ways]),
+]
 HowMany = Annotated[Count, BeforeValidator(_as_range, json_schema_input_type=Count | int)]
 Needle = Annotated[str, AfterValidator(_not_empty)]
 Cells = Annotated[Many[Annotated[str, BeforeValidator(_lower_booleans)]], Field(min_length=1)]
@@ -116,6 +132,9 @@ class Check(Section):
     accepted_values: dict[Word, Cells] = Field(
         default={}, min_length=1, description="The values that each column may hold."
     )
+    ordered: SortKeys = Field(
+        default=[], min_length=1, description="Columns that sort the rows, such as `amount desc`."
+    )
     count: HowMany | None = Field(default=None, description="How many files `each` must find.")
 
     ignore_case: bool = False
@@ -135,6 +154,12 @@ class Check(Section):
     @property
     def subject(self) -> str:
         return "answer" if self.kind == "answer" else str(getattr(self, self.kind))
+
+    @property
+    def sort_keys(self) -> dict[str, bool]:
+        """The columns of `ordered`, and whether each falls."""
+        keys = (re.split(r"(?i)\s+(asc|desc)$", key.strip()) for key in self.ordered)
+        return {column: "".join(way).lower() == "desc" for column, *way in keys}
 
     @property
     def has_predicate(self) -> bool:

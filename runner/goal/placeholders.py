@@ -89,7 +89,7 @@ def rewritten(
         if not isinstance(value, dict):
             return value
         parent = keys[-1] if keys else None
-        has_own_keys = parent in ("files", "accepted_values") or "schema" in keys
+        has_own_keys = parent in ("files", "accepted_values", "ordered") or "schema" in keys
         keys_are_text = (has_own_keys and keys[0] != "mcp") or keys == ("tables",)
         mapping, seen = {}, set()
         for key, item in value.items():

@@ -129,6 +129,8 @@ PARTS = "k,note,n\na,x,2\nb,y,1\n"
         (TOTALS, TOTALS + "Skua,2\n", False),
         (TOTALS, "boat\nTern\nAuk\nGull\nSkua\n", False),
         (TOTALS, "boat,total\n", False),
+        (TOTALS, TOTALS.replace("Auk", " Auk "), False),
+        ("Tern,York\nAuk,Leeds\n", "Gull,York\nAuk,Leeds\n", False),
         ("boat\nTern\nAuk\n", "boat,port\nTern,York\nAuk,Leeds\n", True),
         ("boat,miles\nTern,40\nAuk,30\n", "boat,miles,km\nTern,40,64\nAuk,30,48\n", False),
         ("month\n2026-01\n2026-02\n", "month,n\n2026-01,5\n2026-02,6\n", False),
@@ -250,6 +252,12 @@ def test_reports_agree_in_figures_and_names(work, other, expected):
     assert agree(*works, "Report on 2026.") == expected
 
 
+def test_lines_that_are_taken_from_an_input_are_no_prose(work):
+    lines = ["The disk is full.\n", "The net is down.\n", "All is well.\n"]
+    log = {"app.log": "".join(lines)}
+    assert not agree(*(work({"a.txt": line}, inputs=log) for line in lines[:2]))
+
+
 def test_letters_in_other_words_agree(work):
     first = (
         "Dear Ada Byron,\n\nInvoice INV-204 for $1,200.00 was due on 3 March 2026.\n\nKind Regards"
@@ -332,6 +340,11 @@ def test_doing_nothing_twice_is_no_agreement(work, answer):
         ("There are 3 paid, and 5 open.", "We have 3 open, with 5 paid.", False),
         ("total,n\n5,3", "{'total': 5, 'n': 3}", True),
         ("True", "true", True),
+        ("Yes", "Yes, it is.", True),
+        ("Yes, 5 are late.", "No, 5 are late.", False),
+        ("March 2026", "April 2026", False),
+        ("2025: 3\n2026: 9", "year,n\n2025,9\n2026,3", False),
+        ("[datetime.date()]", "1e+999", False),
         ("", "Tern", False),
     ],
 )
@@ -385,6 +398,7 @@ def test_two_runs_of_a_recipe_may_differ_only_in_rounding_and_order(work):
         ({"created": {"l.txt": "Tern\nAuk\n"}}, True),
         ({"created": {"a.txt": "Dear Ada, thank you for the 12 roses of 1999."}}, False),
         ({"created": {"a.txt": "Gulls on the wind\nand a far grey sail\n"}}, False),
+        ({"created": {"a.py": "print(2 * 31)\n"}}, False),
         ({"moved": {"trips.csv": "old/trips.csv"}}, True),
         ({"answer": "Tern"}, True),
         ({"answer": "It is 7."}, True),

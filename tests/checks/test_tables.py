@@ -78,6 +78,34 @@ def test_a_table_check_says_what_is_wrong_with_the_shape(begin, predicate, wrong
     assert check({"t.csv": RIGHT}).passed
 
 
+@pytest.mark.parametrize(
+    ("ordered", "rows", "problem"),
+    [
+        ("n", "b,9 a,10 c,10 d,", ""),
+        ("n", "d, b,9 a,10 Total,19", ""),
+        ("n", "a,10 b,9", "t.csv is not sorted by n: see row 2."),
+        ({"N": "desc"}, "a,10 b,9", ""),
+        ("k", "apple,1 Banana,1 Éclair,1 fig,1", ""),
+        (["k", "n DESC"], "a,2 a,1 b,7", ""),
+        (
+            ["k", {"n": "desc"}],
+            "a,2 b,1 b,7",
+            "t.csv is not sorted by k, then n descending: see row 3.",
+        ),
+        ("day desc", "a,1", "t.csv has no column `day`; it has `k`, `n`."),
+    ],
+)
+def test_the_order_of_rows_is_checked_as_a_query_sorts(begin, ordered, rows, problem):
+    text = "\n".join(["k,n", *rows.split()]) + "\n"
+    result = begin({"table": "t.csv", "ordered": ordered})({"t.csv": text})
+    assert (result.passed, result.problem or "") == (not problem, problem)
+
+
+def test_an_order_is_ascending_or_descending():
+    with pytest.raises((SetupError, ValueError), match='"asc" or "desc"'):
+        Goal(goal="Sort.", checks=[{"table": "t.csv", "ordered": {"n": "down"}}])
+
+
 def test_a_table_check_says_what_it_left_open(begin):
     shaped = {"table": "t.csv", "columns": ["region", "total"], "unique": "region"}
     result, bare = begin([shaped, {"table": "t.csv"}])({"t.csv": RIGHT})

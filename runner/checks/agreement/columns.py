@@ -17,6 +17,7 @@ from runner.formats.tables.numbers import amount_of
 
 Value = float | str
 _PLAIN = re.compile(r"(?:-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?\n)*+")
+_SAMPLE = 1000
 _SHAPE = bytes.maketrans(b"23456789", b"11111111")
 _HAS_DIGIT = re.compile(b"[01]").search
 _NO_DIGITS = bytes(set(range(256)) - set(b"0123456789"))
@@ -67,6 +68,9 @@ class Column:
 
     def direction(self, groups: Iterable[Sequence[int]] | None = None) -> int:
         """1 if it only rises, -1 if it only falls, and else 0. `groups` are runs of rows."""
+        is_long = groups is None and len(self.cells) > _SAMPLE * 5
+        if is_long and not Column("", self.cells[:: len(self.cells) // _SAMPLE]).direction():
+            return 0
         values, found = self.reading.values, 0
         runs = [values] if groups is None else [[values[at] for at in run] for run in groups]
         if self.numbers:
@@ -112,14 +116,18 @@ class Grid:
 def _read(cells: Sequence[str]) -> Reading:
     """Cells that differ only in their digits are of one shape, which is looked at once."""
     texts = {cell: cell.strip() for cell in set(cells)}
-    if not "".join(texts).isascii():
-        texts = {cell: unicodedata.normalize("NFC", text) for cell, text in texts.items()}
-    meant: dict[str, Value] = {cell: _SAME_WORD.get(text, text) for cell, text in texts.items()}
+    # Spaces round a text are kept, since to trim them may be the task.
+    meant: dict[str, Value] = {
+        cell: _SAME_WORD.get(text, text and unicodedata.normalize("NFC", cell))
+        for cell, text in texts.items()
+    }
     shapes = defaultdict(list)
     for cell, text in texts.items():
         shapes[text.encode(errors="replace").translate(_SHAPE)].append(cell)
     examples = {texts[like[0]]: like for shape, like in shapes.items() if _HAS_DIGIT(shape)}
-    mark, places, units, days = decimal_mark(examples), 0, {}, {}
+    mark, places = decimal_mark(examples), 0
+    units: dict[str, str] = {}
+    days: dict[str, dict[str, str]] = {}
     for example, like in examples.items():
         if number := number_of(example, mark) or number_of(example, "."):
             meant |= _numbers(like, example, mark)

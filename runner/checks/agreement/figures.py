@@ -1,5 +1,6 @@
 """Numbers and dates, however they are spelled: when two are the same, and where a text has them."""
 
+import math
 import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
@@ -47,7 +48,8 @@ def number_of(text: str, mark: str) -> Number | None:
         return None
     digits, unit = found
     # Python writes a whole float as 12.0, which says nothing of rounding.
-    return Number(float(digits), decimals(Decimal(digits.removesuffix(".0") or 0)), unit)
+    places = max(decimals(Decimal(digits.removesuffix(".0").rstrip("-") or 0)), 0)
+    return Number(float(digits), places, unit) if math.isfinite(float(digits)) else None
 
 
 def decimal_mark(texts: Iterable[str]) -> str:
@@ -111,7 +113,7 @@ def figures_in(text: str) -> list[Figure]:
 def _figures_of(match: re.Match[str], marks: str) -> Iterator[Figure]:
     numbers = [number for mark in marks if (number := number_of(match["amount"] or "", mark))]
     if not numbers:
-        yield Figure(match[0], match.start(), (re.sub("^0(?=.:)", "", match[0]),))
+        yield Figure(match[0], match.start(), (re.sub("^0(?=.:)|(?<=:..):00$", "", match[0]),))
         return
     power, unit = _SCALES.get(match["scale"], 0), match["unit"] or ""
     unit = (amount_of(f"1{unit}", ".") or ("", unit.removesuffix("s")))[1]

@@ -28,7 +28,7 @@ def printed_rows(text: str) -> list[Grid]:
     text = re.sub(r"(?m)^\s*```.*\n?", "", text)
     if not (lines := [line for line in text.splitlines() if line.strip()]):
         return []
-    with suppress(ValueError, SyntaxError, RecursionError, MemoryError):
+    with suppress(ValueError, TypeError, IndexError, SyntaxError, RecursionError, MemoryError):
         if isinstance(value := _literal(text.strip()), list | tuple | dict):
             parts = json_rows(value)
             if len(parts) > 1 and len({(len(g.columns), len(g)) for g in parts.values()}) == 1:

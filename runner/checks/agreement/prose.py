@@ -1,5 +1,6 @@
 """Whether two texts give the same figures and names, in whatever words."""
 
+import calendar
 import re
 from collections import defaultdict
 from collections.abc import Collection
@@ -13,6 +14,11 @@ from runner.wording import one_line
 _WORD = re.compile(r"[\u2e80-\u9fff]|[^\W\u2e80-\u9fff]+(?:[-.@/][^\W\u2e80-\u9fff]+)*")
 _CLAUSE = re.compile(r"(?:[^\n,;.!?。，、]|\.(?=\w))+")
 _OPENS = re.compile(r"(?:^|[.!?:]\s)[\W\d_]*$")
+_MONTHS = (*calendar.month_name[1:], *calendar.month_abbr[1:])
+_WORKED_OUT = re.compile(
+    rf"(?:{'|'.join([*_MONTHS, *calendar.day_name])})\b|\A(?i:yes|no|true|false)(?=\W*$|[,.!:])"
+)
+"""The values that a program can give without finding them in its inputs."""
 _LONGEST_NAME = 8
 _MOST_FIGURES = 2000
 
@@ -37,7 +43,9 @@ class Prose:
             run = [word[0].casefold() for word in words[at : at + _LONGEST_NAME]]
             sizes = (n for n in range(len(run), 0, -1) if " ".join(run[:n]) in self.known)
             size, word = next(sizes, 0), words[at]
-            if size or self._is_name(word):
+            if not size and _WORKED_OUT.match(self.blanked, word.start()):
+                found.append((word.start(), run[0], False))
+            elif size or self._is_name(word):
                 found.append((word.start(), " ".join(run[: size or 1]), not word[0].islower()))
             at += size or 1
         return found
@@ -101,14 +109,14 @@ def prose_difference(first: Prose, second: Prose, terms: Terms) -> Difference | 
     own = [[(f.start, f.text) for f in figures[at]] + names[at] for at in (0, 1)]
     if not any(own):
         return _other_pairing(first, second)
-    one, other = (one_line(", ".join(dict.fromkeys(t for _, t in side)), 80) for side in own)
+    ours, theirs = (one_line(", ".join(dict.fromkeys(t for _, t in side)), 80) for side in own)
     lines = (
         list(dict.fromkeys(prose.line_at(start) for start, _ in side))
         for prose, side in zip((first, second), own, strict=True)
     )
-    text = f"has {one} against {other}"
-    if not (one and other):
-        text = f"has {one or other} only in the {'first' if one else 'second'}"
+    text = f"has {ours} against {theirs}"
+    if not (ours and theirs):
+        text = f"has {ours or theirs} only in the {'first' if ours else 'second'}"
     return Difference(text, side_by_side(*lines))
 
 

@@ -56,9 +56,10 @@ def rows_difference(first: Grid, second: Grid, terms: Terms) -> Difference | Non
             for a, b in zip(narrow.columns, partners, strict=True)
         ]
         extra = [column for column in wide.columns if not any(column is p for p in partners)]
-        renamed = sum(pair.columns[0].key != pair.columns[1].key for pair in pairs)
+        renamed = [(a.name, b.name) for a, b in (p.columns for p in pairs) if a.key != b.key]
         # In an edited table, a new column may be named freely.
-        is_lost = terms.exact and (extra or renamed > 1)
+        is_lost = terms.exact and bool(extra or renamed[1:])
+        is_lost = is_lost or any(not len(first) or _are_values(names, terms) for names in renamed)
         if not (is_lost or not pairs) and (unlike := _unlike_rows(pairs, first, second)):
             found = found or unlike
         elif is_lost or (extra and not _vouches(narrow, extra, terms)):
@@ -66,6 +67,14 @@ def rows_difference(first: Grid, second: Grid, terms: Terms) -> Difference | Non
         else:
             return _other_order(pairs, first, second) or _other_totals(first, second, terms)
     return found
+
+
+def _are_values(names: tuple[str, str], terms: Terms) -> bool:
+    """The header of a pivot table is data, and so is the first row of a table that has none."""
+    return all(names) and (
+        all(name[0].isdigit() for name in names)
+        or any(all(name in column.cells for name in names) for column in terms.inputs())
+    )
 
 
 def _other_columns(first: Grid, second: Grid) -> Difference:

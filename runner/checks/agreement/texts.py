@@ -1,6 +1,5 @@
 """Two texts: as rows where both are rows, by their facts where they are prose, or line by line."""
 
-import calendar
 import re
 from collections import Counter
 from dataclasses import replace
@@ -14,10 +13,6 @@ from runner.checks.agreement.rows import Difference, Terms, rows_difference, sid
 from runner.checks.agreement.work import Work
 from runner.wording import one_line
 
-_WORKED_OUT = {"true", "false", "yes", "no"} | {
-    name.casefold() for name in (*calendar.month_name[1:], *calendar.day_name)
-}
-"""The values that a program can give without finding them in its inputs."""
 _LONGEST_PROSE = 100_000
 _REWORDED = 85
 """Lines that are more alike than this, in percent, are one line with a different edit."""
@@ -29,7 +24,7 @@ def is_value(work: Work, task: str) -> bool:
     said = phrase(answer)
     if not said or re.fullmatch(r"\([^\d'\"]*\)", answer):
         return False
-    if figures_in(answer) or said in _WORKED_OUT:
+    if figures_in(answer):
         return True
     if grids and len(grids[0]):
         cell = grids[0].rows[0][-1]
@@ -45,7 +40,8 @@ def text_difference(
     """For two answers, or two new files of text."""
     if one.strip() == other.strip():
         return None
-    if max(len(one), len(other)) > _LONGEST_PROSE:
+    is_long = max(len(one), len(other)) > _LONGEST_PROSE
+    if is_long or (not terms.is_answer and all(_is_extract(first, text) for text in (one, other))):
         grids = [Grid([Column("", text.strip().splitlines())]) for text in (one, other)]
         return rows_difference(grids[0], grids[1], terms)
     readings = printed_rows(one), printed_rows(other)
@@ -80,6 +76,10 @@ def text_difference(
     return None if has_facts or not terms.is_answer else _other_lines([one], [other])
 
 
+def _is_extract(work: Work, text: str) -> bool:
+    return set(text.strip().splitlines()) <= set(work.input_text.splitlines())
+
+
 def _is_worded(work: Work, readings: list[Grid]) -> bool:
     """Whether its lines are a writer's own words, as in "Total: 5", and no rows of data."""
     grid = readings[0]
@@ -87,9 +87,10 @@ def _is_worded(work: Work, readings: list[Grid]) -> bool:
         return False
     cells = grid.columns[0].cells
     if len(grid.columns) > 1:
-        return bool(work.known) and not any(phrase(cell) in work.known for cell in cells)
-    is_long = any(len(cell.split()) > 3 or cell.startswith("#") for cell in cells)
-    is_counted = len(cells) == 1 and bool(re.match(r"\W*[0-9][\S]* \w", cells[0]))
+        is_data = any(phrase(cell) in work.known or re.search("[0-9]", cell) for cell in cells)
+        return bool(work.known) and not is_data
+    is_long = any(len(cell.split()) > 3 or re.search("^#|: ", cell) for cell in cells)
+    is_counted = len(cells) == 1 and bool(re.match(r"\W*[0-9]\S* [^\W\d]", cells[0]))
     return (is_long or is_counted) and not all(phrase(cell) in work.known for cell in cells)
 
 

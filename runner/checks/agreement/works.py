@@ -79,8 +79,10 @@ def _only_in(path: str, is_first: bool) -> Difference:
 
 def _file_differences(first: Work, second: Work, terms: Terms) -> Iterator[Difference | None]:
     ours, theirs = _unlike_arrivals(first, second, terms)
-    if len(ours) == len(theirs) == 1 and _is_named_freely(first, second, *ours, *theirs, terms):
-        pairs = [(*ours, *theirs)]
+    if len(ours) == len(theirs) == 1 and _is_named_freely(
+        first, second, min(ours), min(theirs), terms
+    ):
+        pairs = [(min(ours), min(theirs))]
     elif lone := ours ^ theirs:
         shown = side_by_side(sorted(ours - theirs), sorted(theirs - ours))
         yield replace(_only_in(min(lone), min(lone) in ours), rows=shown)
@@ -158,10 +160,18 @@ def _content_difference(
     elif (a := first.text(one)) is not None and (b := second.text(other)) is not None:
         is_prose = suffix(one) in _PROSE and not is_replay
         if is_prose and not terms.exact:
-            found = text_difference(first, second, a, b, terms)
+            found = text_difference(first, second, _visible(one, a), _visible(other, b), terms)
         else:
             found = edit_difference(first, a, b, terms, may_reword=is_prose)
     return found and replace(found, text=f"{one} {found.text}")
+
+
+def _visible(path: str, text: str) -> str:
+    if suffix(path) not in (".html", ".htm"):
+        return text
+    from markdownify import markdownify
+
+    return markdownify(text, heading_style="ATX", escape_underscores=False, escape_asterisks=False)
 
 
 def _tables_difference(
