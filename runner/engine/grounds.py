@@ -87,6 +87,9 @@ def _results(state: RunState) -> Iterator[str]:
             typed.add(_path_of(call))
         elif not (spec.scope == "files" and any(path in str(call.args) for path in typed if path)):
             yield result.output
+            match result.structured:
+                case {"rows": [*rows]} if spec.language:  # The model is shown only the first.
+                    yield from ("\n".join(map(str, row)) for row in rows)
             if effects := state.steps[result.step].effects.get(call.id):
                 yield effects.text
 
