@@ -63,8 +63,7 @@ def chat(
     options = (flags or ModelFlags()).options()
     options = replace(options, runs_dir=runs_dirs(options.runs_dir)[-1])
     inputs = checked_paths(paths, "chat")
-    offered = default_tools_and(tools, options) if tools else []
-    typed_goal("Check the flags.", inputs, tools=offered, packages=packages)
+    typed_goal("Check the flags.", inputs, tools=tools, packages=packages)
     options, stack = with_model_chosen(options), AsyncExitStack()
     with asyncio.Runner() as loop:
         try:
@@ -74,7 +73,7 @@ def chat(
                 tell(notice)
             tell(f"{model.name} works on copies of {', '.join(inputs) or 'what you /add'}.")
             tell("Say what you want. /help lists the commands.")
-            sitting = _Sitting(options, model, loop, inputs, offered, packages)
+            sitting = _Sitting(options, model, loop, inputs, tools, packages)
             codes = [sitting.take(line) for line in _lines()]
             sitting.offer_to_apply()
         finally:
@@ -96,7 +95,7 @@ class _Sitting:
     model: Model
     loop: asyncio.Runner
     inputs: list[str]
-    tools: list[str]
+    tools: tuple[str, ...]
     packages: tuple[str, ...]
     turns: list[_Turn] = field(default_factory=list)
     """Those that the next request builds on."""
@@ -126,7 +125,8 @@ class _Sitting:
                 more = self.inputs[last.inputs :]
                 result = await follow_up(last.folder, text, self.options, caller, inputs=more)
             else:
-                goal = typed_goal(text, self.inputs, tools=self.tools, packages=self.packages)
+                tools = default_tools_and(self.tools, self.options, text) if self.tools else []
+                goal = typed_goal(text, self.inputs, tools=tools, packages=self.packages)
                 result = await start(goal, self.options, caller)
             made.append(result.log.parent)
             return result

@@ -154,6 +154,11 @@ class RunStarted(Event):
     recipe: dict[str, Any] | None = None
     """The goal's recipe, as it was when the run began."""
 
+    @property
+    def is_typed(self) -> bool:
+        """It comes from `runner do`, and so has no name of its own."""
+        return self.name == "do" and not self.goal.get("source")
+
 
 @dataclass(kw_only=True)
 class Configured(Event):

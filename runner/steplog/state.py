@@ -332,8 +332,8 @@ class RunState:
         match event:
             case ev.RunStarted():
                 self.plays_recipe = event.recipe is not None
-                is_typed = event.name == "do" and not event.goal.get("source")
-                self.title = one_line(event.goal.get("goal", ""), 70) if is_typed else event.name
+                request = one_line(event.goal.get("goal") or "", 70)
+                self.title = request if event.is_typed else event.name
             case ev.Noted(about="undo") | ev.Restarted() if self.plays_recipe:
                 self.recipe_from, self.checked, self.rejections = event.step, None, 0
             case ev.Noted(about="hint") if self.plays_recipe:

@@ -128,7 +128,8 @@ class RowWriter:
         match event:
             case ev.RunStarted():
                 self._logs_effects = event.format > 1
-                yield Row("", "run", f"{event.name} ({event.run_id})", "info")
+                named = event.run_id if event.is_typed else f"{event.name} ({event.run_id})"
+                yield Row("", "run", named, "info")
                 if event.forked_from:
                     yield Row("", "fork of", f"{event.forked_from}, at step {event.forked_at}")
                 yield Row("", "goal", prose=task_of(event))
