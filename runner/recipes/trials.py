@@ -23,6 +23,7 @@ from runner.engine.recipe_actor import Mismatch, RecipeActor, details_of, output
 from runner.errors import ToolError
 from runner.files.tree import FileChanges
 from runner.formats import is_document
+from runner.formats.documents import picture_marks
 from runner.goal.placeholders import literal
 from runner.goal.recipe import Recipe
 from runner.recipes.finished_run import FinishedRun, Made, Unsavable, paths_of
@@ -181,6 +182,10 @@ def file_difference(
             return None
         if exactly:
             return f"{path} has other content"
+        if is_document(path) and picture_marks(one.read_bytes()) != picture_marks(
+            other.read_bytes()
+        ):
+            return f"{path} has other pictures"
     works = [agreement.Work(Workspace(side.files), side.changes, "") for side in (first, second)]
     found = agreement.file_difference(works[0], works[1], path)
     return found.text if found else None

@@ -7,10 +7,14 @@ import docx
 import pytest
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
+from PIL import Image
+from reportlab.pdfgen.canvas import Canvas
 
 from runner import ToolError, Workspace
+from runner.files.tree import FileChanges
 from runner.formats import read_text
 from runner.formats.templates import filled_files
+from runner.recipes.trials import Played, difference
 from runner.views.report import report_page
 from tests.support.recipes import DONE, script
 from tests.support.running import last_told, play
@@ -113,3 +117,22 @@ def test_a_merge_field_becomes_plain_text_and_an_unknown_field_is_refused():
     template.add_paragraph("{phone}")
     with pytest.raises(ToolError, match="no column for"):
         letters(template)
+
+
+@pytest.mark.parametrize("name", ["a.docx", "a.pdf"])
+def test_a_recipe_proof_tells_documents_apart_by_their_pictures_too(name):
+    def played(folder, shade):
+        Path(folder).mkdir()
+        Image.new("L", (9, 9), shade).save("dot.png")
+        if name == "a.pdf":
+            (page := Canvas(f"{folder}/{name}")).drawString(9, 9, "Sales")
+            page.drawImage("dot.png", 20, 20)
+            page.save()
+        else:
+            (report := docx.Document()).add_picture("dot.png")
+            report.save(f"{folder}/{name}")
+        return Played(Path(folder).resolve(), FileChanges(created=[name]))
+
+    first = played("first", 0)
+    assert difference(first, played("again", 0)) is None
+    assert "other pictures" in difference(first, played("other", 99))

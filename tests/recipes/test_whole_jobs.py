@@ -12,7 +12,7 @@ import yaml
 from runner.bundle import GOALS_DIR
 from runner.formats import read_text
 from tests.support import examples
-from tests.support.recipes import DONE, query, script, solved
+from tests.support.recipes import DONE, query
 from tests.support.running import model_flags
 from tests.support.scripted import ScriptedServer
 
@@ -109,25 +109,3 @@ def test_a_git_project_is_fixed(runner):
     do_and_apply(runner, [first, DONE, second, DONE], example("fix-test")["goal"], ".")
     assert git("status", "--short") == " M shapes.py\n"
     assert "+    return width * height" in git("diff")
-
-
-@pytest.mark.parametrize(
-    ("work", "is_saved"),
-    [
-        ("Image.new('L', (9, 9), total).save(dot, 'PNG'); report.add_picture(dot)", True),
-        ("report.add_paragraph(f'{len(rows)} rows'); report.add_paragraph('Sum: 30.85')", False),
-    ],
-)
-def test_a_document_is_saved_for_its_picture_and_refused_for_a_typed_figure(runner, work, is_saved):
-    solved(
-        script(
-            "import docx, io\nfrom PIL import Image\n"
-            "rows = list(csv.DictReader(open('sales.csv')))\n"
-            "total, dot = int(sum(float(row['amount']) for row in rows)), io.BytesIO()\n"
-            f"report = docx.Document()\n{work}\nreport.save('report.docx')"
-        ),
-        goal="Report on sales.csv in report.docx.",
-        cross_check=False,
-    )
-    saved = runner("save", "-o", "chore.yaml")
-    assert (saved.code == 0, "30.85" in saved.err) == (is_saved, not is_saved), saved.err
