@@ -1,10 +1,222 @@
-"""Who acts in a run."""
+"""A small model as the actor: it votes, where a strong one converses.
 
+Programs are sampled from the first prompt, and each is played as a recipe on a copy of the files.
+The run then takes the steps of the one whose result a clear majority shares. A small model seldom
+recovers from an error, so its first attempts are its best.
+"""
+
+from collections import Counter
+from dataclasses import replace
+from functools import cache, partial
+
+from runner.checks.agreement import Work, difference, fullness
+from runner.engine.candidates import (
+    Works,
+    draw_sample,
+    given_by,
+    groups_of,
+    is_program,
+    read_sample,
+    try_sample,
+    work_in,
+)
+from runner.engine.cross_check import note_differences
 from runner.engine.model_actor import ModelActor
-from runner.engine.recipe_actor import RecipeActor
-from runner.engine.run import Actor
+from runner.engine.recipe_actor import (
+    RecipeActor,
+    as_answer,
+    went_well,
+)
+from runner.engine.restarts import routes_of
+from runner.engine.run import Actor, Bindings, Run
+from runner.files.tree import summarize
 from runner.goal.recipe import Recipe
+from runner.models.interface import ContextOverflow, Usage
+from runner.protocols.interface import Turn, call_id
+from runner.steplog import events as ev
+from runner.steplog.state import RunState
+from runner.threads import in_thread
+
+MOST_SAMPLES = 6
+VOTES_NEEDED = 3
+LEAD_NEEDED = 2
+
+
+class VotingActor:
+    recipe = None
+
+    def at_work(self, run: Run) -> Actor:
+        state = run.state
+        if state.vote:
+            return self if _is_playing(state, state.vote) else ModelActor()
+        is_fresh = state.step_count == 0 or (state.samples and not state.since_restart)
+        return self if is_fresh and not state.attempts and _suits_a_vote(run) else ModelActor()
+
+    async def review(self, run: Run) -> None:
+        state = run.state
+        if (
+            state.vote
+            and state.vote.verdict != "checked"
+            and state.accepted
+            and not state.cross_check
+        ):
+            await _conclude(run, state.vote)
+
+    async def decide(self, run: Run) -> None:
+        state = run.state
+        if not (vote := state.vote):
+            await run.need_model()
+            run.record(await _hold(run))
+        elif not state.since_restart:
+            _take_step(run, vote.chosen, state.trials[vote.chosen].call)
+        elif vote.verdict == "doubt":
+            run.journal.put_back_start()
+            reason = "The samples are tried again, now that it is known how to read the table."
+            run.record(ev.Restarted(step=state.step_count, reason=reason, text=""))
+        else:
+            answer = as_answer(run, state.trials[vote.chosen].answer or "")
+            _take_step(run, 0, ev.Call("", ev.FINISH, {"answer": answer}))
+
+    def bindings(self, run: Run) -> Bindings:
+        return ModelActor().bindings(run)
 
 
 def actor_for(recipe: Recipe | None) -> Actor:
-    return RecipeActor(recipe) if recipe else ModelActor()
+    return RecipeActor(recipe) if recipe else VotingActor()
+
+
+def _suits_a_vote(run: Run) -> bool:
+    """One program can do the chore, and trying many has no effect outside their copies."""
+    state, goal = run.state, run.goal
+    return (
+        state.started.chore not in ("any", "notes", "judgement")
+        and state.config.coaching
+        and goal.cross_check is not False
+        and not (run.options.cross_check_model or run.options.output_type is not None)
+        and not (goal.approve or any(check.judge or check.called for check in goal.checks))
+        and any(spec.language or spec.bulk for spec in state.config.tools)
+        and all(
+            spec.origin in ("builtin", "runner")
+            and not (state.reaches_outside(spec.name) or spec.varies or spec.network)
+            for spec in state.config.tools
+        )
+    )
+
+
+def _is_playing(state: RunState, vote: ev.Voted) -> bool:
+    """Until the chosen program fails here, or its result is refused."""
+    steps = state.since_restart
+    if vote.verdict == "undecided":
+        return bool(vote.chosen) and not steps
+    results = [result for step in steps for result in step.results.values()]
+    return len(steps) <= 2 and (vote.verdict == "doubt" or all(map(went_well, results)))
+
+
+async def _hold(run: Run) -> ev.Voted:
+    state, routes = run.state, routes_of(run)
+    works = cache(partial(work_in, run))
+    while not (vote := _count(run)):
+        number = len(state.trials) + 1
+        route = routes[(number - 1) % len(routes)]
+        if number not in state.samples:
+            try:
+                run.record(await draw_sample(run, number, route))
+            except ContextOverflow:  # The loop knows what to do about that.
+                return ev.Voted(step=state.step_count, verdict="undecided")
+        run.record(await try_sample(run, state.samples[number], route, works))
+    if vote.verdict in ("agreed", "disputed"):
+        vote.chosen = await in_thread(lambda: _best(run, vote.chosen, works))
+    return vote
+
+
+def _best(run: Run, leader: int, works: Works) -> int:
+    """Of results that agree: one with the names and order asked for, and the usual columns."""
+    group = groups_of(run.state)[leader]
+    marks = {one.number: fullness(works(one.folder), run.goal.goal) for one in group}
+    widths = Counter(mark[-1] for mark in marks.values())
+
+    def rank(number: int) -> tuple[int, ...]:
+        *form, width = marks[number]
+        is_file = bool(works(run.state.trials[number].folder).changes)
+        return (*form, widths[width]) if is_file else (widths[width], *form[1:])
+
+    return max(marks, key=rank)
+
+
+def _count(run: Run) -> ev.Voted | None:
+    """The outcome, once more samples could not change it or have been enough."""
+    trials = list(run.state.trials.values())
+    votes = Counter({leader: len(group) for leader, group in groups_of(run.state).items()})
+    (leader, most), (_, next_most), *_ = [*votes.most_common(2), (0, 0), (0, 0)]
+    doubting = [trial.number for trial in trials if trial.has_question]
+    left = MOST_SAMPLES - len(trials)
+
+    def outcome(verdict: ev.VoteVerdict, chosen: int) -> ev.Voted:
+        return ev.Voted(step=run.state.step_count, verdict=verdict, chosen=chosen, votes=most)
+
+    if run.goal.cross_check == "auto" and trials and trials[-1].evidence == "content":
+        return outcome("checked", trials[-1].number)
+    if most >= VOTES_NEEDED and most - next_most >= LEAD_NEEDED:
+        return outcome("agreed", leader)
+    if len(doubting) > max(most, 1 if left else 0):
+        return outcome("doubt", doubting[0])
+    is_stepwise = all(trial.call and not is_program(run, trial.call) for trial in trials)
+    if len(trials) == 2 and is_stepwise:
+        return outcome("undecided", 1)
+    if most and most + left < max(VOTES_NEEDED, next_most + LEAD_NEEDED):
+        return outcome("disputed", leader)
+    if not left:
+        return outcome("undecided", next((trial.number for trial in trials if trial.call), 0))
+    return None
+
+
+def _take_step(run: Run, number: int, call: ev.Call | None) -> None:
+    """It is logged as a reply too, so that whatever reads a step reads this one."""
+    assert call
+    state = run.state
+    step, thought = state.step_count + 1, "The vote is over."
+    if number:
+        reply, action = read_sample(run, state.samples[number])
+        thought = action.thought
+    if not number or (action.calls[0].tool, action.calls[0].args) != (call.tool, call.args):
+        call = replace(call, id=call_id(step, 0))
+        message = run.protocol.render(Turn(thought, [call], [""], tools=state.config.tools))[0]
+        reply = ev.Replied(
+            step=step, message=message, finish_reason="stop", usage=Usage(), seconds=0, by_vote=True
+        )
+        action = run.protocol.read(reply, run.router, state.call_ids)
+    if not state.attempts:
+        run.record(reply)
+    run.record(action)
+
+
+async def _conclude(run: Run, vote: ev.Voted) -> None:
+    """Record the vote as a cross-check of the run's own result, which is solution 1."""
+    state, task = run.state, run.goal.goal
+    chosen = state.trials[vote.chosen]
+    changes = summarize(run.journal.own_changes())
+    [first] = state.since_restart[0].results.values()
+    own = Work(run.workspace, changes, chosen.answer or "" if changes else given_by(first))
+    others = [one for one in state.trials.values() if one.folder and one is not chosen]
+    # A program that draws lots or reads the clock gives something else each time.
+    is_repeated = not await in_thread(lambda: difference(own, work_in(run, chosen.folder), task))
+    is_agreed = is_repeated and vote.verdict == "agreed"
+    event = ev.CrossChecked(step=state.step_count, verdict="agreed" if is_agreed else "disputed")
+    numbers, works = {chosen.same_as or chosen.number: 1} if is_repeated else {}, {1: own}
+    for number, trial in enumerate(others if is_repeated else [chosen, *others], 2):
+        first_alike = numbers.setdefault(trial.same_as or trial.number, number)
+        if trial.ok and first_alike == number:
+            works[number] = work_in(run, trial.folder)
+        event.solutions.append(
+            ev.Solution(
+                folder=trial.folder,
+                route=f"sample {trial.number}, {state.samples[trial.number].route}",
+                model=state.config.model,
+                status=trial.status if trial.ok else "failed",
+                answer=trial.answer,
+                same_as=first_alike if first_alike != number else None,
+                problem=trial.problem,
+            )
+        )
+    await note_differences(event, works, task)
+    run.record(event)

@@ -1,0 +1,112 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from runner import Goal, resume, run
+from tests.support.history import command
+from tests.support.running import events, say
+from tests.support.scripted import ScriptedServer, Status, action
+
+pytestmark = pytest.mark.slow
+
+SALES = "city,amount\n" + "".join(f"{'Ulm' if n % 2 else 'Bonn'},{n}\n" for n in range(1, 61))
+TOTALS = "SELECT city, sum(amount) AS total FROM sales GROUP BY city"
+SCRIPT = (
+    "df = read_table('sales.csv').groupby('city', as_index=False).agg(n=('amount', 'sum'))\n"
+    "write_table(df, 'out.csv')"
+)
+
+
+def sql(text):
+    return f"```sql\n{text}\n```"
+
+
+def vote(replies, task="Totals, as out.csv", sorts="save", sheet=SALES, **keys):
+    Path("sales.csv").write_text(sheet)
+    goal = Goal(goal=task, inputs=["sales.csv"], coaching=True, cross_check="auto", **keys)
+    with ScriptedServer(replies, sorts=sorts) as server:
+        return run(goal, model="scripted", base_url=server.url), server
+
+
+def rows(result):
+    return sorted((result.workspace / "out.csv").read_text().split()[1:])
+
+
+def test_a_majority_wins_with_no_call_to_say_done_and_is_saved_and_replayed(capsys):
+    wrong, broken = sql(TOTALS.replace("sum", "max")), sql("SELECT nope FROM sales")
+    result, server = vote([wrong, broken, action("run_python", code=SCRIPT), sql(TOTALS)])
+    assert (result.status, result.evidence) == ("finished", "agreement")
+    assert rows(result) == ["Bonn,930", "Ulm,900"]
+    assert len(server.requests) == len(events(result.log, "sample")) == 5
+    assert not any("n" in request for request in server.requests)
+    assert [request["messages"][:-1] for request in server.requests[1:]] == [
+        server.requests[0]["messages"][:-1]
+    ] * 4
+    assert result.usage.total_tokens == 6 * 110
+    assert command(capsys, "replay", result.log.parent)[0] == 0
+    assert command(capsys, "save", result.log.parent, "-o", "saved.yaml")[0] == 0
+
+
+def test_a_split_vote_is_a_dispute_whose_choices_can_be_accepted(capsys):
+    other = sql(TOTALS.replace("sum", "max"))
+    result, _ = vote([sql(TOTALS), other] * 3)
+    assert (result.status, rows(result)) == ("disputed", ["Bonn,930", "Ulm,900"])
+    assert command(capsys, "accept", 2, "--run", result.log.parent)[0] == 0
+    assert rows(result) == ["Bonn,60", "Ulm,59"]
+
+
+@pytest.mark.parametrize("protocol", ["text", "native", "constrained"])
+def test_an_answer_is_the_programs_own_result(protocol, capsys):
+    asked = say(protocol, "query_tables", sql="SELECT sum(amount) FROM sales")
+    result, server = vote([asked], "Summe?", "question", protocol=protocol)
+    assert (result.status, result.answer, len(server.requests)) == ("finished", "1830", 3)
+    assert server.requests[-1]["temperature"] > 0
+    assert command(capsys, "replay", result.log.parent)[0] == 0
+
+
+def test_an_answer_of_many_rows_is_saved_whole():
+    result, _ = vote([sql("FROM sales")], "Which sales?", "question")
+    assert len((result.workspace / "result.csv").read_text().split()) == 61
+
+
+def test_programs_that_agree_on_changing_nothing_do_not_pass():
+    result, _ = vote([sql("FROM sales LIMIT 1")], "Drop Ulm.", "edit", limits={"steps": 3})
+    assert not result.ok
+    assert {one["problem"] for one in events(result.log, "sample_tried")} == {"It changed no file."}
+
+
+def test_one_program_that_draws_lots_does_not_agree_with_itself():
+    result, _ = vote([sql("SELECT random() * 1e9")], "How much?", "question")
+    assert result.status == "disputed"
+
+
+def test_a_check_on_the_values_needs_no_majority():
+    checks = [{"answer": {"equals": "1830"}}]
+    replies = [sql("SELECT 7"), sql("SELECT sum(amount) FROM sales")]
+    result, server = vote(replies, "Total?", "question", checks=checks)
+    assert (result.status, len(server.requests)) == ("verified", 2)
+
+
+def test_a_resumed_vote_pays_for_no_sample_twice():
+    result, _ = vote([sql(TOTALS), sql(TOTALS), Status(401)])
+    assert result.status == "model_error"
+    with ScriptedServer([sql(TOTALS)]) as server:
+        assert resume(result.log.parent, base_url=server.url).evidence == "agreement"
+    assert len(server.requests) == 1
+
+
+def test_a_doubt_is_asked_once_and_the_same_samples_are_tried_again():
+    result, _ = vote([sql(TOTALS)], sheet=SALES + "Ulm,#N/A\n" + "Ulm,0\n")
+    assert result.status == "waiting"
+    with ScriptedServer([sql(TOTALS)]) as server:
+        result = resume(result.log.parent, base_url=server.url, answer="1")
+    assert (result.evidence, rows(result)) == ("agreement", ["Bonn,930", "Ulm,900"])
+    assert len(server.requests) == 1
+
+
+def test_a_goal_of_several_steps_goes_on_in_the_loop_from_its_first_sample():
+    look = action("read_files", paths=["sales.csv"])
+    result, server = vote([look, look, action("give_up", reason="No.")])
+    assert (result.status, result.steps) == ("gave_up", 2)
+    assert "Bonn,2" in json.dumps(server.requests[2]["messages"][-1])
