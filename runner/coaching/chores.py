@@ -21,25 +21,34 @@ _LONGEST_TEMPLATE = 100_000
 _LONGEST_REQUEST = 600
 _PLACEHOLDER = re.compile(rb"\{\{? ?\w[\w ]* ?\}|<<\w[\w ]*>>|\[[A-Z][\w ]*\]")
 _FILE_NAME = re.compile(r"(?<![\w./-])[\w/-]{1,200}\.(?:csv|tsv|xlsx|jsonl?|txt)\b")
-SORTING = """Say what kind of request this is, in one word.
-question: it wants an answer, and no file
-save: it wants one new file, made from the data
-split: it wants a table split into many new files
-edit: it wants rows or cells of a table changed in place
-organise: it wants files moved, renamed or deleted, or text replaced in them
-judge: each text must be read, and given a label by its meaning"""
+SORTING = (
+    "Name the action that the request asks for, in one word: answer, calculate, extract, merge, "
+    "split, update, move, rename, delete, replace or classify."
+)
+# The model picks a plain verb far better than a name for one of our kinds.
+_MEANINGS = {
+    "answer": "question",
+    "calculate": "question",
+    "extract": "save",
+    "merge": "save",
+    "split": "split",
+    "update": "edit",
+    "move": "organise",
+    "rename": "organise",
+    "delete": "organise",
+    "replace": "organise",
+    "classify": "judge",
+}
 _SORTED = {
-    "Which boat made the longest trip?": "question",
-    "list the boats with no crew, into idle.csv": "save",
-    "sort songs into folders by year": "organise",
-    "Lis chaque note et dis si c'est un oiseau ou un poisson, dans kinds.csv": "judge",
-    "one file per harbour from trips.csv": "split",
-    "mark trip 12 as done in trips.csv": "edit",
-    "miles per boat": "question",
-    "Ersetze in allen Liedtexten Gull durch Tern": "organise",
-    "Saca las horas de cada diario y guárdalas en seen.txt": "save",
-    "days.csv: was the weather good or bad in each diary entry": "judge",
-    "merge the logbooks, drop repeats -> all.csv": "save",
+    "Which boat made the longest trip?": "answer",
+    "sort songs into folders by year": "move",
+    "Lis chaque note et dis si c'est un oiseau ou un poisson, dans kinds.csv": "classify",
+    "Eine Datei pro Hafen aus trips.csv": "split",
+    "add a column with km to trips.csv": "update",
+    "miles per boat": "calculate",
+    "Welke boten hebben geen bemanning? Zet ze in idle.csv": "extract",
+    "days.csv: was the weather good or bad in each diary entry": "classify",
+    "Saca las horas de cada diario y guárdalas en seen.txt": "extract",
 }
 
 
@@ -60,9 +69,9 @@ def chore_of(workspace: Workspace, task: str, reply: str = "") -> Chore:
     files = _files(workspace)
     tables = [file.path for file in files if has_rows(file.path)]
     are_tables = bool(tables) and 2 * len(tables) >= len(files)
-    word = next((w for w in _SORTED.values() if reply.strip().lower().startswith(w[:5])), "")
+    word = _MEANINGS.get(next(iter(re.findall(r"\w+", reply.lower())), ""), "")
     outputs = new_names(task, " ".join(file.path for file in files))
-    if word in ("question", "edit") and len(outputs) == 1:
+    if len(outputs) == 1 and (word in ("question", "edit") or (word == "organise" and are_tables)):
         word = "save"
     with suppress(ToolError, OSError):
         if tables and not outputs and any(_is_template(workspace, file, task) for file in files):

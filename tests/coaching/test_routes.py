@@ -36,16 +36,16 @@ def saving(sql):
 @pytest.mark.parametrize(
     ("files", "task", "said", "chore"),
     [
-        ({"a.csv": "x", "b.txt": "y"}, "Change b.txt.", "edit", ("notes", "files")),
-        ({"a.csv": "n\n1\n2\n"}, "Summe?", "Question.", ("tables", "answer")),
-        ({"a.csv": SHEET}, "Remove the void rows.", "organize", ("edits", "files")),
-        ({"a.csv": SHEET}, "Remove the void rows, as b.csv.", "edit", ("tables", "files")),
-        ({"a.csv": SHEET}, "Make b.csv with id and mood.", "judge", ("judgement", "files")),
-        ({"a.csv": "id\n" + "123\n" * 99}, "High or low, in b.csv.", "judge", ("tables", "files")),
+        ({"a.csv": "x", "b.txt": "y"}, "Change b.txt.", "update", ("notes", "files")),
+        ({"a.csv": "n\n1\n2\n"}, "Summe?", "Answer.", ("tables", "answer")),
+        ({"a.csv": SHEET}, "Remove the void rows.", "delete", ("edits", "files")),
+        ({"a.csv": SHEET}, "Remove the void rows, as b.csv.", "update", ("tables", "files")),
+        ({"a.csv": SHEET}, "Make b.csv with id and mood.", "classify", ("judgement", "files")),
+        ({"a.csv": "id\n" + "123\n" * 99}, "High or low, in b.csv.", "classify", ("tables", "files")),
         ({"a.csv": SHEET}, "One file for each state.", "split", ("parts", "files")),
         ({"a.csv": SHEET, "t.txt": "Dear {id}"}, "Write from t.txt.", "", ("changes", "files")),
-        (MEMOS, "Ein Ordner pro Jahr.", "organise", ("changes", "files")),
-        (MEMOS, "Zähle die Wörter.", "question", ("folders", "answer")),
+        (MEMOS, "Ein Ordner pro Jahr.", "move", ("changes", "files")),
+        (MEMOS, "Zähle die Wörter.", "calculate", ("folders", "answer")),
         (MEMOS, "Zähle die Wörter.", "I would", ("folders", "")),
     ],
 )
@@ -64,13 +64,13 @@ def test_the_kind_follows_from_the_inputs_and_the_models_word(tmp_path, files, t
     ],
 )
 def test_bulk_tools_join_only_the_unguarded_defaults_of_a_small_model(keys, coaching, is_offered):
-    _, server = coached([DONE], "Rename the memos.", MEMOS, "organise", coaching, **keys)
+    _, server = coached([DONE], "Rename the memos.", MEMOS, "move", coaching, **keys)
     assert ("rename_files" in json.dumps(server.requests[0])) == is_offered
 
 
 def test_a_bulk_move_resumes_and_is_kept_as_a_recipe():
     moving = action("move_files", files=["memos/*.txt"], into="memos/{year}")
-    result, _ = coached([action("list_files")], "By year.", MEMOS, "organise", limits={"steps": 1})
+    result, _ = coached([action("list_files")], "By year.", MEMOS, "move", limits={"steps": 1})
     with ScriptedServer([moving, DONE]) as server:
         assert resume(result.log.parent, base_url=server.url, limits={"steps": 5}).ok
     assert cli("save", result.log.parent, "-o", "saved.yaml").returncode == 0

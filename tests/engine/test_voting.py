@@ -22,7 +22,7 @@ def sql(text):
     return f"```sql\n{text}\n```"
 
 
-def vote(replies, task="Totals, as out.csv", sorts="save", sheet=SALES, **keys):
+def vote(replies, task="Totals, as out.csv", sorts="extract", sheet=SALES, **keys):
     Path("sales.csv").write_text(sheet)
     goal = Goal(goal=task, inputs=["sales.csv"], coaching=True, cross_check="auto", **keys)
     with ScriptedServer(replies, sorts=sorts) as server:
@@ -59,32 +59,32 @@ def test_a_split_vote_is_a_dispute_whose_choices_can_be_accepted(capsys):
 @pytest.mark.parametrize("protocol", ["text", "native", "constrained"])
 def test_an_answer_is_the_programs_own_result(protocol, capsys):
     asked = say(protocol, "query_tables", sql="SELECT sum(amount) FROM sales")
-    result, server = vote([asked], "Summe?", "question", protocol=protocol)
+    result, server = vote([asked], "Summe?", "answer", protocol=protocol)
     assert (result.status, result.answer, len(server.requests)) == ("finished", "1830", 3)
     assert server.requests[-1]["temperature"] > 0
     assert command(capsys, "replay", result.log.parent)[0] == 0
 
 
 def test_an_answer_of_many_rows_is_saved_whole():
-    result, _ = vote([sql("FROM sales")], "Which sales?", "question")
+    result, _ = vote([sql("FROM sales")], "Which sales?", "answer")
     assert len((result.workspace / "result.csv").read_text().split()) == 61
 
 
 def test_programs_that_agree_on_changing_nothing_do_not_pass():
-    result, _ = vote([sql("FROM sales LIMIT 1")], "Drop Ulm.", "edit", limits={"steps": 3})
+    result, _ = vote([sql("FROM sales LIMIT 1")], "Drop Ulm.", "update", limits={"steps": 3})
     assert not result.ok
     assert {one["problem"] for one in events(result.log, "sample_tried")} == {"It changed no file."}
 
 
 def test_one_program_that_draws_lots_does_not_agree_with_itself():
-    result, _ = vote([sql("SELECT random() * 1e9")], "How much?", "question")
+    result, _ = vote([sql("SELECT random() * 1e9")], "How much?", "answer")
     assert result.status == "disputed"
 
 
 def test_a_check_on_the_values_needs_no_majority():
     checks = [{"answer": {"equals": "1830"}}]
     replies = [sql("SELECT 7"), sql("SELECT sum(amount) FROM sales")]
-    result, server = vote(replies, "Total?", "question", checks=checks)
+    result, server = vote(replies, "Total?", "answer", checks=checks)
     assert (result.status, len(server.requests)) == ("verified", 2)
 
 
