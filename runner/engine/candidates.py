@@ -93,7 +93,7 @@ async def try_sample(run: Run, sample: ev.Sampled, route: Route, works: Works) -
     if route.output and state.started.wants == "files":
         trial.call = call = _saving(run, call, route.output)
     if twin := next((one for one in state.trials.values() if one.call == call), None):
-        same_as = (twin.same_as or twin.number) if twin.ok else None
+        same_as = await in_thread(lambda: _same_as(run, twin, works)) if twin.ok else None
         return replace(twin, number=sample.number, same_as=same_as)
     trial.folder = f"{SOLUTIONS}/sample-{sample.number}"
     result, first = await _play(run, trial.folder, call)
