@@ -29,10 +29,12 @@ SORTING = (
 _MEANINGS = {
     "answer": "question",
     "calculate": "question",
+    "compare": "question",
     "extract": "save",
-    "merge": "save",
+    "merge": "merge",
     "split": "split",
     "update": "edit",
+    "sort": "organise",
     "move": "organise",
     "rename": "organise",
     "delete": "organise",
@@ -45,7 +47,7 @@ _SORTED = {
     "Lis chaque note et dis si c'est un oiseau ou un poisson, dans kinds.csv": "classify",
     "Eine Datei pro Hafen aus trips.csv": "split",
     "add a column with km to trips.csv": "update",
-    "miles per boat": "calculate",
+    "top 3 boats by miles": "calculate",
     "Welke boten hebben geen bemanning? Zet ze in idle.csv": "extract",
     "days.csv: was the weather good or bad in each diary entry": "classify",
     "Saca las horas de cada diario y guárdalas en seen.txt": "extract",
@@ -71,7 +73,11 @@ def chore_of(workspace: Workspace, task: str, reply: str = "") -> Chore:
     are_tables = bool(tables) and 2 * len(tables) >= len(files)
     word = _MEANINGS.get(next(iter(re.findall(r"\w+", reply.lower())), ""), "")
     outputs = new_names(task, " ".join(file.path for file in files))
-    if len(outputs) == 1 and (word in ("question", "edit") or (word == "organise" and are_tables)):
+    if word == "merge":
+        word = "save" if outputs or (are_tables and tables[1:]) else "organise"
+    if len(outputs) == 1 and (
+        word in ("question", "edit", "") or (word == "organise" and are_tables)
+    ):
         word = "save"
     with suppress(ToolError, OSError):
         if tables and not outputs and any(_is_template(workspace, file, task) for file in files):
