@@ -31,8 +31,8 @@ def routes(
     offered = {tool.language for tool in tools}
     judging = " Judge the texts with ask_each." * (chore.kind == "judgement")
     saving = f" Save it as {output}." * (output == _UNNAMED_OUTPUT)
-    script = Route("script", f"Reply with a line of plan, then a ```python block.{judging}{saving}")
-    scripts = [script] * ("python" in offered)
+    script = f"Reply with a line of plan, then a ```python block.{judging}{saving}"
+    scripts = [Route("script", script, output)] * ("python" in offered)
     queries = _queries(profile, output) if "sql" in offered and profile.tables else []
     match chore.kind:
         case "changes" if any(tool.bulk for tool in tools):

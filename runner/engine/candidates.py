@@ -140,6 +140,8 @@ def _problem(run: Run, result: Result, first: ev.CallFinished | None) -> str:
         checked = read_state(result.log.parent).checked
         failed = [one.problem for one in checked.results if not one.passed] if checked else []
         return " ".join(failed) or result.reason
+    if first and "rows" in details_of(first) and not details_of(first).get("sources"):
+        return "It reads no table."
     if not result.changes and run.state.started.wants == "files":
         return "It changed no file."
     if not result.changes and first and not _gives_something(first):

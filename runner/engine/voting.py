@@ -74,7 +74,9 @@ class VotingActor:
             reason = "The samples are tried again, now that it is known how to read the table."
             run.record(ev.Restarted(step=state.step_count, reason=reason, text=""))
         else:
-            answer = as_answer(run, state.trials[vote.chosen].answer or "")
+            [result] = state.current.results.values()
+            told = state.trials[vote.chosen].answer or ""
+            answer = as_answer(run, told if run.journal.own_changes() else given_by(result))
             _take_step(run, 0, ev.Call("", ev.FINISH, {"answer": answer}))
 
     def bindings(self, run: Run) -> Bindings:
@@ -194,9 +196,8 @@ async def _conclude(run: Run, vote: ev.Voted) -> None:
     """Record the vote as a cross-check of the run's own result, which is solution 1."""
     state, task = run.state, run.goal.goal
     chosen = state.trials[vote.chosen]
-    changes = summarize(run.journal.own_changes())
-    [first] = state.since_restart[0].results.values()
-    own = Work(run.workspace, changes, chosen.answer or "" if changes else given_by(first))
+    assert state.checked
+    own = Work(run.workspace, summarize(run.journal.own_changes()), state.checked.answer)
     others = [one for one in state.trials.values() if one.folder and one is not chosen]
     # A program that draws lots or reads the clock gives something else each time.
     is_repeated = not await in_thread(lambda: difference(own, work_in(run, chosen.folder), task))

@@ -194,11 +194,11 @@ class RunState:
             self.steps.append(Step(event.step, snapshot_id=self.snapshot_id))
         step = self.steps[event.step]
         self.elapsed = max(self.elapsed, event.elapsed)
+        self._apply_to_vote(event)
         self._apply_to_run(event)
         self._apply_to_step(event, step)
         if isinstance(event, ev.Delegated):
             self._apply_delegated(event, step)
-        self._apply_to_vote(event)
         self._apply_to_request(event, step)
 
     def _apply_to_run(self, event: ev.Event) -> None:
@@ -314,6 +314,8 @@ class RunState:
                 self.trials, self.vote = {}, None
             case ev.Noted(about="stall"):
                 pass
+            case ev.Configured() if self.samples and _asked(event) == _asked(self.config):
+                pass
             case ev.Noted() | ev.Restarted() | ev.Forked() | ev.FollowedUp() | ev.Configured():
                 # The samples answered another prompt, or came from another model.
                 self.samples, self.trials, self.vote = {}, {}, None
@@ -355,6 +357,10 @@ class RunState:
             self.plays_recipe, self.is_repair = False, isinstance(event, ev.RecipeFailed)
             self.checked, self.accepted, self.rejections = None, False, 0
             self.called.clear()
+
+
+def _asked(config: ev.Configured) -> tuple[str, ...]:
+    return config.model, config.protocol, config.system
 
 
 def _tool_of(step: Step, call_id: str) -> str:

@@ -41,7 +41,7 @@ def saving(sql):
         ({"a.csv": SHEET}, "Remove the void rows.", "delete", ("edits", "files")),
         ({"a.csv": SHEET}, "Remove the void rows, as b.csv.", "update", ("tables", "files")),
         ({"a.csv": SHEET}, "Make b.csv with id and mood.", "classify", ("judgement", "files")),
-        ({"a.csv": "id\n" + "123\n" * 99}, "High or low, in b.csv.", "classify", ("tables", "files")),
+        ({"a.csv": "id\n" + "123\n" * 99}, "High, in b.csv.", "classify", ("tables", "files")),
         ({"a.csv": SHEET}, "One file for each state.", "split", ("parts", "files")),
         ({"a.csv": SHEET, "t.txt": "Dear {id}"}, "Write from t.txt.", "", ("changes", "files")),
         (MEMOS, "Ein Ordner pro Jahr.", "move", ("changes", "files")),

@@ -43,6 +43,7 @@ def test_a_majority_wins_with_no_call_to_say_done_and_is_saved_and_replayed(caps
     assert [request["messages"][:-1] for request in server.requests[1:]] == [
         server.requests[0]["messages"][:-1]
     ] * 4
+    assert ["temperature" in request for request in server.requests] == [False] * 3 + [True] * 2
     assert result.usage.total_tokens == 6 * 110
     assert command(capsys, "replay", result.log.parent)[0] == 0
     assert command(capsys, "save", result.log.parent, "-o", "saved.yaml")[0] == 0
@@ -61,7 +62,6 @@ def test_an_answer_is_the_programs_own_result(protocol, capsys):
     asked = say(protocol, "query_tables", sql="SELECT sum(amount) FROM sales")
     result, server = vote([asked], "Summe?", "answer", protocol=protocol)
     assert (result.status, result.answer, len(server.requests)) == ("finished", "1830", 3)
-    assert server.requests[-1]["temperature"] > 0
     assert command(capsys, "replay", result.log.parent)[0] == 0
 
 
@@ -76,14 +76,19 @@ def test_programs_that_agree_on_changing_nothing_do_not_pass():
     assert {one["problem"] for one in events(result.log, "sample_tried")} == {"It changed no file."}
 
 
+def test_a_figure_that_was_typed_into_a_query_gets_no_vote():
+    result, _ = vote([sql("SELECT 7")], "How much?", "answer", limits={"steps": 2})
+    assert not result.ok
+
+
 def test_one_program_that_draws_lots_does_not_agree_with_itself():
-    result, _ = vote([sql("SELECT random() * 1e9")], "How much?", "answer")
+    result, _ = vote([sql("SELECT sum(random()) FROM sales")], "How much?", "answer")
     assert result.status == "disputed"
 
 
 def test_a_check_on_the_values_needs_no_majority():
-    checks = [{"answer": {"equals": "1830"}}]
-    replies = [sql("SELECT 7"), sql("SELECT sum(amount) FROM sales")]
+    checks = [{"equals": "1830"}]
+    replies = [sql("SELECT count(*) FROM sales"), sql("SELECT sum(amount) FROM sales")]
     result, server = vote(replies, "Total?", "answer", checks=checks)
     assert (result.status, len(server.requests)) == ("verified", 2)
 
