@@ -4,11 +4,14 @@ import shutil
 import subprocess
 import time
 from pathlib import Path
+from subprocess import PIPE
 
 import pytest
 
 from tests.support.history import DONE, command, write
-from tests.support.running import cli, play
+from tests.support.running import RUNNER, play
+
+QUESTION = b"Remove them for good? [y/N]"
 
 
 def run_aged(days, replies=(DONE,), keys=None, **keywords):
@@ -50,12 +53,18 @@ def test_only_runs_that_nobody_needs_are_removed(capsys):
     assert not waiting.exists()
 
 
+@pytest.mark.slow
 def test_a_terminal_is_asked():
     folder = run_aged(99)
     for typed, stays in [(b"\n", True), (b"y\n", False)]:
         keyboard, terminal = pty.openpty()
-        os.write(keyboard, typed)
-        assert "[y/N]" in cli("runs", "--prune", stdin=terminal).stderr
+        os.write(keyboard, b"y\n")  # What is typed before the question is no answer to it.
+        with subprocess.Popen([*RUNNER, "runs", "--prune"], stdin=terminal, stderr=PIPE) as pruning:
+            try:
+                assert pruning.stderr.read(len(QUESTION)) == QUESTION
+            finally:
+                os.write(keyboard, typed)
+                pruning.communicate()
         assert folder.exists() == stays
         os.close(keyboard)
         os.close(terminal)
@@ -65,6 +74,7 @@ def test_a_filter_without_prune_is_refused(capsys):
     assert "--prune" in command(capsys, "runs", "--keep", 1)[2]
 
 
+@pytest.mark.slow
 def test_a_run_with_very_deep_folders_is_pruned(capsys):
     folder = run_aged(99)
     subprocess.run(["mkdir", "-p", "d/" * 1500], cwd=folder / "files", check=True)
