@@ -1,12 +1,10 @@
 """The examples in the README and in docs/ are true of the product."""
 
 import re
+import runpy
 import shlex
 import shutil
-import subprocess
-import sys
-import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import dropwhile, takewhile
 from pathlib import Path
 from urllib.parse import unquote
@@ -16,29 +14,13 @@ from cyclopts import CycloptsError
 from markdown_it import MarkdownIt
 
 from runner.cli import build_app
+from runner.engine import launch, resuming
 from runner.goal.model import read_template
 from tests.support.running import ROOT
 from tests.support.scripted import ScriptedServer, action
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SHELLS = ("sh", "bash", "shell", "console")
-
-# Whatever model an example names, it gets the scripted one, and so can reach no other.
-PRELUDE = """
-    import dataclasses, runpy, sys
-    from runner.engine import launch, resuming
-
-    url, example = sys.argv[1:]
-
-    def scripted(enter):
-        def entered(subject, options, *rest, **keywords):
-            server = {"model": "scripted", "base_url": url, "api_key_env": None}
-            return enter(subject, dataclasses.replace(options, **server), *rest, **keywords)
-        return entered
-
-    launch.start, resuming.resume = scripted(launch.start), scripted(resuming.resume)
-    runpy.run_path(example, run_name="__main__")
-"""
 
 
 @dataclass(frozen=True)
@@ -105,6 +87,7 @@ def broken_links(page):
                 yield link
 
 
+@pytest.mark.slow
 def test_there_are_examples_of_each_kind():
     assert goals()
     assert blocks("python")
@@ -118,16 +101,24 @@ def test_goal_loads(example):
 
 
 @pytest.mark.parametrize("example", blocks("python"), ids=str)
-def test_python_runs(example):
+def test_python_runs(example, monkeypatch):
     """It finds the bundled goals, and its page's first goal as goal.yaml. The model just ends."""
     shutil.copytree(ROOT / "goals", "goals")
     for goal in goals([example.page])[:1]:
         Path("goal.yaml").write_text(goal.text, "utf-8")
     Path("example.py").write_text(example.text, "utf-8")
     with ScriptedServer([action("finish", answer="Done.")]) as server:
-        command = [sys.executable, "-c", textwrap.dedent(PRELUDE), server.url, "example.py"]
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+        # Whatever model an example names, it gets the scripted one, and so can reach no other.
+        model = {"model": "scripted", "base_url": server.url, "api_key_env": None}
+
+        def scripted(enter):
+            return lambda subject, options, *rest, **keywords: enter(
+                subject, replace(options, **model), *rest, **keywords
+            )
+
+        monkeypatch.setattr(launch, "start", scripted(launch.start))
+        monkeypatch.setattr(resuming, "resume", scripted(resuming.resume))
+        runpy.run_path("example.py", run_name="__main__")
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,8 @@ from tests.support.recipes import query
 from tests.support.running import events, last_told
 from tests.support.scripted import ScriptedServer, action
 
+pytestmark = pytest.mark.slow
+
 DONE = action("finish", answer="Done.")
 FIX = examples.FIX[0]
 

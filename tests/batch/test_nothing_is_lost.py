@@ -11,6 +11,8 @@ from tests.support.history import command
 from tests.support.running import model_flags
 from tests.support.scripted import ScriptedServer, action
 
+pytestmark = pytest.mark.slow
+
 MARKING = '''from runner import tool
 
 
@@ -69,7 +71,6 @@ def test_an_output_that_the_user_edited_is_kept_when_it_is_copied_again(batch):
         assert kept(batch(*model_flags(server), "--out", "out")) == ["edited"]
 
 
-@pytest.mark.slow
 def test_outputs_that_stayed_on_a_worker_are_not_called_copied(batch, spawn):
     Path("large.bin").write_bytes(os.urandom(shipping.MAX_RETURN_BYTES + 1))
     write_batch("a", inputs=["large.bin"], outputs=["large.bin"])
@@ -80,7 +81,6 @@ def test_outputs_that_stayed_on_a_worker_are_not_called_copied(batch, spawn):
     assert ended.code == 2 and "too large to leave the worker" in ended.err
 
 
-@pytest.mark.slow
 def test_one_worker_runs_each_batchs_own_helper_also_after_an_edit(batch, spawn, monkeypatch):
     database = ["--db", f"sqlite:///{Path('queue.db').resolve()}"]
     worker = spawn("worker", *database, folder="far")

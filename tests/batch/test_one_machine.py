@@ -22,6 +22,8 @@ from tests.batch.helpers import (
 from tests.support.running import events, model_flags
 from tests.support.scripted import ScriptedServer, Stall, Status, action
 
+pytestmark = pytest.mark.slow
+
 COMMAND = ["batch", "goal.yaml", "--rows", "rows.csv", "-o", "results.csv"]
 
 
@@ -91,7 +93,6 @@ def test_bad_rows_stop_no_other_and_only_they_are_retried(batch):
 
 
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
-@pytest.mark.slow
 def test_the_same_command_goes_on_from_the_step_that_was_cut_off(batch, spawn, ending):
     write_batch("abcd")
     with ScriptedServer(lambda r: Stall() if position(r) == ("b", 2) else solve(r)) as server:
@@ -177,7 +178,6 @@ def test_rows_are_collected_and_kept_across_pages(batch, monkeypatch):
     assert asked(server) == each_step_once("abcdef")
 
 
-@pytest.mark.slow
 def test_the_rate_holds_rows_back(batch):
     write_batch("ab")
     began = time.monotonic()

@@ -21,6 +21,8 @@ from tests.batch.helpers import (
 from tests.support.running import events, model_flags
 from tests.support.scripted import ScriptedServer, Stall
 
+pytestmark = pytest.mark.slow
+
 COMMAND = ["batch", "goal.yaml", "--rows", "rows.csv", "-o", "results.csv"]
 
 
@@ -39,7 +41,6 @@ def test_processes_share_the_concurrency_exactly(monkeypatch, concurrency, proce
     assert shares(concurrency, processes) == expected
 
 
-@pytest.mark.slow
 def test_a_killed_commands_children_hand_their_rows_back_and_end(batch, spawn):
     rows = "abcdefgh"  # More than the first process can take ahead.
     write_batch(rows)
@@ -58,7 +59,6 @@ def test_a_killed_commands_children_hand_their_rows_back_and_end(batch, spawn):
     assert "Traceback" not in first.said
 
 
-@pytest.mark.slow
 def test_a_worker_of_two_processes_follows_the_batchs_flags_and_stops_as_one(batch, spawn):
     write_batch("ab")
     queue, both = Path("queue.db").resolve(), threading.Barrier(2)

@@ -8,6 +8,8 @@ from tests.batch.helpers import column, write_batch
 from tests.support.running import model_flags
 from tests.support.scripted import ScriptedServer, action
 
+pytestmark = pytest.mark.slow
+
 
 def write_recipe_batch(codes):
     """The recipe works only for the code "a"."""
@@ -41,7 +43,6 @@ def test_a_model_that_cannot_be_opened_fails_only_the_rows_that_need_it(batch):
     assert "missing.gguf" in column("reason")[2]
 
 
-@pytest.mark.slow
 def test_a_worker_with_no_model_runs_a_shipped_recipe(batch, spawn):
     write_recipe_batch("ab")
     database = ["--db", f"sqlite:///{Path('queue.db').resolve()}"]

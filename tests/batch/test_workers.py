@@ -27,6 +27,8 @@ from tests.support.postgres import PASSWORD
 from tests.support.running import events, model_flags
 from tests.support.scripted import ScriptedServer, Stall, action
 
+pytestmark = pytest.mark.slow
+
 COMMAND = ["batch", "goal.yaml", "--rows", "rows.csv", "-o", "results.csv"]
 KEY = "sk-kept-on-the-worker"
 
@@ -50,7 +52,6 @@ def query(db, text, *values):
 
 
 @pytest.mark.parametrize("disk", ["shared", "separate"])
-@pytest.mark.slow
 def test_a_killed_workers_rows_are_taken_over_and_each_row_ends_once(worker, batch, db, disk):
     codes = [f"{number:03}" for number in range(12)]
     write_batch(codes)
@@ -85,7 +86,6 @@ def test_a_killed_workers_rows_are_taken_over_and_each_row_ends_once(worker, bat
         assert Path("workspace", run, "files/code.txt").read_text() == code
 
 
-@pytest.mark.slow
 def test_a_job_carries_its_files_and_tools_but_no_key(batch, worker, db, monkeypatch):
     Path("data").mkdir()
     Path("data/a.txt").write_text("first")
@@ -133,7 +133,6 @@ def test_a_job_carries_its_files_and_tools_but_no_key(batch, worker, db, monkeyp
     assert "py_pickle" not in stored
 
 
-@pytest.mark.slow
 def test_rows_outlast_a_stopped_worker_and_a_database_restart(worker, spawn, db, postgres):
     write_batch("abc")
     with ScriptedServer(lambda r: Stall() if position(r) == ("b", 1) else solve(r)) as server:
@@ -181,7 +180,6 @@ class Marker:
         return Path.touch, (Path("unpickled").resolve(),)
 
 
-@pytest.mark.slow
 def test_a_pickled_result_is_never_loaded(batch, db):
     write_batch("ab")
     with ScriptedServer(solve) as server:
@@ -194,7 +192,6 @@ def test_a_pickled_result_is_never_loaded(batch, db):
     assert not Path("unpickled").exists()
 
 
-@pytest.mark.slow
 def test_a_wrong_password_is_named_as_the_cause_but_not_shown(batch, db):
     write_batch("a")
     ended = batch("--db", db.replace(PASSWORD, "mistyped-9"))
@@ -203,7 +200,6 @@ def test_a_wrong_password_is_named_as_the_cause_but_not_shown(batch, db):
     assert "mistyped" not in ended.err
 
 
-@pytest.mark.slow
 def test_a_secret_written_in_the_goal_is_kept_out_of_the_queue(batch, db):
     write_batch("a", mcp={"wiki": {"command": "wiki", "env": {"WIKI_TOKEN": "abc123"}}})
     ended = batch("--db", db)

@@ -12,6 +12,7 @@ RIGHT = "region,total\nNorth,5.5\nSouth,8\n"
 ADDS_UP = 'select (select sum(total) from "t.csv") = (select sum(amount) from "sales.csv")'
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("predicate", "wrong", "problem"),
     [
@@ -142,6 +143,7 @@ def test_a_workbook_must_be_real(begin):
     assert all(result.passed for result in check({"t.xlsx": workbook(["a", "b"], [1, 2])}))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ['"sales.csv"', "sales", '"s*.csv"'])
 @pytest.mark.parametrize("tampered", ["region,amount\nNorth,1\n", None])
 def test_editing_the_input_does_not_pass_a_check(begin, name, tampered):
@@ -181,6 +183,7 @@ def test_an_input_too_large_for_a_snapshot_must_not_change(workspace, monkeypatc
     assert result.problem == "sales.csv must stay as it was at the start."
 
 
+@pytest.mark.slow
 def test_rows_can_be_counted_against_several_tables_or_a_folder(begin):
     files = {"in/a.csv": "n\n1\n2\n", "in/b.csv": "n\n3\n"}
     check = begin(

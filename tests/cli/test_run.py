@@ -104,6 +104,7 @@ def test_bad_input_exits_2_before_any_model_call(runner, arguments, message):
     assert not list(Path().glob("workspace/*"))
 
 
+@pytest.mark.slow
 def test_json_stays_json_with_a_noisy_tool_in_an_ascii_locale():
     Path("mine.py").write_text(NOISY_TOOLS)
     goal, answer = write_goal(tool_files=["mine.py"]), "é 箱 😀"
@@ -115,6 +116,7 @@ def test_json_stays_json_with_a_noisy_tool_in_an_ascii_locale():
         assert part in done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "during"), [("SIGINT", "a reply"), ("SIGTERM", "a call")])
 def test_a_signal_ends_the_run_as_interrupted(name, during):
     Path("mine.py").write_text(NOISY_TOOLS)

@@ -40,6 +40,7 @@ def test_arms_take_turns_and_share_each_repeats_seed(goals, compare):
     assert "\x1b" not in done.err
 
 
+@pytest.mark.slow
 def test_each_of_three_arms_precedes_each_other_one_equally_often(goals, compare):
     goals(6)
     with ScriptedServer(finish) as server:
@@ -287,6 +288,7 @@ def test_run_with_a_damaged_log_is_made_again(goals, compare):
     assert len(server.requests) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill"])
 def test_stopped_comparison_goes_on_inside_the_run_that_it_left(goals, compare, how):
     goals(1)
@@ -314,6 +316,7 @@ def test_stopped_comparison_goes_on_inside_the_run_that_it_left(goals, compare, 
     assert (done.arms["native"]["steps"], done.arms["native"]["usage"]["prompt_tokens"]) == (2, 200)
 
 
+@pytest.mark.slow
 def test_terminal_gets_a_bar_and_no_escape_from_a_name(goals):
     goals(1, name="[red]\x1b[2Jname")
     ours, theirs = pty.openpty()

@@ -4,6 +4,8 @@ from tests.support.browser import browser_page, scrolls_sideways
 from tests.support.running import say, write_goal
 from tests.support.scripted import ScriptedServer, Status
 
+pytestmark = pytest.mark.slow
+
 MARKUP = '"></svg><img src=x onerror=alert(1)>' + "long" * 20
 
 

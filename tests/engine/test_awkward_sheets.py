@@ -15,6 +15,8 @@ from tests.support.history import command
 from tests.support.running import ROOT, events, model_flags, play, write_goal
 from tests.support.scripted import ScriptedServer, action
 
+pytestmark = pytest.mark.slow
+
 DONE = action("finish", answer="Done.")
 STOP = None
 
@@ -49,7 +51,6 @@ def script(name, code):
     return result.workspace, call["structured"]["printed"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "sql", "right"),
     [
@@ -81,7 +82,6 @@ def test_a_query_gives_the_right_value_or_the_run_stops(name, sql, right):
     assert rows_of(name, sql) == right
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "right"),
     [
@@ -98,7 +98,6 @@ def test_a_sum_is_of_the_data_or_the_run_stops(text, right):
     assert rows_of("t.csv", "SELECT sum(n) FROM t") == right
 
 
-@pytest.mark.slow
 def test_a_table_that_is_written_back_keeps_the_rest_of_its_workbook():
     code = "t = read_table('orders-book.xlsx'); t.loc[0, 'qty'] = 5\n"
     files, _ = script("orders-book.xlsx", code + "write_table(t, 'orders-book.xlsx')")
@@ -108,7 +107,6 @@ def test_a_table_that_is_written_back_keeps_the_rest_of_its_workbook():
     assert values["Orders"]["D2"].value == 15
 
 
-@pytest.mark.slow
 def test_a_sheet_is_added_beside_the_others():
     sql = 'SELECT sum(cost) AS total FROM "budget-book.xlsx#Costs"'
     result, _ = heedless(
@@ -119,7 +117,6 @@ def test_a_sheet_is_added_beside_the_others():
     assert list(book["Summary"].values) == [("total",), (345,)]
 
 
-@pytest.mark.slow
 def test_a_workbook_that_openpyxl_saved_keeps_its_results():
     code = "import openpyxl\nb = openpyxl.load_workbook('wages.xlsx'); b.active['A2'] = 'Ann'\n"
     files, _ = script("wages.xlsx", code + "b.save('wages.xlsx')")
@@ -127,7 +124,6 @@ def test_a_workbook_that_openpyxl_saved_keeps_its_results():
     assert (rows[1][0], sum(row[3] for row in rows[1:])) == ("Ann", 240)
 
 
-@pytest.mark.slow
 def test_an_edit_changes_only_its_cell():
     sql = 'UPDATE "prices-de.csv" SET Preis = 2400.5 WHERE Nr = 2'
     result, _ = heedless("prices-de.csv", "edit_table", sql=sql)
@@ -135,7 +131,6 @@ def test_an_edit_changes_only_its_cell():
     assert (result.workspace / "prices-de.csv").read_bytes() == wanted
 
 
-@pytest.mark.slow
 def test_pandas_with_arguments_keeps_zeros_and_names():
     code = "print(pd.read_csv('postcodes.csv', sep=';')['postcode'][0])"
     assert script("postcodes.csv", code)[1] == "01234"
@@ -144,7 +139,6 @@ def test_pandas_with_arguments_keeps_zeros_and_names():
     assert script("na.csv", code)[1] == "{'NA': 6, 'NE': 7}"
 
 
-@pytest.mark.slow
 def test_a_template_is_filled_as_the_sheet_shows_its_values():
     bring("reminder")
     shutil.copy(ROOT / "tests/formats/cases/fees.xlsx", "reminder")
@@ -158,7 +152,6 @@ def test_a_template_is_filled_as_the_sheet_shows_its_values():
         assert (result.workspace / f"{name}.txt").read_text().strip() == wanted
 
 
-@pytest.mark.slow
 def test_a_renaming_follows_its_example():
     names = {"old_name": "Take 2.txt", "new_name": "track-001.txt"}
     result, _ = heedless("takes", "rename_files", files=["takes/*"], **names)

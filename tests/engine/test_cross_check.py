@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support.running import events, play
 from tests.support.scripted import action
 
@@ -20,6 +22,7 @@ PYTHON = [
 ]
 
 
+@pytest.mark.slow
 def test_a_second_solution_takes_another_route_and_never_sees_the_first():
     result, server = play([*sql("sum(amount)"), *PYTHON], KEYS)
     assert (result.status, result.evidence) == ("finished", "agreement")
@@ -29,12 +32,14 @@ def test_a_second_solution_takes_another_route_and_never_sees_the_first():
     assert "t.csv" not in second
 
 
+@pytest.mark.slow
 def test_two_solutions_that_agree_replace_the_first():
     result, _ = play([*sql("max(amount)"), *PYTHON, *sql("sum(amount)")], KEYS)
     assert (result.ok, result.evidence) == (True, "agreement")
     assert "N,37.50" in (result.workspace / "t.csv").read_text()
 
 
+@pytest.mark.slow
 def test_three_results_are_a_dispute_that_says_where():
     result, _ = play([*sql("max(amount)"), *PYTHON, *sql("count(*)")], KEYS)
     assert (result.status, result.ok, result.evidence) == ("disputed", False, "none")
@@ -82,6 +87,7 @@ def test_a_model_that_only_says_that_it_saved_a_file_is_found_out():
     assert play([FINISH], keys, cross_check=False, coaching=True)[0].status == "failed"
 
 
+@pytest.mark.slow
 def test_a_check_on_the_route_binds_only_the_first_solution():
     keys = KEYS | {"checks": [{"called": "query_tables"}]}
     assert play([*sql("sum(amount)"), *PYTHON], keys)[0].evidence == "agreement"

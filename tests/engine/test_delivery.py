@@ -146,6 +146,7 @@ def test_a_result_that_does_not_come_back_is_marked_unless_its_name_dates_it(cho
     assert sorted(delivered("out/by")) == ["2026-03.txt", "ann.txt", "bob.txt.stale"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first", [["--apply"], ["--out", "."]])
 def test_apply_replaces_a_recipes_own_result_unless_the_user_has_edited_it(chore, first, capsys):
     chore(capsys, "ann", *first)

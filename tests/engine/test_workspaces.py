@@ -69,6 +69,7 @@ def test_the_protections_hold_after_a_resume(guarded):
     assert "PRIVATE" not in json.dumps(server.requests)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("resumes_later", [False, True])
 def test_a_server_list_first_named_on_a_resume_is_protected_too(guarded, resumes_later):
     stopped, _ = go([action("list_files")], write_goal(), workspace=".", limits={"steps": 1})

@@ -11,6 +11,8 @@ from benchmarks.everyday import grade, names, prepare
 from benchmarks.everyday.chores import case, kind_of
 from tests.everyday import solutions_development, solutions_set_aside
 
+pytestmark = pytest.mark.slow
+
 POSSIBLE = [*names("development"), *names("set-aside")]
 SOLUTIONS = vars(solutions_development) | vars(solutions_set_aside)
 

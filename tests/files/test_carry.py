@@ -54,6 +54,7 @@ def inodes(root):
     return {text: (root / path).stat().st_ino for path, text in texts(root).items()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", [Killed, OSError(errno.EIO, "Input/output error")])
 def test_wherever_it_is_cut_off_each_file_is_somewhere_and_is_the_same_file(tmp_path, fault):
     for seed in range(14):

@@ -120,6 +120,7 @@ def test_ordinary_names_are_no_credentials():
     assert not any(map(has_credential_name, names))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("in_place", [False, True])
 def test_no_tool_prompt_or_record_has_a_credential(shop, in_place, sandbox, monkeypatch):
     monkeypatch.setenv("RUNNER_SANDBOX", sandbox)
@@ -145,6 +146,7 @@ def test_no_tool_prompt_or_record_has_a_credential(shop, in_place, sandbox, monk
     assert len(events(result.log, "run_started")[0]["withheld"]) == len(BY_NAME) + 1
 
 
+@pytest.mark.slow
 def test_user_is_told_what_was_withheld_and_gets_private_records(shop):
     with ScriptedServer([DONE] * 4) as server:
         flags = [*model_flags(server), "--runs-dir", "../runs"]
@@ -223,6 +225,7 @@ def test_git_add_stages_nothing_of_a_run():
     assert git("ls-files").split() == ["sales.csv", "workspace/mine.txt"]
 
 
+@pytest.mark.slow
 def test_key_that_the_run_wrote_itself_can_be_read_and_undone(shop):
     replies = [
         action("write_file", path="fixture.txt", content=KEY),
@@ -235,6 +238,7 @@ def test_key_that_the_run_wrote_itself_can_be_read_and_undone(shop):
     assert not (shop / "fixture.txt").exists() and (shop / "notes.txt").exists()
 
 
+@pytest.mark.slow
 def test_batch_withholds_keys_and_git_passes_over_it(shop):
     git("init", "-q")
     write({"rows.csv": "n\n1\n"})

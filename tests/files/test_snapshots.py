@@ -139,6 +139,7 @@ def test_new_process_reads_only_what_changed_even_with_the_mtime_set_back(tmp_pa
     assert resumed.take(full_scan=False).changed == reads == ["b"]
 
 
+@pytest.mark.slow
 def test_long_run_grows_with_its_changes_and_stays_readable(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda _: None)
     workspace, store = opened(tmp_path)
@@ -211,6 +212,7 @@ while True:
 """
 
 
+@pytest.mark.slow
 def test_every_reported_snapshot_survives_kill_9(tmp_path):
     workspace, store = opened(tmp_path)
     ids = []
@@ -229,6 +231,7 @@ def test_every_reported_snapshot_survives_kill_9(tmp_path):
 PATHS = st.lists(st.sampled_from(["a", "b", "a b"]), min_size=1, max_size=3).map("/".join)
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(st.lists(st.tuples(st.sampled_from(["write", "move", "delete"]), PATHS, PATHS), max_size=12))
 def test_quick_snapshots_match_full_scans_and_each_can_be_restored(steps):

@@ -70,6 +70,7 @@ def test_bad_path_is_refused_without_naming_the_host(root, tmp_path, use):
 PIECES = ["..", ".", "/", "/", "\\", "up", "far", "loop", "outside", "secret", "files", "\udc80"]
 
 
+@pytest.mark.slow
 @given(st.lists(st.sampled_from(PIECES) | st.text(max_size=2), max_size=8).map("".join))
 def test_no_path_reaches_outside(path):
     with tempfile.TemporaryDirectory() as base:

@@ -22,6 +22,7 @@ def sheet(rows):
     )
 
 
+@pytest.mark.slow
 def test_a_table_shows_its_types_and_typical_values_at_one_length(tmp_path):
     small = described(tmp_path, {"sales.csv": sheet(1000)})
     assert "1,000 rows" in small

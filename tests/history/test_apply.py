@@ -150,6 +150,7 @@ def test_a_fork_can_be_applied_whatever_became_of_its_parent(home, parent, capsy
     assert (command(capsys, "undo")[0], picture(home)) == (0, before)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", [Killed, OSError(28, "No space left on device")])
 def test_it_is_all_or_nothing_wherever_it_is_cut_off(home, fault):
     start, folder = picture(home), work(home).log.parent
@@ -180,6 +181,7 @@ BY_BUILT_NAME = script("[open(f'd/{m}.csv') for m in ['j' + 'an']]; open('rates.
 TIDYING = move("d/jan.csv", "d/old/")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("call", "changed", "is_outdated"),
     [
@@ -213,6 +215,7 @@ def test_a_result_from_old_data_is_applied_only_by_force(empty, call, changed, i
     assert "already applied" in command(capsys, "apply")[1]
 
 
+@pytest.mark.slow
 def test_a_fork_is_as_old_as_its_parents_files(empty, capsys):
     play([BY_GLOB, DONE], {"inputs": [str(fill(empty, {"d/jan.csv": b"n\n1\n"}) / "d")]})
     fill(empty, {"d/feb.csv": b"n\n2\n"})
@@ -356,6 +359,7 @@ def test_an_input_that_a_script_renames_and_edits_stays_in_its_own_folder(empty,
     assert files(empty) == {"p/jan.txt": b"a", "q/feb_clean.txt": b"c"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("inputs", ["*/inv", "*/inv/*"])
 @pytest.mark.parametrize(("ending", "stays"), [(".md", True), (".md", False), ("_new.md", False)])
 def test_a_file_made_from_another_goes_to_that_ones_folder(empty, inputs, ending, stays, capsys):
@@ -375,6 +379,7 @@ def follow_up(capsys, *replies, flags=()):
         return command(capsys, "continue", "More.", "--base-url", server.url, *flags)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("parent", ["applied", "not applied", "in place"])
 def test_a_follow_up_works_on_the_files_as_they_are_now(empty, parent, capsys):
     fill(empty, {"d/sales": b"1\n", "d/old": b"old"})
@@ -403,6 +408,7 @@ def test_a_follow_up_in_the_users_folder_goes_on_from_their_edit(empty, capsys):
     assert files(empty) == {"a": b"123"}
 
 
+@pytest.mark.slow
 def test_in_a_follow_up_a_script_may_change_the_users_new_row_but_memory_may_not(empty, capsys):
     steps = [action("run_python", code="open('a', 'a').write('b\\n')"), DONE]
     play(steps, {"inputs": [str(fill(empty, {"a": b"a\n"}) / "a")]})

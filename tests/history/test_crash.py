@@ -2,6 +2,10 @@ import json
 import subprocess
 import sys
 
+import pytest
+
+pytestmark = pytest.mark.slow
+
 
 def test_random_kills_lose_no_step_and_repeat_none():
     command = [sys.executable, "-m", "benchmarks.crash", "--kills", "6", "--seed", "7"]

@@ -85,6 +85,7 @@ def test_a_fork_of_a_killed_run_has_the_effect_of_its_last_call(fork):
     assert Path(result["workspace"], "a.txt").read_text() == "1\n2\n"
 
 
+@pytest.mark.slow
 def test_the_users_folder_changes_only_when_it_is_named_and_nothing_would_be_lost(fork):
     Path("mine").mkdir()
     parent, _ = play(SCRIPT, workspace="mine")

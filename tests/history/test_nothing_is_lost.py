@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import mkdtemp
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
@@ -20,6 +21,8 @@ from runner.steplog.reader import read_state
 from tests.support.history import DONE, FILE_TOOLS, Killed, cut_off, killed, meanwhile, write
 from tests.support.running import play
 from tests.support.scripted import ScriptedServer, action
+
+pytestmark = pytest.mark.slow
 
 PATHS = st.sampled_from(["a.txt", "b.txt", "d/c.txt", "d/e.txt", "link.txt"])
 VERBS = ["save", "read", "write", "append", "move", "swap", "delete", "dedupe"]

@@ -123,6 +123,7 @@ def test_a_run_in_the_users_folder_replays_when_that_and_its_goal_are_gone(capsy
     assert command(capsys, "replay")[0] == 0
 
 
+@pytest.mark.slow
 def test_what_scripts_and_queries_did_is_taken_from_the_record(capsys):
     replies = [
         action("query_tables", sql='select sum(n) as total from "a.csv"', save_as="b.csv"),

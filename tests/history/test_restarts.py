@@ -64,6 +64,7 @@ def test_undo_reaches_the_attempt_that_was_given_up(restarted, capsys):
     assert texts(result.workspace) == {"a.txt": "start\nright\n"}
 
 
+@pytest.mark.slow
 def test_a_fork_has_files_and_a_conversation_from_the_same_attempt(restarted, capsys):
     parent, original, step = restarted
 
@@ -81,6 +82,7 @@ def test_a_fork_has_files_and_a_conversation_from_the_same_attempt(restarted, ca
     assert (files, messages) == (texts(parent.workspace), original.requests[-1]["messages"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("after", "count"), [("snapshot", 4), ("restarted", 1)])
 def test_a_restart_whose_files_are_back_is_completed(script, restarted, after, count, capsys):
     whole, original, step = restarted

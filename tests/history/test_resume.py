@@ -28,6 +28,7 @@ def drop_last_line(folder):
     log.write_bytes(b"".join(log.read_bytes().splitlines(keepends=True)[:-1]))
 
 
+@pytest.mark.slow
 def test_a_kill_after_any_event_loses_nothing_and_repeats_nothing(capsys):
     whole, uninterrupted = play(SCRIPT)
     for number in range(4, len(events(whole.log)) + 1):
@@ -191,6 +192,7 @@ def test_a_kill_during_set_up_can_be_resumed_once_the_run_has_begun(capsys):
     assert "+n" in command(capsys, "diff", "--step", 0)[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
 def test_a_live_run_is_locked_and_a_signalled_one_can_be_resumed(name, capsys):
     stalled, turns = threading.Event(), count()
@@ -220,6 +222,7 @@ def test_a_live_run_is_locked_and_a_signalled_one_can_be_resumed(name, capsys):
     assert (result.workspace / "a.txt").read_text() == "1\n2\n"
 
 
+@pytest.mark.slow
 def test_a_run_that_could_not_write_its_log_goes_on_once_there_is_room(capsys):
     def small_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, (60_000, 60_000))

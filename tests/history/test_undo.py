@@ -70,6 +70,7 @@ server.run()
 """
 
 
+@pytest.mark.slow
 def test_what_commands_and_servers_did_is_shown_replayed_and_undone(mine, capsys):
     Path("notes.py").write_text(SERVER)
     keys = {

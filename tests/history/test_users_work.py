@@ -113,6 +113,7 @@ def test_after_a_crash_in_a_command_undo_does_not_guess_whose_a_file_is(mine, ca
     assert (command(capsys, "undo")[0], (mine / "thesis.txt").exists()) == (2, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("other", "is_refused"), [("mine", True), ("mine/in", True), (".", True), ("beside", False)]
 )
@@ -144,6 +145,7 @@ def test_a_large_file_is_kept_or_else_cannot_be_changed(mine, monkeypatch, capsy
     assert (code, "already" in out, "b.bin" in out) == (1, False, True)
 
 
+@pytest.mark.slow
 def test_storage_grows_with_what_changed_and_runs_share_it(mine, capsys):
     size = 3_000_000
     (mine / "sheet.csv").write_text(random.Random(1).randbytes(size // 2).hex("\n", 40))
@@ -316,6 +318,7 @@ def test_a_tool_of_the_users_that_replaces_an_unseen_edit_is_reported(mine, caps
     assert (mine / "notes.txt").read_text() == "one\nmine\n"
 
 
+@pytest.mark.slow
 def test_runs_share_the_list_of_a_large_folder_too(mine, capsys):
     for number in range(2500):
         (mine / f"{number}.js").write_text(str(number) * 100)

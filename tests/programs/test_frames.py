@@ -48,6 +48,7 @@ def ran(tmp_path, capfd):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "use",
     [
@@ -245,6 +246,7 @@ def test_a_copied_value_keeps_its_meaning(ran, tmp_path, write):
     assert (tmp_path / "n.csv").read_text() == f"\ufeff{text}", result.said
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [
@@ -271,6 +273,7 @@ ROWS = [["who", "n"], ["a", 10.5], ["b", 20], ["c", 4]]
 SUMMED, TYPED = [*ROWS, ["Total", "=SUM(B2:B4)"]], [["Paid in", 34.5], [], *ROWS]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rows", "reader", "change", "said"),
     [

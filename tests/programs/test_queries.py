@@ -10,6 +10,8 @@ from tests.support.running import events, last_told, play, say
 from tests.support.scripted import action
 from tools.tables import files_under, query_tables
 
+pytestmark = pytest.mark.slow
+
 SALES = "region;amount\n" + "North;1.000,10\nSouth;0,20\n" * 200
 KEYS = {"files": {"sales.csv": SALES}}
 TOTALS = "SELECT region, sum(amount) AS total FROM sales GROUP BY 1 ORDER BY 1"
@@ -168,7 +170,6 @@ def test_a_query_may_use_the_memory_that_the_goal_allows():
     assert "6.3 GiB" in last_told(server)
 
 
-@pytest.mark.slow
 def test_a_query_with_no_fence_runs():
     _, server = play(["Add up.\nSELECT sum(amount) FROM sales", FINISH], KEYS)
     assert "total_amount\n200060.00" in last_told(server)

@@ -51,6 +51,7 @@ def test_like_files_in_a_subfolder_are_pointed_out(work, fate):
     assert f"were {fate} (1): photos/trip/9.jpg" in said
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reader", ["read_table", "pd.read_csv"])
 def test_a_sheet_is_read_as_people_save_it_and_written_with_no_live_formula(reader):
     keys = {"files": {"in.csv": "code;price;note\n007;1.250,50;=1+1\n008;2,25;ok\n"}}
@@ -113,6 +114,7 @@ def test_an_answer_is_held_to_its_type(arguments, reply, shown):
     assert shown in last_told(server)
 
 
+@pytest.mark.slow
 def test_questions_are_answered_in_order_logged_and_counted_as_tokens_not_steps():
     code = "print(ask_each([str(n % 9) for n in range(12)], returns=int))"
     result, server = play(judging(code, lambda question: question))

@@ -2,11 +2,15 @@
 
 from pathlib import Path
 
+import pytest
+
 from benchmarks.everyday import prepare
 from benchmarks.recipes import measure
 from runner import run
 from tests.support.recipes import DONE, query
 from tests.support.scripted import ScriptedServer
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_saved_chore_is_graded_on_another_seed(tmp_path):

@@ -13,6 +13,8 @@ from tests.support.recipes import DONE, MAY, SALES, SQL, TASK, query, script, so
 from tests.support.running import RUNNER, cli, model_flags
 from tests.support.scripted import ScriptedServer
 
+pytestmark = pytest.mark.slow
+
 NORTH = query("SELECT * FROM totals WHERE region = 'North'")
 
 

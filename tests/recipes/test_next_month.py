@@ -11,6 +11,8 @@ from tests.support.recipes import DONE, SQL, query, script, solved, totals
 from tests.support.running import model_flags
 from tests.support.scripted import ScriptedServer, action
 
+pytestmark = pytest.mark.slow
+
 HEADER = "day,customer,status,amount\n"
 CUSTOMERS = ["Acme", "Bolt", "Cole", "Dyer"]
 ROWS = [

@@ -20,6 +20,7 @@ def with_model(replies, goal, **keywords):
         return run(goal, model="scripted", base_url=server.url, **keywords), server
 
 
+@pytest.mark.slow
 def test_a_recipe_runs_without_importing_the_model_client():
     code = (
         "import sys, runner; result = runner.run(sys.argv[1], cross_check=True); "
@@ -31,6 +32,7 @@ def test_a_recipe_runs_without_importing_the_model_client():
     assert done.stdout == "verified used none Created totals.csv. False\n"
 
 
+@pytest.mark.slow
 def test_its_log_can_be_shown_replayed_undone_and_resumed(runner):
     result = run(goal_with_recipe())
     for command in (["log"], ["report"], ["replay"], ["undo", "--to", "0"]):
@@ -40,6 +42,7 @@ def test_its_log_can_be_shown_replayed_undone_and_resumed(runner):
     assert (again.recipe, totals(again)) == ("used", RIGHT)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("last", ["reply", "action", "call_started", "effects", "checked"])
 def test_a_recipe_that_was_cut_off_goes_on_without_a_model(last):
     result = run(goal_with_recipe())
@@ -51,6 +54,7 @@ def test_a_recipe_that_was_cut_off_goes_on_without_a_model(last):
     assert (again.recipe, again.model, totals(again)) == ("used", "none", RIGHT)
 
 
+@pytest.mark.slow
 def test_a_fork_with_a_hint_hands_the_work_to_the_model(runner):
     run(goal_with_recipe())
     with ScriptedServer([DONE]) as server:
@@ -59,6 +63,7 @@ def test_a_fork_with_a_hint_hands_the_work_to_the_model(runner):
     assert "Look again." in server.requests[0]["messages"][-1]["content"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["may.csv", "data/may.csv", "data/x'; \"[a]* $y.csv", "absolute"])
 def test_another_input_may_lie_anywhere_and_have_any_name(runner, tmp_path_factory, place):
     path = tmp_path_factory.mktemp("far") / "may.csv" if place == "absolute" else Path(place)
@@ -98,11 +103,13 @@ def test_without_a_model_a_recipe_that_does_not_fit_fails(runner, text, reason):
     assert not (Path(result["workspace"]) / "totals.csv").exists()
 
 
+@pytest.mark.slow
 def test_a_column_that_the_steps_do_not_use_may_change():
     Path("sales.csv").write_text(MAY.replace("item", "product"))
     assert run(goal_with_recipe(), no_model=True).recipe == "used"
 
 
+@pytest.mark.slow
 def test_the_model_takes_over_with_the_files_put_back_and_the_error_before_it(runner):
     steps = [
         {"tool": "query_tables", "args": {"sql": SQL, "save_as": "draft.csv"}},
@@ -116,6 +123,7 @@ def test_the_model_takes_over_with_the_files_put_back_and_the_error_before_it(ru
     assert runner("replay").code == 0
 
 
+@pytest.mark.slow
 def test_a_run_that_failed_without_a_model_can_be_resumed_with_one():
     failed = run(goal_with_recipe(checks=[{"file": "other.csv"}]), no_model=True)
     with ScriptedServer([query(save_as="other.csv"), DONE]) as server:
@@ -123,6 +131,7 @@ def test_a_run_that_failed_without_a_model_can_be_resumed_with_one():
     assert (result.recipe, result.changes.created) == ("repaired", ["other.csv"])
 
 
+@pytest.mark.slow
 def test_a_recipe_waits_for_the_same_approvals_and_a_denial_ends_it():
     goal = goal_with_recipe(approve=["write_file"])
     assert totals(resume(run(goal), approve=True)) == RIGHT
@@ -130,6 +139,7 @@ def test_a_recipe_waits_for_the_same_approvals_and_a_denial_ends_it():
     assert (denied.status, denied.changes.created) == ("failed", [])
 
 
+@pytest.mark.slow
 def test_the_model_is_opened_when_a_script_asks_it():
     steps = [{"tool": "run_python", "args": {"code": "print(ask('Colour?'))"}, "answer": True}]
     goal = goal_with_recipe(steps, checks=[])
@@ -145,6 +155,7 @@ def test_a_command_that_fails_stops_the_recipe():
     assert (result.status, "Exit status 1" in result.reason) == ("failed", True)
 
 
+@pytest.mark.slow
 def test_the_model_cannot_change_the_recipe_in_the_users_folder(tmp_path_factory):
     goal = goal_with_recipe(checks=[{"contains": "Done"}])
     before = Path("goal.recipe.yaml").read_text()

@@ -11,6 +11,8 @@ from tests.support.recipes import DONE, MAY, SQL, query, script, solved, totals
 from tests.support.running import play, write_goal
 from tests.support.scripted import ScriptedServer, action
 
+pytestmark = pytest.mark.slow
+
 TYPED = "region,total\nEast,6.1\nNorth,16.75\nSouth,8\n"
 
 

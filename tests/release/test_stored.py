@@ -28,6 +28,8 @@ from tests.support.recipes import MAY, SQL
 from tests.support.running import model_flags
 from tests.support.scripted import ScriptedServer, action
 
+pytestmark = pytest.mark.slow
+
 since_recipes = pytest.mark.parametrize("stored", RELEASES[1:], indirect=True)
 
 

@@ -201,6 +201,7 @@ def test_process_outside_is_out_of_reach(make, monkeypatch, landlock_version):
         assert other.poll() is None
 
 
+@pytest.mark.slow
 def test_time_limit_keeps_the_output_so_far(make):
     result = run(make(seconds=1.5), "echo started; sleep 60")
     assert result.timed_out and result.exit_code != 0
@@ -382,6 +383,7 @@ def test_project_above_the_workspace_does_not_upset_pytest(make, root, tmp_path)
     assert result.exit_code == 0, result.output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", ["small", "lent"])
 def test_read_only_paths_survive_a_command_whose_other_changes_count(make, root, monkeypatch, size):
     monkeypatch.setattr(copies, "BULKY_BYTES", 0 if size == "lent" else 100)

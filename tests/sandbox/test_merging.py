@@ -42,6 +42,7 @@ def texts(root):
     return {text for text, _ in state(root).values() if text}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("user_works_too", [False, True])
 def test_merge_repeats_the_work_and_loses_nothing_of_either_side(tmp_path, user_works_too):
     for seed in range(60):

@@ -14,6 +14,8 @@ from runner.sandbox.commands import CommandPolicy
 from runner.sandbox.programs import run_program
 from runner.sandbox.workspace import Workspace
 
+pytestmark = pytest.mark.slow
+
 PROGRAM = """
 def main(request, channel):
     names = {"channel": channel}

@@ -16,6 +16,8 @@ from tests.support.parts import require
 from tests.support.running import last_told, write_goal
 from tests.support.scripted import ScriptedServer, action
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def sandbox(sandbox, monkeypatch):

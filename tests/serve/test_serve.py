@@ -28,6 +28,8 @@ from tests.support.mcp_servers import (
 from tests.support.running import RUNNER, events, model_flags, play, write_goal
 from tests.support.scripted import ScriptedServer, Stall, action
 
+pytestmark = pytest.mark.slow
+
 FOLDERS = ["--workspace", ".", "--goals", "goals", "--runs-dir", "runs"]
 NOISY_TOOL = '''
 from runner import tool
@@ -142,7 +144,6 @@ async def cancelling_interrupts_the_run(client, model):
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
 @pytest.mark.parametrize("transport", ["stdio", "http"])
-@pytest.mark.slow
 def test_sdk_client_drives_tools_resources_prompts_and_goals(transport, mode):
     write = action("write_file", path="out.txt", content="Ada")
     replies = [action("shout"), write, action("finish", answer="done"), write, Stall()]
@@ -179,7 +180,6 @@ def test_queries_are_always_served_and_scripts_only_in_a_sandbox(has_sandbox, mo
     asyncio.run(drive())
 
 
-@pytest.mark.slow
 def test_a_slow_goal_returns_a_handle_that_is_polled_or_cancelled():
     write_goal("goals/slow.yaml", goal="Take ${{ time }}.")
     may_end = threading.Event()
@@ -224,7 +224,6 @@ def test_a_slow_goal_returns_a_handle_that_is_polled_or_cancelled():
 
 
 @pytest.mark.parametrize("ending", ["end of input", "SIGTERM"])
-@pytest.mark.slow
 def test_stdout_holds_only_messages_and_stopping_interrupts_the_runs(ending):
     hello = {
         "protocolVersion": "2024-11-05",

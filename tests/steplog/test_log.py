@@ -53,6 +53,7 @@ def write(folder, told, keep_bytes=0):
     return folder / LOG_NAME
 
 
+@pytest.mark.slow
 @given(STEPS)
 @example([("\\\udc80", {"\udcff": "\u2028"})])
 def test_any_text_comes_back_as_it_was_on_one_line_of_utf8(tmp_path, steps):
@@ -64,6 +65,7 @@ def test_any_text_comes_back_as_it_was_on_one_line_of_utf8(tmp_path, steps):
     assert reader.state.usage.total_tokens == 10 * reader.state.step_count == 10 * len(steps)
 
 
+@pytest.mark.slow
 @given(STEPS, st.floats(0, 1))
 def test_a_log_cut_anywhere_is_read_to_its_last_whole_line_and_can_go_on(tmp_path, steps, share):
     folder, told = Path(tempfile.mkdtemp(dir=tmp_path)), story(steps)

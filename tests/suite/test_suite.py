@@ -14,6 +14,8 @@ from runner.bundle import BUILTIN_TOOLS, DEFAULT_TOOLS, GOALS_DIR, TOOLS_DIR
 from runner.checks.running import baseline, run_checks
 from runner.goal.starting_files import populate
 
+pytestmark = pytest.mark.slow
+
 SOLUTIONS = Path(__file__).parent / "solutions"
 NAMES = sorted(path.stem for path in (GOALS_DIR / "suite").glob("*.yaml"))
 

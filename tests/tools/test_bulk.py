@@ -124,6 +124,7 @@ def test_a_file_may_take_the_name_that_another_gives_up(bulk, having):
     assert contents == ["a.txt", "b.txt", "n_002.txt", "z.txt"]
 
 
+@pytest.mark.slow
 def test_a_condition_picks_the_files_to_delete(bulk, having):
     workspace = having({"d/a.txt": "", "d/b.txt": "x", "d/c.csv": "", "d/.keep": ""})
     told = bulk.delete_files(["d/*.txt", "*.old"], workspace, where="size = 0")

@@ -5,6 +5,8 @@ import pytest
 from tests.support.running import events, play
 from tests.support.scripted import action
 
+pytestmark = pytest.mark.slow
+
 INVOICES = {f"inv/{n}.txt": f"Client: C{n}\nTotal due: $30.00\n" for n in range(5)}
 INVOICES["inv/5.txt"] = "Client: X\nAmount due: $900.00\n"
 

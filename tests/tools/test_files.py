@@ -60,6 +60,7 @@ def test_every_change_keeps_encoding_and_line_ends(
     assert workspace.read_bytes("a.csv") == saved(f"{word}\n")
 
 
+@pytest.mark.slow
 @given(st.lists(st.sampled_from([b"a\n", b"b\r\n", b"c\r", "é\n".encode()]), max_size=8))
 def test_an_edit_leaves_all_other_bytes_alone(lines):
     around = b"".join(lines)

@@ -25,6 +25,7 @@ def test_a_listing_marks_folders_and_gives_sizes(folders, workspace, context):
     assert "sub/b.txt" in folders.list_files(workspace, context, recursive=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "call", ["list_files()", "search_files(pattern='hit')", r"search_files(pattern='h\\w')"]
 )

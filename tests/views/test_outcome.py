@@ -11,7 +11,8 @@ from runner.steplog.reader import read_log
 from runner.views.lines import Narrator
 from runner.views.progress import Progress
 from runner.views.report import report_page
-from tests.support.running import cli, model_flags, play, write_goal
+from tests.support.history import command
+from tests.support.running import model_flags, play, write_goal
 from tests.support.scripted import ScriptedServer, action
 from tests.views import runs
 from tests.views.runs import FINISH
@@ -35,15 +36,17 @@ def live(capsys):
     return replay
 
 
-def test_verified_never_stands_alone_on_existence():
+@pytest.mark.slow
+def test_verified_never_stands_alone_on_existence(capsys):
     write_goal(files={"sales.csv": runs.SALES}, checks=[{"file": "totals.csv"}])
     with ScriptedServer([runs.query(), FINISH]) as server:
-        shown = cli("run", "goal.yaml", *model_flags(server)).stderr
+        shown = command(capsys, "run", "goal.yaml", *model_flags(server))[2]
     (headline,) = [line for line in shown.splitlines() if line.startswith(" verified")]
     assert headline.endswith("the content was not checked")
     assert "proven  totals.csv exists. Its content was not checked." in shown
 
 
+@pytest.mark.slow
 def test_a_query_is_shown_as_code_and_its_table_as_a_table(live):
     steps, ending = live(runs.totals(checks=[{"table": "totals.csv", "rows": 4}]))
     assert 'query_tables(save_as="totals.csv")\n' in steps
@@ -54,27 +57,30 @@ def test_a_query_is_shown_as_code_and_its_table_as_a_table(live):
     assert "the content was not checked" not in ending
 
 
+@pytest.mark.slow
 def test_a_table_that_changed_again_is_not_shown_as_it_was(live):
     rewrite = action("write_file", path="totals.csv", content="a\n1\n")
     ending = live(runs.totals([runs.query(), rewrite, FINISH]))[1]
     assert "created  totals.csv" in ending and "North" not in ending
 
 
-def test_moves_are_moves_and_a_long_list_names_the_command_that_gives_all(live):
+@pytest.mark.slow
+def test_moves_are_moves_and_a_long_list_names_the_command_that_gives_all(live, capsys):
     result = runs.tidied(30)
     ending = live(result)[1]
     for part in ("moved  inbox/00.txt -> done/00.txt", "changed  notes.txt", "deleted  old.txt"):
         assert part in ending
     assert f"and 22 more, which `runner log {result.run_id}` lists" in ending
     assert "No check looks at notes.txt." in ending
-    assert "inbox/29.txt -> done/29.txt" in cli("log").stdout
+    assert "inbox/29.txt -> done/29.txt" in command(capsys, "log")[1]
 
 
-def test_asks_are_one_line_until_the_step_is_asked_for(live):
+@pytest.mark.slow
+def test_asks_are_one_line_until_the_step_is_asked_for(live, capsys):
     steps, ending = live(runs.asked())
     assert "asks  3 questions to the model (yes: 3)" in steps and "Is 3 odd" not in steps
     assert "nothing was checked" in ending and "The goal has no checks" in ending
-    assert "ask  Is 3 odd?" in cli("log", "--step", 1).stdout
+    assert "ask  Is 3 odd?" in command(capsys, "log", "--step", 1)[1]
 
 
 def test_the_whole_reason_of_a_failure_is_for_the_goals_owner_alone(live):
@@ -105,6 +111,7 @@ def test_giving_up_shows_the_reason_and_that_nothing_was_proven(live):
     assert "Try once more" not in steps
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("factors", "words"),
     [
@@ -134,6 +141,7 @@ def test_a_cross_check_that_was_not_made_says_why(live):
     assert "No second solution was made. The result holds no table" in live(result)[1]
 
 
+@pytest.mark.slow
 def test_a_recipe_is_told_as_one_and_so_is_its_failure(live):
     Path("sales.csv").write_text(runs.SALES)
     save(runs.totals(files={}, inputs=["sales.csv"]), "chore.yaml")
@@ -146,7 +154,10 @@ def test_a_recipe_is_told_as_one_and_so_is_its_failure(live):
     assert "recipe  The recipe failed" in steps and "so the model did the work" in ending
 
 
-def test_a_doubt_a_question_and_its_answer_are_told_alike_on_the_terminal_and_the_page(live):
+@pytest.mark.slow
+def test_a_doubt_a_question_and_its_answer_are_told_alike_on_the_terminal_and_the_page(
+    live, capsys
+):
     waiting = runs.doubted()
     with ScriptedServer([FINISH]) as server:
         result = resume(waiting, answer="2", model="another", base_url=server.url)
@@ -158,9 +169,10 @@ def test_a_doubt_a_question_and_its_answer_are_told_alike_on_the_terminal_and_th
     for shown in (ending, page):
         assert "pay.csv: read as you chose: 01/09/2026 is 9 January" in shown
     assert "to_number" not in steps + ending and "to_number" in page
-    assert 'pay.csv: {"dates": "mdy"}' in cli("log").stdout
+    assert 'pay.csv: {"dates": "mdy"}' in command(capsys, "log")[1]
 
 
+@pytest.mark.slow
 def test_the_ending_and_the_page_name_changed_cells_and_withheld_files(live):
     result = runs.edited_workbook()
     ending = live(result)[1]

@@ -10,6 +10,7 @@ from runner.steplog.folders import locked
 from runner.views import report
 from runner.views.html import write_page
 from runner.views.report import report_page
+from tests.support.history import command
 from tests.support.running import cli, events, model_flags, play, say
 from tests.support.scripted import ScriptedServer, Status, action, tool_call
 from tests.views import runs
@@ -133,12 +134,15 @@ def test_a_log_that_stops_early_has_a_report(last):
     assert in_order(words(page_of(result)), "Dead", "– file a.txt", "Not run", "The log ends here")
 
 
-def test_a_fork_and_an_undo_are_marked():
+@pytest.mark.slow
+def test_a_fork_and_an_undo_are_marked(capsys):
     parent, _ = play([WRITE, DONE])
     with ScriptedServer([DONE]) as server:
-        cli("fork", parent.run_id, "--at", 1, "--hint", "Be quick.", *model_flags(server))
-    cli("undo", "--to", 0)
-    page = cli("report", "-o", "-").stdout
+        command(
+            capsys, "fork", parent.run_id, "--at", 1, "--hint", "Be quick.", *model_flags(server)
+        )
+    command(capsys, "undo", "--to", 0)
+    page = command(capsys, "report", "-o", "-")[1]
     assert in_order(words(page), f"fork of {parent.run_id} at step 1", "undone", "Tokens 110")
     assert in_order(timeline(page), "a.txt added", "Forked here", "Be quick.", "a.txt deleted")
 
@@ -155,6 +159,7 @@ def test_a_restart_sits_between_two_steps_and_is_counted():
     assert in_order(between, "Restart", "a.txt deleted", restart["reason"], "b.txt does not exist")
 
 
+@pytest.mark.slow
 def test_a_query_is_highlighted_its_table_is_a_table_and_existence_is_not_oversold():
     page = page_of(runs.totals())
     assert '<span class="keyword">select</span>' in page and 'class="verdict warn"' in page
@@ -214,15 +219,16 @@ def test_only_the_longest_texts_are_cut_to_keep_the_page_small(monkeypatch):
     assert in_order(timeline(page), "--step N shows a step whole", "characters cut]")
 
 
-def test_command_writes_the_latest_run_and_never_over_a_log():
+@pytest.mark.slow
+def test_command_writes_the_latest_run_and_never_over_a_log(capsys):
     result, _ = play([DONE])
-    assert cli("report", "-o", "new/page.html").returncode == 0
+    assert command(capsys, "report", "-o", "new/page.html")[0] == 0
     assert "All done" in Path("new/page.html").read_text()
     assert cli("report", result.run_id, "-o", "-").stdout == Path("new/page.html").read_text()
     log = result.log.read_bytes()
-    refused = cli("report", "-o", result.log)
-    assert (refused.returncode, result.log.read_bytes()) == (2, log)
-    assert "is a run's log" in refused.stderr
+    code, _, error = command(capsys, "report", "-o", result.log)
+    assert (code, result.log.read_bytes()) == (2, log)
+    assert "is a run's log" in error
 
 
 def test_a_place_that_cannot_take_a_page_is_named(tmp_path):

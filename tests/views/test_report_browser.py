@@ -17,6 +17,8 @@ from tests.support.running import play
 from tests.support.scripted import action
 from tests.views import runs
 
+pytestmark = pytest.mark.slow
+
 PHONE = {"width": 360, "height": 740}
 MARKUP = (
     "</title></pre></script>\"'><script>alert(1)</script><img src=x onerror=alert(2)>"

@@ -10,8 +10,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from subprocess import Popen
 
+import pytest
+
 from tests.support.running import RUNNER, events, last_told, model_flags, write_goal
 from tests.support.scripted import ScriptedServer, action
+
+pytestmark = pytest.mark.slow
 
 PROMPT = "[y]es, [n]o, [a]lways: "
 HOSTILE = "\x1b]0;title\x07\x1b[2J\x9b31m[blink]x[/nope] :smile: \u202e"

@@ -24,6 +24,8 @@ from tests.support.scripted import ScriptedServer, Status, action
 from tests.views import runs
 from tests.views.runs import FINISH
 
+pytestmark = pytest.mark.slow
+
 CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 WRITE = action("write_file", path="payroll.txt", content="Ada earns 90")
 ERROR = 2

@@ -7,6 +7,8 @@ import pytest
 from runner.formats.tables import body, engine, sources
 from runner.formats.tables.notes import Doubted
 
+pytestmark = pytest.mark.slow
+
 ROWS = 6000
 
 

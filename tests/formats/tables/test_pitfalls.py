@@ -86,6 +86,7 @@ MEANT = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sql", MEANT)
 def test_a_query_gives_what_a_person_means(tables, sql):
     assert [row[0] for row in tables(FILES).query(sql)] == MEANT[sql]

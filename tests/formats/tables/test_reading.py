@@ -118,6 +118,7 @@ def test_day_numbers_are_dates_only_under_a_name_that_says_so(tables):
     assert list(rows) == [(date(2026, 3, 14), 46095)]
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(
     st.lists(st.datetimes(datetime(1970, 1, 1), datetime(2026, 1, 1)), max_size=4),
@@ -128,6 +129,7 @@ def test_dates_come_back_exactly(tables, moments, form):
     assert [value.strftime(form) for value in column(tables, *cells)[0]] == cells
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(
     st.lists(st.decimals(-(10**9), 10**9, places=2), min_size=1, max_size=5),

@@ -60,6 +60,7 @@ def random_sheet(chance):
     return body.replace("\r\n", end).removesuffix(chance.choice(["", end]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(30))
 def test_writing_back_an_unchanged_table_changes_no_byte(saved, seed):
     chance = random.Random(seed)

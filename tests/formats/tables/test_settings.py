@@ -24,6 +24,7 @@ def questions(found):
     return [note for note in found.describe("t.csv").notes if note.stance == "question"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "kind", "sql", "answers"),
     [

@@ -99,6 +99,7 @@ AROUND_THE_DATA = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", AROUND_THE_DATA)
 def test_what_stands_around_the_data_is_left_out(tables, form):
     found = tables({"t.csv": AROUND_THE_DATA[form].replace("|", "\n")})
@@ -106,6 +107,7 @@ def test_what_stands_around_the_data_is_left_out(tables, form):
     assert list(found.query("select count(*), sum(n) from t")) == [(3, D("49.75"))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "text",
     [
@@ -212,6 +214,7 @@ def test_random_ledgers_lose_their_totals_and_nothing_else(tables):
     assert dict(tables(files).query("select file_stem, sum(n) from l group by 1")) == sums
 
 
+@pytest.mark.slow
 def test_the_inputs_of_everyday_chores_raise_no_question(tables, tmp_path):
     asked, count = [], 0
     for name in names("development"):

@@ -73,6 +73,7 @@ ANSWERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sql", ANSWERS)
 def test_a_query_that_can_mean_one_thing_is_answered(tables, sql):
     assert tables(FILES).query(sql).head(1) == [(ANSWERS[sql],)]
@@ -213,6 +214,7 @@ IDIOMS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sql", IDIOMS)
 def test_duckdbs_own_idioms_give_duckdbs_own_rows_and_names(tables, sql):
     rows = tables({"t.csv": "id,kind,cost\n1,b,30\n2,a,20\n3,b,10\n"}).query(sql)
@@ -230,6 +232,7 @@ def test_sql_that_cannot_be_checked_for_pitfalls_is_refused(tables):
         )
 
 
+@pytest.mark.slow
 def test_a_garbled_statement_is_answered_or_refused_and_never_crashes(tables):
     chance, found = random.Random(24), tables(FILES)
     edits = ["update sales set region = 'a' where 1", "alter table sales add x int default 1"]

@@ -57,6 +57,7 @@ EDITS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sql", EDITS)
 def test_a_statement_changes_its_rows_and_counts_them(tables, tmp_path, sql):
     count, lines = EDITS[sql]
@@ -127,6 +128,7 @@ def test_a_statement_that_cannot_run_changes_nothing(tables, tmp_path, sql, said
     assert (tmp_path / "bills.csv").read_text() == FILES["bills.csv"]
 
 
+@pytest.mark.slow
 def test_a_sheet_is_edited_and_the_other_sheets_and_formulas_stay(tables, tmp_path):
     book = openpyxl.Workbook()
     book.active.title = "Cover"

@@ -29,6 +29,7 @@ def test_what_was_written_reads_back_the_same(tables, tmp_path, ending):
     assert [row[0] for row in again] == TEXTS
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(st.lists(st.text("'=+-@ \t1a,\"\n;", min_size=1, max_size=6), min_size=1, max_size=8))
 def test_any_text_survives_a_csv_file(tables, tmp_path, texts):

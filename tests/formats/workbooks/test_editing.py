@@ -235,6 +235,7 @@ def test_a_pivot_table_takes_in_new_rows_and_is_refreshed_on_opening():
     assert 'refreshOnLoad="1"><worksheetSource ref="A1:D5"' in parts(path)[part]
 
 
+@pytest.mark.slow
 def test_formulas_that_take_too_long_are_stopped_and_the_next_workbook_is_calculated(monkeypatch):
     endless = "=SUM(MAP(SEQUENCE(90000),LAMBDA(n,SUM(SEQUENCE(90000)+n))))"
     with monkeypatch.context() as patch:

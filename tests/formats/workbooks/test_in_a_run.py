@@ -11,6 +11,8 @@ from tests.support.running import last_told, play
 from tests.support.scripted import action
 from tests.support.workbooks import case, made, parts, values
 
+pytestmark = pytest.mark.slow
+
 
 def told(reply):
     _, server = play([reply, action("finish", answer="Done.")], workspace="mine")

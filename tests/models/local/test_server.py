@@ -25,6 +25,8 @@ from runner.toolbox.loading import python_tools
 from runner.toolbox.router import Router
 from tests.support.parts import require
 
+pytestmark = pytest.mark.slow
+
 TINY = "smollm2-135m"
 HELLO = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Say hello."}]
 TIME_TOOL = {

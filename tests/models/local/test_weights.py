@@ -92,6 +92,7 @@ def hub(tmp_path):
     server.server_close()
 
 
+@pytest.mark.slow
 def test_a_preset_is_fetched_aloud_then_needs_no_hub(hub, tmp_path):
     first = hub.find()
     assert first.stdout == "smollm2\n"
@@ -116,6 +117,7 @@ def test_a_pin_that_the_hub_does_not_know_is_named_with_a_way_on(hub):
     assert "Traceback" not in error and "connection" not in error
 
 
+@pytest.mark.slow
 def test_the_default_comes_in_shards_with_added_tokens(hub, tmp_path):
     preset = PRESETS[weights.DEFAULT_PRESET]
     added = [{"id": 2, "content": "<|im_start|>"}, {"id": 3, "content": "<think>"}]
@@ -170,6 +172,7 @@ def test_a_missing_libgomp_is_named_before_any_download(monkeypatch):
         find_weights("smollm3")
 
 
+@pytest.mark.slow
 def test_broken_download_and_conversion_start_again(hub, tmp_path):
     hub.refused.add(f"{SMOL}/model.safetensors")
     assert "broke off: HTTP 403" in hub.find().stderr
@@ -180,6 +183,7 @@ def test_broken_download_and_conversion_start_again(hub, tmp_path):
     assert not partial.exists()
 
 
+@pytest.mark.slow
 def test_damaged_checkpoint_leaves_no_model(hub, tmp_path):
     hub.files[f"{SMOL}/model.safetensors"] = b"<html>Sign in</html>"
     assert "the download is damaged" in hub.find().stderr

@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 
 from runner.protocols.parser import NoCall, ParsedCall, UnusableReply, parse_arguments, parse_reply
 
+pytestmark = pytest.mark.slow
+
 HERE = Path(__file__).parent
 TOOLS = json.loads((HERE / "tools.json").read_text()) | {"store": {"type": "object"}}
 REPLIES = [json.loads(row)["reply"] for row in (HERE / "variants.jsonl").read_bytes().splitlines()]

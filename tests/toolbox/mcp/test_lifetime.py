@@ -15,6 +15,7 @@ from tests.support.scripted import ScriptedServer, Status, action
 DONE = action("finish", answer="done")
 
 
+@pytest.mark.slow
 def test_server_that_cannot_start_exits_2_with_its_last_lines():
     goal = write_goal(mcp={"slow": quirky("mute"), "bad": quirky("broken")})
     with ScriptedServer([DONE]) as model:
@@ -73,6 +74,7 @@ def test_server_script_in_the_users_folder_is_out_of_reach():
     assert Path("server.py").read_text() == QUIRKY.read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["die", "hang"])
 def test_fault_has_an_unknown_outcome_and_the_server_is_restarted_once(fault):
     replies = [*map(action, (fault, "picture", "die", "fail")), DONE]
@@ -85,18 +87,21 @@ def test_fault_has_an_unknown_outcome_and_the_server_is_restarted_once(fault):
     assert len(pids()) == 2 and not survivors()
 
 
+@pytest.mark.slow
 def test_run_that_ends_leaves_no_descendant():
     result, _ = play([action("stray"), DONE], {"mcp": {"s": quirky()}})
     assert result.ok and len(pids()) == 2
     assert not survivors()
 
 
+@pytest.mark.slow
 def test_time_limit_ends_a_call():
     result, _ = play([action("hang")], {"mcp": {"s": quirky()}}, limits={"seconds": 1})
     assert result.status == "limit"
     assert not survivors()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_signal_leaves_no_descendant_and_resume_does_not_trust_the_read_only_hint(sent):
     goal = write_goal(mcp={"s": quirky()})
@@ -115,6 +120,7 @@ def test_signal_leaves_no_descendant_and_resume_does_not_trust_the_read_only_hin
     assert seen().count("tools/call stray") == 1
 
 
+@pytest.mark.slow
 def test_sdk_is_not_imported_for_a_goal_without_servers():
     command = [sys.executable, "-X", "importtime", "-m", "runner", "tools", "starter"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)

@@ -20,6 +20,8 @@ from tests.support.mcp_servers import results
 from tests.support.running import play
 from tests.support.scripted import action
 
+pytestmark = pytest.mark.slow
+
 REPLIES = [action("fail"), action("finish", answer="done")]
 
 

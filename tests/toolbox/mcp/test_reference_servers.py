@@ -15,7 +15,7 @@ from tests.support.parts import require
 from tests.support.running import events, play, say
 from tests.support.scripted import action
 
-pytestmark = pytest.mark.timeout(600)
+pytestmark = [pytest.mark.timeout(600), pytest.mark.slow]
 DONE = action("finish", answer="done")
 
 

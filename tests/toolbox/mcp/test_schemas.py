@@ -26,6 +26,7 @@ def spec_of(written):
     return ToolSpec("t", "", as_parameters(tidy(written, written)))
 
 
+@pytest.mark.slow
 @given(st.dictionaries(KEYWORDS, ANYTHING))
 def test_no_schema_however_malformed_breaks_a_prompt_or_a_call(field):
     written = {"type": "object", "properties": {"a": field}}

@@ -36,6 +36,7 @@ def test_child_gets_only_its_variables_and_secrets_stay_out_of_log_and_prompt(mo
     assert "hush" not in result.log.read_text() + json.dumps(model.requests)
 
 
+@pytest.mark.slow
 def test_config_secrets_stay_out_of_the_announcement_and_the_last_lines():
     server = quirky("broken", "--api-key", "hush-one", env={"API_TOKEN": "hush-two"})
     Path("mcp.json").write_text(json.dumps({"mcpServers": {"shop": server}}))

@@ -15,6 +15,7 @@ def offered(result):
     return [tool["name"] for tool in events(result.log, "configured")[0]["tools"]]
 
 
+@pytest.mark.slow
 def test_example_goal_is_verified_and_its_log_shows_the_whole_way():
     replies = [action("track_parcel", number=7261), action("finish", answer="Tallinn")]
     with ScriptedServer(replies) as model:
@@ -167,6 +168,7 @@ def test_resume_fetches_neither_prompt_nor_attachments_again():
     assert (seen().count("prompts/get ask"), seen().count("resources/read")) == (1, 1)
 
 
+@pytest.mark.slow
 def test_tools_command_lists_all_three_kinds():
     shown = cli("tools", write_goal(mcp={"s": quirky("library", "noisy")}))
     [notice] = shown.stderr.splitlines()  # None of the server's own noise.
