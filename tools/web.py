@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
-from urllib.parse import urljoin
+from urllib.parse import unquote, urljoin
 
 from runner import Context, ToolError, Workspace, tool
 from runner.charset import BinaryData, decode
@@ -197,8 +197,11 @@ async def _part(
         middle = (start + end) // 2
         end = text.rfind("\n", middle, end) + 1 or text.rfind(" ", middle, end) + 1 or end
         shown, more = text[start:end].removesuffix("\n"), f"\n[More: {call}, skip={end})]"
-    given = [url, download.url, *(link for link in anchors if link in shown), *urls_in(shown)]
-    return head + shown + more, given
+    given = plain([*(link for link in anchors if link in shown), *urls_in(shown)])
+    if context.stays_on_hosts:  # A page may only be echoing an address that the model wrote.
+        asked = unquote(parsed(url).raw_path.decode()).lower()
+        given = [link for link in given if host_of(link) not in asked]
+    return head + shown + more, [url, download.url, *given]
 
 
 def is_public(address: str) -> bool:

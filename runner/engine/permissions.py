@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from runner.bundle import WEB_TOOLS
 from runner.files.globs import user_path
 from runner.files.inputs import find_input
 from runner.goal.loader import mask_url
 from runner.goal.model import Goal
+from runner.toolbox.addresses import grants_of, requested_urls
 from runner.toolbox.loading import builtin_tools, is_confined
 
 _TITLES = {
@@ -86,9 +88,13 @@ def _commands(goal: Goal) -> Iterator[Permission]:
 def _network(goal: Goal) -> Iterator[Permission]:
     if goal.sandbox.network:
         yield Permission("network", "commands can reach any address")
-    for tool in builtin_tools(goal.tools or ()):
+    named = [grant for url in requested_urls(goal) for grant in grants_of(url)]
+    usual = WEB_TOOLS if named else ()
+    tools = builtin_tools(usual if goal.tools is None else goal.tools)
+    for tool in tools:
         if tool.spec.network:
             yield Permission("network", f"{tool.spec.name} can reach {tool.spec.network}")
-    yield from (Permission("host", host) for host in goal.sandbox.hosts)
+    hosts = [*goal.sandbox.hosts, *(named if any("sends_to" in t.traits for t in tools) else ())]
+    yield from (Permission("host", host) for host in hosts)
     if goal.model and goal.model.partition(":")[0] != "local":
         yield Permission("model", goal.model)

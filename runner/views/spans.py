@@ -199,6 +199,8 @@ class RunSpans:
                 self._verdicts(self._call(event.call_id, event), event, now)
                 error = None if event.passed else "checks_failed"
                 self._end(self._open.pop(event.call_id), now, error, event.feedback)
+            case ev.Delegated():
+                self._usage += event.usage
             case ev.CrossChecked():
                 self._cross_checks.append((event, self._last))
                 self._usage += event.usage

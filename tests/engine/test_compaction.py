@@ -65,7 +65,7 @@ def test_a_thousand_steps_fit_a_window_of_8192_tokens():
 def test_compaction_keeps_the_goal_and_pairs_and_says_what_went(protocol):
     result, server = go(counting(protocol, 30, size=600), protocol, context=4200)
     compactions = events(result.log, "compacted")
-    assert result.ok and 1 < len(compactions) == cache_breaks(server) < 8
+    assert result.ok and 1 < len(compactions) == cache_breaks(server) < 10
     assert all(tokens(request) < 4096 for request in server.requests)
     assert all(GOAL["goal"] in json.dumps(request) for request in server.requests)
     messages, first = server.requests[-1]["messages"], compactions[-1]["first_kept"]

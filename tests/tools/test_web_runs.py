@@ -150,6 +150,13 @@ def test_a_named_host_cannot_pass_composed_words_on(public, serve):
     assert paths(public) == ["/"]
 
 
+def test_an_address_that_a_page_only_echoes_is_no_link(public, serve):
+    named = serve(lambda got: (200, {}, f"Nothing found for {got.path[4:]}".encode()))
+    replies = [fetch(f"{named.url}/?q={public.url}/51234"), fetch(f"{public.url}/51234")]
+    result, _ = play(replies, {"goal": f"Read {named.url}"} | FILES)
+    assert (result.status, public.requests) == ("waiting", [])
+
+
 def test_linked_documents_are_read_and_no_file_is_replaced(serve):
     cases = Path(__file__).parents[1] / "formats/cases"
     files = {"/1": cases / "supplier.pdf", "/2": cases / "fees.xlsx"}
