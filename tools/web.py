@@ -138,7 +138,7 @@ async def search_web(query: str, context: Context, page: Annotated[int, "advance
         async with _explained(MOST_SECONDS):
             url = parsed(service)
             path = url.path.rstrip("/").removesuffix("/search") + "/search"
-            wanted = {"q": query, "format": "json", "pageno": max(page, 1)}
+            wanted = {"q": query, "format": "json", "pageno": str(max(page, 1))}
             url = url.copy_with(path=path).copy_merge_params(wanted)
             only_there = Context(hosts=tuple(grants_of(service)), stays_on_hosts=True)
             reply = json.loads((await _download(str(url), only_there, MOST_BYTES)).body or "{}")

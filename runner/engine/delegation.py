@@ -103,14 +103,14 @@ async def hand_over(run: Run, call: ev.Call, task: str, inputs: Sequence[str]) -
             await _start(run, folder, task, inputs, caller)
         elif not past.state.ended or past.state.ended.status in _STOPPED_SHORT:
             await _go_on(run, call, past, caller)
-        while _open_question((past := read_log(folder)).state):
-            await _go_on(run, call, past, caller)
+        while _open_question((now := read_log(folder)).state):
+            await _go_on(run, call, now, caller)
     except SetupError as error:
         raise ToolError(f"The helper could not work, and nothing was changed: {error}") from None
-    result = result_of(folder, past.state)
+    result = result_of(folder, now.state)
     # The call stays open in these two cases, so that a resume goes on with the child's work.
-    if past.state.ended and result.status == "model_error":
-        raise Stop("model_error", result.reason, cause=past.state.ended.cause)
+    if now.state.ended and result.status == "model_error":
+        raise Stop("model_error", result.reason, cause=now.state.ended.cause)
     if result.status == "limit":
         stop_at_limits(run)
     if not result.ok:
@@ -118,7 +118,7 @@ async def hand_over(run: Run, call: ev.Call, task: str, inputs: Sequence[str]) -
             f"The helper ended as {result.status}, and nothing was changed. {result.reason}"
         )
     try:
-        carried = await stoppable(partial(_take_back, run, folder, past.state))
+        carried = await stoppable(partial(_take_back, run, folder, now.state))
     except Conflict as conflict:
         raise ToolError(
             f"Nothing was changed: the helper's work would replace {listed(conflict.paths)}, which "
@@ -169,7 +169,7 @@ async def _start(run: Run, folder: Path, task: str, inputs: Sequence[str], calle
     stop_at_limits(run)
     shutil.rmtree(folder, ignore_errors=True)
     own = {"goal": task, "name": "delegated", "prompt": None, "recipe": None, "cross_check": False}
-    emptied = {"files": {}, "inputs": [], "outputs": [], "checks": []}
+    emptied: dict[str, object] = {"files": {}, "inputs": [], "outputs": [], "checks": []}
     kept = {"tables": run.state.tables, "read_only": list(run.workspace.read_only)}
     goal = run.goal.model_copy(update=own | emptied | kept)
     options = _options(run, folder, RunState())

@@ -283,7 +283,7 @@ def _record(record: dict[str, Any], text: str, asked: Goal, options: Options) ->
     record = {key: record[key] for key in record if key not in ("recipe", "prompt", "outputs")}
     record |= {"goal": f"{earlier.goal.strip()}\n\nThen: {text}".strip(), "checks": checks}
     if earlier.tools is not None:
-        more = [*asked.tools, *(WEB_TOOLS if urls_in(text) else ())]
+        more = [*(asked.tools or ()), *(WEB_TOOLS if urls_in(text) else ())]
         record["tools"] = list(dict.fromkeys([*earlier.tools, *more]))
     elif asked.tools:
         record["tools"] = default_tools_and(asked.tools, options, record["goal"])

@@ -10,7 +10,7 @@ from runner.cli import main
 from runner.engine.frontend import Approval
 from tests.engine.test_approvals import Somebody, attended
 from tests.support.running import events, last_told, model_flags, play
-from tests.support.scripted import ScriptedServer, Status, action
+from tests.support.scripted import ScriptedServer, Stall, Status, action
 
 FILES = {"files": {"a.txt": "one\n", "b.txt": "private\n"}}
 HAND_ON = action("delegate", goal="Add a line to a.txt.", inputs=["a.txt"])
@@ -131,6 +131,28 @@ def test_a_crash_does_not_pay_twice(last):
         result = resume(whole.run_id)
     assert (result.ok, text_of(result), len(server.requests)) == (True, "one\ntwo\n", 5)
     assert result.usage.completion_tokens == whole.usage.completion_tokens
+
+
+def test_a_run_that_is_cut_off_inside_the_child_goes_on_from_there():
+    def reply(request):
+        is_parent = "Do the work" in request["messages"][1]["content"]
+        first, last = (HAND_ON, DONE) if is_parent else (APPEND, ending)
+        return first if len(request["messages"]) == 2 else last
+
+    ending = Stall()
+    with ScriptedServer(reply) as server:
+        result = started(server, limits={"seconds": 1})
+        ending = HELPED
+        assert (result.status, text_of(result)) == ("limit", "one\n")
+        assert text_of(resume(result.run_id, limits={"seconds": 60})) == "one\ntwo\n"
+
+
+@pytest.mark.slow
+def test_a_table_that_a_child_made_is_cross_checked(true_defaults):
+    hand_on = action("delegate", goal="Total n into sum.csv.", inputs=["n.csv"])
+    total = action("query_tables", sql="SELECT sum(n) AS n FROM n", save_as="sum.csv")
+    result, _ = play([hand_on, total, HELPED, DONE, total, DONE], {"files": {"n.csv": "n\n1\n2\n"}})
+    assert (result.evidence, text_of(result, "sum.csv")) == ("agreement", "n\n3\n")
 
 
 def test_a_provider_fault_in_the_child_can_be_resumed():
