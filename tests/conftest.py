@@ -70,9 +70,15 @@ def own_surroundings(tmp_path, tmp_path_factory, monkeypatch, one_solution, clos
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture
+def cold_programs():
+    """Asking for this has the effect of `_COLD` on one test."""
+
+
 @pytest.fixture(autouse=True)
 def programs_start_quickly(request, monkeypatch):
-    is_cold = request.node.nodeid.startswith(_COLD) or "sandbox" in request.fixturenames
+    asks = {"cold_programs", "sandbox"}.intersection(request.fixturenames)
+    is_cold = asks or request.node.nodeid.startswith(_COLD)
     if not is_cold and why_unusable("landlock") is None:
         warm_programs(monkeypatch)
 
