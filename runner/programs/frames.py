@@ -255,6 +255,7 @@ class SafePandas:
 
     def install(self) -> None:
         """Wraps the functions that would give a wrong result or wreck a file in silence."""
+        pd.set_option("io.excel.xlsx.writer", "openpyxl")  # XlsxWriter cannot add to a workbook.
         wrappers: list[tuple[list[Any], list[str], Callable[..., Any]]] = [
             ([pd], ["read_csv", "read_excel"], self.read),
             ([pd], ["to_datetime", "to_numeric", "to_timedelta"], self.convert),

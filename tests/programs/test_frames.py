@@ -311,6 +311,7 @@ def test_pandas_writes_a_second_sheet(ran, tmp_path, write, name):
     made(ROWS, name=tmp_path / "book.xlsx")
     write = write.format(to="t.to_excel(w, index=False, sheet_name=")
     result = ran(f"t = read_table('book.xlsx')\n{write}", None)
+    assert not result.failed, result.said
     assert values(tmp_path / name, "Data") == values(tmp_path / name, "S") == ROWS, result.said
 
 
