@@ -51,6 +51,7 @@ def cache_breaks(server):
 
 
 @pytest.mark.timeout(300)
+@pytest.mark.slow
 def test_a_thousand_steps_fit_a_window_of_8192_tokens():
     result, server = go(counting("text", 1000, window=8192), "text", context=8192)
     assert (result.status, result.steps, result.provider_faults) == ("finished", 1000, 0)
