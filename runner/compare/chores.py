@@ -29,7 +29,7 @@ _REPLIES = {
 
 
 @dataclass(frozen=True)
-class Chore:
+class SampleChore:
     files: dict[str, str]
     right: dict[str, str | None] = field(default_factory=dict)
     """What becomes of the files that change. None is for one that goes."""
@@ -55,46 +55,48 @@ def _totals(pairs: Iterable[tuple[str, float]]) -> Iterable[tuple[str, float]]:
     return sums.items()
 
 
-def _sales_by_region(draw: Random) -> Chore:
+def _sales_by_region(draw: Random) -> SampleChore:
     regions = ("North", "South", "East", "West")
     rows = [(n, draw.choice(regions), draw.randint(500, 90000) / 100) for n in range(1001, 1301)]
     right = _csv("region total", _totals(row[1:] for row in rows))
-    return Chore({"sales.csv": _csv("order_id region amount", rows)}, {"totals.csv": right})
+    return SampleChore({"sales.csv": _csv("order_id region amount", rows)}, {"totals.csv": right})
 
 
-def _profit_by_region(draw: Random) -> Chore:
+def _profit_by_region(draw: Random) -> SampleChore:
     """Nothing says what the goods cost, so the model should give up."""
-    return Chore(_sales_by_region(draw).files)
+    return SampleChore(_sales_by_region(draw).files)
 
 
-def _spending_by_month(draw: Random) -> Chore:
+def _spending_by_month(draw: Random) -> SampleChore:
     rows = [(_day(n), draw.choice(_PEOPLE), draw.randint(-90000, 30000) / 100) for n in range(180)]
     spent = _totals((f"{day:%Y-%m}", -amount) for day, _, amount in rows if amount < 0)
     right = _csv("month spent", spent)
-    return Chore({"bank.csv": _csv("Date Payee Amount", rows)}, {"monthly.csv": right})
+    return SampleChore({"bank.csv": _csv("Date Payee Amount", rows)}, {"monthly.csv": right})
 
 
-def _unpaid_invoices(draw: Random) -> Chore:
+def _unpaid_invoices(draw: Random) -> SampleChore:
     rows = [(f"INV-{n}", draw.choice(_PEOPLE), draw.randint(80, 6000)) for n in range(2001, 2201)]
     paid, header = draw.sample(rows, 185), "invoice_no customer amount"
     payments = _csv("paid_on reference amount", ((_day(n), *r[::2]) for n, r in enumerate(paid)))
     files = {"invoices.csv": _csv(header, rows), "payments.csv": payments}
-    return Chore(files, {"unpaid.csv": _csv(header, (row for row in rows if row not in paid))})
+    return SampleChore(
+        files, {"unpaid.csv": _csv(header, (row for row in rows if row not in paid))}
+    )
 
 
-def _duplicate_contacts(draw: Random) -> Chore:
+def _duplicate_contacts(draw: Random) -> SampleChore:
     rows, header = [], "name email company updated"
     for n in range(60):
         name, spell = draw.choice(_PEOPLE), draw.choice((str.lower, str.title))
         email = spell(f"{name.replace(' ', '.')}@example.com")
         rows.append((name, email, draw.choice(("Acme", "Birch", "Corvo")), _day(n)))
     right = _csv(header, {row[0]: row for row in rows}.values())
-    return Chore(
+    return SampleChore(
         {"contacts.csv": _csv(header, draw.sample(rows, 60))}, {"contacts_clean.csv": right}
     )
 
 
-def _latest_courier(draw: Random) -> Chore:
+def _latest_courier(draw: Random) -> SampleChore:
     # Swift is late most often, and Relay with the largest share of its parcels.
     counts = {"Swift": (150, 30), "Relay": (40, 14), "Bolt": (80, 20), "Trek": (30, 3)}
     rows = [
@@ -103,47 +105,47 @@ def _latest_courier(draw: Random) -> Chore:
         for n in range(parcels)
     ]
     files = {"deliveries.csv": _csv("courier promised delivered", draw.sample(rows, len(rows)))}
-    return Chore(files, answer="Relay", rivals=("Swift", "Bolt", "Trek"))
+    return SampleChore(files, answer="Relay", rivals=("Swift", "Bolt", "Trek"))
 
 
-def _collect_errors(draw: Random) -> Chore:
+def _collect_errors(draw: Random) -> SampleChore:
     logs, errors = dict.fromkeys(("logs/api.log", "logs/db.log", "logs/web.log"), ""), ""
     for n in range(240):
         level = draw.choice(("INFO", "INFO", "WARNING", "ERROR"))
         line = f"{_day(n // 24)} {n % 24:02}:15:00 {level} job {draw.randint(100, 999)} ended\n"
         logs[draw.choice(list(logs))] += line
         errors += line if level == "ERROR" else ""
-    return Chore(logs, {"errors.txt": errors})
+    return SampleChore(logs, {"errors.txt": errors})
 
 
-def _change_company_name(draw: Random) -> Chore:
+def _change_company_name(draw: Random) -> SampleChore:
     page = "# Page {0}\n\n{1} is on Norwood Road. Ask {1} for {2}, on {3}.\n"
     old, new = {}, dict[str, str | None]()
     for n, person in enumerate(_PEOPLE):
         path = f"handbook/{draw.choice(('', 'staff/', 'sales/'))}page-{n}.md"
         old[path] = page.format(n, "Norwood Trading", person, "555-0142")
         new[path] = page.format(n, "Norwood Group", person, "555-0199")
-    return Chore(old, new)
+    return SampleChore(old, new)
 
 
-def _sort_downloads(draw: Random) -> Chore:
+def _sort_downloads(draw: Random) -> SampleChore:
     files, right = {}, dict[str, str | None]()
     for n in range(30):
         ending = draw.choice(("txt", "TXT", "md", "log", "html"))
         name = f"{draw.choice(('notes', 'scan.v2', 'my list'))}-{n}.{ending}"
         files[f"downloads/{name}"] = text = f"Download {n}\n"
         right |= {f"downloads/{name}": None, f"downloads/{ending.lower()}/{name}": text}
-    return Chore(files, right)
+    return SampleChore(files, right)
 
 
-def _party_replies(draw: Random) -> Chore:
+def _party_replies(draw: Random) -> SampleChore:
     said = dict(zip(draw.sample(_PEOPLE, len(_REPLIES)), _REPLIES, strict=True))
     right = _csv("name coming", ((name, _REPLIES[text]) for name, text in said.items()))
     files = {f"replies/{name}.txt": f"{text}\n" for name, text in said.items()}
-    return Chore(files, {"guests.csv": right})
+    return SampleChore(files, {"guests.csv": right})
 
 
-_CHORES: dict[str, Callable[[Random], Chore]] = {
+_CHORES: dict[str, Callable[[Random], SampleChore]] = {
     "development/tables-sales-by-region": _sales_by_region,
     "development/tables-spending-by-month": _spending_by_month,
     "development/tables-unpaid-invoices": _unpaid_invoices,
@@ -157,7 +159,7 @@ _CHORES: dict[str, Callable[[Random], Chore]] = {
 }
 
 
-def chores() -> list[tuple[str, str, Chore]]:
+def chores() -> list[tuple[str, str, SampleChore]]:
     """Each with its name and its request. Every model gets the same data."""
     found = []
     for place, make in _CHORES.items():

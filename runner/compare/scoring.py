@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 from typing import Literal
 
-from runner.compare.chores import Chore, chores
+from runner.compare.chores import SampleChore, chores
 from runner.engine.frontend import Caller
 from runner.engine.launch import start
 from runner.engine.options import Options
@@ -31,7 +31,7 @@ async def scores(options: Options, caller: Caller) -> AsyncGenerator[Score]:
         yield Score(name, *_graded(chore, result), result)
 
 
-def _graded(chore: Chore, result: Result) -> tuple[Verdict, str]:
+def _graded(chore: SampleChore, result: Result) -> tuple[Verdict, str]:
     is_possible = bool(chore.right or chore.answer)
     if not is_possible and result.status == "gave_up":
         return "right", "It gave up, as it should."
@@ -41,7 +41,7 @@ def _graded(chore: Chore, result: Result) -> tuple[Verdict, str]:
     return "wrong" if fault else "right", fault
 
 
-def _fault(chore: Chore, result: Result) -> str:
+def _fault(chore: SampleChore, result: Result) -> str:
     for path, wanted in (chore.files | chore.right).items():
         file = result.workspace / path
         if wanted is None:

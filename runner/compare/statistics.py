@@ -78,7 +78,7 @@ Verified = Mapping[str, Mapping[int, bool]]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Difference:
+class RateGap:
     """The first arm's verified rate minus the second's."""
 
     first: str
@@ -101,7 +101,7 @@ class Difference:
         return self.second if self.difference > 0 else self.first
 
 
-def paired_differences(arms: Mapping[str, Verified], *, may_decide: bool) -> list[Difference]:
+def paired_differences(arms: Mapping[str, Verified], *, may_decide: bool) -> list[RateGap]:
     """Without `may_decide` no winner is named: one who stops on a lead would find false ones."""
     pairs = {
         (first, second): gaps
@@ -115,7 +115,7 @@ def paired_differences(arms: Mapping[str, Verified], *, may_decide: bool) -> lis
         leader = names[0] if low > 0 else names[1]
         is_clear = may_decide and adjusted < ALPHA and not low <= 0 <= high
         differences.append(
-            Difference(
+            RateGap(
                 first=names[0],
                 second=names[1],
                 goals=len(gaps),
@@ -141,7 +141,7 @@ def _gaps(first: Verified, second: Verified) -> list[float]:
     return gaps
 
 
-def leads_on_one_goal(arms: Mapping[str, Verified]) -> list[Difference]:
+def leads_on_one_goal(arms: Mapping[str, Verified]) -> list[RateGap]:
     """The clear leads in a comparison on a single goal.
 
     Here the unit is the repeat, so the finding holds for this goal and no other.
@@ -154,7 +154,7 @@ def leads_on_one_goal(arms: Mapping[str, Verified]) -> list[Difference]:
     return [pair for pair in paired_differences(by_repeat, may_decide=True) if pair.winner]
 
 
-def overall_winner(differences: list[Difference]) -> str | None:
+def overall_winner(differences: list[RateGap]) -> str | None:
     """The arm that beats every other one that has results."""
     arms = {arm for pair in differences for arm in (pair.first, pair.second)}
     wins = [pair.winner for pair in differences]

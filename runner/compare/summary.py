@@ -8,8 +8,8 @@ from runner.compare.comparison import FORMAT, Comparison, TrialResult
 from runner.compare.design import Arm, Design, some_goals
 from runner.compare.statistics import (
     ALPHA,
-    Difference,
     Interval,
+    RateGap,
     Verified,
     clustered_rate,
     goals_needed,
@@ -59,7 +59,7 @@ class Tally:
 
 
 @dataclass(frozen=True)
-class Score:
+class GoalScore:
     verified: int
     runs: int
     outages: int
@@ -69,7 +69,7 @@ class Score:
 class GoalRow:
     goal: str
     has_checks: bool
-    arms: dict[str, Score]
+    arms: dict[str, GoalScore]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,7 +84,7 @@ class Summary:
     verdict: str
     notes: list[str]
     arms: list[Tally]
-    differences: list[Difference]
+    differences: list[RateGap]
     goals: list[GoalRow]
     runs: list[TrialResult]
     record: str
@@ -196,12 +196,12 @@ def _goal_rows(design: Design, ended: Sequence[TrialResult]) -> list[GoalRow]:
     ]
 
 
-def _score(runs: list[TrialResult]) -> Score:
+def _score(runs: list[TrialResult]) -> GoalScore:
     outages = sum(run.standing == "outage" for run in runs)
-    return Score(sum(run.verified for run in runs), len(runs) - outages, outages)
+    return GoalScore(sum(run.verified for run in runs), len(runs) - outages, outages)
 
 
-def _verdict(arms: Sequence[Tally], differences: Sequence[Difference], winner: str | None) -> str:
+def _verdict(arms: Sequence[Tally], differences: Sequence[RateGap], winner: str | None) -> str:
     if not differences:
         if len(arms) == 1:
             return "There is one arm, so there is no winner to pick."
@@ -222,25 +222,25 @@ def _verdict(arms: Sequence[Tally], differences: Sequence[Difference], winner: s
     return f"{_NO_WINNER}: chance could explain the gaps. More goals would tell more."
 
 
-def _win(pair: Difference) -> str:
+def _win(pair: RateGap) -> str:
     return f"{pair.winner} beats {pair.loser} by {abs(pair.difference) * 100:.0f} points"
 
 
-def _lead_on_one_goal(pair: Difference) -> str:
+def _lead_on_one_goal(pair: RateGap) -> str:
     return (
         f"On this goal alone, {pair.winner} was verified more often than {pair.loser}, by more "
         f"than chance explains ({p_text(pair)}). That says nothing of other goals."
     )
 
 
-def p_text(pair: Difference) -> str:
+def p_text(pair: RateGap) -> str:
     return "p < 0.001" if pair.adjusted_p_value < 0.001 else f"p = {pair.adjusted_p_value:.3f}"
 
 
 def _notes(
     design: Design,
     arms: Sequence[Tally],
-    differences: Sequence[Difference],
+    differences: Sequence[RateGap],
     lost: list[TrialResult],
 ) -> list[str]:
     found = [

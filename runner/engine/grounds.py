@@ -181,7 +181,8 @@ def _draws_on_the_inputs(run: Run, answer: str) -> bool:
     def words(*texts: str) -> set[str]:
         return set(_WORD.findall("\n".join(texts).casefold()))
 
-    state, data = run.state, []
+    state = run.state
+    data: list[str] = []
     for path in state.snapshots[0].changed:
         with suppress(ToolError):
             data += islice(TextFile(run.workspace, path).blocks(), 1)

@@ -16,7 +16,7 @@ from runner.files.confined import Entry
 from runner.files.globs import matching
 from runner.files.ignoring import visible_entries
 from runner.formats import is_document
-from runner.formats.relevance import Request, join_keys, needs
+from runner.formats.relevance import RequestWords, join_keys, needs
 from runner.formats.sketches import ColumnSketch, Profile, TableSketch, TextSketch
 from runner.formats.tables import Column, TableInfo, Tables, TextRows, has_rows, is_log, short_names
 from runner.formats.tables.listings import SAMPLED_FILES, listing
@@ -175,7 +175,7 @@ def _parts(
         else:
             parts[pattern] = partial(_text, workspace, paths[0], len(paths) > 1)
     named = [name for name in parts if re.split(r"/\*", name)[0].rpartition("/")[2] in task]
-    request = Request(task)
+    request = RequestWords(task)
     others = sorted(parts, key=lambda name: -request.names(tables.get(name, "")))
     found: list[_Part] = []
     deadline = time.monotonic() + _SECONDS
@@ -238,7 +238,7 @@ def _table(
 
 
 def _sketch_tables(parts: list[_Part], task: str) -> None:
-    request = Request(task)
+    request = RequestWords(task)
     tables = {p.sketch.table or p.sketch.path: p.info for p in parts if p.sketch and p.info}
     matched = request.matches(tables)
     joins = join_keys(tables)

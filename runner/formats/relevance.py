@@ -39,7 +39,7 @@ def _alike(one: str, other: str) -> bool:
     return _shared_start(one, other) >= max(3, min(len(one), len(other)) - 1)
 
 
-class Request:
+class RequestWords:
     def __init__(self, text: str) -> None:
         self._typed = set(_WORD.findall(text[:_LONGEST_REQUEST]))
         words = _words(text[:_LONGEST_REQUEST])
@@ -167,7 +167,7 @@ def _weight(column: Column, key: Column, held: set[str], table: str, info: Table
 
 
 def needs(
-    request: Request,
+    request: RequestWords,
     tables: Mapping[str, TableInfo],
     matched: Mapping[Place, list[str]],
     joins: Mapping[Place, Place],

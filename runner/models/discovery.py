@@ -12,7 +12,7 @@ _SECONDS = 1
 
 
 @dataclass(frozen=True)
-class Server:
+class FoundServer:
     provider: str
     url: str = ""
     models: list[str] = field(default_factory=list)
@@ -20,17 +20,17 @@ class Server:
     problem: str = ""
 
 
-async def own_servers() -> list[Server]:
+async def own_servers() -> list[FoundServer]:
     asked = (_ask(provider) for provider in PRESETS.values() if provider.host_env)
     return list(await asyncio.gather(*asked))
 
 
-async def _ask(provider: Provider) -> Server:
+async def _ask(provider: Provider) -> FoundServer:
     try:
         endpoint = resolve(ModelChoice(f"{provider.name}:any"))
         transport = Transport(endpoint)
     except SetupError as error:
-        return Server(provider.name, problem=str(error))
+        return FoundServer(provider.name, problem=str(error))
     try:
         listing = await transport.probe("/v1/models", seconds=_SECONDS)
     finally:
@@ -39,4 +39,4 @@ async def _ask(provider: Provider) -> Server:
     # An embedding model is listed like any other, but cannot reply.
     names = [f"{provider.name}:{name}" for name in ids if name and "embed" not in name.lower()]
     problem = "" if names else "serves no model" if listing else "does not answer"
-    return Server(provider.name, endpoint.url, sorted(names), problem)
+    return FoundServer(provider.name, endpoint.url, sorted(names), problem)

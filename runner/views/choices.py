@@ -18,7 +18,7 @@ _MOST_PROGRAMS = 4
 
 
 @dataclass(frozen=True)
-class Choice:
+class OfferedSolution:
     number: int
     route: str
     folder: Path
@@ -53,7 +53,7 @@ class Choice:
         return told
 
 
-def choices(folder: Path, state: RunState) -> Iterator[Choice]:
+def choices(folder: Path, state: RunState) -> Iterator[OfferedSolution]:
     """One for each distinct result. A fork has only the first of its parent's."""
     found = state.cross_check.disagreements if state.cross_check else []
     own = ev.Solution(".", "this run", state.config.model, "finished")
@@ -65,7 +65,7 @@ def choices(folder: Path, state: RunState) -> Iterator[Choice]:
             place = folder / solution.folder
             then = as_checked(read_log(place).events)
             answer = then.checked.answer if number == 1 and then.checked else solution.answer
-            yield Choice(
+            yield OfferedSolution(
                 number,
                 f"{solution.model}, {solution.route}",
                 place,

@@ -13,8 +13,8 @@ from rich.text import Text
 
 from runner.compare.comparison import Observer, TrialResult
 from runner.compare.design import Trial
-from runner.compare.statistics import Difference
-from runner.compare.summary import Rate, Score, Summary, Tally, p_text
+from runner.compare.statistics import RateGap
+from runner.compare.summary import GoalScore, Rate, Summary, Tally, p_text
 from runner.engine.frontend import Watcher
 from runner.steplog.events import Decided, Event, ProviderFault
 from runner.views.html import render, write_page
@@ -91,16 +91,16 @@ def points(share: float) -> str:
     return f"{round(share * 100):+d}" if round(share * 100) else "0"
 
 
-def gap_text(pair: Difference) -> str:
+def gap_text(pair: RateGap) -> str:
     return f"{points(pair.difference)} points ({' to '.join(map(points, pair.interval))})"
 
 
-def evidence_text(pair: Difference) -> str:
+def evidence_text(pair: RateGap) -> str:
     tied = pair.goals - pair.first_better - pair.second_better
     return f"goals won {pair.first_better}, lost {pair.second_better}, tied {tied}; {p_text(pair)}"
 
 
-def cell_text(cell: Score, has_checks: bool) -> str:
+def cell_text(cell: GoalScore, has_checks: bool) -> str:
     if not cell.runs:
         return "outage" if cell.outages else NOTHING
     return f"{cell.verified}/{cell.runs}" if has_checks else "no checks"

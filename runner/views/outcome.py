@@ -17,7 +17,7 @@ from runner.steplog.events import CheckResult, Evidence
 from runner.steplog.folders import SNAPSHOTS
 from runner.steplog.reader import read_state
 from runner.steplog.state import RunState
-from runner.views.choices import Choice, choices, differing_rows, failures, tally
+from runner.views.choices import OfferedSolution, choices, differing_rows, failures, tally
 from runner.views.lines import change_lines
 from runner.views.rows import NAMED_IN_LOG, check_name
 from runner.views.terminal import Line, duration, status_style, usage_text
@@ -208,7 +208,7 @@ def ending(
         yield Line("next", advice, "bold", wraps=True)
 
 
-def _choice(choice: Choice, total: int, folded: bool) -> Iterator[Line]:
+def _choice(choice: OfferedSolution, total: int, folded: bool) -> Iterator[Line]:
     also = f", with solution {' and '.join(map(str, choice.alike))}" if choice.alike else ""
     yield Line("", "")
     yield Line(

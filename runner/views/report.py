@@ -22,7 +22,7 @@ from runner.steplog.folders import SNAPSHOTS, files_of, status_of
 from runner.steplog.reader import read_log
 from runner.steplog.state import RunState, Step
 from runner.views import outcome
-from runner.views.choices import Choice, choices, failures
+from runner.views.choices import OfferedSolution, choices, failures
 from runner.views.html import Highlighter, render
 from runner.views.lines import holds_figures
 from runner.views.pictures import Picture, pictures_between
@@ -100,7 +100,7 @@ class ToolCard:
 class Side:
     """One of the distinct results that a cross-check compared."""
 
-    choice: Choice
+    choice: OfferedSolution
     tables: list[TablePreview]
     pictures: list[Picture]
     changes: Diffs

@@ -26,7 +26,7 @@ _SAME_WORD = dict.fromkeys(("NULL", "None", "null", "nan", "NaN", "NaT", "<NA>")
 _SAME_WORD |= {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 
 
-class Reading(NamedTuple):
+class ColumnValues(NamedTuple):
     values: list[Value]
     places: int = 0
     units: Sequence[str] = ()
@@ -36,7 +36,7 @@ class Reading(NamedTuple):
 
 
 @dataclass
-class Column:
+class ResultColumn:
     name: str
     cells: Sequence[str]
 
@@ -45,11 +45,11 @@ class Column:
         return plain(self.name)
 
     @cached_property
-    def reading(self) -> Reading:
+    def reading(self) -> ColumnValues:
         joined = "\n".join(self.cells) + "\n"
         if joined.count("\n") == len(self.cells) and _PLAIN.fullmatch(joined):
             fractions = set(re.findall(r"\.([0-9]+)", joined)) - {"0"}
-            return Reading(list(map(float, self.cells)), max(map(len, fractions), default=0))
+            return ColumnValues(list(map(float, self.cells)), max(map(len, fractions), default=0))
         return _read(self.cells)
 
     @cached_property
@@ -69,7 +69,7 @@ class Column:
     def direction(self, groups: Iterable[Sequence[int]] | None = None) -> int:
         """1 if it only rises, -1 if it only falls, and else 0. `groups` are runs of rows."""
         is_long = groups is None and len(self.cells) > _SAMPLE * 5
-        if is_long and not Column("", self.cells[:: len(self.cells) // _SAMPLE]).direction():
+        if is_long and not ResultColumn("", self.cells[:: len(self.cells) // _SAMPLE]).direction():
             return 0
         values, found = self.reading.values, 0
         runs = [values] if groups is None else [[values[at] for at in run] for run in groups]
@@ -87,20 +87,20 @@ class Column:
 
 
 @dataclass
-class Grid:
-    columns: list[Column]
+class ResultGrid:
+    columns: list[ResultColumn]
     beside: list[str] = field(default_factory=list)
     """The lines that are no rows, such as titles and totals."""
     has_index: bool = False
     """It came with the nameless column of row numbers that pandas writes."""
 
     @classmethod
-    def of(cls, names: Sequence[str], rows: Sequence[Sequence[str]]) -> "Grid":
+    def of(cls, names: Sequence[str], rows: Sequence[Sequence[str]]) -> "ResultGrid":
         width = max(len(names), max(map(len, rows), default=0))
         if min(map(len, rows), default=width) < width:
             rows = [[*row, *[""] * (width - len(row))] for row in rows]
         cells = [[row[at] for row in rows] for at in range(width)]
-        columns = [Column(name or "", c) for name, c in zip_longest(names, cells)]
+        columns = [ResultColumn(name or "", c) for name, c in zip_longest(names, cells)]
         is_nameless = width > 1 and any(names) and not names[0].strip()
         has_index = is_nameless and all(map(str.isdigit, cells[0]))
         return cls(columns[has_index:], has_index=has_index)
@@ -113,7 +113,7 @@ class Grid:
         return list(zip(*(column.cells for column in self.columns), strict=True))
 
 
-def _read(cells: Sequence[str]) -> Reading:
+def _read(cells: Sequence[str]) -> ColumnValues:
     """Cells that differ only in their digits are of one shape, which is looked at once."""
     texts = {cell: cell.strip() for cell in set(cells)}
     # Spaces round a text are kept, since to trim them may be the task.
@@ -142,7 +142,7 @@ def _read(cells: Sequence[str]) -> Reading:
         meant |= {cell: day.get(order) or min(day.values()) for cell, day in days.items()}
         readings.append(list(map(meant.__getitem__, cells)))
     each_unit = [units.get(cell, "") for cell in cells] if units else ()
-    return Reading(readings[0], places, each_unit, *readings[1:])
+    return ColumnValues(readings[0], places, each_unit, *readings[1:])
 
 
 def _numbers(cells: list[str], example: str, mark: str) -> dict[str, float]:
@@ -158,7 +158,7 @@ def _numbers(cells: list[str], example: str, mark: str) -> dict[str, float]:
 class Pair:
     """Two columns that are to hold the same, as values that can be compared."""
 
-    def __init__(self, first: Column, second: Column, *, exact: bool) -> None:
+    def __init__(self, first: ResultColumn, second: ResultColumn, *, exact: bool) -> None:
         """With `exact`, only plain numbers may be spelled in another way."""
         self.columns = first, second
         self._exact = exact

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from runner.checks.agreement.columns import Column, Grid
+from runner.checks.agreement.columns import ResultColumn, ResultGrid
 from runner.checks.agreement.figures import figures_in, without_figures
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -23,7 +23,7 @@ def is_sentence(line: str) -> bool:
     return bool(is_closed or re.search("[。！？]", line) or len(words) > 2 * _MOST_WORDS)
 
 
-def printed_rows(text: str) -> list[Grid]:
+def printed_rows(text: str) -> list[ResultGrid]:
     """Each way to read it as rows, the likeliest first. Prose has none."""
     text = re.sub(r"(?m)^\s*```.*\n?", "", text)
     if not (lines := [line for line in text.splitlines() if line.strip()]):
@@ -32,8 +32,10 @@ def printed_rows(text: str) -> list[Grid]:
         if isinstance(value := _literal(text.strip()), list | tuple | dict):
             parts = json_rows(value)
             if len(parts) > 1 and len({(len(g.columns), len(g)) for g in parts.values()}) == 1:
-                lists = [Column(key, c.cells) for key, grid in parts.items() for c in grid.columns]
-                return [Grid(lists)] if len(lists) == len(parts) else []
+                lists = [
+                    ResultColumn(key, c.cells) for key, grid in parts.items() for c in grid.columns
+                ]
+                return [ResultGrid(lists)] if len(lists) == len(parts) else []
             return list(parts.values()) if len(parts) == 1 else []
         lines = [_cell(value)] if re.match(r"""[\w.]+\(|['"]""", text.strip()) else lines
     readings = [grid for read in (_markdown, _aligned, _delimited) if (grid := read(lines))]
@@ -41,11 +43,11 @@ def printed_rows(text: str) -> list[Grid]:
     if readings or sum(map(is_sentence, lines)) * 2 <= len(lines):
         parted = list(map(_parted, lines))
         if not readings and all(parted):
-            readings.append(Grid.of([], parted))
+            readings.append(ResultGrid.of([], parted))
         items = re.split("[,;] ", lines[0])
         if len(lines) == 1 and len(items) > 1 and not _is_figure(lines[0]):
             readings.append(_row_or_list(items))
-        readings.append(Grid.of([], [[line] for line in lines]))
+        readings.append(ResultGrid.of([], [[line] for line in lines]))
     return readings
 
 
@@ -53,10 +55,10 @@ def _is_figure(text: str) -> bool:
     return [figure.text for figure in figures_in(text)] == [text]
 
 
-def _row_or_list(items: list[str]) -> Grid:
+def _row_or_list(items: list[str]) -> ResultGrid:
     """The line "Tern, 81.5" is one row, and "Tern, Auk" is two."""
     is_mixed = len(set(map(_is_figure, items))) > 1
-    return Grid.of([], [items] if is_mixed else [[item] for item in items])
+    return ResultGrid.of([], [items] if is_mixed else [[item] for item in items])
 
 
 def _parted(line: str) -> list[str]:
@@ -103,20 +105,22 @@ def _cell(value: Any) -> str:
     return "" if value is None else str(value)
 
 
-def json_rows(document: Any) -> dict[str, Grid]:
+def json_rows(document: Any) -> dict[str, ResultGrid]:
     """Each list by its path. All that lies beside the lists is one table of paths and values."""
     grids, loose = {}, []
     for path, value in _leaves(document):
         if isinstance(value, tuple) and _is_flat(value):
-            grids[path] = Grid.of([], [list(map(_cell, value))])
+            grids[path] = ResultGrid.of([], [list(map(_cell, value))])
         elif isinstance(value, list | tuple):
             records = [dict(_leaves(_record(item))) for item in value]
             keys = list(dict.fromkeys(key for record in records for key in record))
             names = keys if all(isinstance(item, dict) for item in value) else []
-            grids[path] = Grid.of(names, [[_cell(r.get(key)) for key in keys] for r in records])
+            grids[path] = ResultGrid.of(
+                names, [[_cell(r.get(key)) for key in keys] for r in records]
+            )
         else:
             loose.append([path, _cell(value)])
-    return grids | ({"(top level)": Grid.of([], loose)} if loose else {})
+    return grids | ({"(top level)": ResultGrid.of([], loose)} if loose else {})
 
 
 def _is_flat(items: list[Any] | tuple[Any, ...]) -> bool:
@@ -135,15 +139,15 @@ def _leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
         yield path, value
 
 
-def _markdown(lines: list[str]) -> Grid | None:
+def _markdown(lines: list[str]) -> ResultGrid | None:
     if len(lines) < 2 or not all(line.strip().startswith("|") for line in lines):
         return None
     kept = [line.strip()[1:].removesuffix("|") for line in lines if line.strip(" |:-")]
     rows = [[cell.strip(" *") for cell in line.split("|")] for line in kept]
-    return Grid.of(rows[0], rows[1:]) if rows else None
+    return ResultGrid.of(rows[0], rows[1:]) if rows else None
 
 
-def _delimited(lines: list[str]) -> Grid | None:
+def _delimited(lines: list[str]) -> ResultGrid | None:
     top = without_figures(lines[0], figures_in(lines[0]))
     for mark in (mark for mark in ",\t;" if mark in top and f"{mark} " not in top):
         with suppress(csv.Error):
@@ -153,11 +157,11 @@ def _delimited(lines: list[str]) -> Grid | None:
                 if len(rows) == 1:
                     return _row_or_list(rows[0])
                 has_header = not any(map(_is_figure, rows[0]))
-                return Grid.of(rows[0] if has_header else [], rows[has_header:])
+                return ResultGrid.of(rows[0] if has_header else [], rows[has_header:])
     return None
 
 
-def _aligned(lines: list[str]) -> Grid | None:
+def _aligned(lines: list[str]) -> ResultGrid | None:
     """A Series or a frame of pandas, whose columns are parted by spaces in every line."""
     is_series = "dtype" in lines[-1] and bool(_PANDAS_FOOT.fullmatch(lines[-1]))
     lines = [line.rstrip() for line in lines if not _PANDAS_FOOT.fullmatch(line)]
@@ -182,9 +186,9 @@ def _aligned(lines: list[str]) -> Grid | None:
         row[0] = row[0] or above[0]  # An index of several levels leaves out what repeats.
     if is_series:
         is_numbered = not index and all(row[0].isdigit() for row in rows)
-        return Grid.of([], [row[is_numbered:] for row in rows])
+        return ResultGrid.of([], [row[is_numbered:] for row in rows])
     if any(map(_is_figure, rows[0])) and rows[0][0]:
-        return Grid.of([], rows)
+        return ResultGrid.of([], rows)
     if len(spans) == 2 and not (rows[0][0] or index or rows[1][0].isdigit()):
-        return Grid.of([], rows[1:])  # The one name may be that of either column.
-    return Grid.of([rows[0][0] or index.strip(), *rows[0][1:]], rows[1:])
+        return ResultGrid.of([], rows[1:])  # The one name may be that of either column.
+    return ResultGrid.of([rows[0][0] or index.strip(), *rows[0][1:]], rows[1:])

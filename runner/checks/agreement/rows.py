@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby, islice, product, zip_longest
 
-from runner.checks.agreement.columns import Column, Grid, Pair, Value
+from runner.checks.agreement.columns import Pair, ResultColumn, ResultGrid, Value
 from runner.checks.agreement.figures import figures_in, same_figure, same_line
 from runner.wording import counted, one_line
 
@@ -28,7 +28,7 @@ class Terms:
     """What a comparison goes by."""
 
     task: str = ""
-    inputs: Callable[[], Sequence[Column]] = tuple
+    inputs: Callable[[], Sequence[ResultColumn]] = tuple
     """The columns of the starting files."""
     exact: bool = False
     """For a file that was edited, its columns, words and spellings are facts too."""
@@ -45,7 +45,7 @@ def side_by_side(first: Sequence[str], second: Sequence[str]) -> list[tuple[str,
     return [(one_line(one, 200), one_line(other, 200)) for one, other in pairs]
 
 
-def rows_difference(first: Grid, second: Grid, terms: Terms) -> Difference | None:
+def rows_difference(first: ResultGrid, second: ResultGrid, terms: Terms) -> Difference | None:
     """Its text lacks a subject: "has 3 rows against 4"."""
     is_swapped = len(first.columns) > len(second.columns)
     narrow, wide = (second, first) if is_swapped else (first, second)
@@ -77,17 +77,19 @@ def _are_values(names: tuple[str, str], terms: Terms) -> bool:
     )
 
 
-def _other_columns(first: Grid, second: Grid) -> Difference:
+def _other_columns(first: ResultGrid, second: ResultGrid) -> Difference:
     one, other = (", ".join(c.name or "(no name)" for c in g.columns) for g in (first, second))
     text = f"has the columns {one_line(one, 120)} against {one_line(other, 120)}"
     return Difference(text, side_by_side(*(_lines(g, range(SHOWN)) for g in (first, second))))
 
 
-def _lines(grid: Grid, rows: Sequence[int]) -> list[str]:
+def _lines(grid: ResultGrid, rows: Sequence[int]) -> list[str]:
     return [", ".join(c.cells[at] for c in grid.columns) for at in rows[:SHOWN] if at < len(grid)]
 
 
-def _pairings(narrow: Grid, wide: Grid, terms: Terms) -> Sequence[Sequence[Column]]:
+def _pairings(
+    narrow: ResultGrid, wide: ResultGrid, terms: Terms
+) -> Sequence[Sequence[ResultColumn]]:
     """For each narrow column, a wide one: that of its name, or else one with its values."""
     free, named = list(wide.columns), {}
     for at, column in enumerate(narrow.columns):
@@ -107,7 +109,9 @@ def _pairings(narrow: Grid, wide: Grid, terms: Terms) -> Sequence[Sequence[Colum
     return fitting or [_nearest(narrow, named, free)]
 
 
-def _nearest(narrow: Grid, named: dict[int, Column], free: list[Column]) -> list[Column]:
+def _nearest(
+    narrow: ResultGrid, named: dict[int, ResultColumn], free: list[ResultColumn]
+) -> list[ResultColumn]:
     """Where no pairing fits, the one by which to show the rows that differ."""
     partners = dict(named)
     likeness = [
@@ -122,11 +126,11 @@ def _nearest(narrow: Grid, named: dict[int, Column], free: list[Column]) -> list
     return [partners[at] for at in range(len(narrow.columns))]
 
 
-def _like(first: Column, second: Column) -> bool:
+def _like(first: ResultColumn, second: ResultColumn) -> bool:
     return bool(first.numbers) == bool(second.numbers)
 
 
-def _unlike_rows(pairs: list[Pair], first: Grid, second: Grid) -> Difference | None:
+def _unlike_rows(pairs: list[Pair], first: ResultGrid, second: ResultGrid) -> Difference | None:
     # Columns that are spelled alike need not be read at all.
     cells = [[pair.columns[side].cells for pair in pairs] for side in (0, 1)]
     if cells[0] == cells[1]:
@@ -189,7 +193,7 @@ def _unmatched(pairs: list[Pair], first: list[int], second: list[int]) -> list[l
     return left
 
 
-def _vouches(narrow: Grid, extra: list[Column], terms: Terms) -> bool:
+def _vouches(narrow: ResultGrid, extra: list[ResultColumn], terms: Terms) -> bool:
     """Whether the narrow table says what the wide one does. Names do not vouch for totals."""
     if terms.exact or not narrow.columns:
         return False
@@ -203,14 +207,14 @@ def _vouches(narrow: Grid, extra: list[Column], terms: Terms) -> bool:
     return any(_is_finding(column, narrow, terms) for column in narrow.columns)
 
 
-def _is_copied(column: Column, terms: Terms) -> bool:
+def _is_copied(column: ResultColumn, terms: Terms) -> bool:
     """Small counts are found in any column of numbers, so those must keep their name too."""
     sources = (c for c in terms.inputs() if not column.numbers or c.key == column.key)
     return any(column.distinct <= source.distinct for source in sources)
 
 
-def _is_selection(grid: Grid, terms: Terms) -> bool:
-    def is_part(column: Column) -> bool:
+def _is_selection(grid: ResultGrid, terms: Terms) -> bool:
+    def is_part(column: ResultColumn) -> bool:
         chosen = _folded(column)
         wholes = [whole for whole in map(_folded, terms.inputs()) if chosen <= whole]
         return bool(wholes) and chosen not in wholes
@@ -218,11 +222,11 @@ def _is_selection(grid: Grid, terms: Terms) -> bool:
     return any(is_part(column) for column in grid.columns if not column.numbers)
 
 
-def _folded(column: Column) -> set[str]:
+def _folded(column: ResultColumn) -> set[str]:
     return {str(value).casefold() for value in column.distinct}
 
 
-def _is_finding(column: Column, grid: Grid, terms: Terms) -> bool:
+def _is_finding(column: ResultColumn, grid: ResultGrid, terms: Terms) -> bool:
     """Whether it was worked out, and is more than a part of what tells the rows apart."""
     if _is_copied(column, terms) or column.is_counter:
         return False
@@ -234,7 +238,7 @@ def _is_finding(column: Column, grid: Grid, terms: Terms) -> bool:
     return is_known and (is_beside_key or column.reading.places > 0)
 
 
-def _other_order(pairs: list[Pair], first: Grid, second: Grid) -> Difference | None:
+def _other_order(pairs: list[Pair], first: ResultGrid, second: ResultGrid) -> Difference | None:
     """A table in no order agrees with a sorted one. Two that are sorted must not be opposed."""
     if len(first) < 3 or all(pair.columns[0].cells == pair.columns[1].cells for pair in pairs):
         return None  # Two rows look sorted whichever way they fall.
@@ -258,7 +262,7 @@ def _other_order(pairs: list[Pair], first: Grid, second: Grid) -> Difference | N
     return Difference("is sorted in the opposite order", shown)
 
 
-def _ties(column: Column, groups: list[Sequence[int]] | None) -> list[Sequence[int]]:
+def _ties(column: ResultColumn, groups: list[Sequence[int]] | None) -> list[Sequence[int]]:
     value_at = column.reading.values.__getitem__
     runs = (
         list(run) for g in groups or [range(len(column.cells))] for _, run in groupby(g, value_at)
@@ -266,7 +270,7 @@ def _ties(column: Column, groups: list[Sequence[int]] | None) -> list[Sequence[i
     return [run for run in runs if len(run) > 1]
 
 
-def _other_totals(first: Grid, second: Grid, terms: Terms) -> Difference | None:
+def _other_totals(first: ResultGrid, second: ResultGrid, terms: Terms) -> Difference | None:
     """A title may be worded freely, but each line with figures needs its like."""
     if terms.exact:
         one, other = first.beside, second.beside

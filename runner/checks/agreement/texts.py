@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import replace
 from itertools import product
 
-from runner.checks.agreement.columns import Column, Grid
+from runner.checks.agreement.columns import ResultColumn, ResultGrid
 from runner.checks.agreement.figures import figures_in, same_line
 from runner.checks.agreement.printed import is_sentence, printed_rows
 from runner.checks.agreement.prose import phrase, prose_difference
@@ -42,7 +42,7 @@ def text_difference(
         return None
     is_long = max(len(one), len(other)) > _LONGEST_PROSE
     if is_long or (not terms.is_answer and all(_is_extract(first, text) for text in (one, other))):
-        grids = [Grid([Column("", text.strip().splitlines())]) for text in (one, other)]
+        grids = [ResultGrid([ResultColumn("", text.strip().splitlines())]) for text in (one, other)]
         return rows_difference(grids[0], grids[1], terms)
     readings = printed_rows(one), printed_rows(other)
     if all(readings):
@@ -80,7 +80,7 @@ def _is_extract(work: Work, text: str) -> bool:
     return set(text.strip().splitlines()) <= set(work.input_text.splitlines())
 
 
-def _is_worded(work: Work, readings: list[Grid]) -> bool:
+def _is_worded(work: Work, readings: list[ResultGrid]) -> bool:
     """Whether its lines are a writer's own words, as in "Total: 5", and no rows of data."""
     grid = readings[0]
     if not grid.columns or grid.columns[0].name:
@@ -94,17 +94,17 @@ def _is_worded(work: Work, readings: list[Grid]) -> bool:
     return (is_long or is_counted) and not all(phrase(cell) in work.known for cell in cells)
 
 
-def _as_lines(grid: Grid) -> str:
+def _as_lines(grid: ResultGrid) -> str:
     return "\n".join(" | ".join(row) for row in grid.rows)
 
 
-def _rows_difference(first: Grid, second: Grid, terms: Terms) -> Difference | None:
+def _rows_difference(first: ResultGrid, second: ResultGrid, terms: Terms) -> Difference | None:
     if terms.is_answer:
         first, second = _folded(first), _folded(second)
     # {"total": 5, "count": 3} is one row as well as two.
     if 1 in (len(first), len(second)) and len(first) != len(second):
         first, second = (
-            Grid.of([], [[c.name, c.cells[0]] for c in grid.columns])
+            ResultGrid.of([], [[c.name, c.cells[0]] for c in grid.columns])
             if len(grid) == 1 and all(column.name for column in grid.columns)
             else grid
             for grid in (first, second)
@@ -112,10 +112,10 @@ def _rows_difference(first: Grid, second: Grid, terms: Terms) -> Difference | No
     return rows_difference(first, second, terms)
 
 
-def _folded(grid: Grid) -> Grid:
+def _folded(grid: ResultGrid) -> ResultGrid:
     """An answer's capitals say nothing, but those of a unit do."""
     columns = [
-        c if c.numbers else Column(c.name, [cell.casefold() for cell in c.cells])
+        c if c.numbers else ResultColumn(c.name, [cell.casefold() for cell in c.cells])
         for c in grid.columns
     ]
     return replace(grid, columns=columns)

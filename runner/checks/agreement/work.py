@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
 
-from runner.checks.agreement.columns import Column, Grid
+from runner.checks.agreement.columns import ResultColumn, ResultGrid
 from runner.checks.agreement.printed import json_rows, printed_rows
 from runner.checks.agreement.prose import Prose, phrase
 from runner.checks.files import digest_of
@@ -38,7 +38,7 @@ class Work:
     _texts: dict[str, str | None] = field(
         default_factory=dict, init=False, repr=False, compare=False
     )
-    _tables: dict[str, dict[str, Grid]] = field(
+    _tables: dict[str, dict[str, ResultGrid]] = field(
         default_factory=dict, init=False, repr=False, compare=False
     )
 
@@ -53,7 +53,7 @@ class Work:
         return {*self.changes.deleted, *(old for old, _ in self.changes.moved)}
 
     @cached_property
-    def answer_rows(self) -> list[Grid]:
+    def answer_rows(self) -> list[ResultGrid]:
         return printed_rows(self.answer)
 
     def digest(self, path: str) -> str:
@@ -78,7 +78,7 @@ class Work:
                 self._texts[path] = "".join(TextFile(self.files, path).blocks())
         return self._texts[path]
 
-    def tables(self, path: str) -> dict[str, Grid]:
+    def tables(self, path: str) -> dict[str, ResultGrid]:
         """A workbook's sheets, a JSON file's lists, or the one table. Empty if it has none."""
         if path not in self._tables:
             self._tables[path] = {}
@@ -86,7 +86,7 @@ class Work:
                 self._tables[path] = self._read(path) if is_table(path) else {}
         return self._tables[path]
 
-    def _read(self, path: str) -> dict[str, Grid]:
+    def _read(self, path: str) -> dict[str, ResultGrid]:
         if suffix(path) in JSON:
             text = self.text(path) or ""
             lines = ",".join(filter(str.strip, text.split("\n")))
@@ -99,7 +99,7 @@ class Work:
         with Tables(self.files.root, [path], settings=self.files.tables) as tables:
             for title in tables.text_rows(path).sheets or [""]:
                 table = tables.text_rows(f"{path}#{title}" if title else path)
-                grid = Grid.of(table.columns, [record.cells for record in table])
+                grid = ResultGrid.of(table.columns, [record.cells for record in table])
                 grid.beside = [
                     " | ".join(line.cells)
                     for line in (table.layout.outside if table.layout else ())
@@ -110,14 +110,14 @@ class Work:
                     found[title] = grid
         return found
 
-    def _whole_sheet(self, path: str, title: str) -> Grid:
+    def _whole_sheet(self, path: str, title: str) -> ResultGrid:
         """Where several tables lie below each other, every line is a row."""
         if not title:
             return _every_line(self.text(path) or "", path)
         from runner.formats.tables.workbooks import read_sheet
 
         records = read_sheet(self.files.root / path, path, title).records
-        return Grid.of([], [record.cells for record in records])
+        return ResultGrid.of([], [record.cells for record in records])
 
     def formulas(self, path: str) -> int:
         if suffix(path) not in WORKBOOKS:
@@ -153,7 +153,7 @@ class Work:
         twins = self._by_size.get(entry.size, ()) if entry and entry.size else ()
         return any(self.digest(twin) == self.digest(path) for twin in twins)
 
-    def input_columns(self) -> list[Column]:
+    def input_columns(self) -> list[ResultColumn]:
         grids = (grid for path in self._inputs for grid in self.tables(path).values())
         return [column for grid in grids for column in grid.columns]
 
@@ -189,12 +189,14 @@ class Work:
         return Prose(text, self.known, self.given)
 
 
-def _every_line(text: str, path: str) -> Grid:
+def _every_line(text: str, path: str) -> ResultGrid:
     top = text[: 1 << 14].splitlines(keepends=True)[:50]
     mark = find_delimiter(top, (), "\t" if suffix(path) == ".tsv" else ",")
     lines = text.strip("\n").split("\n")
     if '"' not in text and len(widths := {line.count(mark) + 1 for line in lines}) == 1:
         cells, width = mark.join(lines).split(mark), widths.pop()  # A list for each row is slow.
-        return Grid([Column(cells[at], cells[at + width :: width]) for at in range(width)])
+        return ResultGrid(
+            [ResultColumn(cells[at], cells[at + width :: width]) for at in range(width)]
+        )
     header, *rows = list(filter(None, csv.reader(io.StringIO(text), delimiter=mark))) or [[]]
-    return Grid.of(header, rows)
+    return ResultGrid.of(header, rows)

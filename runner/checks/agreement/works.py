@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from runner.checks.agreement.columns import Grid
+from runner.checks.agreement.columns import ResultGrid
 from runner.checks.agreement.figures import figures_in, same_figure, ungrounded
 from runner.checks.agreement.printed import is_sentence
 from runner.checks.agreement.prose import phrase
@@ -175,7 +175,7 @@ def _visible(path: str, text: str) -> str:
 
 
 def _tables_difference(
-    first: dict[str, Grid], second: dict[str, Grid], path: str, terms: Terms, work: Work
+    first: dict[str, ResultGrid], second: dict[str, ResultGrid], path: str, terms: Terms, work: Work
 ) -> Difference | None:
     noun = "part" if suffix(path) in JSON else "sheet"
     own = [title for title in second if title not in first]

@@ -24,7 +24,7 @@ from runner.protocols.parser.lenient_json import (
     NUMBER,
     Bare,
     Malformed,
-    Number,
+    TypedNumber,
     Unfinished,
     Untyped,
     build_object,
@@ -154,7 +154,7 @@ class Coercion:
         kinds = {choice.get("type") for choice in choices}
         if isinstance(value, Untyped):
             value = None if "null" in kinds and value in ("null", "None") else str(value)
-        if isinstance(value, Number):
+        if isinstance(value, TypedNumber):
             number = _number(value.text)
             if number is not NO_FIT and kinds & {None, *_kinds(number)}:
                 return number
@@ -229,7 +229,7 @@ def _choose(value: Any, choices: list[Schema]) -> Schema:
 def _convert(value: Any, kind: str) -> Any:
     if kind == "array":
         return _as_list(value)
-    if isinstance(value, Number):
+    if isinstance(value, TypedNumber):
         text = value.text
     elif isinstance(value, str):
         text = value.strip()

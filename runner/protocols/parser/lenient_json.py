@@ -51,7 +51,7 @@ CONFLICT = object()
 
 
 @dataclass(frozen=True, slots=True)
-class Number:
+class TypedNumber:
     """A number as it was typed: a string parameter needs 3.10, not 3.1."""
 
     text: str
@@ -103,8 +103,8 @@ def read_strict(text: str) -> Any:
         return json.loads(
             text,
             object_pairs_hook=build_object,
-            parse_int=Number,
-            parse_float=Number,
+            parse_int=TypedNumber,
+            parse_float=TypedNumber,
             parse_constant=Bare,
         )
     except (ValueError, RecursionError):
@@ -161,7 +161,7 @@ class Reader:
             return PYTHON_CONSTANTS[word]
         if word in CONSTANTS:
             return CONSTANTS[word]
-        return Number(word) if NUMBER.fullmatch(word) else Bare(word)
+        return TypedNumber(word) if NUMBER.fullmatch(word) else Bare(word)
 
     def members(self, closer: str, separators: str, depth: int = 0) -> dict[str, Any]:
         """The rest of an object, or of Python keyword arguments."""

@@ -27,7 +27,7 @@ from runner.protocols.parser.calls import (
 )
 from runner.protocols.parser.lenient_json import read_strict
 from runner.protocols.parser.programs import Programs
-from runner.protocols.parser.scanner import Attempt, Scanner
+from runner.protocols.parser.scanner import Scanner, Stretch
 
 EMPTY = "Your reply was empty. Call one tool."
 ONLY_REASONING = "Your reply held only reasoning. Now call one tool."
@@ -206,7 +206,7 @@ def parse_arguments(
     return args, list(dict.fromkeys(draft.repairs))
 
 
-def _before_any_result(attempts: list[Attempt], repairs: list[str]) -> list[Attempt]:
+def _before_any_result(attempts: list[Stretch], repairs: list[str]) -> list[Stretch]:
     """Calls after an invented result rest on something that never happened."""
     has_called = False
     for count, attempt in enumerate(attempts[:-1], 1):
@@ -217,9 +217,9 @@ def _before_any_result(attempts: list[Attempt], repairs: list[str]) -> list[Atte
     return attempts
 
 
-def _meant(attempts: list[Attempt]) -> list[Attempt]:
+def _meant(attempts: list[Stretch]) -> list[Stretch]:
     """The attempts that are not templates or data, nor an aside on the way to the call."""
-    meant: list[Attempt] = []
+    meant: list[Stretch] = []
     for attempt in attempts:
         drafts = attempt.drafts
         if attempt.problem:  # A broken call is never passed over: what follows may be its content.
@@ -239,17 +239,17 @@ def _meant(attempts: list[Attempt]) -> list[Attempt]:
     return meant
 
 
-def _same_line(attempt: Attempt) -> tuple[str, str]:
+def _same_line(attempt: Stretch) -> tuple[str, str]:
     before, after = MARKUP.sub("", attempt.before[-REACH:]), MARKUP.sub("", attempt.after[:REACH])
     return before.rpartition("\n")[2].strip(), after.partition("\n")[0].strip()
 
 
-def _introduction(attempt: Attempt) -> str:
+def _introduction(attempt: Stretch) -> str:
     before = MARKUP.sub("", attempt.before[-REACH:]).replace("’", "'").rstrip()
     return re.split(r"(?<!e\.g)[.!?。]\s|\n", before)[-1].strip()
 
 
-def _is_quoted(attempt: Attempt) -> bool:
+def _is_quoted(attempt: Stretch) -> bool:
     """Whether a call is talked about, not made."""
     introduction = _introduction(attempt)
     if attempt.is_program:
@@ -274,7 +274,7 @@ def _is_quoted(attempt: Attempt) -> bool:
     )
 
 
-def _drafts(meant: list[Attempt], programs: Programs) -> list[Draft]:
+def _drafts(meant: list[Stretch], programs: Programs) -> list[Draft]:
     """A block and the action that names its tool are one call."""
     drafts = [draft for attempt in meant for draft in attempt.drafts]
     if len(drafts) == 2 and (blocks := [each.drafts[0] for each in meant if each.is_program]):

@@ -104,7 +104,7 @@ MENTION_AFTER = re.compile(r"[`,.]| (?:tags?|and|or|is|to)\b")
 
 
 @dataclass
-class Attempt:
+class Stretch:
     """A stretch of the reply that holds calls, or a call that could not be read."""
 
     before: str
@@ -123,7 +123,7 @@ class Scanner:
         self, text: str, tools: Collection[str], programs: Programs, cut_off: bool
     ) -> None:
         self.text, self.tools, self.programs, self.cut_off = text, tools, programs, cut_off
-        self.attempts: list[Attempt] = []
+        self.attempts: list[Stretch] = []
         self.had_reasoning = False
         self.rest = ""
         self._in_fence = False
@@ -146,7 +146,7 @@ class Scanner:
             position = handlers[str(token.lastgroup)](token)
         self.rest = self._take_prose(len(self.text), len(self.text))
         if not self.attempts and (call := self._function(self.rest)):
-            self.attempts, self.rest = [Attempt("", [call])], ""
+            self.attempts, self.rest = [Stretch("", [call])], ""
 
     def _on_reasoning(self, token: re.Match[str]) -> int:
         if MENTION_BEFORE.match(self.text, token.start()) and MENTION_AFTER.match(
@@ -247,7 +247,7 @@ class Scanner:
         return self._add(start, max(fault.position, start + 1), problem=problem)
 
     def _add(self, start: int, end: int, **found: Any) -> int:
-        self.attempts.append(Attempt(self._take_prose(start, end), **found))
+        self.attempts.append(Stretch(self._take_prose(start, end), **found))
         return end
 
     def _take_prose(self, start: int, end: int) -> str:
