@@ -132,17 +132,11 @@ async def _hold(run: Run) -> ev.Voted:
 
 
 def _best(run: Run, leader: int, works: Works) -> int:
-    """Of results that agree: one with the names and order asked for, and the usual columns."""
+    """Of results that agree: one with the usual columns, and the names and order asked for."""
     group = groups_of(run.state)[leader]
     marks = {one.number: fullness(works(one.folder), run.goal.goal) for one in group}
-    widths = Counter(mark[-1] for mark in marks.values())
-
-    def rank(number: int) -> tuple[int, ...]:
-        *form, width = marks[number]
-        is_file = bool(works(run.state.trials[number].folder).changes)
-        return (*form, widths[width]) if is_file else (widths[width], *form[1:])
-
-    return max(marks, key=rank)
+    [(width, _)] = Counter(mark[-1] for mark in marks.values()).most_common(1)
+    return max(marks, key=lambda number: (marks[number][-1] == width, marks[number]))
 
 
 def _count(run: Run) -> ev.Voted | None:

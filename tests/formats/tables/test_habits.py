@@ -55,3 +55,24 @@ def test_a_column_with_no_alias_gets_a_plain_header(tables):
 
 def test_the_query_of_a_check_matches_text_exactly(tables):
     assert list(tables(FILES).query("select name from p where town = 'sao paulo'")) == []
+
+
+SHIPS = {"s.csv": "name,cost,size\nA,£9.5M (est.),900 kg\nB,£14M,2 t\nC,£100M,15 t\nD,unsold,3 t\n"}
+
+
+@pytest.mark.parametrize(
+    ("sql", "rows"),
+    [
+        ("select name from s where cost < '£20m'", [("A",), ("B",)]),
+        ("select name from s where cost between '10' and '200'", [("B",), ("C",)]),
+        ("select name from s order by cost desc limit 2", [("C",), ("B",)]),
+        ("select max(cost), min(s.cost) from s", [("£100M", "£9.5M (est.)")]),
+    ],
+)
+def test_text_with_one_unit_is_ranked_by_its_figure(tables, sql, rows):
+    assert list(tables(SHIPS).query(sql, loose=True)) == rows
+
+
+def test_text_with_several_units_is_not_compared_by_its_letters(tables):
+    with pytest.raises(ToolError, match="letter by letter"):
+        tables(SHIPS).query("select name from s where size > '3 t'", loose=True)

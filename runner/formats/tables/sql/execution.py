@@ -20,6 +20,7 @@ from runner.formats.tables.sql.dialects import ON_OTHER_TYPES, ON_TEXT, PICKS, m
 from runner.formats.tables.sql.lineage import Lineage, Use, ViewColumn
 from runner.formats.tables.sql.mending import bare_columns, nested_fields, plain_headers, qualifiers
 from runner.formats.tables.sql.pitfalls import Pitfalls, unions_by_name
+from runner.formats.tables.sql.quantities import by_figure
 from runner.formats.tables.sql.syntax import Splice, changed
 from runner.wording import one_line
 
@@ -213,6 +214,8 @@ class Execution:
         """The query, with its pitfalls mended."""
         query, types = self._query, dict(self._types())
         self._take(list(self._comparisons().across_kinds()))
+        if query.is_loose:
+            self._take(list(by_figure(query, self._lineage(), types, self._database)))
         self._take(Pitfalls(query, self._lineage(), types, self._values).keys())
         comparisons = self._comparisons()
         spellings = list(comparisons.spellings(self._values)) if query.is_loose else []
