@@ -96,7 +96,9 @@ def _recipe(state: RunState) -> Literal["used", "repaired"] | None:
 def acceptable(state: RunState) -> list[int]:
     """The solutions that passed the goal's checks, in a run that is for a person to settle."""
     has_succeeded = state.ended and EXIT_CODES[state.ended.status] == 0
-    if not state.accepted or (has_succeeded and not state.choice):
+    if not (state.accepted or state.found_nothing_to_change) or (
+        has_succeeded and not state.choice
+    ):
         return []
     return [1, *(number for number, other in enumerate(state.solutions, 2) if other.ok)]
 

@@ -239,7 +239,7 @@ class Submission:
             # A result that was not cross-checked cannot stand in for one that is to be.
             setting = "unchecked" if options.cross_check is False else options.cross_check is True
             checking = filter(None, [options.cross_check_model or setting])
-            model = digest([self._plan.choice.model, self._plan.protocol, options.seed, *checking])
+            model = self._identity(*checking)
             stack.enter_context(folder.sole_submitter(f"{manifest.work}-{model}"))
             url = self._url or sqlite_url(folder.home / f"{manifest.work}.sqlite")
             queue, settings = stack.enter_context(open_queue(url)), self._settings()
@@ -280,9 +280,17 @@ class Submission:
         models_differ = is_goals and self.manifest.models_differ
         return RoundSettings(os.urandom(8).hex(), planned, models_differ, self.request.budget)
 
+    def _identity(self, *checking: object) -> str:
+        return digest([self._plan.choice.model, self._plan.protocol, self._options.seed, *checking])
+
     def _open_batch(self, queue: Queue, model: str, settings: RoundSettings) -> str:
         earlier = queue.store.earlier_batches(self.manifest.work)
         batch = next((batch for batch, used in earlier if used == model), None)
+        if not batch and self._options.cross_check is False:
+            # Release 0.1.0 kept --no-cross-check in the settings alone, and not in the identity.
+            plain = (batch for batch, used in earlier if used == self._identity())
+            unchecked = (b for b in plain if queue.store.settings(b).options.cross_check is False)
+            batch = next(unchecked, None)
         if batch and self.request.fresh:
             queue.close(batch)
             batch = None

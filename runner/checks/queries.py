@@ -124,7 +124,9 @@ class Queries:
         for note in self._tables.table(name).notes:
             if not self._is_written(note.table):
                 continue
-            if note.kind in ("date_order", "decimal_mark"):
+            if note.kind == "local_time" and {"times": "utc"} in self._habits_of_inputs():
+                self._say(note.table, {"times": "utc"})
+            elif note.kind in ("date_order", "decimal_mark"):
                 habits = list(self._habits_of_inputs())
                 shown = [choice.settings for choice in note.choices if choice.settings in habits]
                 if len(shown) == 1:
@@ -166,6 +168,7 @@ class Queries:
                 source = self._start.table(path).sources[0]
                 yield {"dates": source.settings.get("dates", source.habits.order)}
                 yield {"decimal": source.settings.get("decimal", source.habits.mark)}
+                yield {"times": source.settings.get("times")}
 
     def _input_tables(self) -> Iterator[str]:
         return islice(filter(is_table, self._files.starting), _INPUTS_READ)

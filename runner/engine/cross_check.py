@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from runner.bundle import BUILTIN_TOOLS
-from runner.checks.agreement import Work, difference, holds_data
+from runner.checks.agreement import Work, difference, holds_data, is_source, without_source
 from runner.checks.damage import damaged
 from runner.engine.adoption import adopt
 from runner.engine.frontend import Caller
@@ -43,18 +43,27 @@ async def cross_check(run: Run, varied: Callable[[int], Actor]) -> None:
     first = Work(run.workspace, summarize(run.journal.own_changes()), state.checked.answer)
     calls = (call for step in state.steps for call in step.calls)
     typed = "\n".join(str(value) for call in calls for value in call.args.values())
-    has_data = await in_thread(lambda: holds_data(first, task, sources(state), typed))
-    if is_auto and not has_data:
+    code = await in_thread(lambda: list(filter(is_source, first.changes.modified)) * is_auto)
+    left_out = f"Program source is not compared, so nothing checked {listed(code)}." if code else ""
+
+    async def compared(work: Work) -> Work:
+        return await in_thread(lambda: without_source(work)) if code else work
+
+    works = {1: await compared(first)}
+    has_data = await in_thread(lambda: holds_data(works[1], task, sources(state), typed))
+    if is_auto and not (has_data or code):
         return
-    if reason := _why_not(run, has_data):
+    if reason := left_out if code and not has_data else _why_not(run, has_data):
         run.record(CrossChecked(step=state.step_count, verdict="skipped", detail=reason))
         return
-    event, works = CrossChecked(step=state.step_count, verdict="disputed"), {1: first}
+    event = CrossChecked(step=state.step_count, verdict="disputed")
     for number in (2, 3):
         without = None if event.solutions else _other_route(run, first)
         actor = varied(0 if without else 10 * number)
         solution, result = await _solve(run, number, actor, without, event.usage)
-        same_as = await _same_as(works, number, work_of(result), task) if result.ok else None
+        same_as = None
+        if result.ok:
+            same_as = await _same_as(works, number, await compared(work_of(result)), task)
         event.solutions.append(replace(solution, same_as=same_as))
         event.usage += result.usage
         if same_as or _is_spent(run, event.usage):
@@ -67,6 +76,7 @@ async def cross_check(run: Run, varied: Callable[[int], Actor]) -> None:
         event.detail += f" {event.differences[-1]}"
     elif same_as:
         event.verdict, event.answer = "outvoted", result.answer or ""
+    event.detail = f"{event.detail} {left_out}".strip()
     run.record(event)
 
 

@@ -15,7 +15,7 @@ from runner.engine.side_questions import consult
 from runner.errors import ToolError
 from runner.formats.textfile import TextFile
 from runner.sandbox.workspace import Workspace
-from runner.steplog.events import Call, CallFinished, CheckResult, ToolSpec
+from runner.steplog.events import CHANGED_A_FILE, Call, CallFinished, CheckResult, ToolSpec
 from runner.steplog.state import RunState
 from runner.threads import in_thread
 from runner.wording import clip
@@ -35,9 +35,10 @@ NOTHING_DONE = "The request asks for a file to be made or changed, and none was.
 
 def objections(run: Run, answer: str) -> list[CheckResult]:
     """Why a `finish` that has passed the goal's checks goes back to the model all the same."""
-    state, problems = run.state, []
+    state, idle, problems = run.state, [], []
     if _is_idle(run) and state.started.wants == "files":
-        problems.append(f"{NOTHING_DONE} Do the work, or call give_up and say why.")
+        problem = f"{NOTHING_DONE} Do the work, or call give_up and say why."
+        idle.append(CheckResult("answer", CHANGED_A_FILE, False, problem))
     elif _is_idle(run) and not state.started.wants and (name := _missing_file(run)):
         # The request may only ask about that file, so this is brought up once.
         problem = f"{name} does not exist, and no file has changed. If it is wanted, make it."
@@ -49,7 +50,7 @@ def objections(run: Run, answer: str) -> list[CheckResult]:
             "them with a program and use what it gives, or leave them out."
             for place, figures in typed_figures(state, run.workspace, answer)
         ]
-    return [CheckResult("answer", "has a ground", False, problem) for problem in problems]
+    return idle + [CheckResult("answer", "has a ground", False, problem) for problem in problems]
 
 
 def typed_figures(state: RunState, files: Workspace, answer: str) -> list[tuple[str, list[str]]]:

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import ROUND_HALF_UP, Decimal
-from itertools import islice
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -35,7 +34,6 @@ _SHOWN_CHARS = 4000
 _PAGE_CHARS = 300_000
 _LONGEST_ANSWER = 20_000
 """Less than any tool cuts its output to while a recipe plays, so an answer is always whole."""
-_RUNS_REMEMBERED = 12
 _REMEDY = "Give the recipe only new files."
 _DATE = re.compile(r"(?<!\d)(19|20)\d\d([-_.]?[01]\d([-_.]?[0-3]\d)?)?(?!\d)")
 
@@ -285,8 +283,7 @@ def _repeats(run: Run, recipe: Recipe, changes: FileChanges, read: set[str]) -> 
     start = run.journal.store.tree(run.state.snapshots[0].id)
     files = {path: node.digest for path, node in start.items() if node.kind == "file"}
     cleared = {recipe.filled(path, run.goal.params) for path in recipe.clear}
-    runs = earlier_runs(run.journal.folder, run.goal.source, recipe.saved_from)
-    for folder in islice(runs, _RUNS_REMEMBERED):
+    for folder in earlier_runs(run.journal.folder, run.goal.source, recipe.saved_from):
         try:
             state = read_state(folder)
             end = SnapshotStore(folder / SNAPSHOTS).tree(state.snapshot_id)

@@ -39,6 +39,7 @@ from runner.steplog import events as ev
 from runner.steplog.events import (
     Answered,
     Configured,
+    FollowedUp,
     Noted,
     ReplyRefused,
     Restarted,
@@ -131,9 +132,9 @@ async def reopen(
     )
     run.model, journal = taking_over(run.model, past.events, state), run.journal
     step, was_cut_off = state.step_count, owes_snapshot(past)
-    journal.record(
-        Resumed(step=step, limits=plan.limits.model_dump(), out=out, mcp_config=new_config)
-    )
+    resumed = Resumed(step=step, limits=plan.limits.model_dump(), out=out, mcp_config=new_config)
+    resumed.is_follow_up = isinstance(past.events[-1], FollowedUp)
+    journal.record(resumed)
     await _finish_restart(run)
     if was_cut_off or not state.snapshots:
         journal.snapshot("call" if state.snapshots else "start")

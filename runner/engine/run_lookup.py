@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,11 +12,17 @@ from runner.errors import SetupError
 from runner.steplog.folders import find_run, run_folders
 from runner.steplog.reader import LOG_NAME
 
+_RUNS_REMEMBERED = 12
+_SAVED_AS = "saved-as.jsonl"
+
 
 class _Start(NamedTuple):
     time: str = ""
     goal_folder: str = ""
     goal_file: str | None = None
+    is_once: bool = False
+    """It played a recipe that must not work on its own earlier result."""
+    saved_from: str = ""
 
 
 def listed_runs(flag: Path | None) -> list[Path]:
@@ -61,12 +68,35 @@ def _may_be_from_here(start: _Start) -> bool:
 
 
 def earlier_runs(folder: Path, goal_file: Path | None, saved_from: str) -> Iterator[Path]:
-    """The run that a goal was saved from, and then the goal's other runs, latest first."""
+    """The run that a goal was saved from, and then the goal's last other runs, latest first."""
     places = dict.fromkeys([folder.parent, *runs_dirs(None)])
     yield from (p / saved_from for p in places if (p / saved_from / LOG_NAME).is_file())
-    for other in (other for place in places for other in reversed(run_folders(place))):
-        if other != folder and goal_file and _start(other).goal_file == str(goal_file):
-            yield other
+    others = (one for place in places for one in reversed(run_folders(place)) if one != folder)
+    if goal_file:
+        ours = (other for other in others if _start(other).goal_file == str(goal_file))
+        yield from islice(ours, _RUNS_REMEMBERED)
+
+
+def note_reliance(folder: Path, recipe: Path) -> None:
+    """A `once` recipe was saved from this run, and needs it from before it is first played."""
+    with (folder / _SAVED_AS).open("a") as file:
+        file.write(json.dumps(str(recipe.resolve())) + "\n")
+
+
+def needed_by_recipes(runs_dir: Path) -> set[Path]:
+    """The runs by which a `once` recipe that still exists tells that it would repeat its work."""
+    needed, goals = set(), set[tuple[Path, str]]()
+    for folder in (one for place in {runs_dir, *runs_dirs(None)} for one in run_folders(place)):
+        start = _start(folder)
+        with suppress(OSError, ValueError, TypeError):
+            if start.is_once and start.goal_file and Path(start.goal_file).exists():
+                goals.add((Path(start.goal_file), start.saved_from))
+            recipes = map(json.loads, (folder / _SAVED_AS).read_text().splitlines())
+            if any(Path(recipe).exists() for recipe in recipes):
+                needed.add(folder)
+    for goal in goals:
+        needed.update(earlier_runs(runs_dir / "the next run", *goal))
+    return {folder.resolve() for folder in needed}
 
 
 def _start(folder: Path) -> _Start:
@@ -75,6 +105,7 @@ def _start(folder: Path) -> _Start:
         (folder / LOG_NAME).open("rb") as log,
     ):
         started = json.loads(log.readline())
-        goal = started["goal"]
-        return _Start(str(started["time"]), str(goal["folder"]), goal.get("source"))
+        goal, recipe = started["goal"], dict(started.get("recipe") or {})
+        played = bool(recipe.get("once")), str(recipe.get("saved_from", ""))
+        return _Start(str(started["time"]), str(goal["folder"]), goal.get("source"), *played)
     return _Start()

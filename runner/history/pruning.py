@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from runner.engine.run_lookup import needed_by_recipes
 from runner.errors import SetupError
 from runner.files.archive import INDEX
 from runner.files.folder import Folder, is_folder
@@ -39,6 +40,7 @@ def prunable(
     spared = {run.folder for run in [r for r in runs if r.status != "never began"][::-1][:keep]}
     # A folder that was given to --workspace is the user's, wherever it is.
     spared |= {up for run in runs if run.works_in for up in (run.works_in, *run.works_in.parents)}
+    spared |= needed_by_recipes(runs_dir)
     latest = time.time() - older_than_days * _DAY_SECONDS
     return [
         run

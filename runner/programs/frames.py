@@ -29,6 +29,7 @@ from runner.formats.tables.catalog import Table
 from runner.formats.tables.database import cause, connect, share_of
 from runner.formats.tables.names import WORKBOOKS, quoted, suffix, unique
 from runner.formats.tables.notes import Doubted, Note
+from runner.formats.tables.offsets import stamped
 from runner.formats.tables.results import flat_fields
 from runner.formats.tables.saving import file_and_sheet, save
 from runner.formats.tables.settings import Settings, TableSettings, merged
@@ -37,6 +38,7 @@ from runner.formats.tables.spelling import DELIMITERS, as_text
 from runner.formats.tables.text import TextRows, read_text_rows
 from runner.formats.tables.type_inference import kind_of
 from runner.formats.tables.writing import stamps_in, with_offsets
+from runner.programs.instants import Instants
 from runner.programs.sealed import Seal, sealed, unsealed
 
 if TYPE_CHECKING:
@@ -63,6 +65,7 @@ class Frames:
         self.notes: list[Note] = []
         self.sources: list[Source] = []
         self._stamps: list[pd.DataFrame] = []
+        self._instants = Instants(stop)
         self.code = ""
         """The script. A nested value gets a flat column only if it reads one by that name."""
         self._flat: dict[str, list[str]] = {}
@@ -91,6 +94,9 @@ class Frames:
             if stamps := stamps_in(sources):
                 with self._database(sources) as database:
                     self._stamps += [database.execute(one).df() for one in stamps]
+                    places = [(s, at) for s in sources for at in range(len(s.columns))]
+                    if rows := stamped(places):
+                        self._instants.watch(database.execute(rows).df())
         notes: list[Note] = frame.attrs.pop("notes")
         self.sources += sources
         self.notes += [note for note in notes if note.stance == "fact"]

@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from runner.atomic import keep_old, replacing
+from runner.engine.run_lookup import note_reliance
 from runner.errors import SetupError
 from runner.files.globs import covers
 from runner.goal.placeholders import literal
@@ -75,6 +76,8 @@ async def save(
     }
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        if recipe.get("once"):
+            note_reliance(folder, recipe_path)
         for place, text in texts.items():
             if kept := keep_old(place, folder):
                 goal_file.notes.append(f"Replaced {place}. Its old content is in {kept}")

@@ -59,6 +59,10 @@ class CheckResult:
     """What a pass shows and leaves open, as a sentence for people."""
 
 
+CHANGED_A_FILE = "changed a file"
+"""The subject of the objection to a `finish` that changed nothing, which a person may overrule."""
+
+
 def evidence_of(results: Iterable[CheckResult]) -> Evidence:
     """The strongest ground among the checks that passed."""
     grounds = {
@@ -204,6 +208,8 @@ class Resumed(Event):
     limits: dict[str, Any]
     out: str | None = None
     mcp_config: str | None = None
+    is_follow_up: bool = False
+    """It takes up a further request, and not work that had stopped."""
 
 
 @dataclass(kw_only=True)

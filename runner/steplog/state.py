@@ -162,6 +162,13 @@ class RunState:
         return self.cross_check.solutions if self.cross_check else []
 
     @property
+    def found_nothing_to_change(self) -> bool:
+        """It ended with the files as they were, and nothing else spoke against its `finish`."""
+        results = self.checked.results if self.checked else []
+        faults = [result.subject for result in results if not result.passed]
+        return bool(self.ended and not self.ended.changes) and faults == [ev.CHANGED_A_FILE]
+
+    @property
     def kept_solution(self) -> ev.Solution | None:
         """The one whose files have taken the place of the run's own."""
         if self.choice:
@@ -276,7 +283,10 @@ class RunState:
                 self.rejections += not event.passed
                 self.cross_check = self.choice = None
             case ev.Accepted():
-                self.choice = event
+                self.choice, self.accepted = event, True
+                if self.checked:  # The person has overruled any objection.
+                    passed = [result for result in self.checked.results if result.passed]
+                    self.checked = replace(self.checked, results=passed)
                 if event.folder:
                     text = "The user put another solution's files and answer in the place of yours."
                     text += f" Its answer: {event.answer}"

@@ -256,7 +256,7 @@ class RowWriter:
                 )
             case ev.FollowedUp():
                 yield Row("Request", "follow-up", tone="info", prose=event.text)
-            case ev.Resumed():
+            case ev.Resumed(is_follow_up=False):
                 yield Row("Run", "resumed", tone="info", prose=f"At step {event.step}.")
             case ev.Forked():
                 copied = "All before this was copied from another run, and is not in the totals."

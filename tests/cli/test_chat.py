@@ -55,7 +55,7 @@ def test_requests_build_on_each_other_and_undo_goes_back_a_move_at_a_time(chat):
     lines = [TASK, "Only North.", "/apply", "/undo", "/undo", "/diff", "/apply"]
     done = chat(lines, [query(), DONE, NORTH, DONE])
     assert done.code == 0, done.err
-    assert SQL in str(done.server.requests[2])
+    assert SQL in str(done.server.requests[2]) and "resumed" not in done.out + done.err
     assert "Dropped the request: Only North." in done.out and "+South,8" in done.out
     assert "South" in Path("totals.csv").read_text()
 

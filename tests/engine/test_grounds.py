@@ -6,7 +6,7 @@ from pathlib import Path
 import openpyxl
 import pytest
 
-from runner import Workspace, accept, follow_up, resume
+from runner import Goal, Workspace, accept, follow_up, resume, run
 from runner.checks.agreement import Work
 from runner.checks.damage import damaged
 from runner.files.tree import FileChanges
@@ -137,3 +137,34 @@ def test_a_workbook_that_lost_what_another_kept_is_damaged(sheets, is_damaged):
     first = work("first", {"Rows": [*ROWS, ["c", 3]], "Notes": NOTES})
     found = damaged(work("other", sheets), first, lambda path: Path("start", path).read_bytes())
     assert bool(found) == is_damaged
+
+
+def test_a_finish_that_was_rejected_only_for_changing_nothing_can_be_accepted():
+    goal = Goal(goal="Remove the repeated rows.", coaching=True, cross_check=False, **FILES)
+    replies = [DONE, *[action("give_up", reason="No row is repeated.")] * 9]
+    with ScriptedServer(replies, sorts="update") as server:
+        result = run(goal, model="scripted", base_url=server.url)
+    assert not result.ok and "and none was" in last_told(server, 1)
+    taken = accept(result, 1)
+    assert (taken.status, taken.evidence, taken.answer) == ("finished", "accepted", "Done.")
+
+
+@pytest.mark.parametrize(
+    ("names", "status", "evidence"),
+    [
+        (["m.py"], "finished", "none"),
+        (["m.py", "m.toml"], "finished", "agreement"),
+        (["m.ini"], "disputed", "none"),
+    ],
+)
+def test_edited_source_is_not_compared_but_settings_are(names, status, evidence):
+    def fix(new):
+        news = {name: "n * 2" if name == "m.toml" else new for name in names}
+        edits = (action("edit_file", path=name, old="n + 2", new=news[name]) for name in names)
+        return [*edits, finish("It had 2 added.")]
+
+    replies = [*fix("n * 2"), *fix("n + n"), *fix("n << 1")]
+    result = play(replies, {"files": dict.fromkeys(names, "twice = n + 2\n")})[0]
+    assert (result.status, result.evidence) == (status, evidence)
+    [event] = events(result.log, "cross_checked")
+    assert ("nothing checked m.py" in event["detail"]) == ("m.py" in names)

@@ -365,3 +365,23 @@ def test_a_nested_value_has_a_flat_name_and_is_written_back_nested(ran, tmp_path
     code = "t = read_table('t.json')\nwrite_table(t[t['who_name'] == 'Bob'], 't.json')"
     result = ran(code, json.dumps(rows), "t.json")
     assert json.loads((tmp_path / "t.json").read_text()) == rows[1:], result.said
+
+
+@pytest.mark.parametrize(
+    ("second", "code", "said"),
+    [
+        ("07-01T09:00+02:00", "t.sort_values('a').n.iloc[0], (t.b - t.a).max().seconds", "1 0"),
+        ("07-01T09:00+02:00", "t.a.max() - t.a.min()", None),
+        ("07-01T09:00+02:00", "t.a.diff()", None),
+        ("01-01T08:00-05:00", "t.sort_values('n').groupby(t.a.dt.day).n.sum().iloc[0]", "3"),
+        ("01-01T08:00-05:00", "t.sort_values(['a', 'n'])", None),
+        ("01-01T08:00-05:00", "sorted(t.a)", None),
+        ("01-01T08:00-05:00", "read_table('t.csv', times='utc').a.max().hour", "13"),
+    ],
+)
+def test_a_script_stops_where_offsets_change_its_result(ran, second, code, said):
+    first = "2026-01-01T09:00+01:00"
+    text = f"n,a,b\n1,{first},{first}\n2,2026-{second},2026-{second}\n"
+    load = "" if "read_table" in code else "t = read_table('t.csv')\n"
+    result = ran(f"{load}print({code})", text)
+    assert (result.said == said) if said else (result.failed and result.doubted), result.said

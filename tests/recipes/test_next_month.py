@@ -214,11 +214,17 @@ def test_a_list_that_a_recipe_adds_to_is_kept_and_not_added_to_twice(runner):
     first = solved(script(code), goal="Add the sum of new.csv to log.txt.", inputs=["books"])
     save(first, "chore.yaml")
     apply(first)
+    prune = ("runs", "--prune", "--keep", "0", "--yes")
+    assert runner(*prune).code == 0
     assert "a second time" in run("chore.yaml", no_model=True).reason
     Path("books/new.csv").write_text(HEADER + ROWS[0])
     assert runner("run", "chore.yaml", "--no-model", "--apply").code == 0
     assert Path("books/log.txt").read_text().split()[1:] == ["10.5"]
+    assert runner(*prune).code == 0
     assert "a second time" in run("chore.yaml", no_model=True).reason
+    Path("chore.yaml").unlink()
+    Path("chore.recipe.yaml").unlink()
+    assert runner(*prune).code == 0 and not first.log.exists()
 
 
 @pytest.mark.parametrize(

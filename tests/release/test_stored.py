@@ -131,6 +131,19 @@ def test_a_batch_goes_on_from_its_queue(stored, capsys):
     assert asked(server) == each_step_once("c") + Counter([("b", 2)])
 
 
+@since_recipes
+def test_a_batch_without_cross_checks_goes_on_too(stored, capsys):
+    stored("batch")
+    [queue] = Path("workspace/.batches").glob("*.sqlite")
+    query(
+        queue, "UPDATE runner_batches SET terms = json_set(terms, '$.cross_check', json('false'))"
+    )
+    queue.rename(queue.with_stem(move_queue(queue)))
+    with ScriptedServer(solve) as server:
+        code, _, said = command(capsys, *BATCH, "--no-cross-check", *model_flags(server))
+    assert (code, asked(server)) == (0, each_step_once("c") + Counter([("b", 2)])), said
+
+
 def test_a_worker_runs_the_rows_of_a_shared_queue(stored, capsys):
     stored("shared")
     move_queue("queue.db")

@@ -3,7 +3,14 @@
 from runner.checks.agreement.figures import ungrounded
 from runner.checks.agreement.rows import Difference
 from runner.checks.agreement.work import Work
-from runner.checks.agreement.works import difference, file_difference, fullness, holds_data
+from runner.checks.agreement.works import (
+    difference,
+    file_difference,
+    fullness,
+    holds_data,
+    is_source,
+    without_source,
+)
 
 __all__ = [
     "Difference",
@@ -12,5 +19,7 @@ __all__ = [
     "file_difference",
     "fullness",
     "holds_data",
+    "is_source",
     "ungrounded",
+    "without_source",
 ]

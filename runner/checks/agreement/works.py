@@ -20,6 +20,11 @@ from runner.wording import counted, one_line
 _PROSE = ("", ".txt", ".md", ".markdown", ".rst", ".html", ".htm", ".eml", ".docx", ".pptx", ".pdf")
 _RECORDS = (".xml", ".yaml", ".yml", ".ics", ".vcf", ".log", ".dat", ".zip")
 _PICTURES = (".png", ".jpg", ".jpeg", ".svg", ".gif", ".webp")
+_DATA_LEXERS = (
+    *("asc", "bibtex", "configs", "data", "diff", "dns", "email", "html", "installers", "json5"),
+    *("ldap", "markup", "rdf", "special", "templates", "textfmts", "xorg"),
+)
+"""The modules of pygments whose file types are settings, data or prose, and not programs."""
 _SAMPLE_FILES, _SAMPLE_CHARS = 20, 20_000
 _COUNTER = re.compile(r"(.+?)([ _.-]+[0-9]{1,3}|[ _]?\([0-9]{1,3}\))")
 
@@ -192,6 +197,24 @@ def _tables_difference(
             where = f", in the {noun} {title}" if len(first) > 1 else ""
             return replace(found, text=found.text + where)
     return None
+
+
+def without_source(work: Work) -> Work:
+    """As if it had written no program source, of which no two right versions are alike."""
+    created = [path for path in work.changes.created if not is_source(path) or work.is_copy(path)]
+    modified = [path for path in work.changes.modified if not is_source(path)]
+    # The answer tells of the code, in figures of its own choosing.
+    return Work(work.files, replace(work.changes, created=created, modified=modified), "")
+
+
+def is_source(path: str) -> bool:
+    if is_table(path) or (suffix(path) and suffix(path) in _PROSE + _RECORDS):
+        return False
+    from pygments.lexers import find_lexer_class_for_filename
+
+    lexer = find_lexer_class_for_filename(PurePosixPath(path).name)
+    is_code = lexer and lexer.__module__.rpartition(".")[2] not in _DATA_LEXERS
+    return bool(is_code) or suffix(path) == ".vue"
 
 
 def holds_data(work: Work, task: str, sources: Iterable[str], typed: str | None = None) -> bool:

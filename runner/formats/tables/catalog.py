@@ -226,6 +226,10 @@ class Table:
             types[column] = next((reading.type for reading in readings if not reading.empty), "")
         return types
 
+    def places(self, column: str) -> list[tuple[Source, int]]:
+        """The sources that have a column, and where."""
+        return [(self.sources[number], at) for number, at in self._places.get(column, {}).items()]
+
     @property
     def adds_filename(self) -> bool:
         return self.is_union and {"filename", "file_stem"}.isdisjoint(map(str.lower, self.columns))

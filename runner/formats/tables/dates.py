@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from dataclasses import replace
 from datetime import date
 from functools import cache
 
@@ -42,6 +43,23 @@ _MONTHS = {
 }
 _CLOCK = r"([0-9]{1,2}:[0-5][0-9](?::[0-5][0-9](?:[.,][0-9]+)?)?)" + rf"{GAP}?(?:([ap])\.?m\.?)?"
 _ZONE = "Z|UTC|GMT|[ECMP][SD]T|[CEMW]ES?[TZ]|[BIJ]ST|(?:UTC|GMT)?[+-][0-9]{1,2}(?::?[0-9]{2})?"
+_HOURS = {
+    name: hours
+    for hours, names in {
+        -8: "PST",
+        -7: "PDT MST",
+        -6: "MDT CST",
+        -5: "CDT EST",
+        -4: "EDT",
+        0: "Z UTC GMT WET WEZ",
+        1: "CET MET MEZ WEST WESZ BST",
+        2: "CEST MEST MESZ EET",
+        3: "EEST",
+        5.5: "IST",
+        9: "JST",
+    }.items()
+    for name in names.split()
+}
 _THEN_TIME = rf"(?:(?:T|,? +(?:at )?){_CLOCK} ?({_ZONE})?)?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
 _SMALL, _YEAR, _WORD = "([0-9]{1,2})", "([0-9]{4}|[0-9]{2})", r"([a-zäéûç]{3,10})\.?"
@@ -213,6 +231,25 @@ _CLOCK_SQL = (
     "WHEN 'p' THEN if(p.clock LIKE '12:%', 0, 12) WHEN 'a' THEN if(p.clock LIKE '12:%', -12, 0) "
     "ELSE 0 END)"
 )
+
+
+def offset_sql(text: str) -> str:
+    """SQL for the minutes by which a time is ahead of UTC, or NULL if it does not say."""
+    zone = f"upper(regexp_extract({text}, {literal(f'(?i){_CLOCK} ?({_ZONE})$')}, 3))"
+    parts = f"regexp_extract({zone}, '^([A-Z]*)([+-]?)([0-9:]*)$', ['name', 'sign', 'digits'])"
+    number = "try_cast(replace(z.digits, ':', '') AS INT)"
+    minutes = f"if(len(z.digits) > 2, {number} // 100 * 60 + {number} % 100, {number} * 60)"
+    named = " ".join(f"WHEN '{name}' THEN {hours * 60:.0f}" for name, hours in _HOURS.items())
+    offset = f"coalesce({minutes} * if(z.sign = '-', -1, 1), CASE z.name {named} END)"
+    return f"list_transform([{parts}], lambda z: {offset})[1]"
+
+
+def in_utc(reading: Reading) -> Reading:
+    if not reading.has_offsets:
+        return reading
+    convert = f"({reading.convert}) - to_minutes(coalesce({offset_sql('§')}, 0))"
+    notes = tuple(note for note in reading.notes if note.kind != "local_time")
+    return replace(reading, convert=convert, quick=None, notes=notes, is_utc=True)
 
 
 def read_times(cells: Cells) -> Reading:

@@ -217,6 +217,10 @@ class Tables:
         by_view = {view: table for table, view in views.items()}
         execution = Execution(query, by_view, parameters, doubts=doubts, numbered=numbered)
         rows = self._fitting(tables, execution.rows, execution.explained, settle_doubts=uses_doubt)
+        if doubts and any(r.has_offsets for t in tables for s in t.sources for r in s.readings):
+            from runner.formats.tables.sql.instants import stop_at_offsets
+
+            stop_at_offsets(query, by_view, rows.database)
         rows.target = query.target
         return self._with_sources(rows)
 

@@ -19,7 +19,8 @@ Kind = Literal[
     # Columns
     "missing_value", "error_value", "not_number", "mixed_units", "decimal_mark", "mark_chosen",
     "percent", "debit_credit", "outline", "serial_date", "not_date", "date_order", "order_chosen",
-    "mixed_orders", "century", "local_time", "duration", "misfit", "unfit", "twins",
+    "mixed_orders", "century", "local_time", "offsets", "duration", "misfit", "unfit",
+    "twins",
     # Several files, sheets and folders
     "type_differs", "column_missing", "json_rows", "sheet_chosen", "table_unnamed",
     "label_missing", "label_renamed", "label_repeated", "file_unread",
@@ -58,6 +59,7 @@ _WORDS: dict[Kind, str] = {
     "mixed_orders": "{0!r} and {1!r} put day and month in different orders; write them alike",
     "century": "the year of {0!r} may be in this century or the last",
     "local_time": "times are local, as written; their offsets from UTC are not applied",
+    "offsets": "{0!r} and {1!r} have different offsets from UTC, and the result depends on that",
     "duration": "{0!r} is read as hours and minutes",
     "misfit": "text, as {0!r} is unlike the rest",
     "unfit": "{0!r} does not fit `{1}` under the goal's `tables` key; change one of them",

@@ -79,6 +79,12 @@ class Reading:
     empty: bool = False
     is_lossy: bool = False
     """The text says more than the value does, as a time's offset does."""
+    is_utc: bool = False
+    """Its times have their offsets applied."""
+
+    @property
+    def has_offsets(self) -> bool:
+        return self.is_lossy and self.type == "TIMESTAMP"
 
     def of(self, text: str) -> "Reading":
         """The same reading, of what the SQL `text` makes of `§`."""

@@ -107,6 +107,8 @@ def keep_form(path: Path, name: str, original: Path, settings: Settings) -> None
 
     A script that changes the form alone means to. One that changes the rows too may not.
     """
+    if original.stat().st_size > _LARGE:
+        return
     target = _Target(original, name, "", settings_for(settings, name, ""), is_source=False)
     if not (was := _opened(target)) or _row_doubts(was[1]) or not (encoding := was[1].encoding):
         return
@@ -194,15 +196,25 @@ def _title(source: Source) -> str:
 def _opened(target: _Target) -> tuple[StoredTable, TextRows] | None:
     """The table that is there, or None if writing the file afresh would lose nothing of it."""
     size = 0 if suffix(target.name) in WORKBOOKS else target.path.stat().st_size
-    if size > _LARGE and not target.is_source:
-        return None
-    try:
-        with tempfile.TemporaryDirectory(prefix="tables-") as folder:
-            return _read(target, Path(folder).resolve(), size)
-    except ToolError:
-        if target.is_source:
-            raise
-        return None
+    with tempfile.TemporaryDirectory(prefix="tables-") as folder:
+        scratch, must_be_read = Path(folder).resolve(), target.is_source
+        try:
+            if size > _LARGE and not target.is_source:
+                if _has_only_rows(target, scratch):
+                    return None
+                must_be_read = True
+            return _read(target, scratch, size)
+        except ToolError:
+            if must_be_read:
+                raise
+            return None
+
+
+def _has_only_rows(target: _Target, scratch: Path) -> bool:
+    """A quick look at a large file: it has no title, total or encoding that is worth keeping."""
+    path = target.path.resolve()
+    source = Source(path, target.name, "", scratch, MEMORY_MB, True, settings=target.settings)
+    return source.in_place and not source.notes
 
 
 def _read(target: _Target, scratch: Path, size: int) -> tuple[StoredTable, TextRows] | None:

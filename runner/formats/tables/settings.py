@@ -23,6 +23,8 @@ class TableSettings(TypedDict, total=False):
     columns: dict[str, ColumnType]
     dates: Literal["dmy", "mdy"]
     decimal: Literal[".", ","]
+    times: Literal["local", "utc"]
+    """Whether a time with an offset counts as it is written, or with the offset applied."""
     blank: list[str]
     """Values that stand for an empty cell."""
     skip: list[str]

@@ -22,6 +22,7 @@ from runner.errors import ToolError
 from runner.files.globs import is_glob
 from runner.formats.tables.body import Layout
 from runner.formats.tables.database import cause, connect
+from runner.formats.tables.dates import in_utc
 from runner.formats.tables.layout import NO_DELIMITER, SAMPLE_ROWS
 from runner.formats.tables.names import WORKBOOKS, literal, spelled, suffix, unique, unpacked
 from runner.formats.tables.notes import Note
@@ -181,6 +182,7 @@ class Source:
             seen = [cell for cell in self._seen[at] if cell.strip(SPACES) not in blank]
             stated = self._stated.get(at)
             reading = self._fixed.get(at) or reading_of(self.columns[at], seen, habits, stated)
+            reading = in_utc(reading) if self.settings.get("times") == "utc" else reading
             # A stored number says nothing of how the text in other columns was typed.
             if at in self._native and reading.mark:
                 typed = (cell for cell in seen if not isinstance(cell, JsonText))

@@ -170,6 +170,12 @@ class Speller:
         moment = _as_datetime(value)
         if text.isdigit() and len(text) == 5 and moment.time() == time():  # a spreadsheet's date
             return str(int(text) + (moment - _as_datetime(known)).days)
+        if isinstance(known, datetime) and (written := re.search(r"(\d\d?):(\d\d)", text)):
+            hours = (int(written[1]) - known.hour) % (
+                12 if re.search(r"(?i)[ap]\.?m", text) else 24
+            )
+            if hours or int(written[2]) != known.minute:  # The column is read in UTC.
+                return f"{moment.isoformat('T' if re.search('[0-9]T', text) else ' ')}Z"
         if text not in self._date_forms:
             self._date_forms[text] = self._form_of(example)
         form = self._date_forms[text]

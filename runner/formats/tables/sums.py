@@ -242,10 +242,20 @@ class Sums:
         is_named = is_last and is_all_sums and look.texts > 0 and not look.is_dated
         if is_named and (self._starts or (is_sure and terms > 2) or _WHOLE.fullmatch(name)):
             return "total"
-        if (look.is_dated and terms < 3) or (is_small and not is_sure) or max(odds) == 1:
+        if (look.is_dated and terms < 3) or max(odds) == 1:
             return "data"
-        is_suspect = (is_last and look.is_bare) or (is_named and (terms > 2 or len(odds) > 1))
-        return "unsure" if is_sure or is_suspect else "data"
+        if is_named and (terms > 2 or self._is_named_unlike(name)):
+            return "unsure"
+        is_suspect = (is_last and look.is_bare) or (is_named and len(odds) > 1)
+        return "unsure" if is_sure or (is_suspect and (terms > 2 or not is_small)) else "data"
+
+    def _is_named_unlike(self, name: str) -> bool:
+        """The rows above have one name but for its digits, as `Week 1` and `Week 2` do."""
+        *others, own = (
+            re.sub(r"\d+", "0", text)
+            for text in (*(cell_at(row, self._used[0]) for row in self._recent), name)
+        )
+        return len(set(others)) == 1 and own not in others
 
     def _looks_final(self, cells: list[str], look: _Look) -> bool:
         """Whether a last row that is no sum may be a balance, or a total that is out of date."""

@@ -262,3 +262,15 @@ def test_a_duration_is_written_as_hours_and_minutes(saved, seconds, text):
 def test_a_new_file_gets_a_bom_only_if_excel_needs_one(saved):
     assert saved(PRICES, "select Artikel from t", "a.csv") == "\ufeffArtikel\nTür\nÖl\n"
     assert saved(PRICES, "select Nr from t", "b.csv") == "Nr\n1\n2\n"
+
+
+def test_a_large_file_that_was_not_read_keeps_what_is_not_its_rows(saved, tmp_path, monkeypatch):
+    monkeypatch.setattr("runner.formats.tables.saving._LARGE", 10)
+    (tmp_path / "old.csv").write_text("Stock\n\nk,n\na,1\nb,5\nTotal,6\n")
+    text = saved("k,n\na,1\nb,7\n", "from t", "old.csv")
+    assert text == "Stock\n\nk,n\na,1\nb,7\nTotal,8\n"
+    with Tables(tmp_path, ["t.csv"]) as tables:
+        for sheet in ("One", "Two"):
+            tables.save(tables.query("from t"), f"b.xlsx#{sheet}")
+        with pytest.raises(ToolError, match="has the sheets"):
+            tables.save(tables.query("select 1 as other"), "b.xlsx")

@@ -38,6 +38,8 @@ def questions(found):
         ("k,n|a,20|b,#N/A|c,#REF!|d,5", "error_value", SUM, [25]),
         ("k;n|a;20|b;#BEZUG!", "error_value", SUM, [20]),
         ("k,n|a,10|b,20|c,30|Kaikki,60", "maybe_total", SUM, [60, 120]),
+        ("k,n|a,3|b,4|c,5|Kaikki,12", "maybe_total", SUM, [12, 24]),
+        ("k,n|Week 1,3|Week 2,4|Kaikki,7", "maybe_total", SUM, [7, 14]),
         ("k,n|a,10|b,20|c,30|Total,75", "maybe_total", SUM, [60, 135]),
         ("k,n|World,68.97|a,10.01|b,20.50|c,38.46", "maybe_total", "count(*)", [3, 4]),
         ("id,k,n|11,a,10|17,b,20|12,c,30|3,,60", "maybe_total", SUM, [60, 120]),
