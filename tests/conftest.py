@@ -7,7 +7,6 @@ from hypothesis import HealthCheck, settings
 
 from runner.sandbox.commands import why_unusable
 from tests.support.parts import require
-from tests.support.warm import warm_programs
 
 settings.register_profile(
     "quick",
@@ -20,15 +19,6 @@ settings.register_profile(
 settings.load_profile("quick")
 
 _KEPT = {"RUNNER_CACHE_DIR"}
-# Here a query or a script starts as it does for a user: in a new Python, in the default sandbox.
-_COLD = (
-    "tests/sandbox/",
-    "tests/files/",
-    "tests/programs/test_deliverables.py",
-    "tests/programs/test_queries.py",
-    "tests/programs/test_scripts.py",
-    "tests/test_examples.py",
-)
 
 
 @pytest.fixture(scope="session")
@@ -68,19 +58,6 @@ def own_surroundings(tmp_path, tmp_path_factory, monkeypatch, one_solution, clos
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
     monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture
-def cold_programs():
-    """Asking for this has the effect of `_COLD` on one test."""
-
-
-@pytest.fixture(autouse=True)
-def programs_start_quickly(request, monkeypatch):
-    asks = {"cold_programs", "sandbox"}.intersection(request.fixturenames)
-    is_cold = asks or request.node.nodeid.startswith(_COLD)
-    if not is_cold and why_unusable("landlock") is None:
-        warm_programs(monkeypatch)
 
 
 @pytest.fixture(params=["bubblewrap", "landlock"])

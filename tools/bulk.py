@@ -17,6 +17,7 @@ from runner.files.ignoring import visible_entries
 from runner.formats.renaming import in_natural_order, renamed
 from runner.formats.tables.notes import Doubted, notes_from
 from runner.formats.templates import FIELD, PathFiller, filled_files
+from runner.programs import QUERY_IMPORTS
 from runner.threads import in_thread
 from runner.toolbox.tool import NothingToDo
 from runner.wording import counted, one_line
@@ -198,10 +199,12 @@ async def _chosen(workspace: Workspace, patterns: list[str], where: str = "") ->
         return Selection(paths, remarks)
     request = {"sql": f'SELECT path FROM "." WHERE {where}', "files": paths, "shown": len(paths)}
     request |= {"save_as": None, "writes": False, "parameters": {}, "aliases": {}}
+    module, *imports = QUERY_IMPORTS
     result = await run_program(
         workspace,
-        "runner.programs.query",
+        module,
         {**request, "tables": workspace.tables},
+        imports=imports,
         writes=False,
         unconfined_ok=True,
     )

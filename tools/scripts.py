@@ -5,6 +5,7 @@ from typing import Any
 from runner import Context, ToolError, Workspace, tool
 from runner.formats.effects import left_out
 from runner.formats.tables.notes import Doubted, Note, cause, notes_from, remarks
+from runner.programs import script_imports
 from runner.wording import clip
 
 
@@ -29,7 +30,8 @@ async def run_python(code: str, workspace: Workspace, context: Context) -> Any:
         raise ToolError("ask was given no question. No file was changed.")
 
     request = {"code": code, "parameters": dict(context.parameters), "tables": workspace.tables}
-    result = await run_program(workspace, "runner.programs.script", request, answer=answer)
+    module, *imports = script_imports(code)
+    result = await run_program(workspace, module, request, answer=answer, imports=imports)
     printed = clip(result.output.strip(), context.page_chars // 3)
     if result.exit_code and (doubts := notes_from((result.reply or {}).get("doubts"))):
         error = Doubted(doubts)

@@ -10,6 +10,7 @@ from runner.files.globs import covers, is_glob
 from runner.files.ignoring import visible_entries
 from runner.formats.effects import left_out
 from runner.formats.tables.notes import Doubted, notes_from, remarks
+from runner.programs import QUERY_IMPORTS
 from runner.toolbox.tool import Output
 from runner.wording import counted, csv_lines
 
@@ -79,11 +80,13 @@ async def _run(workspace: Workspace, context: Context, request: dict[str, Any]) 
         "parameters": dict(context.parameters),
         "aliases": dict(context.aliases),
     }
+    module, *imports = QUERY_IMPORTS
     result = await run_program(
         workspace,
-        "runner.programs.query",
+        module,
         request,
         answer=hidden,
+        imports=imports,
         writes=request["writes"],
         unconfined_ok=True,
     )

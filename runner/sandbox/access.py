@@ -84,15 +84,22 @@ def environment(temp: Path, temp_as_seen: Path, more: Mapping[str, str]) -> dict
         (temp / ".bin/python").symlink_to(python)
         path.insert(0, str(temp_as_seen / ".bin"))
     return {
-        **({"TZ": os.environ["TZ"]} if "TZ" in os.environ else {}),
+        **settings(),
         **more,
         "PATH": os.pathsep.join([*first, *path]),
         "HOME": str(temp_as_seen),
         "TMPDIR": str(temp_as_seen),
+        "MPLCONFIGDIR": str(temp_as_seen / fonts.FOLDER),
+    }
+
+
+def settings() -> dict[str, str]:
+    """The variables that are the same for every command."""
+    return {
+        **({"TZ": os.environ["TZ"]} if "TZ" in os.environ else {}),
         "LANG": "C.UTF-8",
         "TERM": "dumb",
         "MPLBACKEND": "agg",
-        "MPLCONFIGDIR": str(temp_as_seen / fonts.FOLDER),
         "GIT_CONFIG_NOSYSTEM": "1",
         "GIT_OPTIONAL_LOCKS": "0",
         # Git distrusts a project that another user owns, which is no concern in a sandbox.

@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import json
 import os
 import shutil
 import subprocess
@@ -13,7 +12,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import IO, Literal
 
@@ -21,19 +20,15 @@ from runner.errors import SetupError, ToolError
 from runner.files.folder import Folder
 from runner.files.paths import cache_folder
 from runner.sandbox import access
-from runner.sandbox.supervisor import CommandPlan
+from runner.sandbox.supervisor import KILLED, CommandPlan
+from runner.sandbox.warm import Supervised
 
 Sandbox = Literal["bubblewrap", "landlock", "none"]
 _MEGABYTE = 1024**2
 _KEPT_BYTES = 8 * _MEGABYTE
 _MAX_COMMAND_BYTES = 120_000  # The kernel's limit for one argument is 128 KiB.
-_KILLED = 137
 # The newest version whose features are used; an older kernel gets stand-ins for what it lacks.
 NEWEST_LANDLOCK = 6
-_START_SUPERVISOR = (
-    "import sys; sys.path.append(sys.argv[1]); "
-    "from runner.sandbox.supervisor.main import main; main()"
-)
 _SANDBOXES: tuple[Sandbox, ...] = ("bubblewrap", "landlock")
 _KERNEL_SETTINGS = Path("/proc/sys")
 # A setting, the value of it that stops bubblewrap, and what to say.
@@ -109,6 +104,8 @@ class CommandJob:
     writes: bool = True
     draws: bool = False
     """It is a program that may make a chart."""
+    modules: Sequence[str] = ()
+    """If it is a program that can run in a fork of the warm Python, what it imports."""
     readable: Sequence[Path] = ()
     """Besides the system's programs and Python."""
     lent: Sequence[tuple[Path, Path]] = ()
@@ -144,27 +141,30 @@ def scratch_folder() -> Iterator[Path]:
 def execute(job: CommandJob) -> CommandResult:
     if isinstance(job.command, str):
         _check_command(job.command)
-    process, its_input = _start(job)
-    assert process.stdout and process.stderr
+    process = _Unsupervised(job) if os.name == "nt" else Supervised(_plan(job), job.modules)
     talk = None
     if job.converse:
-        talk = threading.Thread(target=job.converse, args=[process.stdout, its_input], daemon=True)
+        streams = [process.stdout, process.stdin]
+        talk = threading.Thread(target=job.converse, args=streams, daemon=True)
         talk.start()
+    else:
+        process.stdin.close()
     stdout, stderr = _Capture(io.BytesIO() if talk else process.stdout), _Capture(process.stderr)
-    deadline = time.monotonic() + job.policy.seconds
+    ended = threading.Thread(target=process.wait, daemon=True)
+    ended.start()
     try:
-        reason = _watch(job, process, deadline, lambda: stdout.total + stderr.total)
+        reason = _watch(job, ended, lambda: stdout.total + stderr.total)
     finally:
-        _end(process)
+        process.stop()
+        ended.join()
     for reader in filter(None, (stdout.reader, stderr.reader, talk)):
         # Without a sandbox, a process that got away can hold the pipe open for ever.
         reader.join(timeout=5)
-    if (verdict := job.scratch / "verdict").exists():
-        reason = reason or verdict.read_text()
+    reason = reason or process.verdict
     output = _combined(stdout, stderr, job.policy.output_bytes)
     output = join_lines(output, f"[Stopped: {reason}]" if reason else "")
     return CommandResult(
-        exit_code=_KILLED if reason else process.returncode,
+        exit_code=KILLED if reason else process.returncode,
         output=output.replace(str(job.folder), str(job.seen_as)),
         timed_out=reason == _out_of_time(job),
         stdout=stdout.text().replace(str(job.folder), str(job.seen_as)),
@@ -183,34 +183,32 @@ def _check_command(command: str) -> None:
         raise ToolError("The command is too long. Write it to a script and run that.")
 
 
-def _start(job: CommandJob) -> tuple[subprocess.Popen[bytes], IO[bytes] | None]:
-    """The process, and the command's input if the job converses with it."""
-    plan = _plan(job)
-    start: Callable[..., subprocess.Popen[bytes]] = partial(  # type: ignore[assignment]
-        subprocess.Popen,
-        cwd=job.folder,
-        env=plan["environment"],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        bufsize=0,
-        start_new_session=True,
-    )
-    if os.name == "nt":
-        stdin = subprocess.PIPE if job.converse else subprocess.DEVNULL
-        process = start(job.command, shell=isinstance(job.command, str), stdin=stdin)
-        return process, process.stdin
-    plan["input"], writer = os.pipe()
-    its_input = os.fdopen(writer, "wb")
-    try:
-        (plan_file := job.scratch / "plan.json").write_text(json.dumps(plan))
-        home = str(Path(__file__).parents[2])
-        supervisor = [sys.executable, "-I", "-S", "-c", _START_SUPERVISOR, home, str(plan_file)]
-        # The supervisor ends the command when its own input closes, as when the runner is killed.
-        return start(supervisor, stdin=subprocess.PIPE, pass_fds=[plan["input"]]), its_input
-    finally:
-        os.close(plan["input"])
-        if not job.converse:
-            its_input.close()
+class _Unsupervised:
+    """A command on Windows, which has no fork."""
+
+    verdict = None
+
+    def __init__(self, job: CommandJob) -> None:
+        self._process = process = subprocess.Popen(
+            job.command,
+            shell=isinstance(job.command, str),
+            cwd=job.folder,
+            env=_plan(job)["environment"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            bufsize=0,
+        )
+        assert process.stdin and process.stdout and process.stderr
+        self.stdin, self.stdout, self.stderr = process.stdin, process.stdout, process.stderr
+
+    def wait(self) -> None:
+        self.returncode = self._process.wait()
+
+    def stop(self) -> None:
+        if self._process.poll() is None:
+            line = ["taskkill", "/F", "/T", "/PID", str(self._process.pid)]
+            subprocess.run(line, capture_output=True)
 
 
 def _plan(job: CommandJob) -> CommandPlan:
@@ -240,7 +238,10 @@ def _plan(job: CommandJob) -> CommandPlan:
         sandbox=policy.sandbox,
         wrapper=wrapper,
         command=[*shell, job.command] if isinstance(job.command, str) else [*job.command],
-        input=0,
+        is_forked=bool(job.modules),
+        scratch=str(job.scratch),
+        folder=str(job.folder),
+        seen_as=str(job.seen_as),
         environment=access.environment(temp, job.temp_as_seen, job.environment),
         readable=[str(path) for path in readable],
         lent=[str(path) for path in lent],
@@ -250,17 +251,13 @@ def _plan(job: CommandJob) -> CommandPlan:
         memory_mb=policy.memory_mb,
         file_bytes=min(job.file_bytes, policy.file_mb * _MEGABYTE),
         processes=policy.processes,
-        runner_pid=os.getpid(),
         newest_landlock=NEWEST_LANDLOCK,
     )
 
 
-def _watch(
-    job: CommandJob, process: subprocess.Popen[bytes], deadline: float, printed: Callable[[], int]
-) -> str | None:
+def _watch(job: CommandJob, ended: threading.Thread, printed: Callable[[], int]) -> str | None:
     """Wait for the command's end, or for a reason to stop it."""
-    ended = threading.Thread(target=process.wait, daemon=True)
-    ended.start()
+    deadline = time.monotonic() + job.policy.seconds
     next_question = time.monotonic() + 0.25
     while True:
         ended.join(0.05)
@@ -282,14 +279,6 @@ def _watch(
 
 def _out_of_time(job: CommandJob) -> str:
     return f"it ran for over {job.policy.seconds:g} seconds."
-
-
-def _end(process: subprocess.Popen[bytes]) -> None:
-    if process.stdin and os.name != "nt":
-        process.stdin.close()
-    elif process.poll() is None:
-        subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True)
-    process.wait()
 
 
 class _Capture:

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,9 +21,10 @@ from runner.sandbox.fonts import may_draw
 from runner.sandbox.project import installed
 from runner.sandbox.supervisor import program
 from runner.sandbox.supervisor.program import MAX_MESSAGE_BYTES, Channel
+from runner.sandbox.warm import warm_up
 from runner.sandbox.workspace import Workspace
 
-__all__ = ["Channel", "ProgramResult", "run_program"]
+__all__ = ["Channel", "ProgramResult", "prepare_for", "run_program"]
 
 _PACKAGE = Path(__file__).parents[1]
 # Isolated: neither the workspace nor the environment adds to the module path.
@@ -46,6 +47,7 @@ async def run_program(
     request: dict[str, Any],
     *,
     answer: Callable[[Any], Awaitable[Any]] | None = None,
+    imports: Sequence[str] = (),
     writes: bool = True,
     unconfined_ok: bool = False,
 ) -> ProgramResult:
@@ -53,6 +55,7 @@ async def run_program(
 
     Args:
         answer: Answers each `channel.ask`, off the clock. What it raises ends the program.
+        imports: Further modules that it is known to need, which are kept loaded for the next.
         writes: If true, the program's changes count only when it exits with 0. If false, it
             runs in place and can change nothing.
         unconfined_ok: Where no sandbox works, run it with only its time and memory limited.
@@ -73,6 +76,7 @@ async def run_program(
         job = replace(
             job,
             draws=may_draw(text),
+            modules=[module, *imports] if _can_fork(job.policy) else (),
             readable=[_PACKAGE, *packages],
             converse=talk.converse,
             seconds_waited=talk.seconds_waited,
@@ -97,6 +101,18 @@ async def run_program(
     if talk.fault and result.stopped_for != talk.fault:
         return ProgramResult(1, join_lines(result.output, f"[Stopped: {talk.fault}]"))
     return ProgramResult(result.exit_code, result.output, result.timed_out, talk.reply)
+
+
+def prepare_for(workspace: Workspace, modules: Sequence[str]) -> None:
+    """Have a program's modules imported while other work goes on."""
+    if workspace.commands and _can_fork(workspace.commands):
+        with suppress(OSError):  # The program itself will tell of it.
+            warm_up(modules)
+
+
+def _can_fork(policy: CommandPolicy) -> bool:
+    """A goal's packages may replace a library, and must not be imported outside the sandbox."""
+    return sys.platform == "linux" and not policy.packages
 
 
 class _Conversation:

@@ -339,7 +339,6 @@ def test_a_change_to_a_copy_that_is_thrown_away_fails(ran, change, fails):
     assert "caught" not in result.said
 
 
-@pytest.mark.usefixtures("cold_programs")
 def test_a_script_that_needs_no_table_loads_no_table_library():
     _, said = told("print({'numpy', 'duckdb', 'runner.formats.tables'} & set(sys.modules))")
     assert "set()" in said

@@ -5,13 +5,22 @@ import os
 from functools import cache
 from typing import TypedDict
 
+KILLED = 137
+MESSAGE_BYTES = 256
+"""Of each message to the warm Python."""
+STREAMS = 4
+"""A supervisor's line to the runner, and its command's standard input, output and error."""
+
 
 class CommandPlan(TypedDict):
     sandbox: str
     wrapper: list[str]
     command: list[str]
-    input: int
-    """The descriptor that becomes the command's standard input."""
+    is_forked: bool
+    """The command is one of the runner's programs, for which a fork of the warm Python will do."""
+    scratch: str
+    folder: str
+    seen_as: str
     environment: dict[str, str]
     readable: list[str]
     lent: list[str]
@@ -22,7 +31,6 @@ class CommandPlan(TypedDict):
     memory_mb: int
     file_bytes: int
     processes: int
-    runner_pid: int
     newest_landlock: int
 
 

@@ -10,46 +10,60 @@ import socket
 import sys
 import time
 from contextlib import suppress
-from pathlib import Path
 from typing import NoReturn
 
-from runner.sandbox.supervisor import CommandPlan, landlock, processes, seccomp
+from runner.sandbox.supervisor import KILLED, CommandPlan, joining, landlock, processes, seccomp
 
 _CHECK_SECONDS = 0.2
-_COULD_NOT_START, _KILLED = 126, 137
-_LIFELINE = 0
+_COULD_NOT_START = 126
+_WATCHED = (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
-def main() -> NoReturn:
-    plan_file = Path(sys.argv[2])
-    plan: CommandPlan = json.loads(plan_file.read_text())
+def supervise(line: int, *streams: int) -> None:
+    """Returns only in the confined process of a program that is to be run in this Python."""
+    os.setsid()
+    for number, stream in enumerate(streams):
+        os.dup2(stream, number)
+        os.close(stream)
+    with os.fdopen(line, "rb", closefd=False) as runner:
+        if not (given := runner.readline()).endswith(b"\n"):
+            os._exit(KILLED)
+    plan: CommandPlan = json.loads(given)
     if sys.platform == "linux":
         processes.adopt_orphans()
     if plan["sandbox"] == "landlock":
         processes.drop_privileges()  # Here, so that acting for the command lends it no rights.
-    signals = _signal_pipe()
     ours, theirs = socket.socketpair()
-    leader = os.fork()
-    if leader == 0:
-        _become_command(plan, theirs)
-    try:
+    signal.pthread_sigmask(signal.SIG_BLOCK, _WATCHED)  # Until there is a pipe for them.
+    if leader := os.fork():
         theirs.close()
-        os.close(plan["input"])
-        listeners = socket.recv_fds(ours, 1, 1)[1]
-        outcome = _watch(plan, leader, signals, listeners)
+        _see_through(plan, leader, line, ours)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    os.close(line)
+    ours.close()
+    try:
+        with theirs:
+            _become_command(plan, theirs)
+    except BaseException as error:
+        print(f"The sandbox did not start: {error}", file=sys.stderr, flush=True)
+        os._exit(_COULD_NOT_START)
+
+
+def _see_through(plan: CommandPlan, leader: int, line: int, command: socket.socket) -> NoReturn:
+    try:
+        try:
+            signals = _signal_pipe()
+            os.closerange(0, 3)
+            outcome = _watch(plan, leader, line, signals, command)
+        finally:
+            processes.end_all(leader)
+        ending = [KILLED, outcome] if isinstance(outcome, str) else [outcome, None]
+        try:
+            os.write(line, json.dumps(ending).encode() + b"\n")
+        except ConnectionError:  # The runner was killed, and cannot tidy up.
+            shutil.rmtree(plan["scratch"], ignore_errors=True)
     finally:
-        processes.end_all(leader)
-    if isinstance(outcome, str):
-        plan_file.with_name("verdict").write_text(outcome)
-    if _is_orphan(plan, patience=0.1 if isinstance(outcome, str) else 0):
-        shutil.rmtree(plan_file.parent, ignore_errors=True)
-    os._exit(_KILLED if isinstance(outcome, str) else outcome)
-
-
-def _is_orphan(plan: CommandPlan, patience: float = 0) -> bool:
-    """A dying runner's pipe closes a moment before its children get a new parent."""
-    time.sleep(patience)
-    return os.getppid() != plan["runner_pid"]
+        os._exit(0)
 
 
 def _signal_pipe() -> int:
@@ -57,73 +71,107 @@ def _signal_pipe() -> int:
     reader, writer = os.pipe()
     os.set_blocking(writer, False)
     signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
-    for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+    for number in _WATCHED:
         signal.signal(number, lambda *_: None)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
     return reader
 
 
-def _become_command(plan: CommandPlan, supervisor: socket.socket) -> NoReturn:
-    try:
-        os.setsid()
-        os.dup2(plan["input"], 0)
-        os.close(plan["input"])
-        for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these.
-            signal.signal(number, signal.SIG_DFL)
-        line = plan["command"]
-        if plan["sandbox"] == "bubblewrap":
-            line = [*_wrapper(plan), "--", *line]
-        elif plan["sandbox"] == "landlock":
-            _enter_landlock(plan, supervisor)
-        _limit(resource.RLIMIT_CORE, 0)
-        _limit(resource.RLIMIT_FSIZE, plan["file_bytes"])
-        # Not the address space: Java, Node and Go reserve far more of that than they use.
-        _limit(resource.RLIMIT_DATA, plan["memory_mb"] * 1024**2)
-        os.execve(line[0], line, plan["environment"])
-    except Exception as error:
-        print(f"The sandbox did not start: {error}", file=sys.stderr, flush=True)
-    finally:
-        os._exit(_COULD_NOT_START)
+def _become_command(plan: CommandPlan, supervisor: socket.socket) -> None:
+    os.setsid()
+    os.chdir(plan["folder"])
+    line, is_forked = plan["command"], plan["is_forked"]
+    if plan["sandbox"] == "landlock":
+        _enter_landlock(plan, supervisor)
+    supervisor.close()
+    if plan["sandbox"] == "bubblewrap":
+        if os.geteuid() == 0:
+            processes.freeze_device_modes()
+        is_forked = is_forked and _join_bubblewrap(plan)
+        if not is_forked:
+            line = [*plan["wrapper"], "--seccomp", str(_filter_pipe(plan)), "--", *line]
+    _set_limits(plan)
+    if is_forked:
+        os.environ.clear()
+        os.environ.update(plan["environment"])
+        return
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these.
+        signal.signal(number, signal.SIG_DFL)
+    os.execve(line[0], line, plan["environment"])
 
 
-def _wrapper(plan: CommandPlan) -> list[str]:
-    if os.geteuid() == 0:
-        processes.freeze_device_modes()
+def _filter_pipe(plan: CommandPlan) -> int:
     reader, writer = os.pipe()
     os.write(writer, seccomp.for_bubblewrap(network=plan["network"]))
     os.close(writer)
     os.set_inheritable(reader, True)
-    return [*plan["wrapper"], "--seccomp", str(reader)]
+    return reader
+
+
+def _join_bubblewrap(plan: CommandPlan) -> bool:
+    """False where the system does not allow it. Bubblewrap then starts a new Python."""
+    if not joining.can_join():
+        return False
+    rules = _filter_pipe(plan)
+    try:
+        holder, pid = joining.hold([*plan["wrapper"], "--seccomp", str(rules)], {}, [rules])
+    except OSError:
+        return False
+    finally:
+        os.close(rules)
+    assert holder.stdin
+    with holder.stdin:
+        try:
+            joining.enter(pid)
+        except OSError:
+            return False
+        os.chdir(plan["seen_as"])
+        joining.fork_inside()
+    holder.returncode = 0  # It is no child of this process.
+    seccomp.install(seccomp.for_bubblewrap(network=plan["network"]), asks=False)
+    return True
 
 
 def _enter_landlock(plan: CommandPlan, supervisor: socket.socket) -> None:
     scoped = min(landlock.version(), plan["newest_landlock"]) >= landlock.FIRST_WITH_SCOPES
     processes.die_with_parent()
     landlock.restrict(plan, scoped=scoped)
-    listener = seccomp.install(seccomp.for_landlock(network=plan["network"], scoped=scoped))
+    rules = seccomp.for_landlock(network=plan["network"], scoped=scoped)
+    listener = seccomp.install(rules, asks=True)
     socket.send_fds(supervisor, [b"."], [listener])
     os.close(listener)
 
 
-def _limit(which: int, value: int) -> None:
-    # It fails where the limit is lower already, or where the system does not support it.
-    with suppress(ValueError, OSError):
-        resource.setrlimit(which, (value, value))
+def _set_limits(plan: CommandPlan) -> None:
+    for which, value in (
+        (resource.RLIMIT_CORE, 0),
+        (resource.RLIMIT_FSIZE, plan["file_bytes"]),
+        # Not the address space: Java, Node and Go reserve far more of that than they use.
+        (resource.RLIMIT_DATA, plan["memory_mb"] * 1024**2),
+    ):
+        # It fails where the limit is lower already, or where the system does not support it.
+        with suppress(ValueError, OSError):
+            resource.setrlimit(which, (value, value))
 
 
-def _watch(plan: CommandPlan, leader: int, signals: int, listeners: list[int]) -> int | str:
+def _watch(
+    plan: CommandPlan, leader: int, line: int, signals: int, command: socket.socket
+) -> int | str:
     """The command's exit status, or the reason why it has to stop."""
+    listeners = socket.recv_fds(command, 1, 1)[1]
     poll = select.poll()
-    for fd in (_LIFELINE, signals, *listeners):
+    for fd in (line, signals, *listeners):
         poll.register(fd, select.POLLIN)
-    next_check = time.monotonic() + _CHECK_SECONDS
+    next_check, parent = time.monotonic() + _CHECK_SECONDS, os.getppid()
     while (status := _reap(leader)) is None:
         for fd, events in poll.poll(_CHECK_SECONDS * 1000):
-            if fd == _LIFELINE or (fd == signals and set(os.read(fd, 4096)) != {signal.SIGCHLD}):
+            if fd == line or (fd == signals and set(os.read(fd, 4096)) != {signal.SIGCHLD}):
                 return "it was interrupted."
             if fd in listeners and events & select.POLLIN:
                 seccomp.answer(fd, plan["writable"])
         if time.monotonic() >= next_check:
-            if reason := _excess(plan):
+            # A fork of a killed runner may hold the line open, but the warm Python ends.
+            if reason := _excess(plan) if os.getppid() == parent else "it was interrupted.":
                 return reason
             next_check = time.monotonic() + _CHECK_SECONDS
     return status
@@ -132,14 +180,11 @@ def _watch(plan: CommandPlan, leader: int, signals: int, listeners: list[int]) -
 def _reap(leader: int) -> int | None:
     while (ended := os.waitpid(-1, os.WNOHANG))[0]:
         if ended[0] == leader:
-            code = os.waitstatus_to_exitcode(ended[1])
-            return code if code >= 0 else 128 - code
+            return processes.exit_status(ended[1])
     return None
 
 
 def _excess(plan: CommandPlan) -> str | None:
-    if _is_orphan(plan):
-        return "it was interrupted."
     members = processes.descendants()
     if len(members) > plan["processes"]:
         return f"it ran over {plan['processes']} processes at once."

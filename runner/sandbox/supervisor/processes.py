@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from runner.sandbox.supervisor import call
 
-_SET_PARENT_DEATH_SIGNAL, _SET_SUBREAPER, _SET_NO_NEW_PRIVILEGES = 1, 36, 38
+_SET_PARENT_DEATH_SIGNAL, _DROP_BOUND, _SET_SUBREAPER, _SET_NO_NEW_PRIVILEGES = 1, 24, 36, 38
 _CAPABILITIES_VERSION_3 = 0x20080522
 _NEW_MOUNT_NAMESPACE = 0x20000
 _READ_ONLY, _REMOUNT, _BIND, _RECURSIVE, _SLAVE = 1, 32, 4096, 16384, 1 << 19
@@ -30,6 +30,18 @@ def drop_privileges() -> None:
     """Give up all capabilities for good: not even root regains one by starting a program."""
     call("prctl", _SET_NO_NEW_PRIVILEGES, 1, 0, 0, 0)
     call("capset", struct.pack("Ii", _CAPABILITIES_VERSION_3, 0), bytes(24))
+
+
+def drop_bounding_set() -> None:
+    with suppress(OSError):  # The kernel knows no further one.
+        for capability in range(64):
+            call("prctl", _DROP_BOUND, capability, 0, 0, 0)
+
+
+def exit_status(wait_status: int) -> int:
+    """As a shell gives it."""
+    code = os.waitstatus_to_exitcode(wait_status)
+    return code if code >= 0 else 128 - code
 
 
 def freeze_device_modes() -> None:

@@ -1,15 +1,20 @@
-"""The child's side of `run_program`. It is run as a file, and uses the standard library only."""
+"""The child's side of `run_program`, in a fork of the warm Python or run as a file."""
 
+import atexit
+import gc
 import importlib
 import importlib.util
+import io
 import json
 import os
 import shutil
 import stat
 import sys
+import tempfile
 import threading
+import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -104,28 +109,57 @@ def _import_runner() -> None:
     spec.loader.exec_module(sys.modules["runner"])
 
 
-def _uncompiled() -> Iterator[str]:
-    for module in list(sys.modules.values()):
+def _uncompiled(known: Collection[str]) -> Iterator[str]:
+    for name in sys.modules.keys() - known:
         with suppress(KeyError, OSError, TypeError, AttributeError):
-            spec = vars(module)["__spec__"]
+            spec = vars(sys.modules[name])["__spec__"]
             written = os.stat(spec.cached).st_mtime if os.access(spec.cached, os.F_OK) else -1
             if written < os.stat(spec.origin).st_mtime:
                 yield spec.origin
 
 
+def run_forked() -> None:
+    """Make of a fork what a new Python would be, and run the program in it."""
+    for name, errors in (("stdout", "surrogateescape"), ("stderr", "backslashreplace")):
+        file = io.FileIO(getattr(sys, name).fileno(), "w", closefd=False)
+        stream = io.TextIOWrapper(file, "utf-8", errors, write_through=True)
+        vars(sys).update({name: stream, f"__{name}__": stream})
+    sys.dont_write_bytecode, tempfile.tempdir = True, None
+    time.tzset()
+    if lots := sys.modules.get("numpy.random"):  # Else each program would draw the same numbers.
+        lots.seed()
+    gc.enable()
+    status = [1]
+    atexit.register(_leave, status)  # The last to be called, but for the libraries' own.
+    try:
+        _main()
+        status[0] = 0
+    except SystemExit as ending:
+        status[0] = ending.code & 0xFF if isinstance(ending.code, int) else ending.code is not None
+        raise
+
+
+def _leave(status: list[int]) -> None:
+    """Taking the libraries apart would be most of a small program's time."""
+    gc.collect()
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(Exception):
+            stream.flush()
+    os._exit(status[0])
+
+
 def _main() -> None:
-    channel = Channel()
+    channel, known = Channel(), set(sys.modules)
     start = channel.receive()
     channel.memory_mb = start["memory_mb"]
     # An editable install may have put the workspace on the path.
     sys.path[:] = [*start["path"], *(entry for entry in sys.path if entry != start["workspace"])]
-    _import_runner()
     if originals := os.environ.pop(STAND_INS, None):
         _disguise_stand_ins(originals)
     try:
         reply = importlib.import_module(start["module"]).main(start["request"], channel)
         channel.send("reply", reply)
-        channel.send("uncompiled", "\0".join(_uncompiled()))
+        channel.send("uncompiled", "\0".join(_uncompiled(known)))
     except Exception as error:
         assert error.__traceback__
         traceback.print_exception(type(error), error, error.__traceback__.tb_next)
@@ -133,4 +167,5 @@ def _main() -> None:
 
 
 if __name__ == "__main__":
+    _import_runner()
     _main()

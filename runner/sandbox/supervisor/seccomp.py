@@ -96,12 +96,12 @@ def for_landlock(*, network: bool, scoped: bool) -> bytes:
     return _program(code)
 
 
-def install(program: bytes) -> int:
-    """Filter this process and its children, and return the descriptor on which they ask."""
+def install(program: bytes, *, asks: bool) -> int:
+    """Filter this process and its children, and return any descriptor on which they ask."""
     buffer = ctypes.create_string_buffer(program)
     header = struct.pack("HP", len(program) // 8, ctypes.addressof(buffer))
     set_filter, new_listener = 1, 8
-    return call("syscall", number("seccomp"), set_filter, new_listener, header)
+    return call("syscall", number("seccomp"), set_filter, new_listener * asks, header)
 
 
 def _sockets(families: Collection[int]) -> Code:
