@@ -182,15 +182,24 @@ folders:
             - {name: stem, type: text, like: [Red Gull]}
             - {name: mooring_fee, type: decimal}
             - {name: text, type: text, meaning: all that the file says}
-    task: Put the boat and fee of each letter that mentions a storm in fees.csv.
+    task: Which letters mention a storm? Put their file names in storms.txt.
     route: planned query
     moves:
-      - thought: Filter on the text. The boat is the file's stem.
+      - thought: Filter on the text, and take the name.
         tool: query_tables
         args:
-          save_as: fees.csv
-          sql: SELECT stem AS boat, mooring_fee AS fee FROM post WHERE text ILIKE '%storm%'
-        result: Created fees.csv, 4 rows.
+          save_as: storms.txt
+          sql: SELECT name FROM post WHERE text ILIKE '%storm%'
+        result: Created storms.txt, 4 rows.
+      - *done
+  - files: *letters
+    task: Put the boat and what it pays, from each letter, in fees.csv.
+    route: query
+    moves:
+      - thought: The boat is the file's stem.
+        tool: query_tables
+        args: {save_as: fees.csv, sql: "SELECT stem AS boat, mooring_fee FROM post"}
+        result: Created fees.csv, 30 rows.
       - *done
   - files:
       overview: |-

@@ -45,7 +45,9 @@ def routes(
         case "tables":
             found = [*queries, *scripts]
         case "folders":
-            found = [*scripts, *queries[-1:]]
+            # A script searches a text that it has been shown. With none, it could only guess.
+            has_text = len(profile.parts) > len(profile.tables)
+            found = [*scripts, *queries[-1:]] if has_text else [*queries, *scripts]
         case _:
             found = scripts or queries
     return found or [Route("free", "", output)]

@@ -135,7 +135,7 @@ async def _play(run: Run, name: str, call: ev.Call) -> tuple[Result, ev.CallFini
 
 def _problem(run: Run, result: Result, first: ev.CallFinished | None) -> str:
     if first and not went_well(first):
-        return one_line(first.output.strip().rpartition("\n")[2] or first.output, 300)
+        return one_line(first.output, 400)
     if not result.ok:
         checked = read_state(result.log.parent).checked
         failed = [one.problem for one in checked.results if not one.passed] if checked else []

@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import cache, partial
 
 from runner.checks.agreement import Work, difference, fullness
+from runner.coaching import Route
 from runner.engine.candidates import (
     Works,
     draw_sample,
@@ -119,7 +120,7 @@ async def _hold(run: Run) -> ev.Voted:
     works = cache(partial(work_in, run))
     while not (vote := _count(run)):
         number = len(state.trials) + 1
-        route = routes[(number - 1) % len(routes)]
+        route = _next_route(state, routes)
         if number not in state.samples:
             try:
                 run.record(await draw_sample(run, number, route))
@@ -129,6 +130,14 @@ async def _hold(run: Run) -> ev.Voted:
     if vote.verdict in ("agreed", "disputed"):
         vote.chosen = await in_thread(lambda: _best(run, vote.chosen, works))
     return vote
+
+
+def _next_route(state: RunState, routes: list[Route]) -> Route:
+    """They take turns, and one whose program gave no result sits its next turn out."""
+    turns: Counter[str] = Counter()
+    for trial in state.trials.values():
+        turns[state.samples[trial.number].route] += 1 if trial.ok else 2
+    return min(routes, key=lambda route: turns[route.name] // routes.count(route))
 
 
 def _best(run: Run, leader: int, works: Works) -> int:

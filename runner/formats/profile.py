@@ -171,7 +171,7 @@ def _parts(
         elif has_rows(paths[0]):
             parts[pattern] = partial(_table, workspace, files, paths[0], tables[paths[0]], by_file)
         elif len(paths) > _SAMPLE_NAMES and is_main_type and lists:
-            parts[pattern] = partial(_listing, workspace, files, folder, paths[0])
+            parts[pattern] = partial(_listing, workspace, files, folder, paths[0], task)
         else:
             parts[pattern] = partial(_text, workspace, paths[0], len(paths) > 1)
     named = [name for name in parts if re.split(r"/\*", name)[0].rpartition("/")[2] in task]
@@ -279,7 +279,7 @@ def sampled_listing(workspace: Workspace, paths: list[str]) -> TextRows:
     return listing({path: workspace.root / path for path in some}, lambda _: False, glimpse=True)
 
 
-def _listing(workspace: Workspace, files: list[str], folder: str, sample: str) -> _Part:
+def _listing(workspace: Workspace, files: list[str], folder: str, sample: str, task: str) -> _Part:
     """Only a few of the files are read, so the columns have no range."""
     table = sampled_listing(workspace, [path for path in files if path.startswith(f"{folder}/")])
     columns = dict(zip(table.columns, zip(*(r.cells for r in table), strict=True), strict=False))
@@ -294,8 +294,9 @@ def _listing(workspace: Workspace, files: list[str], folder: str, sample: str) -
             like = [example] if kind == "text" and not meaning else []
             sketch.columns.append(ColumnSketch(name, kind, like=like, meaning=meaning))
     forms: list[Sketch] = [[replace(sketch, names_only=True)], [sketch]]
-    # Where the labels are columns, a sample of the text would say it all twice.
-    if columns.keys() <= {*table.verbatim, "size", "modified", "date"}:
+    # Where the labels that are asked for are columns, a sample would say it all twice.
+    labels = columns.keys() - {*table.verbatim, "size", "modified", "date"}
+    if not any(map(RequestWords(task).names, labels)):
         with suppress(ToolError):
             forms += [[sketch, *form] for form in _text(workspace, sample, True).forms]
     return _Part(forms)
