@@ -1,5 +1,6 @@
 """The `runner` command. Each command's module is imported only when it is called."""
 
+import gc
 import io
 import os
 import sys
@@ -56,6 +57,9 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    if arguments is None:
+        # Most of what a command makes is its libraries, which are never garbage.
+        gc.set_threshold(50_000, 20, 100)
     try:
         code = dispatch(arguments)
         sys.stdout.flush()
@@ -70,6 +74,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 
         tell(str(error))
         code = 2
+    if arguments is None:
+        gc.freeze()  # Else the exit would search them all again.
     sys.exit(code)
 
 

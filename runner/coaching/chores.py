@@ -75,6 +75,8 @@ def chore_of(workspace: Workspace, task: str, reply: str = "") -> Chore:
     outputs = new_names(task, " ".join(file.path for file in files))
     if word == "merge":
         word = "save" if outputs or (are_tables and tables[1:]) else "organise"
+    if word == "split" and len(outputs) == 1 and tables[1:]:
+        word = "save"  # Rows are set apart by what another table says.
     if len(outputs) == 1 and (
         word in ("question", "edit", "") or (word == "organise" and are_tables)
     ):

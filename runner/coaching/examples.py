@@ -18,8 +18,6 @@ from runner.models.interface import Message
 from runner.protocols.interface import Protocol, Turn
 from runner.steplog.events import FINISH, Call, ToolSpec
 
-_PROFILE = TypeAdapter(Profile)
-
 
 def restated(task: str) -> str:
     return f"\n\nTask: {task}"
@@ -53,7 +51,7 @@ def worked_examples(protocol: Protocol, tools: Sequence[ToolSpec], kind: str) ->
             break
     messages: list[Message] = []
     for example in examples:
-        files, task = _PROFILE.validate_python(example["files"]), example["task"]
+        files, task = _profiles().validate_python(example["files"]), example["task"]
         ways = routes(Chore(kind), protocol.name, tools, files, task)
         route = next((way for way in ways if way.name == example.get("route")), ways[0])
         closing = route.closing * (name == first)
@@ -67,6 +65,11 @@ def worked_examples(protocol: Protocol, tools: Sequence[ToolSpec], kind: str) ->
             thought = move["thought"] * (route.name != "query" or call.tool == FINISH)
             messages += protocol.render(Turn(thought, [call], results, tools=tools))
     return messages
+
+
+@cache
+def _profiles() -> TypeAdapter[Profile]:
+    return TypeAdapter(Profile)
 
 
 @cache

@@ -212,7 +212,7 @@ folders:
           lines: [We lay in the sun all day., "Saw a seal at 9:30"]
     task: Make seen.csv, with the columns boat (as in the file name) and time (of the seal).
     moves:
-      - thought: Search the text of each file for the time. The boat is the file's stem.
+      - thought: Search the text of each file, and keep a row for each find.
         tool: run_python
         args:
           code: |

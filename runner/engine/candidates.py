@@ -146,9 +146,17 @@ def _problem(run: Run, result: Result, first: ev.CallFinished | None) -> str:
         return "It changed no file."
     if not result.changes and first and not _gives_something(first):
         return "It gave nothing."
+    if result.evidence != "content" and _has_no_rows(result):
+        return "It gave no rows."  # Programs that are wrong in different ways agree on that.
     if run.state.started.wants == "answer" and (result.changes.modified or result.changes.deleted):
         return "It changed its inputs, where only an answer was asked for."
     return ""
+
+
+def _has_no_rows(result: Result) -> bool:
+    effects = (one for step in read_state(result.log.parent).steps for one in step.effects.values())
+    tables = [table for one in effects for table in one.tables]
+    return bool(tables) and not any(table.rows for table in tables)
 
 
 def _gives_something(result: ev.CallFinished) -> bool:

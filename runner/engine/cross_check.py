@@ -133,7 +133,7 @@ async def _outvote(run: Run, first: Work, result: Result) -> str | None:
         return "they changed no file"
     if path := await in_thread(lambda: damaged(winner, first, at_start)):
         return f"they do away with a part of {path} that solution 1 keeps"
-    if typed_figures(read_state(folder), winner.files, winner.answer):
+    if typed_figures(read_state(folder), winner):
         return "their figures were not computed"
     if in_the_way := adopt(run.journal, folder):
         return f"they would replace what has changed meanwhile: {listed(in_the_way)}"

@@ -9,12 +9,12 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import PurePosixPath
 
-from runner.checks.agreement import ungrounded
+from runner.checks.agreement import Work, ungrounded
 from runner.engine.run import Run, Stop
 from runner.engine.side_questions import consult
 from runner.errors import ToolError
+from runner.files.tree import summarize
 from runner.formats.textfile import TextFile
-from runner.sandbox.workspace import Workspace
 from runner.steplog.events import CHANGED_A_FILE, Call, CallFinished, CheckResult, ToolSpec
 from runner.steplog.state import RunState
 from runner.threads import in_thread
@@ -45,28 +45,30 @@ def objections(run: Run, answer: str) -> list[CheckResult]:
         said = (r.problem for step in state.steps for one in step.checks for r in one.results)
         problems += [problem] * (problem not in said)
     if run.goal.cross_check is not False:
+        work = Work(run.workspace, summarize(run.journal.own_changes()), answer)
         problems += [
             f"{place} has figures that no result has shown: {', '.join(figures[:5])}. Compute "
             "them with a program and use what it gives, or leave them out."
-            for place, figures in typed_figures(state, run.workspace, answer)
+            for place, figures in typed_figures(state, work)
         ]
     return idle + [CheckResult("answer", "has a ground", False, problem) for problem in problems]
 
 
-def typed_figures(state: RunState, files: Workspace, answer: str) -> list[tuple[str, list[str]]]:
+def typed_figures(state: RunState, work: Work) -> list[tuple[str, list[str]]]:
     """The figures of the model's own making, in its answer and in the reports that it typed."""
     if not (_has_inputs(state) and any(spec.language for spec in state.config.tools)):
         return []
     known, written = sources(state), _typed(state)
     lines = [len(text.strip().splitlines()) for text in written.values()]
-    # An answer may say how many files or rows were typed.
-    counts = map(str, [len(written), *lines, *(count - 1 for count in lines)])
-    found = [("The answer", ungrounded(answer, [*known, *counts]))]
+    changed = list(map(len, vars(work.changes).values()))
+    # An answer may say how many files were changed, and how many rows were typed.
+    counts = map(str, [*changed, sum(changed), len(written), *lines, *(n - 1 for n in lines)])
+    found = [("The answer", ungrounded(work.answer, [*known, *counts]))]
     for path, typed in written.items():
         if PurePosixPath(path).suffix.lower() in _REPORTS and ungrounded(typed, known):
             with suppress(ToolError):
                 still_there = ungrounded(
-                    _MARKUP.sub(" ", "".join(TextFile(files, path).blocks())), known
+                    _MARKUP.sub(" ", "".join(TextFile(work.files, path).blocks())), known
                 )
                 found.append((path, [one for one in still_there if one in typed]))
     return [(place, figures) for place, figures in found if figures]

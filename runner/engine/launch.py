@@ -12,6 +12,7 @@ from runner.engine.frontend import Caller
 from runner.engine.loop import run_to_end
 from runner.engine.options import Options
 from runner.engine.plan import Plan, plan_for
+from runner.engine.recipe_actor import actor_for
 from runner.engine.run import Actor, Briefing, Run
 from runner.engine.setup import (
     Toolkit,
@@ -23,7 +24,6 @@ from runner.engine.setup import (
     sort_chore,
 )
 from runner.engine.verification import note_if_already_met
-from runner.engine.voting import actor_for
 from runner.engine.workspaces import open_workspace, own_folder
 from runner.errors import SetupError
 from runner.files.credentials import withheld_notice
@@ -32,9 +32,11 @@ from runner.goal.model import Goal
 from runner.goal.recipe import Recipe, load_recipe, recipe_path
 from runner.goal.starting_files import populate
 from runner.models.interface import Request
+from runner.programs import QUERY_IMPORTS, script_imports
 from runner.protocols import protocol_named
 from runner.protocols.interface import Offer
 from runner.result import Result
+from runner.sandbox.programs import prepare_for
 from runner.sandbox.workspace import Workspace
 from runner.steplog.events import RunStarted
 from runner.steplog.folders import create_run_folder, locked
@@ -155,6 +157,15 @@ def _holds_runs(folder: Path) -> bool:
     return any(folder.glob(f"*/{LOG_NAME}"))
 
 
+def _warm_for_recipe(toolkit: Toolkit, recipe: Recipe) -> None:
+    """The first program's libraries load while the inputs are stored and checked."""
+    languages = {spec.name: spec.language for spec in toolkit.router.specs}
+    for step in [step for step in recipe.steps if languages.get(step.tool)][:1]:
+        is_query = languages[step.tool] == "sql"
+        modules = QUERY_IMPORTS if is_query else script_imports(str(step.args))
+        prepare_for(toolkit.workspace, modules)
+
+
 async def _set_up(
     snapshot: Path | None,
     goal: Goal,
@@ -168,10 +179,14 @@ async def _set_up(
     out, recipe = usable_out(options.out), actor.recipe
     toolkit = await _fresh_toolkit(goal, options, plan, caller, folder, stack, snapshot, recipe)
     workspace = toolkit.workspace
+    if recipe:
+        _warm_for_recipe(toolkit, recipe)
     unchanged = baseline(goal, workspace)
     run = await open_run(goal, options, plan, caller, toolkit, folder, stack, actor, run_child)
     sorting = None if recipe else await sort_chore(run, toolkit)
     told = Briefing(toolkit.task) if recipe else await in_thread(run.briefing)
+    if any(table.kind != "listing" for table in told.profile.tables):
+        prepare_for(workspace, QUERY_IMPORTS)  # While the model writes.
     run.record(
         RunStarted(
             run_id=folder.name,

@@ -11,7 +11,7 @@ from runner.engine.options import Options, Setting
 from runner.goal.model import Goal
 from runner.goal.sections import Limits, layered
 from runner.models.choice import PRESETS, ModelChoice, checked_headers, is_small
-from runner.protocols import protocol_named
+from runner.protocols import known_protocol
 from runner.steplog.events import NO_MODEL, Configured
 from runner.steplog.state import RunState
 
@@ -46,7 +46,7 @@ def plan_for(goal: Goal, options: Options) -> Plan:
         limits = limits.overridden({"restarts": 0})
     return Plan(
         ModelChoice(model, base_url, api_key_env, price, limits.context, headers=headers),
-        protocol_named(options.protocol or goal.protocol or config.protocol or "text").name,
+        known_protocol(options.protocol or goal.protocol or config.protocol or "text"),
         limits,
         _sampling(sampling, options),
         runs_dir_for(options.runs_dir),
@@ -73,7 +73,7 @@ def plan_to_continue(state: RunState, runs_dir: Path, options: Options) -> Plan:
         price = price or (before.price[0], before.price[1])
     return Plan(
         ModelChoice(model, base_url, api_key_env, price, limits.context, headers=headers),
-        protocol_named(options.protocol or before.protocol).name,
+        known_protocol(options.protocol or before.protocol),
         limits,
         _sampling(before.sampling, options),
         runs_dir,

@@ -11,7 +11,6 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from runner.engine.drift import drift
-from runner.engine.model_actor import ModelActor
 from runner.engine.run import Actor, Bindings, Run, Stop
 from runner.engine.run_lookup import earlier_runs
 from runner.errors import SetupError, ToolError
@@ -51,6 +50,8 @@ class RecipeActor:
     def at_work(self, run: Run) -> Actor:
         if run.state.plays_recipe:
             return self
+        from runner.engine.model_actor import ModelActor
+
         return ModelActor(parameters=self.recipe.values(run.goal.params))
 
     async def review(self, run: Run) -> None:
@@ -81,6 +82,14 @@ class RecipeActor:
         step = self.recipe.steps[run.state.step_count - run.state.recipe_from - 1]
         aliases, exact = step.aliases(values), self.recipe.format < 3
         return Bindings(_PAGE_CHARS, values, aliases, self.consult, step.leaves, exact)
+
+
+def actor_for(recipe: Recipe | None) -> Actor:
+    if recipe:
+        return RecipeActor(recipe)
+    from runner.engine.voting import VotingActor  # A recipe loads nothing that is for models.
+
+    return VotingActor()
 
 
 def _done(run: Run) -> list[CallFinished]:

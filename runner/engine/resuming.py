@@ -19,10 +19,10 @@ from runner.engine.loop import run_to_end
 from runner.engine.options import Options
 from runner.engine.plan import plan_to_continue
 from runner.engine.questions import chosen
+from runner.engine.recipe_actor import actor_for
 from runner.engine.restarts import restart
 from runner.engine.run import Run
 from runner.engine.setup import configuration, open_run, open_toolkit
-from runner.engine.voting import actor_for
 from runner.engine.workspaces import workspace_of
 from runner.errors import SetupError
 from runner.goal.loader import MASK, from_record, unmasked

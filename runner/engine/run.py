@@ -3,6 +3,7 @@
 import typing
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from runner.coaching import Coach
 from runner.engine.conversation import Conversation
@@ -22,6 +23,7 @@ from runner.models.interface import (
     Request,
     SchemaStyle,
 )
+from runner.protocols import protocol_named
 from runner.protocols.interface import Protocol
 from runner.result import Result
 from runner.sandbox.workspace import Workspace
@@ -107,7 +109,7 @@ class Run:
     goal: Goal
     limits: Limits
     model: Model
-    protocol: Protocol
+    protocol_name: str
     coach: Coach
     router: Router
     journal: Journal
@@ -120,10 +122,14 @@ class Run:
     briefing: Callable[[], Briefing]
     """It reads the files, so a recipe does without it until it fails."""
     model_opener: Callable[[], Awaitable[None]] | None = None
-    conversation: Conversation = field(init=False)
 
-    def __post_init__(self) -> None:
-        self.conversation = Conversation(self.state, self.protocol, self.coach)
+    @cached_property
+    def protocol(self) -> Protocol:
+        return protocol_named(self.protocol_name)
+
+    @cached_property
+    def conversation(self) -> Conversation:
+        return Conversation(self.state, self.protocol, self.coach)
 
     @property
     def state(self) -> RunState:

@@ -25,7 +25,6 @@ from runner.formats.profile import profile
 from runner.formats.sketches import Profile
 from runner.goal.model import Goal, locate, with_check_functions
 from runner.models.choice import hint_for_unused_keys, public_url, secret_values
-from runner.models.client import open_model
 from runner.models.interface import Message, Model, ModelError
 from runner.protocols import protocol_named
 from runner.protocols.prompt import project_instructions, system_prompt, user_prompt
@@ -201,6 +200,8 @@ async def open_run(
     async def opened() -> Model:
         model = await caller.model_opener() if caller.model_opener else caller.model
         if model is None:
+            from runner.models.client import open_model
+
             if not plan.choice.model and (hint := hint_for_unused_keys()):
                 caller.watcher.notice(hint)
             model = await stack.enter_async_context(open_model(plan.choice))
@@ -225,7 +226,7 @@ async def open_run(
         goal=goal,
         limits=plan.limits,
         model=model,
-        protocol=protocol_named(plan.protocol),
+        protocol_name=plan.protocol,
         coach=plan.coach,
         router=toolkit.router,
         journal=journal,
@@ -297,7 +298,8 @@ def instructions(goal: Goal, plan: Plan, toolkit: Toolkit, chore: str) -> tuple[
 
 def configuration(run: Run, plan: Plan, toolkit: Toolkit) -> Configured:
     choice = plan.choice
-    system, examples = instructions(run.goal, plan, toolkit, run.state.started.chore)
+    is_idle, chore = run.model.name == NO_MODEL, run.state.started.chore
+    system, examples = ("", []) if is_idle else instructions(run.goal, plan, toolkit, chore)
     return Configured(
         model=run.model.name,
         base_url=choice.base_url and public_url(choice.base_url),
@@ -311,5 +313,5 @@ def configuration(run: Run, plan: Plan, toolkit: Toolkit) -> Configured:
         example=examples,
         tools=list(toolkit.router.specs),
         coaching=plan.coaching,
-        standby=choice.model if run.model.name == NO_MODEL else None,
+        standby=choice.model if is_idle else None,
     )

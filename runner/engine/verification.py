@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from runner.checks.predicates import TypedAnswer
 from runner.checks.running import run_checks
-from runner.engine import grounds
 from runner.engine.questions import unsettled
 from runner.engine.run import Run, Stop
 from runner.engine.side_questions import consult
@@ -22,7 +21,9 @@ async def judge(run: Run, finish: Call) -> None:
     misshapen = [] if wanted is None else TypedAnswer(wanted).failures(answer)
     results = misshapen or unsettled(run.state) or await check(run, answer=answer, finish=finish)
     if all(result.passed for result in results) and _needs_a_ground(run, results):
-        results += await in_thread(lambda: grounds.objections(run, answer))
+        from runner.engine.grounds import objections
+
+        results += await in_thread(lambda: objections(run, answer))
     run.record(
         Checked(
             step=run.state.step_count,
@@ -86,8 +87,11 @@ async def stop_if_settled(run: Run) -> None:
         second = state.cross_check
         if not state.choice and second and second.verdict == "disputed":
             raise Stop("disputed", second.detail, checked.answer)
-        if _needs_a_ground(run, checked.results) and await grounds.is_left_undone(run):
-            raise Stop("failed", grounds.NOTHING_DONE, checked.answer)
+        if _needs_a_ground(run, checked.results):
+            from runner.engine.grounds import NOTHING_DONE, is_left_undone
+
+            if await is_left_undone(run):
+                raise Stop("failed", NOTHING_DONE, checked.answer)
         raise success(state)
     if checked and not checked.passed and state.rejections > run.limits.rejections:
         failed = (result for result in checked.results if not result.passed)

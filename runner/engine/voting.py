@@ -24,14 +24,12 @@ from runner.engine.candidates import (
 from runner.engine.cross_check import note_differences
 from runner.engine.model_actor import ModelActor
 from runner.engine.recipe_actor import (
-    RecipeActor,
     as_answer,
     went_well,
 )
 from runner.engine.restarts import routes_of
 from runner.engine.run import Actor, Bindings, Run
 from runner.files.tree import summarize
-from runner.goal.recipe import Recipe
 from runner.models.interface import ContextOverflow, Usage
 from runner.protocols.interface import Turn, call_id
 from runner.steplog import events as ev
@@ -82,10 +80,6 @@ class VotingActor:
 
     def bindings(self, run: Run) -> Bindings:
         return ModelActor().bindings(run)
-
-
-def actor_for(recipe: Recipe | None) -> Actor:
-    return RecipeActor(recipe) if recipe else VotingActor()
 
 
 def _suits_a_vote(run: Run) -> bool:

@@ -11,11 +11,15 @@ if TYPE_CHECKING:
 PROTOCOLS = ("text", "native", "constrained")
 
 
-def protocol_named(name: str) -> "Protocol":
+def known_protocol(name: str) -> str:
     if name not in PROTOCOLS:
         raise SetupError(
             f'There is no protocol "{name}".{did_you_mean(name, PROTOCOLS)} '
             f"Choose from {', '.join(PROTOCOLS)}."
         )
-    protocol: Protocol = import_module(f"runner.protocols.{name}").PROTOCOL
+    return name
+
+
+def protocol_named(name: str) -> "Protocol":
+    protocol: Protocol = import_module(f"runner.protocols.{known_protocol(name)}").PROTOCOL
     return protocol

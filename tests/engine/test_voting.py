@@ -76,6 +76,30 @@ def test_programs_that_agree_on_changing_nothing_do_not_pass():
     assert {one["problem"] for one in events(result.log, "sample_tried")} == {"It changed no file."}
 
 
+def test_programs_that_agree_on_an_empty_table_do_not_outvote_one_with_rows():
+    nothing = [sql(f"FROM sales WHERE amount < -{number}") for number in (1, 2, 3)]
+    result, _ = vote([*nothing, sql(TOTALS)])
+    assert (result.status, rows(result)) == ("finished", ["Bonn,930", "Ulm,900"])
+
+
+def test_a_route_whose_program_fails_sits_a_turn_out():
+    broken, other = sql("SELECT nope FROM sales"), sql(TOTALS.replace("sum", "max"))
+    result, _ = vote([broken, sql(TOTALS), other, sql(TOTALS)])
+    routes = [sample["route"] for sample in events(result.log, "sample")]
+    assert routes[:5] == ["query", "planned query", "script", "planned query", "script"]
+    assert "nope" in events(result.log, "sample_tried")[0]["problem"]
+
+
+def test_the_count_of_changed_files_needs_no_program_to_show_it():
+    Path("mail").mkdir()
+    for number in range(34):
+        Path(f"mail/{number}.{'tmp' if number % 2 else 'eml'}").write_text(f"{number}")
+    goal = Goal(goal="Clear the clutter.", inputs=["mail"], coaching=True, cross_check="auto")
+    with ScriptedServer([action("delete_files", files=["mail/*.tmp"])], sorts="delete") as server:
+        result = run(goal, model="scripted", base_url=server.url)
+    assert (result.ok, result.answer, len(server.requests)) == (True, "Deleted 17 files.", 3)
+
+
 def test_a_figure_that_was_typed_into_a_query_gets_no_vote():
     result, _ = vote([sql("SELECT 7")], "How much?", "answer", limits={"steps": 2})
     assert not result.ok

@@ -10,6 +10,7 @@ import pytest
 from openpyxl import Workbook, load_workbook
 
 from runner.programs import script
+from runner.sandbox.warm import cool_down
 from tests.programs.test_scripts import told
 from tests.support.workbooks import made, values
 
@@ -340,6 +341,7 @@ def test_a_change_to_a_copy_that_is_thrown_away_fails(ran, change, fails):
 
 
 def test_a_script_that_needs_no_table_loads_no_table_library():
+    cool_down()
     _, said = told("print({'numpy', 'duckdb', 'runner.formats.tables'} & set(sys.modules))")
     assert "set()" in said
 
