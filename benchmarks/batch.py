@@ -26,10 +26,10 @@ from pathlib import Path
 
 REPLY_SECONDS = 0.2
 STEPS = 3
-LEAST_SHARE = 0.7
+LEAST_SHARE = 0.8
 LIMIT_MB = 400
 MOST_GROWTH = 1.1
-LEAST_RECIPE_SHARE = 0.5
+LEAST_RECIPE_SHARE = 0.8
 RUNNER = [sys.executable, "-m", "runner"]
 GOAL = """\
 goal: Copy the code in order.txt to code.txt. This is job ${{ code }}.

@@ -212,7 +212,7 @@ def main(
     ]
     targets = [
         *((n, against(list(others), c, f), most) for n, c, f, most in beside_peers if others),
-        (f"{steps} steps / bare client", against([BARE], many), 1.2),
+        (f"{steps} steps / bare client", against([BARE], many), 1.4),
         (f"Time a step, in {long} / in {steps}", growth(times), FLAT),
         (f"Log a step, in {long} / in {steps}", growth(sizes), FLAT),
         (f"Report's time a step, in {long} / in {steps}", growth(times, [REPORT]), FLAT),

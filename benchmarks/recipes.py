@@ -10,6 +10,7 @@ import statistics
 import subprocess
 import sys
 import time
+import timeit
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -120,6 +121,11 @@ def bare_seconds(run: Path, folder: Path) -> float | None:
     return total
 
 
+def import_seconds() -> float:
+    command = [sys.executable, "-c", "import openai"]
+    return min(timeit.repeat(lambda: subprocess.run(command, check=True), number=1, repeat=3))
+
+
 def verdict(rerun: Rerun) -> str:
     if rerun.refusal:
         is_secret = "aside" in rerun.name or split_of(rerun.name) == "set-aside"
@@ -149,6 +155,7 @@ def report(reruns: list[Rerun]) -> None:
         shares = [one.seconds / max(one.first_seconds, 0.1) for one in timed]
         median = statistics.median
         print(f"Over the bare program: median {median(extra):.2f} s, most {max(extra):.2f} s")
+        print(f"To `import openai`: {median(extra) / import_seconds():.2f} (target: 0.5 or less)")
         print(f"Of the first run's time: median {median(shares):.1%}, most {max(shares):.1%}")
 
 

@@ -5,6 +5,7 @@ import json
 import math
 import os
 import sys
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import asdict, dataclass, replace
@@ -137,7 +138,7 @@ async def attempt(goal: Goal | Path, options: Options, runner: RunnerOptions) ->
     if not options.embedded:
         keywords |= {"base_url": options.base_url, "api_key_env": options.api_key_env}
     if store := options.store:
-        store.seconds, store.faults = 0, []
+        store.seconds, store.faults, store.parts = 0, [], Counter()
     result = await arun(goal, **keywords)
     if store and store.faults:
         raise SetupError(store.faults[0])
@@ -151,6 +152,7 @@ async def attempt(goal: Goal | Path, options: Options, runner: RunnerOptions) ->
         "steps": result.steps,
         "tokens": result.usage.total_tokens,
         "seconds": round(result.seconds + (store.seconds if store else 0), 1),
+        "parts": {name: round(part, 1) for name, part in store.parts.items()} if store else {},
         "model": result.model,
         "run": str(result.log.parent),
         "workspace": str(result.workspace),
@@ -250,6 +252,13 @@ def print_rates(records: Sequence[Record]) -> None:
     spent = sum(record["seconds"] for record in records)
     each = f"{spent / right:.0f}" if right else f"none right in {spent:.0f}"
     print(f"Seconds for each right result (all runs' time): {each}")
+    parts: Counter[str] = Counter()
+    for record in records:
+        parts.update(record.get("parts", {}))
+    if parts:
+        means = parts | Counter({"running and the rest": spent - parts.total()})
+        listed = ", ".join(f"{name} {part / len(records):.1f}" for name, part in means.items())
+        print(f"Seconds of a run, on average: {listed}")
 
 
 def finish(records: Sequence[Record], names: Sequence[str]) -> None:

@@ -32,6 +32,8 @@ class Replies:
         self.seconds = 0.0
         """What to add to the clock: the stored replies' time, less that of loading the model."""
         self.faults: list[str] = []
+        self.parts: Counter[str] = Counter()
+        """Where the server's time went, as far as it says."""
         self._path, self._model, self._upstream = path, model, upstream
         self._asked: Counter[str] = Counter()
         self._lock = threading.Lock()  # One at a time, so that the seconds add up.
@@ -56,18 +58,27 @@ class Replies:
                 key += f"-{self._asked[key]}"
             if reply := self._stored.get(key):
                 self.seconds += reply["seconds"]
+                self._apportion(reply)
                 return reply["status"], reply["body"]
             try:
                 reply = self._fetch(body, caller)
             except (SetupError, httpx2.HTTPError) as error:
                 self.faults.append(str(error) or type(error).__name__)
                 return 400, json.dumps({"error": {"message": "The proxy has no reply."}})
+            self._apportion(reply)
             if reply["status"] in KEPT_STATUSES:
                 self._stored[key] = reply
                 self._path.parent.mkdir(parents=True, exist_ok=True)
                 with self._path.open("a", encoding="utf-8") as file:
                     file.write(json.dumps({"key": key} | reply) + "\n")
             return reply["status"], reply["body"]
+
+    def _apportion(self, reply: Json) -> None:
+        with suppress(ValueError, KeyError, TypeError):
+            timings = json.loads(reply["body"])["timings"]
+            reading, writing = timings["prompt_ms"] / 1000, timings["predicted_ms"] / 1000
+            switching = reply["seconds"] - reading - writing
+            self.parts.update({"saved prompts": switching, "reading": reading, "writing": writing})
 
     def _fetch(self, body: Json, caller: socket) -> Json:
         if self._upstream is None:

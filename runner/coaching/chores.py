@@ -10,7 +10,7 @@ from runner.errors import ToolError
 from runner.files.confined import Entry
 from runner.files.ignoring import visible_entries
 from runner.formats.profile import SHOWN_WHOLE
-from runner.formats.tables import Tables, has_rows, is_table
+from runner.formats.tables import Tables, has_rows, is_log, is_table
 from runner.models.interface import Message, Request
 from runner.sandbox.workspace import Workspace
 from runner.wording import one_line
@@ -122,6 +122,8 @@ def _is_template(workspace: Workspace, file: Entry, task: str) -> bool:
 def _has_prose(workspace: Workspace, tables: list[str]) -> bool:
     if len(tables) != 1:
         return not tables
+    if is_log(tables[0]):
+        return False
     with Tables(workspace.root, tables, settings=workspace.tables) as reader:
         rows = [row.cells for row in islice(reader.text_rows(tables[0]), 20)]
     columns = zip(*rows, strict=False)

@@ -39,7 +39,7 @@ NGRAM_SIMPLE = 6  # xllamacpp.common_speculative_type
 
 # The child gets these variables and no others, so no provider's key reaches it.
 INHERITED_NAMES = ("PATH", "HOME", "LANG", "TMPDIR", "TEMP", "SYSTEMROOT", "LD_LIBRARY_PATH")
-INHERITED_PREFIXES = ("PYTHON", "OMP_", "GOMP_", "GLIBC_", "GGML_", "CUDA_", "HIP_")
+INHERITED_PREFIXES = ("PYTHON", "OMP_", "GOMP_", "GLIBC_", "GGML_", "CUDA_", "HIP_", "HSA_", "VK_")
 TUNED_ENVIRONMENT = {
     # By default a worker spins for milliseconds on a peer that a busy machine has paused.
     "GOMP_SPINCOUNT": "3000",
