@@ -64,7 +64,7 @@ def test_a_query_reads_no_file_outside(tmp_path):
 
 
 def test_an_empty_result_is_pointed_out():
-    query = action("query_tables", sql="FROM sales WHERE region = 'north'", save_as="north.csv")
+    query = action("query_tables", sql="FROM sales WHERE amount < -9999", save_as="north.csv")
     _, server = play([query, FINISH], KEYS)
     assert "Warning: north.csv has no rows." in last_told(server)
 

@@ -31,7 +31,7 @@ KEY = "key-0123456789abcdef"
 
 def story(steps):
     told = [
-        ev.RunStarted(run_id="r", goal={}, name="n", prompt="p", limits={}),
+        ev.RunStarted(run_id="r", goal={"cross_check": "auto"}, name="n", prompt="p", limits={}),
         ev.Configured(model="m", protocol="text", system="s", tools=[ev.ToolSpec("t", "", {})]),
     ]
     for step, (text, data) in enumerate(steps, 1):

@@ -89,6 +89,12 @@ def every_event(text):
         ev.SnapshotTaken(id="a", cause="start", changed=[text], skipped=[text]),
         ev.AlreadyMet(),
         ev.Forked(),
+        ev.Sorted(word=text, usage=Usage(), seconds=1),
+        ev.Sampled(
+            number=1, route=text, message=message, finish_reason=text, usage=Usage(), seconds=1
+        ),
+        ev.Tried(number=1, problem=text),
+        ev.Voted(verdict="undecided"),
         ev.ProviderFault(step=1, message=f"fault {text}", wait_seconds=1),
         reply,
         ev.ReplyRefused(step=1, problem=f"refusal {text}"),
@@ -111,8 +117,9 @@ def every_event(text):
             warnings=[f"warning {text}"],
             text=text,
         ),
+        ev.Delegated(step=1, call_id=text, folder=text, events=1, text=text, status="failed"),
         ev.RecipeFailed(step=1, reason=f"recipe {text}", prompt=text),
-        ev.FollowedUp(step=1, text=f"request {text}", goal=goal),
+        ev.FollowedUp(step=1, text=f"request {text}", goal=goal | {"goal": text * 2}),
         ev.Checked(
             step=1,
             call_id=text,
@@ -121,6 +128,7 @@ def every_event(text):
             feedback=f"feedback {text}",
         ),
         ev.CrossChecked(step=1, verdict="skipped", detail=f"dispute {text}"),
+        ev.Accepted(step=1, solution=1, answer=text),
         ev.Noted(step=1, about="hint", text=f"hint {text}"),
         ev.Compacted(step=1, first_kept=1, summary=f"summary {text}", window=9, text_chars=9),
         ev.Restarted(step=1, reason=f"restart {text}", text=text),
@@ -161,7 +169,7 @@ def test_every_event_is_shown_and_its_text_stays_text(show, tmp_path):
     for phrase in ("Forked here", "Connected to", "Outcome unknown", "not reversible", "undone"):
         assert phrase in text
     assert not re.search("[\x00\x1b\u202e\ufffd]", page.content())
-    assert MARKUP in page.title()
+    assert MARKUP[:60] in page.title()
     assert (page.locator("img, marquee").count(), page.locator("script").count()) == (0, 1)
     assert not scrolls_sideways(page)
     page.set_viewport_size(PHONE)

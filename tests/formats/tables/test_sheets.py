@@ -118,7 +118,7 @@ def test_what_stands_around_the_data_is_left_out(tables, form):
         "k,n|Soap,2|Colgate Total,2|Tea,3",
         "d,k,n|2026-01-05,a,-10|2026-01-06,Total,-45.20|2026-01-07,Total Wine,-8",
         "d,k,n|2026-01-05,a,10|2026-01-06,b,20|2026-01-07,c,30|2026-01-08,d,60",
-        "k,n|apple,2|pear,3|fig,5|plum,10",
+        "k,n|apple,2|pear,3|fig,5|plum,10|lime,4",
         "k,dept,n|Ann,IT,1|Bob,HR,1|Cy,,2",
         "k,n|Shoes,59.99|Refund,-59.99|Hat,12.50|Cap,12.50",
         "d,k,n|2026-03-01,a,120.50|2026-03-02,b,79.50|2026-03-03,c,200.00",
