@@ -37,7 +37,7 @@ def routes(
     match chore.kind:
         case "changes" if any(tool.bulk for tool in tools):
             rule = Route("bulk tool", "Reply with one JSON action.")
-            found = [rule, rule, *scripts]
+            found = [rule, rule, rule, *scripts]
         case "edits" if any(tool.opens_with for tool in tools):
             block = "a ```sql block with one UPDATE, INSERT, DELETE or ALTER TABLE"
             edit = Route("edit", f"Reply with a line of plan, then {block}.")

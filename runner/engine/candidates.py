@@ -108,7 +108,7 @@ async def try_sample(run: Run, sample: ev.Sampled, route: Route, works: Works) -
     trial.has_question = any(note.stance == "question" for note in first.doubts) if first else False
     trial.problem = _problem(run, result, first)
     if trial.ok:
-        trial.evidence = result.evidence
+        trial.evidence, trial.is_empty = result.evidence, _has_no_rows(result)
         trial.same_as = await in_thread(lambda: _same_as(run, trial, works))
     return trial
 
@@ -146,8 +146,6 @@ def _problem(run: Run, result: Result, first: ev.CallFinished | None) -> str:
         return "It changed no file."
     if not result.changes and first and not _gives_something(first):
         return "It gave nothing."
-    if result.evidence != "content" and _has_no_rows(result):
-        return "It gave no rows."  # Programs that are wrong in different ways agree on that.
     if run.state.started.wants == "answer" and (result.changes.modified or result.changes.deleted):
         return "It changed its inputs, where only an answer was asked for."
     return ""

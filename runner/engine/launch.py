@@ -12,7 +12,7 @@ from runner.engine.frontend import Caller
 from runner.engine.loop import run_to_end
 from runner.engine.options import Options
 from runner.engine.plan import Plan, plan_for
-from runner.engine.recipe_actor import actor_for
+from runner.engine.recipe_actor import RecipeActor
 from runner.engine.run import Actor, Briefing, Run
 from runner.engine.setup import (
     Toolkit,
@@ -64,6 +64,14 @@ async def start(
             "with `runner save`."
         )
     return await run_child(snapshot, goal, actor_for(recipe), options, caller, run_id=run_id)
+
+
+def actor_for(recipe: Recipe | None) -> Actor:
+    if recipe:
+        return RecipeActor(recipe)
+    from runner.engine.voting import VotingActor  # A recipe loads nothing that is for models.
+
+    return VotingActor()
 
 
 async def run_child(

@@ -84,14 +84,6 @@ class RecipeActor:
         return Bindings(_PAGE_CHARS, values, aliases, self.consult, step.leaves, exact)
 
 
-def actor_for(recipe: Recipe | None) -> Actor:
-    if recipe:
-        return RecipeActor(recipe)
-    from runner.engine.voting import VotingActor  # A recipe loads nothing that is for models.
-
-    return VotingActor()
-
-
 def _done(run: Run) -> list[CallFinished]:
     """The results since the recipe last began."""
     steps = run.state.steps[run.state.recipe_from + 1 : run.state.step_count + 1]

@@ -14,12 +14,11 @@ from runner.coaching import Chore
 from runner.engine.delivery import usable_out
 from runner.engine.frontend import Caller
 from runner.engine.journal import Journal
-from runner.engine.launch import run_child
+from runner.engine.launch import actor_for, run_child
 from runner.engine.loop import run_to_end
 from runner.engine.options import Options
 from runner.engine.plan import plan_to_continue
 from runner.engine.questions import chosen
-from runner.engine.recipe_actor import actor_for
 from runner.engine.restarts import restart
 from runner.engine.run import Run
 from runner.engine.setup import configuration, open_run, open_toolkit

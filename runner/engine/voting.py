@@ -28,7 +28,7 @@ from runner.engine.recipe_actor import (
     went_well,
 )
 from runner.engine.restarts import routes_of
-from runner.engine.run import Actor, Bindings, Run
+from runner.engine.run import Actor, Bindings, Run, Stop
 from runner.files.tree import summarize
 from runner.models.interface import ContextOverflow, Usage
 from runner.protocols.interface import Turn, call_id
@@ -65,7 +65,8 @@ class VotingActor:
         state = run.state
         if not (vote := state.vote):
             await run.need_model()
-            run.record(await _hold(run))
+            run.record(vote := await _hold(run))
+            _stop_if_lost(run, vote)
         elif not state.since_restart:
             _take_step(run, vote.chosen, state.trials[vote.chosen].call)
         elif vote.verdict == "doubt":
@@ -144,29 +145,52 @@ def _best(run: Run, leader: int, works: Works) -> int:
 
 def _count(run: Run) -> ev.Voted | None:
     """The outcome, once more samples could not change it or have been enough."""
-    trials = list(run.state.trials.values())
-    votes = Counter({leader: len(group) for leader, group in groups_of(run.state).items()})
-    (leader, most), (_, next_most), *_ = [*votes.most_common(2), (0, 0), (0, 0)]
+    trials, groups = list(run.state.trials.values()), list(groups_of(run.state).values())
+    # Programs that are wrong in different ways agree on an empty table, so that comes last.
+    rivals = [group for group in groups if not group[0].is_empty] or groups
+    ranked: list[list[ev.Tried]] = [*sorted(rivals, key=len, reverse=True), [], []]
+    leaders, next_best = ranked[:2]
+    most, left = len(leaders), MOST_SAMPLES - len(trials)
+    needed = max(VOTES_NEEDED, len(next_best) + LEAD_NEEDED)
     doubting = [trial.number for trial in trials if trial.has_question]
-    left = MOST_SAMPLES - len(trials)
 
     def outcome(verdict: ev.VoteVerdict, chosen: int) -> ev.Voted:
         return ev.Voted(step=run.state.step_count, verdict=verdict, chosen=chosen, votes=most)
 
     if run.goal.cross_check == "auto" and trials and trials[-1].evidence == "content":
         return outcome("checked", trials[-1].number)
-    if most >= VOTES_NEEDED and most - next_most >= LEAD_NEEDED:
-        return outcome("agreed", leader)
+    is_early = bool(left and leaders and leaders[0].is_empty)
+    # One program that is written again and again shows only that the model is sure of it.
+    is_one_voice = bool(next_best) and len({trial.folder for trial in leaders}) == 1
+    if most >= needed and not (is_early or is_one_voice):
+        return outcome("agreed", leaders[0].number)
     if len(doubting) > max(most, 1 if left else 0):
         return outcome("doubt", doubting[0])
-    is_stepwise = all(trial.call and not is_program(run, trial.call) for trial in trials)
-    if len(trials) == 2 and is_stepwise:
+    if len(trials) == 2 and all(_is_a_step(run, trial) for trial in trials):
         return outcome("undecided", 1)
-    if most and most + left < max(VOTES_NEEDED, next_most + LEAD_NEEDED):
-        return outcome("disputed", leader)
+    if most and not is_early and (most + left < needed or not left):
+        return outcome("disputed", leaders[0].number)
     if not left:
         return outcome("undecided", next((trial.number for trial in trials if trial.call), 0))
     return None
+
+
+def _is_a_step(run: Run, trial: ev.Tried) -> bool:
+    return bool(trial.call and not is_program(run, trial.call))
+
+
+def _stop_if_lost(run: Run, vote: ev.Voted) -> None:
+    """What a check says may yet help the model. Its own errors hardly ever do."""
+    trials = run.state.trials
+    if vote.verdict != "undecided" or not vote.chosen or run.goal.checks:
+        return
+    if not any(_is_a_step(run, trial) for trial in trials.values()):
+        raise Stop(
+            "failed",
+            f"None of {len(trials)} programs gave a result. The first: "
+            f"{trials[vote.chosen].problem} Say more of what is wanted, or name a stronger "
+            "--model. `runner resume` lets this one go on step by step.",
+        )
 
 
 def _take_step(run: Run, number: int, call: ev.Call | None) -> None:

@@ -33,7 +33,7 @@ class _WarmPython:
             process = subprocess.Popen(
                 [sys.executable, *flags, "-c", _START, str(Path(__file__).parents[2])],
                 executable=python,
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 cwd="/",

@@ -285,6 +285,8 @@ class Tried(Event):
     problem: str = ""
     has_question: bool = False
     """It stopped at a doubt that only the user can settle."""
+    is_empty: bool = False
+    """The tables that it made have no rows."""
     evidence: Evidence = "none"
     same_as: int | None = None
     """The first sample that has the same result."""

@@ -34,7 +34,7 @@ _VOTES = {
     "checked": "Sample {chosen} passes the checks on its values",
     "disputed": "No result has a clear majority. The first choice is sample {chosen}",
     "doubt": "The samples cannot go on until it is known how to read a table",
-    "undecided": "No one program does the chore, so the model goes on step by step",
+    "undecided": "No one program does the chore",
 }
 _VERDICT_TONES: dict[str, Tone] = {"agreed": "good", "disputed": "bad"}
 

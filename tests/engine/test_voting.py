@@ -82,6 +82,26 @@ def test_programs_that_agree_on_an_empty_table_do_not_outvote_one_with_rows():
     assert (result.status, rows(result)) == ("finished", ["Bonn,930", "Ulm,900"])
 
 
+def test_an_empty_table_stands_once_no_sample_has_given_rows():
+    result, server = vote([sql("FROM sales WHERE amount < 0")])
+    assert (result.ok, rows(result), len(server.requests)) == (True, [], 6)
+
+
+def test_one_program_written_again_and_again_does_not_outvote_another():
+    wrong = sql(TOTALS.replace("sum", "max"))
+    result, server = vote([wrong, wrong, action("run_python", code=SCRIPT), wrong])
+    assert (result.status, len(server.requests)) == ("disputed", 6)
+
+
+def test_six_failed_programs_end_the_run_and_a_resume_goes_on_step_by_step():
+    result, server = vote([sql("SELECT nope FROM sales")])
+    assert (result.status, len(server.requests)) == ("failed", 6)
+    assert "nope" in result.reason
+    replies = [action("query_tables", sql=TOTALS, save_as="out.csv"), action("give_up", reason="x")]
+    with ScriptedServer(replies) as server:
+        assert rows(resume(result.log.parent, base_url=server.url)) == ["Bonn,930", "Ulm,900"]
+
+
 def test_a_route_whose_program_fails_sits_a_turn_out():
     broken, other = sql("SELECT nope FROM sales"), sql(TOTALS.replace("sum", "max"))
     result, _ = vote([broken, sql(TOTALS), other, sql(TOTALS)])
