@@ -14,7 +14,7 @@ import cyclopts
 from runner.models.local.server import Server, Settings, server_settings, start_server, usable_cores
 from runner.models.local.weights import find_weights
 
-NO_SPECULATION, NGRAM_SIMPLE = 0, 6  # xllamacpp.common_speculative_type
+NGRAM_SIMPLE = 6  # xllamacpp.common_speculative_type
 SAMPLES = 3
 WINDOW = 4096
 PROMPT = """\
@@ -38,14 +38,13 @@ def ngram(match: int, draft: int) -> Settings:
     }
 
 
-UNGUESSED = {"speculative.types": [NO_SPECULATION]}
 PARALLEL = {"n_parallel": SAMPLES, "kv_unified": True}
 VARIANTS: dict[str, Settings] = {
     "default": {},
-    "no-speculation": UNGUESSED,
+    "ngram-2-3": ngram(2, 3),
     "ngram-3-7": ngram(3, 7),
     "parallel": PARALLEL,
-    "parallel-no-speculation": PARALLEL | UNGUESSED,
+    "parallel-ngram-2-3": PARALLEL | ngram(2, 3),
     "batch-64": {"n_batch": 64, "n_ubatch": 64},
     "flash-attention": {"flash_attn_type": 1},
     "half-threads": threads(max(1, usable_cores() // 2)),

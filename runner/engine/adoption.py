@@ -21,10 +21,10 @@ def adopt(journal: Journal, folder: Path) -> list[str]:
     # What a solution made and could not store cannot be had from its snapshots.
     made = (shot for shot in state.snapshots if shot.cause == "call")
     in_the_way = [path for shot in made for path in shot.skipped if path not in present]
-    changes = []
+    changes, untouched = [], store.tree(state.snapshots[0].id)
     for path in sorted(old.keys() | new.keys()):
         left = old[path].after if path in old else new[path].before
-        wanted = new[path].after if path in new else old[path].before
+        wanted = new[path].after if path in new else untouched.get(path)
         if content(wanted) in (content(left), content(present.get(path))):
             continue
         if content(present.get(path)) != content(left):
@@ -33,12 +33,10 @@ def adopt(journal: Journal, folder: Path) -> list[str]:
     changes, blocked = split_off_blocked(area, changes)
     if in_the_way or blocked or not changes:
         return sorted({*in_the_way, *blocked})
-    taken = [change for change in changes if change.path in new]
-    store.verify(change.after for change in taken)
+    store.verify(change.after for change in changes)
     journal.log.sync()
     try:
-        journal.store.put_back(area, [change for change in changes if change.path not in new])
-        store.put_back(area, taken)
+        store.put_back(area, changes)
     finally:
         for change in changes:
             journal.workspace.touch(change.path)

@@ -26,6 +26,7 @@ from runner.result import Result, result_of
 from runner.sandbox.workspace import Workspace
 from runner.steplog.events import CrossChecked, Disagreement, Solution, ToolSpec, evidence_of
 from runner.steplog.reader import read_state
+from runner.steplog.timeline import own_changes
 from runner.threads import in_thread
 
 SOLUTIONS = "solutions"
@@ -36,17 +37,24 @@ async def cross_check(run: Run, varied: Callable[[int], Actor]) -> None:
 
     `varied` gives the model as an actor, sampled in another way for each number above 0.
     """
-    state, task, is_auto = run.state, run.goal.goal, run.goal.cross_check == "auto"
+    state, task, is_auto = run.state, _task(run), run.goal.cross_check == "auto"
     assert state.checked
     if is_auto and evidence_of(state.checked.results) == "content":
         return
-    first = Work(run.workspace, summarize(run.journal.own_changes()), state.checked.answer)
+    latest = own_changes(state, run.journal.store, state.asked_on)
+    first = Work(run.workspace, summarize(latest), state.checked.answer)
+    made = set(summarize(run.journal.own_changes()).created)
     calls = (call for step in state.steps for call in step.calls)
     typed = "\n".join(str(value) for call in calls for value in call.args.values())
     code = await in_thread(lambda: list(filter(is_source, first.changes.modified)) * is_auto)
     left_out = f"Program source is not compared, so nothing checked {listed(code)}." if code else ""
 
     async def compared(work: Work) -> Work:
+        # What an earlier request made has no form of the user's to keep.
+        remade = [path for path in work.changes.modified if path in made and path not in code]
+        edited = [path for path in work.changes.modified if path not in remade]
+        changes = replace(work.changes, created=[*work.changes.created, *remade], modified=edited)
+        work = Work(work.files, changes, work.answer)
         return await in_thread(lambda: without_source(work)) if code else work
 
     works = {1: await compared(first)}
@@ -78,6 +86,16 @@ async def cross_check(run: Run, varied: Callable[[int], Actor]) -> None:
         event.verdict, event.answer = "outvoted", result.answer or ""
     event.detail = f"{event.detail} {left_out}".strip()
     run.record(event)
+
+
+def _task(run: Run) -> str:
+    """A small model that is given every request again leaves the last one out."""
+    state = run.state
+    if not state.asked_at:
+        return run.goal.goal
+    return (
+        f"{state.request}\n\nThe files already hold what was asked before: {state.earlier_requests}"
+    )
 
 
 def work_of(result: Result) -> Work:
@@ -124,7 +142,7 @@ async def note_differences(event: CrossChecked, works: Mapping[int, Work], task:
 async def _outvote(run: Run, first: Work, result: Result) -> str | None:
     """Put the result that two solutions share in the place of the first, or say why not."""
     winner, folder, store = work_of(result), result.log.parent, run.journal.store
-    start = store.tree(run.state.snapshots[0].id)
+    start = store.tree(run.state.snapshots[run.state.asked_on].id)
 
     def at_start(path: str) -> bytes:
         return store.read(start[path].digest) if path in start else b""
@@ -159,13 +177,13 @@ def _why_not(run: Run, has_data: bool) -> str | None:
 
 def _other_route(run: Run, first: Work) -> str | None:
     """The language to do without: the first solution's, where another can do the same work."""
-    steps = range(run.state.first_kept, run.state.step_count + 1)
+    steps = range(max(run.state.first_kept, run.state.asked_at + 1), run.state.step_count + 1)
     used = [spec.language for n in steps for spec in _specs(run, n) if spec.language]
     if len(run.router.languages) < 2 or not used:
         return None
     if used[-1] == "sql":
         return "sql"
-    inputs = run.journal.store.tree(run.state.snapshots[0].id)
+    inputs = run.journal.store.tree(run.state.snapshots[run.state.asked_on].id)
     only_tables = all(is_table(path) for path, node in inputs.items() if node.kind == "file")
     changes = first.changes
     only_makes_one = not (
@@ -191,7 +209,8 @@ async def _solve(
         raise Stop("model_error", result.reason)
     path = folder.relative_to(run.journal.folder).as_posix()
     problem = "" if result.ok else result.reason
-    return Solution(path, route, result.model, result.status, result.answer, None, problem), result
+    solution = Solution(path, route, result.model, result.status, result.answer, None, problem)
+    return replace(solution, builds_on=state.asked_at), result
 
 
 def _is_spent(run: Run, by_others: Usage) -> bool:
@@ -213,7 +232,7 @@ def earlier_result(folder: Path, since: str) -> Result | None:
 async def solve_apart(
     run: Run, folder: Path, actor: Actor, *, without: str | None = None, spent: Usage | None = None
 ) -> Result:
-    """A run of the same goal on its starting files, with no tool of the language `without`.
+    """A run of the latest request on its starting files, with no tool of the language `without`.
 
     `spent` is what other solutions have used of the budget, and the log does not have yet.
     """
@@ -229,7 +248,7 @@ async def solve_apart(
         "cost": limits.cost and max(limits.cost - (used.cost or 0), 0),
     }
     checks = [check for check in run.goal.checks if not check.called]  # It takes another route.
-    keys = {"tools": tools, "checks": checks, "tables": state.tables}
+    keys = {"goal": _task(run), "tools": tools, "checks": checks, "tables": state.tables}
     goal = run.goal.model_copy(update=keys | {"recipe": None, "cross_check": False})
     options = replace(
         run.options,

@@ -254,12 +254,13 @@ class Journal:
         return True
 
     def lay_out_start(self, into: Workspace) -> None:
-        """Put the starting files in an empty folder, with what the user has changed since.
+        """Put the latest request's starting files in an empty folder, with the user's changes.
 
         Where that builds on the run's work, they are the files as the user last left them.
         """
-        plan = timeline.rewind(self.state, self.store, 0)
-        theirs = [shot.id for shot in self.state.snapshots if shot.cause in ("start", "outside")]
+        plan = timeline.rewind(self.state, self.store, self.state.asked_on)
+        first, *later = self.state.snapshots[self.state.asked_on :]
+        theirs = [first.id, *(shot.id for shot in later if shot.cause == "outside")]
         if plan.conflicts or len(theirs) == 1:
             self.store.restore(theirs[-1], into=into)
         else:

@@ -107,19 +107,29 @@ def read_finished(folder: Path) -> FinishedRun:
         how = f"ended as {result.status}" if state.ended else "has not ended"
         raise Unsavable(f"it {how}. Only a run that succeeded can be saved.")
     goal, source = from_record(state.started.goal), state.kept_solution
+    if source and source.builds_on:
+        return replace(_read(folder, goal, takes_others=True), answer=result.answer or "")
     if state.choice and state.choice.folder:
         return _read(folder.parent / state.choice.folder, goal)
     return _read(folder / source.folder if source else folder, goal)
 
 
-def _read(folder: Path, goal: Goal) -> FinishedRun:
+def _read(folder: Path, goal: Goal, *, takes_others: bool = False) -> FinishedRun:
+    """The run's own last solution, or with `takes_others` the one that has replaced it."""
     past = read_log(folder)
     state, store = past.state, SnapshotStore(folder / SNAPSHOTS)
     last = max(at for at, event in enumerate(past.events) if isinstance(event, ev.Checked))
     calls, seen, theirs, then = list[Made](), list[Made](), set[str](), RunState()
     latest: Made | None = None
     start, has_begun, brings_inputs = state.snapshots[0].id, False, False
-    for event in past.events[: last + 1]:
+
+    def take(solution: ev.Solution, place: Path) -> None:
+        chosen, step = _read(place, goal), then.step_count
+        taken = [replace(made, step=step, files_after=then.snapshot_id) for made in chosen.calls]
+        calls[:] = [*(made for made in calls if made.step <= solution.builds_on), *taken]
+        seen.extend([*chosen.seen, *taken])
+
+    for event in past.events if takes_others else past.events[: last + 1]:
         match event:
             case ev.CallFinished():
                 latest = _made(then, event)
@@ -144,11 +154,9 @@ def _read(folder: Path, goal: Goal) -> FinishedRun:
                 has_begun &= event.cause == "undo"
                 del calls[ends[-1] if ends and event.cause == "undo" else 0 :]
             case ev.Accepted(folder=str(place)):  # A later request built on that solution.
-                chosen = _read(folder.parent / place, goal)
-                calls = [
-                    replace(m, step=event.step, files_after=then.snapshot_id) for m in chosen.calls
-                ]
-                seen += [*chosen.seen, *calls]
+                take(then.solutions[event.solution - 2], folder.parent / place)
+            case ev.CrossChecked(verdict="outvoted") if event is state.cross_check:
+                take(event.solutions[-1], folder / event.solutions[-1].folder)
             case ev.RecipeFailed():
                 calls.clear()
         then.apply(event)

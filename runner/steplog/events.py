@@ -455,6 +455,8 @@ class Solution:
     """The number of the first solution that has the same result."""
     problem: str = ""
     """Why it has no result."""
+    builds_on: int = 0
+    """For a further request, the step whose files it started from."""
 
     @property
     def ok(self) -> bool:

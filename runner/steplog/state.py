@@ -108,6 +108,7 @@ class RunState:
         self.asked_at = 0
         """The step after which the latest request was made."""
         self._follow_up = ""
+        self.earlier_requests = ""
         self.compaction: ev.Compacted | None = None
         self.restart: ev.Restarted | None = None
         self.plays_recipe = False
@@ -155,6 +156,12 @@ class RunState:
     def request(self) -> str:
         """The latest one, without those before it."""
         return self._follow_up or str(self.started.goal.get("goal") or self.started.reminder)
+
+    @property
+    def asked_on(self) -> int:
+        """The place in `snapshots` of the files as the latest request found them."""
+        found = (at for at, shot in enumerate(self.snapshots) if shot.step <= self.asked_at)
+        return max(found) if self.asked_at else 0
 
     @property
     def solutions(self) -> list[ev.Solution]:
@@ -363,6 +370,7 @@ class RunState:
                 step.notes.append(ev.Noted(step=event.step, about="hint", text=event.text))
                 self.already_met, self.cross_check, self.choice = False, None, None
                 self.asked_at, self._follow_up = event.step, event.text
+                self.earlier_requests = earlier
         if isinstance(event, ev.RecipeFailed | ev.FollowedUp):
             self.plays_recipe, self.is_repair = False, isinstance(event, ev.RecipeFailed)
             self.checked, self.accepted, self.rejections = None, False, 0

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from runner.errors import SetupError
@@ -104,10 +104,13 @@ def file_history(
         yield snapshot, store.changes(earlier.id, snapshot.id)
 
 
-def own_changes(state: RunState, store: SnapshotStore) -> list[Change]:
-    """The run's net changes, without the user's. `before` is what its first change met."""
+def own_changes(state: RunState, store: SnapshotStore, since: int = 0) -> list[Change]:
+    """The run's net changes, without the user's. `before` is what its first change met.
+
+    `since` is a place in `state.snapshots`.
+    """
     net: dict[str, Change] = {}
-    for snapshot, changes in file_history(state, store):
+    for snapshot, changes in islice(file_history(state, store), since, None):
         for change in changes:
             path = change.path
             if snapshot.cause != "outside":

@@ -65,6 +65,46 @@ def test_an_accepted_solution_is_applied_saved_and_continued(capsys):
     assert "sum(amount)" in recipe and "max(total)" in recipe and "max(amount)" not in recipe
 
 
+def followed_up(replies, request):
+    Path("s.csv").write_text(SALES)
+    first = play(sql("sum(amount)"), {"inputs": ["s.csv"], "tools": ["query_tables"]})[0]
+    with ScriptedServer(replies) as server:
+        return follow_up(first, request, base_url=server.url, cross_check=True), server
+
+
+def top(function):
+    query = f"SELECT {function}(total) AS top FROM t"
+    return [action("query_tables", sql=query, save_as="top.csv"), FINISH]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("third", "status"), [("max", "finished"), ("sum", "disputed")])
+def test_other_solutions_of_a_further_request_build_on_the_earlier_ones(third, status):
+    result, server = followed_up([*top("min"), *top("max"), *top(third)], "Now the top.")
+    assert result.status == status and "t.csv" in server.requests[2]["messages"][-1]["content"]
+    result = result if result.ok else accept(result, 2)
+    assert files_of(result)["top.csv"].split() == ["top", "5.25"]
+    assert "N,5.25" in files_of(result)["t.csv"]
+    recipe = save(result, "both.yaml").recipe.read_text()
+    assert "sum(amount)" in recipe and "max(total)" in recipe and "min(total)" not in recipe
+
+
+@pytest.mark.slow
+def test_solutions_that_only_repeat_the_earlier_request_outvote_nothing():
+    result, _ = followed_up([*top("max"), *sql("sum(amount)") * 2], "Now the top.")
+    assert result.status == "disputed" and "top.csv" in files_of(result)
+
+
+@pytest.mark.slow
+def test_the_answer_to_a_further_question_is_compared_though_files_were_made_before():
+    def answer(function, figure):
+        query = f"SELECT {function}(total) FROM t"
+        return [action("query_tables", sql=query), action("finish", answer=figure)]
+
+    replies = [*answer("min", "2.5"), *answer("max", "5.25"), *answer("sum", "7.75")]
+    assert followed_up(replies, "What is the top?")[0].status == "disputed"
+
+
 def test_the_command_takes_a_solution_and_delivers_it(capsys):
     disputed = typed(out="out")
     assert disputed.status == "disputed" and not Path("out").exists()

@@ -35,7 +35,6 @@ MAX_SAVED_PROMPTS = 8
 STALE_SECONDS = 7 * 24 * 3600
 LOG_ERRORS_ONLY = 1
 FLASH_ATTENTION_OFF = 0  # xllamacpp.llama_flash_attn_type
-NGRAM_SIMPLE = 6  # xllamacpp.common_speculative_type
 
 # The child gets these variables and no others, so no provider's key reaches it.
 INHERITED_NAMES = ("PATH", "HOME", "LANG", "TMPDIR", "TEMP", "SYSTEMROOT", "LD_LIBRARY_PATH")
@@ -154,11 +153,6 @@ def server_settings(weights: Weights, context: int, parallel: int) -> Settings:
         "sampling.temp": 0.0,
         "cpuparams.n_threads": usable_cores(),
         "cpuparams_batch.n_threads": usable_cores(),
-        # Replies copy much from the prompt. Three guesses and one sure token fill exactly one
-        # four-row block of the matrix kernel.
-        "speculative.types": [NGRAM_SIMPLE],
-        "speculative.ngram_simple.size_n": 2,
-        "speculative.ngram_simple.size_m": 3,
         # On a CPU it slows output once a conversation is some hundred tokens long.
         "flash_attn_type": FLASH_ATTENTION_OFF,
         "warmup": False,
