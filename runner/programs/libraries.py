@@ -1,5 +1,6 @@
 """The libraries that a script can import, and what it is told when one is missing."""
 
+from functools import cache
 from importlib.util import find_spec
 
 _ALWAYS = {name: name for name in ("pandas", "numpy", "duckdb", "openpyxl", "PIL")}
@@ -21,8 +22,9 @@ _PACKAGES = {
 }
 
 
-def libraries() -> list[str]:
-    return [words for module, words in (_ALWAYS | _DOCUMENTS).items() if find_spec(module)]
+@cache
+def libraries() -> tuple[str, ...]:
+    return tuple(words for module, words in (_ALWAYS | _DOCUMENTS).items() if find_spec(module))
 
 
 def way_to_get(module: str) -> str:
