@@ -3,7 +3,8 @@
     python -m benchmarks.overhead
 
 A step is one `read_files` call of 350 bytes, and the whole history is sent each time. The runner
-has its default tools, and its log and snapshots on; no peer logs anything. The first use builds
+has its default tools, and its log and snapshots on; no peer logs anything. Cross-checking is off,
+so that all make the same requests. The first use builds
 an environment for each peer. Linux only. Exits with 1 if a target is missed.
 """
 
@@ -90,7 +91,7 @@ class Bench:
             if name in OURS:
                 command = [RUNNER, "run", self.goal, "--protocol", OURS[name], "--model=scripted"]
                 command += ["--base-url", model.url, "--workspace", notes, "--runs-dir", runs]
-                command += ["--limit", f"steps={steps + 1}"]
+                command += ["--limit", f"steps={steps + 1}", "--no-cross-check"]
             else:
                 command = [*self.peers[name], model.url, steps]
             cost = self.process(*command, cwd=notes, says=ANSWER)
