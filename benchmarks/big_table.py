@@ -75,6 +75,7 @@ def through_runner(folder: Path) -> tuple[Cost, float, str]:
         goal.write_text("goal: Total the amounts in sales.csv by region, into totals.csv.\n")
         command = [sys.executable, "-m", "runner", "run", goal, "--protocol=native"]
         command += ["--model=scripted", "--base-url", model.url, "--workspace", folder]
+        command += ["--no-cross-check"]  # One solution is timed against one.
         run = measured(Path.cwd(), *command, "--runs-dir", Path(outside) / "runs")
     prompt = json.dumps(model.requests[0]["messages"])
     return Cost(asked[1] - asked[0], run.megabytes), run.seconds, prompt

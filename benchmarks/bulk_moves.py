@@ -32,7 +32,7 @@ def timed(reply: str, count: int, stop_after: float | None = None) -> tuple[floa
         goal = {"goal": "Sort the files.", "tools": ["move_files", "run_python"]}
         (folder / "goal.yaml").write_text(json.dumps(goal))
         command = [sys.executable, "-m", "runner", "run", "goal.yaml", "--workspace", "work"]
-        command += ["--model", "scripted", "--base-url", server.url]
+        command += ["--model", "scripted", "--base-url", server.url, "--no-cross-check"]
         quiet = subprocess.DEVNULL
         with subprocess.Popen(command, cwd=folder, stdin=quiet, stdout=quiet, stderr=quiet) as run:
             while not server.requests and run.poll() is None:

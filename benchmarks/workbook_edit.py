@@ -50,6 +50,7 @@ def through_runner(folder: Path) -> Cost:
         (goal := folder.with_name("goal.yaml")).write_text("goal: Set qty to 99 in order 7.\n")
         command = [sys.executable, "-m", "runner", "run", goal, "--protocol=native"]
         command += ["--model=scripted", "--base-url", model.url, "--workspace", folder]
+        command += ["--no-cross-check"]  # One solution is timed against one.
         run = measured(Path.cwd(), *command, "--runs-dir", folder.with_name("runs"))
     return Cost(asked[1] - asked[0], run.megabytes)
 
