@@ -89,7 +89,8 @@ def measure(record: dict[str, Any], scratch: Path, seed: int, flags: list[Any]) 
         rerun.right, rerun.status = False, f"exit {done.returncode}"
         return rerun
     result = json.loads(done.stdout)
-    is_right = grade(name, seed, Path(result["workspace"]), result["answer"]).right
+    wording = record.get("wording") or "original"
+    is_right = grade(name, seed, Path(result["workspace"]), result["answer"], wording).right
     rerun.right, rerun.status = is_right and result["recipe"] == "used", result["status"]
     if rerun.right and not rerun.asks:
         rerun.bare_seconds = bare_seconds(Path(result["log"]).parent, scratch / "new")
