@@ -133,7 +133,8 @@ def report_page(folder: Path) -> str:
             attempt.reply.seconds
             for step in state.steps[state.inherited + 1 :]
             for attempt in step.attempts
-        ),
+        )
+        + sum(event.seconds for event in log.events if isinstance(event, ev.Sampled | ev.Sorted)),
         began=_moment(state.started.time),
         task=task_of(state.started),
         cost=cost_text(state.usage),

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from runner import Goal, resume, run
+from runner.views.report import report_page
 from tests.support.history import command
 from tests.support.running import events, say
 from tests.support.scripted import ScriptedServer, Status, action
@@ -31,6 +32,15 @@ def vote(replies, task="Totals, as out.csv", sorts="extract", sheet=SALES, **key
 
 def rows(result):
     return sorted((result.workspace / "out.csv").read_text().split()[1:])
+
+
+def test_the_report_counts_the_samples_as_time_in_the_model():
+    result, _ = vote([sql(TOTALS)])
+    logged = [json.loads(line) for line in result.log.read_text().splitlines()]
+    timed = (event | {"seconds": 5} if event["event"] == "sample" else event for event in logged)
+    lines = (json.dumps(e | {"seconds": 0} if e["event"] == "sorted" else e) for e in timed)
+    result.log.write_text("".join(f"{line}\n" for line in lines))
+    assert "15.0 s in the model" in report_page(result.log.parent)
 
 
 def test_a_majority_wins_with_no_call_to_say_done_and_is_saved_and_replayed(capsys):
