@@ -96,8 +96,13 @@ def test_there_are_examples_of_each_kind():
 
 @pytest.mark.parametrize("example", goals(), ids=str)
 def test_goal_loads(example):
+    shutil.copytree(ROOT / "goals" / "data", "data")
     Path("goal.yaml").write_text(example.text, "utf-8")
     assert read_template("goal.yaml").preview({}).goal
+
+
+def test_the_readme_opens_with_the_goal_that_the_demo_runs():
+    assert goals()[0].text in (ROOT / "goals" / "demo.yaml").read_text("utf-8")
 
 
 @pytest.mark.parametrize("example", blocks("python"), ids=str)
