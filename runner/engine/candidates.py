@@ -96,19 +96,21 @@ async def try_sample(run: Run, sample: ev.Sampled, route: Route, works: Works) -
         same_as = await in_thread(lambda: _same_as(run, twin, works)) if twin.ok else None
         return replace(twin, number=sample.number, same_as=same_as)
     trial.folder = f"{SOLUTIONS}/sample-{sample.number}"
-    result, first = await _play(run, trial.folder, call)
+    result, played = await _play(run, trial.folder, call)
+    first = _first_result(played)
     if (
         first
         and first.ok
         and not (details_of(first).get("target") or result.changes or given_by(first))
     ):
         trial.call = _saving(run, call, _LONG_ANSWER_FILE)
-        result, first = await _play(run, trial.folder, trial.call)
+        result, played = await _play(run, trial.folder, trial.call)
+        first = _first_result(played)
     trial.status, trial.answer = result.status, result.answer
     trial.has_question = any(note.stance == "question" for note in first.doubts) if first else False
-    trial.problem = _problem(run, result, first)
+    trial.problem = _problem(run, result, first, played.checked)
     if trial.ok:
-        trial.evidence, trial.is_empty = result.evidence, _has_no_rows(result)
+        trial.evidence, trial.is_empty = result.evidence, _has_no_rows(played)
         trial.same_as = await in_thread(lambda: _same_as(run, trial, works))
     return trial
 
@@ -122,22 +124,26 @@ def _saving(run: Run, call: ev.Call, name: str) -> ev.Call:
     return replace(call, args=call.args | {"save_as": name})
 
 
-async def _play(run: Run, name: str, call: ev.Call) -> tuple[Result, ev.CallFinished | None]:
+async def _play(run: Run, name: str, call: ev.Call) -> tuple[Result, RunState]:
     folder, spec = run.journal.folder / name, run.state.spec(call.tool)
     shutil.rmtree(folder, ignore_errors=True)
     may_answer = spec and spec.language and not (spec.opens_with or call.args.get("save_as"))
     is_answer = bool(may_answer) and run.state.started.wants != "files"
     step = RecipeStep(tool=call.tool, args=call.args, answer=is_answer)
     result = await solve_apart(run, folder, RecipeActor(Recipe(steps=[step])))
-    results = (one for step in read_state(folder).steps for one in step.results.values())
-    return result, next(results, None)
+    return result, read_state(folder)
 
 
-def _problem(run: Run, result: Result, first: ev.CallFinished | None) -> str:
+def _first_result(played: RunState) -> ev.CallFinished | None:
+    return next((one for step in played.steps for one in step.results.values()), None)
+
+
+def _problem(
+    run: Run, result: Result, first: ev.CallFinished | None, checked: ev.Checked | None
+) -> str:
     if first and not went_well(first):
         return one_line(first.output, 400)
     if not result.ok:
-        checked = read_state(result.log.parent).checked
         failed = [one.problem for one in checked.results if not one.passed] if checked else []
         return " ".join(failed) or result.reason
     if first and "rows" in details_of(first) and not details_of(first).get("sources"):
@@ -151,8 +157,8 @@ def _problem(run: Run, result: Result, first: ev.CallFinished | None) -> str:
     return ""
 
 
-def _has_no_rows(result: Result) -> bool:
-    effects = (one for step in read_state(result.log.parent).steps for one in step.effects.values())
+def _has_no_rows(played: RunState) -> bool:
+    effects = (one for step in played.steps for one in step.effects.values())
     tables = [table for one in effects for table in one.tables]
     return bool(tables) and not any(table.rows for table in tables)
 

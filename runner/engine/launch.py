@@ -168,7 +168,7 @@ def _holds_runs(folder: Path) -> bool:
 def _warm_for_recipe(toolkit: Toolkit, recipe: Recipe) -> None:
     """The first program's libraries load while the inputs are stored and checked."""
     languages = {spec.name: spec.language for spec in toolkit.router.specs}
-    for step in [step for step in recipe.steps if languages.get(step.tool)][:1]:
+    if step := next((step for step in recipe.steps if languages.get(step.tool)), None):
         is_query = languages[step.tool] == "sql"
         modules = QUERY_IMPORTS if is_query else script_imports(str(step.args))
         prepare_for(toolkit.workspace, modules)
